@@ -1,0 +1,18 @@
+version: v2
+modules:
+  - path: proto
+lint:
+  use:
+    - STANDARD
+  except:
+    # Enums are nested, so that users write JSON and not FORMAT_JSON.
+    - ENUM_VALUE_PREFIX
+    # Google's AIPs have standard methods return the resource itself.
+    - RPC_RESPONSE_STANDARD_NAME
+    - RPC_REQUEST_RESPONSE_UNIQUE
+  ignore_only:
+    RPC_REQUEST_STANDARD_NAME:
+      - proto/millrace/relay
+breaking:
+  use:
+    - FILE

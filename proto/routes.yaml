@@ -1,0 +1,80 @@
+type: google.api.Service
+config_version: 3
+
+http:
+  rules:
+    - selector: millrace.v1.EnvironmentService.CreateEnvironment
+      post: /v1/environments
+      body: "environment"
+    - selector: millrace.v1.EnvironmentService.GetEnvironment
+      get: /v1/{name=environments/*}
+    - selector: millrace.v1.EnvironmentService.ListEnvironments
+      get: /v1/environments
+    - selector: millrace.v1.EnvironmentService.UpdateEnvironment
+      patch: /v1/{environment.name=environments/*}
+      body: "environment"
+    - selector: millrace.v1.EnvironmentService.DeleteEnvironment
+      delete: /v1/{name=environments/*}
+    - selector: millrace.v1.EnvironmentService.Apply
+      post: /v1/{parent=environments/*}:apply
+      body: "*"
+
+    - selector: millrace.v1.ConnectionService.CreateConnection
+      post: /v1/{parent=environments/*}/connections
+      body: "connection"
+    - selector: millrace.v1.ConnectionService.GetConnection
+      get: /v1/{name=environments/*/connections/*}
+    - selector: millrace.v1.ConnectionService.ListConnections
+      get: /v1/{parent=environments/*}/connections
+    - selector: millrace.v1.ConnectionService.UpdateConnection
+      patch: /v1/{connection.name=environments/*/connections/*}
+      body: "connection"
+    - selector: millrace.v1.ConnectionService.DeleteConnection
+      delete: /v1/{name=environments/*/connections/*}
+    - selector: millrace.v1.ConnectionService.TestConnection
+      post: /v1/{name=environments/*/connections/*}:test
+      body: "*"
+    - selector: millrace.v1.PublishService.PublishEvent
+      post: /v1/{connection=environments/*/connections/*}:publish
+      body: "*"
+
+    - selector: millrace.v1.SecretService.CreateSecret
+      post: /v1/{parent=environments/*}/secrets
+      body: "secret"
+    - selector: millrace.v1.SecretService.GetSecret
+      get: /v1/{name=environments/*/secrets/*}
+    - selector: millrace.v1.SecretService.ListSecrets
+      get: /v1/{parent=environments/*}/secrets
+    - selector: millrace.v1.SecretService.UpdateSecret
+      patch: /v1/{secret.name=environments/*/secrets/*}
+      body: "secret"
+    - selector: millrace.v1.SecretService.DeleteSecret
+      delete: /v1/{name=environments/*/secrets/*}
+
+    - selector: millrace.v1.SubscriptionService.CreateSubscription
+      post: /v1/{parent=environments/*}/subscriptions
+      body: "subscription"
+    - selector: millrace.v1.SubscriptionService.GetSubscription
+      get: /v1/{name=environments/*/subscriptions/*}
+    - selector: millrace.v1.SubscriptionService.ListSubscriptions
+      get: /v1/{parent=environments/*}/subscriptions
+    - selector: millrace.v1.SubscriptionService.UpdateSubscription
+      patch: /v1/{subscription.name=environments/*/subscriptions/*}
+      body: "subscription"
+    - selector: millrace.v1.SubscriptionService.DeleteSubscription
+      delete: /v1/{name=environments/*/subscriptions/*}
+    - selector: millrace.v1.SubscriptionService.EnableSubscription
+      post: /v1/{name=environments/*/subscriptions/*}:enable
+      body: "*"
+    - selector: millrace.v1.SubscriptionService.DisableSubscription
+      post: /v1/{name=environments/*/subscriptions/*}:disable
+      body: "*"
+    - selector: millrace.v1.SubscriptionService.TestSubscription
+      post: /v1/{name=environments/*/subscriptions/*}:test
+      body: "*"
+    - selector: millrace.v1.SubscriptionService.Ack
+      post: /v1/{name=environments/*/subscriptions/*}:ack
+      body: "*"
+
+    - selector: millrace.v1.WorkerService.ListWorkers
+      get: /v1/workers
