@@ -1,0 +1,108 @@
+version: "2"
+
+run:
+  build-tags: [integration]
+  timeout: 15m
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/millrace-io/millrace]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errname
+    - errorlint
+    - exhaustive
+    - forbidigo
+    - gocritic
+    - intrange
+    - misspell
+    - modernize
+    - nilnesserr
+    - nolintlint
+    - nosprintfhostport
+    - predeclared
+    - revive
+    - sloglint
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+
+  settings:
+    depguard:
+      # Imports run from cmd to the planes to internal to gen.
+      rules:
+        gen:
+          files: ["${config-path}/gen/**"]
+          deny:
+            - { pkg: github.com/millrace-io/millrace/internal, desc: gen imports nothing else of this module }
+            - { pkg: github.com/millrace-io/millrace/controlplane, desc: gen imports nothing else of this module }
+            - { pkg: github.com/millrace-io/millrace/dataplane, desc: gen imports nothing else of this module }
+            - { pkg: github.com/millrace-io/millrace/cmd, desc: gen imports nothing else of this module }
+        internal:
+          files: ["${config-path}/internal/**"]
+          deny:
+            - { pkg: github.com/millrace-io/millrace/controlplane, desc: "the planes import internal, not the reverse" }
+            - { pkg: github.com/millrace-io/millrace/dataplane, desc: "the planes import internal, not the reverse" }
+            - { pkg: github.com/millrace-io/millrace/cmd, desc: "cmd imports internal, not the reverse" }
+        controlplane:
+          files: ["${config-path}/controlplane/**"]
+          deny:
+            - { pkg: github.com/millrace-io/millrace/dataplane, desc: the planes meet only in etcd and over gRPC }
+            - { pkg: github.com/millrace-io/millrace/cmd, desc: "cmd imports the planes, not the reverse" }
+        dataplane:
+          files: ["${config-path}/dataplane/**"]
+          deny:
+            - { pkg: github.com/millrace-io/millrace/controlplane, desc: the planes meet only in etcd and over gRPC }
+            - { pkg: github.com/millrace-io/millrace/cmd, desc: "cmd imports the planes, not the reverse" }
+        etcd:
+          files:
+            - $all
+            - "!$test"
+            - "!${config-path}/internal/store/**"
+            - "!${config-path}/internal/testenv/**"
+            - "!${config-path}/test/**"
+            - "!${config-path}/bench/**"
+          deny:
+            - { pkg: go.etcd.io, desc: only internal/store talks to etcd }
+        sarama:
+          files:
+            - $all
+            - "!$test"
+            - "!${config-path}/dataplane/**"
+            - "!${config-path}/internal/testenv/**"
+            - "!${config-path}/test/**"
+            - "!${config-path}/bench/**"
+          deny:
+            - { pkg: github.com/IBM/sarama, desc: only the data plane talks to Kafka }
+    exhaustive:
+      default-signifies-exhaustive: true
+      ignore-enum-members: _UNSPECIFIED$
+    forbidigo:
+      forbid:
+        - { pattern: '^(t|b|tb)\.Skip(f|Now)?$', msg: a test with a missing part fails }
+        - { pattern: '^print(ln)?$', msg: left over from debugging }
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    sloglint:
+      no-global: all
+
+  exclusions:
+    generated: strict
+    presets: [std-error-handling]
+    rules:
+      # Doc comments are for what a name cannot say, so they are not compulsory.
+      - linters: [revive]
+        text: "^exported: exported .* should have comment"
