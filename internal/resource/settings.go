@@ -1,0 +1,110 @@
+package resource
+
+import (
+	"cmp"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// Limits that a default also depends on.
+const (
+	MinWeight    = 5
+	MaxWeight    = 2000
+	MaxBatchSize = 100_000
+)
+
+// Settings are a subscription's fields with the defaults filled in. Defaults are
+// not stored, so that a definition reads back as it was written.
+type Settings struct {
+	Name            Name
+	UID             string
+	Connection      Name
+	Topic           string
+	GroupID         string
+	DeadLetterTopic string
+	StartFrom       v1.Subscription_StartFrom
+	Format          v1.Format_Value
+	Ordering        v1.Subscription_Ordering
+	Groups          int
+	Weight          int
+	MaxInFlight     int
+	MaxAttempts     int
+	InitialBackoff  time.Duration
+	MaxBackoff      time.Duration
+	Batched         bool
+	AutoBatch       bool
+	BatchSize       int
+	BatchWait       time.Duration
+	RateLimit       float64 // 0 is no limit.
+	ManualAck       bool
+	AckTimeout      time.Duration
+}
+
+// SettingsOf fills in the defaults of sub, which must have its name. env may be nil.
+func SettingsOf(sub *v1.Subscription, env *v1.Environment) Settings {
+	name := Split(sub.GetName())
+	groups := cmp.Or(int(sub.GetMaxConcurrency()), 1)
+	factor := cmp.Or(int(env.GetMaxSecondsPerPartitionGroup()), 10)
+	retry, batch := sub.GetRetry(), sub.GetBatch()
+	s := Settings{
+		Name:            name,
+		UID:             sub.GetUid(),
+		Connection:      name.Sibling(Connections, sub.GetConnection()),
+		Topic:           sub.GetTopic(),
+		GroupID:         cmp.Or(sub.GetGroupId(), "millrace."+name.Env+"."+name.ID),
+		DeadLetterTopic: cmp.Or(sub.GetDeadLetterTopic(), "millrace.dlq."+name.Env+"."+name.ID),
+		StartFrom:       cmp.Or(sub.GetStartFrom(), v1.Subscription_LATEST),
+		Format:          cmp.Or(sub.GetFormat(), v1.Format_TEXT),
+		Ordering:        cmp.Or(sub.GetOrdering(), v1.Subscription_PARTITION),
+		Groups:          groups,
+		Weight:          cmp.Or(int(sub.GetRelativeWeight()), min(factor*groups, MaxWeight)),
+		MaxInFlight:     cmp.Or(int(sub.GetMaxInFlight()), 1),
+		MaxAttempts:     cmp.Or(int(retry.GetMaxAttempts()), 5),
+		Batched:         batch != nil,
+		AutoBatch:       batch.GetAuto(),
+		BatchSize:       1,
+		BatchWait:       batch.GetMaxWait().AsDuration(),
+		RateLimit:       sub.GetRateLimit(),
+		ManualAck:       sub.GetAck() == v1.Subscription_MANUAL,
+		AckTimeout:      cmp.Or(sub.GetAckTimeout().AsDuration(), 5*time.Minute),
+	}
+	// Setting one end of the backoff moves the other's default out of its way.
+	s.MaxBackoff = cmp.Or(retry.GetMaxBackoff().AsDuration(), max(30*time.Second, retry.GetInitialBackoff().AsDuration()))
+	s.InitialBackoff = cmp.Or(retry.GetInitialBackoff().AsDuration(), min(time.Second, s.MaxBackoff))
+	switch {
+	case s.AutoBatch:
+		s.BatchSize = cmp.Or(int(batch.GetMaxMessages()), MaxBatchSize)
+	case s.Batched:
+		s.BatchSize = cmp.Or(int(batch.GetMaxMessages()), 100)
+	}
+	return s
+}
+
+// GroupWeight is the load of one partition group.
+func (s *Settings) GroupWeight() float64 { return float64(s.Weight) / float64(s.Groups) }
+
+// GroupTimeout is one partition group's share, as a time.
+func (s *Settings) GroupTimeout() time.Duration {
+	return time.Duration(s.Weight) * time.Second / time.Duration(s.Groups)
+}
+
+// GroupOf returns the index of the partition group that a partition belongs to.
+func (s *Settings) GroupOf(partition int32) int { return int(partition) % s.Groups }
+
+// Status returns a status that holds only the values in force.
+func (s *Settings) Status() *v1.SubscriptionStatus {
+	return &v1.SubscriptionStatus{
+		GroupId:               s.GroupID,
+		DeadLetterTopic:       s.DeadLetterTopic,
+		RelativeWeight:        int32(s.Weight),
+		PartitionGroupTimeout: durationpb.New(s.GroupTimeout()),
+	}
+}
+
+// ActionTimeout is the longest that one run of the action may take.
+func ActionTimeout(action *v1.Action) time.Duration {
+	return cmp.Or(action.GetHttp().GetTimeout().AsDuration(), 30*time.Second)
+}

@@ -1,0 +1,83 @@
+package resource
+
+import (
+	"errors"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+var secretReference = regexp.MustCompile(`\$\{secret\.([A-Za-z0-9][A-Za-z0-9_-]{0,62})\}`)
+
+// Template is text that may hold ${secret.ID}.
+type Template string
+
+// Check refuses a placeholder that would otherwise be sent as it was typed.
+func (t Template) Check() error {
+	if strings.Contains(t.Literal(), "${") {
+		return errors.New("has a placeholder that is not of the form ${secret.ID}")
+	}
+	return nil
+}
+
+// Secrets lists the ids that the template refers to.
+func (t Template) Secrets() []string {
+	var ids []string
+	for _, match := range secretReference.FindAllStringSubmatch(string(t), -1) {
+		ids = append(ids, match[1])
+	}
+	return ids
+}
+
+// Literal returns the text with the references taken out.
+func (t Template) Literal() string { return secretReference.ReplaceAllString(string(t), "") }
+
+// Expand puts in the secrets' values as they are.
+func (t Template) Expand(secrets map[string]string) string {
+	return t.expand(secrets, func(_, value string) string { return value })
+}
+
+// ExpandURL puts in the secrets' values, each escaped for its place. One that
+// opens the template is a URL, or the start of one, and goes in as it is.
+func (t Template) ExpandURL(secrets map[string]string) string {
+	return t.expand(secrets, func(before, value string) string {
+		switch {
+		case before == "":
+			return value
+		case strings.Contains(before, "?") || !strings.Contains(strings.Replace(before, "://", "", 1), "/"):
+			return EscapeComponent(value)
+		default:
+			return (&url.URL{Path: value}).EscapedPath()
+		}
+	})
+}
+
+// EscapeComponent escapes text for a URL's query or user information.
+func EscapeComponent(text string) string {
+	return strings.ReplaceAll(url.QueryEscape(text), "+", "%20")
+}
+
+func (t Template) expand(secrets map[string]string, escape func(before, value string) string) string {
+	var out strings.Builder
+	end := 0
+	for _, at := range secretReference.FindAllStringSubmatchIndex(string(t), -1) {
+		out.WriteString(string(t[end:at[0]]))
+		out.WriteString(escape(out.String(), secrets[string(t[at[2]:at[3]])]))
+		end = at[1]
+	}
+	return out.String() + string(t[end:])
+}
+
+// SecretsOf lists the ids of the secrets that an action uses, sorted.
+func SecretsOf(action *v1.Action) []string {
+	ids := Template(action.GetHttp().GetUrl()).Secrets()
+	for value := range maps.Values(action.GetHttp().GetHeaders()) {
+		ids = append(ids, Template(value).Secrets()...)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}

@@ -1,0 +1,182 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+// etcd takes 128 operations in a transaction, but counts nested ones by depth and
+// not in total. It takes 1.5 MiB in a request.
+const (
+	opsPerNestedTxn = 60
+	maxChangeOps    = opsPerNestedTxn * opsPerNestedTxn
+	maxChangeBytes  = 1400 << 10
+)
+
+var (
+	// ErrConflict means that the definitions changed after the draft was taken.
+	ErrConflict = errors.New("the definitions have changed")
+	// ErrTooLarge means that a change does not fit in one transaction.
+	ErrTooLarge = fmt.Errorf("one change holds at most %d resources and %d KiB: apply it in parts", maxChangeOps, maxChangeBytes>>10)
+)
+
+// Definitions are all environments and their resources at one revision, by name.
+// Neither the maps nor the messages may be changed, except through a Draft.
+type Definitions struct {
+	Environments  map[string]*v1.Environment
+	Connections   map[string]*v1.Connection
+	Secrets       map[string]*storev1.SealedSecret
+	Subscriptions map[string]*v1.Subscription
+
+	revision     int64
+	sealingKeyID string
+	// Of subscriptions, to guard what workers write about them.
+	revisions map[string]revisions
+}
+
+type revisions struct{ create, mod int64 }
+
+func newDefinitions() *Definitions {
+	return &Definitions{
+		Environments:  map[string]*v1.Environment{},
+		Connections:   map[string]*v1.Connection{},
+		Secrets:       map[string]*storev1.SealedSecret{},
+		Subscriptions: map[string]*v1.Subscription{},
+		revisions:     map[string]revisions{},
+	}
+}
+
+// Settings fills in the defaults of sub.
+func (d *Definitions) Settings(sub *v1.Subscription) resource.Settings {
+	return resource.SettingsOf(sub, d.Environments[resource.Environment(resource.Split(sub.GetName()).Env).String()])
+}
+
+// Ref pins a subscription, so that a write about it fails once it is gone.
+type Ref struct {
+	name, uid, topic string
+	revisions
+}
+
+// Ref returns the pin of a stored subscription.
+func (d *Definitions) Ref(name string) Ref {
+	sub := d.Subscriptions[name]
+	return Ref{name, sub.GetUid(), sub.GetTopic(), d.revisions[name]}
+}
+
+func (r Ref) exists() clientv3.Cmp { return createdAt(definitionsPrefix+r.name, r.create) }
+
+func (d *Definitions) clone() *Definitions {
+	c := *d
+	c.Environments = maps.Clone(d.Environments)
+	c.Connections = maps.Clone(d.Connections)
+	c.Secrets = maps.Clone(d.Secrets)
+	c.Subscriptions = maps.Clone(d.Subscriptions)
+	c.revisions = maps.Clone(d.revisions)
+	return &c
+}
+
+// set stores a record under name, or with nil removes it.
+func (d *Definitions) set(name string, record *storev1.Record) {
+	switch resource.Split(name).Collection {
+	case resource.Environments:
+		setOrDelete(d.Environments, name, record.GetEnvironment())
+	case resource.Connections:
+		setOrDelete(d.Connections, name, record.GetConnection())
+	case resource.Secrets:
+		setOrDelete(d.Secrets, name, record.GetSecret())
+	case resource.Subscriptions:
+		setOrDelete(d.Subscriptions, name, record.GetSubscription())
+	}
+}
+
+func setOrDelete[K comparable, V any](m map[K]*V, key K, value *V) {
+	if value == nil {
+		delete(m, key)
+	} else {
+		m[key] = value
+	}
+}
+
+// Draft is the definitions as they would be after a change.
+type Draft struct {
+	*Definitions
+	base    *Definitions
+	changes map[string]*storev1.Record
+}
+
+// Draft starts a change.
+func (d *Definitions) Draft() *Draft {
+	return &Draft{Definitions: d.clone(), base: d, changes: map[string]*storev1.Record{}}
+}
+
+// Put creates or replaces a resource.
+func (d *Draft) Put(name string, record *storev1.Record) {
+	d.changes[name] = record
+	d.set(name, record)
+}
+
+// Delete removes a resource, and a subscription's positions with it.
+func (d *Draft) Delete(name string) { d.Put(name, nil) }
+
+// Changed reports whether the draft has put or deleted the resource.
+func (d *Draft) Changed(name string) bool {
+	_, ok := d.changes[name]
+	return ok
+}
+
+// CheckSize returns ErrTooLarge if Commit would.
+func (d *Draft) CheckSize() error {
+	_, err := d.ops()
+	return err
+}
+
+func (d *Draft) ops() ([]clientv3.Op, error) {
+	var ops []clientv3.Op
+	for name, record := range d.changes {
+		if record != nil {
+			ops = append(ops, put(definitionsPrefix+name, record))
+			continue
+		}
+		ops = append(ops, clientv3.OpDelete(definitionsPrefix+name))
+		if sub := d.base.Subscriptions[name]; sub != nil {
+			ops = append(ops,
+				clientv3.OpDelete(positionsPrefix+sub.GetUid()+"/", clientv3.WithPrefix()),
+				clientv3.OpDelete(streaksPrefix+sub.GetUid()))
+		}
+	}
+	size := 0
+	for _, op := range ops {
+		size += len(op.KeyBytes()) + len(op.ValueBytes())
+	}
+	if len(ops) > maxChangeOps || size > maxChangeBytes {
+		return nil, ErrTooLarge
+	}
+	return ops, nil
+}
+
+// Commit writes the whole draft, unless any definition has changed since it was taken.
+// That one guard is what makes rules across resources hold between replicas.
+func (s *Store) Commit(ctx context.Context, draft *Draft) error {
+	ops, err := draft.ops()
+	if err != nil || len(ops) == 0 {
+		return err
+	}
+	then := []clientv3.Op{putInstallation(draft.sealingKeyID)}
+	for chunk := range slices.Chunk(ops, opsPerNestedTxn) {
+		then = append(then, clientv3.OpTxn(nil, chunk, nil))
+	}
+	resp, err := s.txn(ctx, "writing definitions", []clientv3.Cmp{modifiedAt(installationKey, draft.revision)}, then)
+	if err == nil && !resp.Succeeded {
+		return ErrConflict
+	}
+	return err
+}

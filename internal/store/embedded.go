@@ -1,0 +1,70 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+)
+
+// Embed starts an etcd of one member in dir. It opens no port.
+func Embed(ctx context.Context, dir string) (*Store, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("creating the data folder: %w", err)
+	}
+	// etcd itself would wait for the other process, silently and for ever.
+	lock, err := fileutil.TryLockFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_WRONLY, 0o600)
+	if errors.Is(err, fileutil.ErrLocked) {
+		return nil, fmt.Errorf("another process is using %s: stop it, or choose another --data-dir", dir)
+	} else if err != nil {
+		return nil, fmt.Errorf("locking the data folder: %w", err)
+	}
+
+	config := embed.NewConfig()
+	config.Dir = filepath.Join(dir, "etcd")
+	config.ListenClientUrls, config.ListenPeerUrls, config.AdvertiseClientUrls = nil, nil, nil
+	// A lone member has nobody to wait for before it elects itself.
+	config.TickMs, config.ElectionMs = 50, 250
+	// Lower levels report a normal stop as an error.
+	config.LogLevel = "panic"
+	server, err := embed.StartEtcd(config)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("starting the embedded etcd: %w", err), lock.Close())
+	}
+	s := &Store{client: v3client.New(server.Server), stop: func() {
+		server.Close()
+		_ = lock.Close() // Nothing was written to it.
+	}}
+	select {
+	case <-server.Server.ReadyNotify():
+		err = s.revokeAll(ctx)
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// revokeAll spares the wait for the lease of a killed process: the folder's lock proves that it is gone.
+func (s *Store) revokeAll(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := s.client.Leases(ctx)
+	if err != nil {
+		return unavailable("listing leases", err)
+	}
+	for _, lease := range resp.Leases {
+		if err := s.revoke(ctx, lease.ID); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,106 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+)
+
+const (
+	leaseTTL = 5 * time.Second
+	// leaseMargin is how long before etcd could expire the lease that its holder gives it up.
+	leaseMargin   = 500 * time.Millisecond
+	renewInterval = time.Second
+	renewRetry    = 100 * time.Millisecond
+)
+
+// ErrLeaseLost means that others may soon own what the lease held.
+var ErrLeaseLost = errors.New("the lease in etcd could not be renewed in time")
+
+// Lease holds a worker's registration and claims.
+//
+// It keeps its own deadline, counted from when the last answered renewal was sent.
+// etcd's session helper is no use here: it tells of a loss after others may have taken over.
+type Lease struct {
+	store   *Store
+	id      clientv3.LeaseID
+	worker  string
+	granted time.Time
+	// heldFor is the deadline, as nanoseconds after granted, to stay on the monotonic clock.
+	heldFor atomic.Int64
+}
+
+// Grant starts a lease for a worker.
+func (s *Store) Grant(ctx context.Context, worker string) (*Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	lease := &Lease{store: s, worker: worker, granted: time.Now()}
+	resp, err := s.client.Grant(ctx, int64(leaseTTL/time.Second))
+	if err != nil {
+		return nil, unavailable("taking a lease", err)
+	}
+	lease.id = resp.ID
+	lease.heldFor.Store(int64(leaseTTL - leaseMargin))
+	return lease, nil
+}
+
+// Register lists the worker for as long as the lease lasts.
+func (l *Lease) Register(ctx context.Context, registration *storev1.Registration) error {
+	record := &storev1.Record{Kind: &storev1.Record_Registration{Registration: registration}}
+	_, err := l.store.txn(ctx, "registering", nil, []clientv3.Op{put(workersPrefix+l.worker, record, clientv3.WithLease(l.id))})
+	return err
+}
+
+// Held reports whether no other worker can yet own what the lease holds.
+func (l *Lease) Held() bool { return l.left() > 0 }
+
+func (l *Lease) left() time.Duration { return time.Duration(l.heldFor.Load()) - time.Since(l.granted) }
+
+// Keep renews the lease. It returns ErrLeaseLost at the deadline, or nil when ctx ends.
+func (l *Lease) Keep(ctx context.Context) error {
+	for wait := renewInterval; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(min(wait, l.left())):
+		}
+		if !l.Held() {
+			return ErrLeaseLost
+		}
+		sent := time.Since(l.granted)
+		call, cancel := context.WithTimeout(ctx, min(renewInterval, l.left()))
+		_, err := l.store.client.KeepAliveOnce(call, l.id)
+		cancel()
+		switch {
+		case errors.Is(err, rpctypes.ErrLeaseNotFound) || !l.Held():
+			l.heldFor.Store(0)
+			return ErrLeaseLost
+		case err != nil:
+			wait = renewRetry
+		default:
+			l.heldFor.Store(int64(sent + leaseTTL - leaseMargin))
+			wait = renewInterval
+		}
+	}
+}
+
+// Revoke frees all that the lease holds, without the wait for it to expire.
+func (l *Lease) Revoke(ctx context.Context) error {
+	l.heldFor.Store(0)
+	return l.store.revoke(ctx, l.id)
+}
+
+func (s *Store) revoke(ctx context.Context, id clientv3.LeaseID) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	if _, err := s.client.Revoke(ctx, id); !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		return unavailable("revoking a lease", err)
+	}
+	return nil
+}

@@ -1,0 +1,206 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+)
+
+// Snapshot is the definitions and who runs them, at one moment. It must not be changed.
+type Snapshot struct {
+	*Definitions
+	// Workers are by id.
+	Workers map[string]*storev1.Registration
+	Claims  map[Group]Claim
+}
+
+// Mirror keeps a copy of the live state in memory.
+type Mirror struct {
+	store *Store
+	log   *slog.Logger
+
+	mu      sync.Mutex
+	live    Snapshot
+	streaks map[string]*storev1.Streak
+	// published is copied from live on demand, so a burst of events costs one copy.
+	published Snapshot
+	changed   chan struct{}
+	watching  bool
+}
+
+// NewMirror returns a mirror that is empty until Run fills it.
+func NewMirror(store *Store, log *slog.Logger) *Mirror {
+	m := &Mirror{store: store, log: log, changed: make(chan struct{})}
+	m.reset()
+	return m
+}
+
+// Run follows etcd until ctx ends. It fails only on a record that it cannot read.
+func (m *Mirror) Run(ctx context.Context) error {
+	for warned := false; ; {
+		listed, err := m.follow(ctx)
+		m.mu.Lock()
+		m.watching = false
+		m.mu.Unlock()
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case !errors.Is(err, ErrUnavailable):
+			return err
+		case listed || !warned:
+			warned = true
+			m.log.Warn("lost track of etcd; reading it again", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(200 * time.Millisecond):
+		}
+	}
+}
+
+func (m *Mirror) follow(ctx context.Context) (listed bool, err error) {
+	list, err := m.store.get(ctx, "listing", livePrefix, clientv3.WithPrefix())
+	if err != nil {
+		return false, err
+	}
+	events := make([]*clientv3.Event, len(list.Kvs))
+	for i, kv := range list.Kvs {
+		events[i] = &clientv3.Event{Type: mvccpb.PUT, Kv: kv}
+	}
+	if err := m.apply(events, true); err != nil {
+		return true, err
+	}
+	// Without a leader, a member cut off from the rest would serve a silent watch.
+	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
+	defer cancel()
+	for resp := range m.store.client.Watch(ctx, livePrefix, clientv3.WithPrefix(), clientv3.WithRev(list.Header.Revision+1)) {
+		if err := resp.Err(); err != nil {
+			return true, unavailable("watching", err)
+		}
+		if err := m.apply(resp.Events, false); err != nil {
+			return true, err
+		}
+	}
+	return true, fmt.Errorf("watching: %w", ErrUnavailable)
+}
+
+func (m *Mirror) reset() {
+	m.live = Snapshot{Definitions: newDefinitions(), Workers: map[string]*storev1.Registration{}, Claims: map[Group]Claim{}}
+	m.streaks = map[string]*storev1.Streak{}
+	m.published = Snapshot{}
+}
+
+func (m *Mirror) apply(events []*clientv3.Event, replace bool) error {
+	// Decode first: a record that cannot be read must not leave half a picture behind.
+	records := make([]*storev1.Record, len(events))
+	for i, event := range events {
+		if event.Type == mvccpb.PUT {
+			var err error
+			if records[i], err = decode(event.Kv); err != nil {
+				return err
+			}
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if replace {
+		m.reset()
+		m.watching = true
+	}
+	for i, event := range events {
+		m.set(event.Kv, records[i])
+	}
+	close(m.changed)
+	m.changed = make(chan struct{})
+	return nil
+}
+
+func (m *Mirror) set(kv *mvccpb.KeyValue, record *storev1.Record) {
+	key := string(kv.Key)
+	if key == installationKey {
+		m.live.revision, m.live.sealingKeyID = kv.ModRevision, record.GetInstallation().GetSealingKeyId()
+		m.published.Definitions = nil
+	} else if name, ok := strings.CutPrefix(key, definitionsPrefix); ok {
+		m.live.set(name, record)
+		delete(m.live.revisions, name)
+		if record.GetSubscription() != nil {
+			m.live.revisions[name] = revisions{kv.CreateRevision, kv.ModRevision}
+		}
+		m.published.Definitions = nil
+	} else if id, ok := strings.CutPrefix(key, workersPrefix); ok {
+		setOrDelete(m.live.Workers, id, record.GetRegistration())
+		m.published.Workers = nil
+	} else if group, ok := parseClaimKey(key); ok {
+		delete(m.live.Claims, group)
+		if record != nil {
+			m.live.Claims[group] = Claim{Group: group, Worker: record.GetClaim().GetWorker(), revision: kv.CreateRevision}
+		}
+		m.published.Claims = nil
+	} else if uid, ok := strings.CutPrefix(key, streaksPrefix); ok {
+		setOrDelete(m.streaks, uid, record.GetStreak())
+	}
+}
+
+// Snapshot returns the state as last seen, and a channel that closes when it changes.
+func (m *Mirror) Snapshot() (Snapshot, <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.published.Definitions == nil {
+		m.published.Definitions = m.live.clone()
+	}
+	if m.published.Workers == nil {
+		m.published.Workers = maps.Clone(m.live.Workers)
+	}
+	if m.published.Claims == nil {
+		m.published.Claims = maps.Clone(m.live.Claims)
+	}
+	return m.published, m.changed
+}
+
+// Sync returns a snapshot whose definitions are at least as new as the call.
+func (m *Mirror) Sync(ctx context.Context) (Snapshot, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := m.store.get(ctx, "reading the revision", installationKey, clientv3.WithKeysOnly())
+	if err != nil {
+		return Snapshot{}, err
+	}
+	if len(resp.Kvs) == 0 {
+		return Snapshot{}, fmt.Errorf("%w: it holds no installation; restart this process", ErrUnavailable)
+	}
+	for {
+		snapshot, changed := m.Snapshot()
+		if snapshot.revision >= resp.Kvs[0].ModRevision {
+			return snapshot, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return Snapshot{}, unavailable("catching up", ctx.Err())
+		}
+	}
+}
+
+// Watching reports whether the mirror has read etcd, and still follows it as far as it knows.
+func (m *Mirror) Watching() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.watching
+}
+
+// Streak returns the subscription's streak as last seen, or nil.
+func (m *Mirror) Streak(ref Ref) *storev1.Streak {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.streaks[ref.uid]
+}

@@ -1,0 +1,137 @@
+// Package store keeps Millrace's state in etcd. No other package speaks to etcd.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+// callTimeout bounds every call: etcd's client otherwise waits for a connection for ever.
+const callTimeout = 5 * time.Second
+
+// ErrUnavailable marks a call that etcd did not answer. A write may have applied all the same.
+var ErrUnavailable = errors.New("etcd is unavailable")
+
+// Store is a connection to etcd.
+type Store struct {
+	client *clientv3.Client
+	// stop ends an embedded server.
+	stop func()
+}
+
+// Dial returns at once; it connects in the background.
+func Dial(endpoints []string) (*Store, error) {
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints:            endpoints,
+		DialKeepAliveTime:    10 * time.Second,
+		DialKeepAliveTimeout: 3 * time.Second,
+		Logger:               zap.NewNop(),
+		// gRPC's own backoff grows to two minutes, which would outlast the outage by as much.
+		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
+			MinConnectTimeout: 3 * time.Second,
+		})},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("connecting to etcd: %w", err)
+	}
+	return &Store{client: client, stop: func() {}}, nil
+}
+
+// Close ends the connection, and the server if it is embedded.
+func (s *Store) Close() {
+	_ = s.client.Close() // It reports only that its own context has ended.
+	s.stop()
+}
+
+// Install creates the default environment in an empty etcd, and otherwise checks
+// that this process has the sealing key that the installation uses.
+func (s *Store) Install(ctx context.Context, sealingKeyID string) error {
+	now := timestamppb.Now()
+	dev := &v1.Environment{
+		Name: resource.Environment(resource.DefaultEnvironment).String(),
+		Uid:  uuid.NewString(), Etag: NewEtag(), CreateTime: now, UpdateTime: now,
+	}
+	resp, err := s.txn(ctx, "installing",
+		[]clientv3.Cmp{absent(installationKey)},
+		[]clientv3.Op{
+			putInstallation(sealingKeyID),
+			put(definitionsPrefix+dev.GetName(), &storev1.Record{Kind: &storev1.Record_Environment{Environment: dev}}),
+		},
+		clientv3.OpGet(installationKey))
+	if err != nil || resp.Succeeded {
+		return err
+	}
+	record, err := decode(resp.Responses[0].GetResponseRange().GetKvs()[0])
+	if err != nil {
+		return err
+	}
+	if stored := record.GetInstallation().GetSealingKeyId(); stored != sealingKeyID {
+		return fmt.Errorf("MILLRACE_SECRET_KEY is key %s, but this installation seals its secrets with key %s: give every process the same key", sealingKeyID, stored)
+	}
+	return nil
+}
+
+// Compact discards etcd's history once it is between one and two periods old, until
+// ctx ends. By default etcd keeps all history, and stops taking writes at 2 GiB.
+func (s *Store) Compact(ctx context.Context, period time.Duration) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for {
+		resp, err := s.get(ctx, "reading the revision", installationKey)
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if err == nil {
+			call, cancel := context.WithTimeout(ctx, callTimeout)
+			_, _ = s.client.Compact(call, resp.Header.Revision) // Another process may have been first.
+			cancel()
+		}
+	}
+}
+
+func (s *Store) get(ctx context.Context, doing, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := s.client.Get(ctx, key, opts...)
+	return resp, unavailable(doing, err)
+}
+
+func (s *Store) txn(ctx context.Context, doing string, guards []clientv3.Cmp, then []clientv3.Op, otherwise ...clientv3.Op) (*clientv3.TxnResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := s.client.Txn(ctx).If(guards...).Then(then...).Else(otherwise...).Commit()
+	return resp, unavailable(doing, err)
+}
+
+func unavailable(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w: %w", doing, ErrUnavailable, err)
+}
+
+func absent(key string) clientv3.Cmp { return createdAt(key, 0) }
+
+func createdAt(key string, revision int64) clientv3.Cmp {
+	return clientv3.Compare(clientv3.CreateRevision(key), "=", revision)
+}
+
+func modifiedAt(key string, revision int64) clientv3.Cmp {
+	return clientv3.Compare(clientv3.ModRevision(key), "=", revision)
+}
