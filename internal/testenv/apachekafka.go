@@ -1,0 +1,168 @@
+package testenv
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// KafkaVersion is the release of Apache Kafka that tests run by default.
+const KafkaVersion = "4.4.0"
+
+// Tool is the main class behind one of the scripts in Kafka's bin directory.
+type Tool string
+
+// Kafka's own tools.
+const (
+	ConsoleProducer Tool = "org.apache.kafka.tools.ConsoleProducer"
+	ConsoleConsumer Tool = "org.apache.kafka.tools.consumer.ConsoleConsumer"
+	ConsumerGroups  Tool = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
+	storageTool     Tool = "kafka.tools.StorageTool"
+)
+
+// KafkaOptions shape a cluster. The zero value is one broker of KafkaVersion.
+type KafkaOptions struct {
+	Version string
+	Brokers int
+	// Authorizer turns ACLs on. Every client is User:ANONYMOUS, and may do anything to a resource
+	// that has no ACL, so tests with and without ACLs can share the cluster.
+	Authorizer bool
+	// Properties are added to each broker's settings, and override them.
+	Properties map[string]string
+}
+
+// ApacheKafka is a cluster in KRaft mode, in which each process is both broker and controller.
+type ApacheKafka struct {
+	*Kafka
+	// Brokers are indexed by their ids.
+	Brokers []*Process
+
+	jars string
+}
+
+// StartApacheKafka starts a cluster, and waits until it serves. It needs Java and Maven.
+func StartApacheKafka(t testing.TB, options KafkaOptions) *ApacheKafka {
+	t.Helper()
+	var addrs, controllers []string
+	for range cmp.Or(options.Brokers, 1) {
+		addrs, controllers = append(addrs, FreeAddr(t)), append(controllers, FreeAddr(t))
+	}
+	k := &ApacheKafka{Kafka: connectKafka(t, addrs), jars: kafkaJars(t, cmp.Or(options.Version, KafkaVersion))}
+	clusterID := rand.Text()[:21] + "A" // 16 bytes in base64.
+	for id := range addrs {
+		dir := t.TempDir()
+		var settings strings.Builder
+		for name, value := range options.settings(id, addrs, controllers, filepath.Join(dir, "data")) {
+			fmt.Fprintf(&settings, "%s=%s\n", name, value)
+		}
+		file := filepath.Join(dir, "server.properties")
+		Must(t, "write the broker's settings", os.WriteFile(file, []byte(settings.String()), 0o600))
+		k.runTool(t, storageTool, "", "format", "--cluster-id", clusterID, "--config", file)
+		command := func() *exec.Cmd { return k.java(dir, "kafka.Kafka", file) }
+		k.Brokers = append(k.Brokers, newProcess(t, fmt.Sprintf("broker %d", id), command, k.seesAllBrokers(t, id)))
+	}
+	StartAll(t, k.Brokers)
+	return k
+}
+
+func (o KafkaOptions) settings(id int, addrs, controllers []string, dataDir string) map[string]string {
+	voters := make([]string, len(controllers))
+	for i, addr := range controllers {
+		voters[i] = fmt.Sprintf("%d@%s", i, addr)
+	}
+	replicas, majority := strconv.Itoa(len(addrs)), strconv.Itoa(len(addrs)/2+1)
+	settings := map[string]string{
+		"node.id":                        strconv.Itoa(id),
+		"process.roles":                  "broker,controller",
+		"log.dirs":                       dataDir,
+		"listeners":                      "PLAINTEXT://" + addrs[id] + ",CONTROLLER://" + controllers[id],
+		"advertised.listeners":           "PLAINTEXT://" + addrs[id],
+		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+		"controller.listener.names":      "CONTROLLER",
+		"controller.quorum.voters":       strings.Join(voters, ","),
+
+		"default.replication.factor":               replicas,
+		"offsets.topic.replication.factor":         replicas,
+		"transaction.state.log.replication.factor": replicas,
+		"min.insync.replicas":                      majority,
+		"transaction.state.log.min.isr":            majority,
+
+		// The rest makes a broker small and prompt. auto.create.topics.enable stays on, as it is by
+		// default, so that a client which creates topics by accident is caught.
+		"offsets.topic.num.partitions":         replicas,
+		"transaction.state.log.num.partitions": "1",
+		"group.initial.rebalance.delay.ms":     "0",
+		"log.cleaner.dedupe.buffer.size":       strconv.Itoa(8 << 20),
+		"log.cleaner.backoff.ms":               "500",
+		"log.initial.task.delay.ms":            "500",
+		"log.retention.check.interval.ms":      "500",
+		"broker.heartbeat.interval.ms":         "500",
+		"num.network.threads":                  "2",
+		"num.io.threads":                       "4",
+	}
+	if o.Authorizer {
+		settings["authorizer.class.name"] = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+		settings["allow.everyone.if.no.acl.found"] = "true"
+	}
+	maps.Copy(settings, o.Properties)
+	return settings
+}
+
+func (k *ApacheKafka) seesAllBrokers(t testing.TB, id int) func() error {
+	broker := k.Client(t).SeedBrokers()[id]
+	return func() error {
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, broker)
+		if err != nil {
+			return err
+		}
+		if len(metadata.Brokers) != len(k.Addrs) {
+			return fmt.Errorf("it sees %d of %d brokers", len(metadata.Brokers), len(k.Addrs))
+		}
+		return nil
+	}
+}
+
+// Run runs one of Kafka's tools against the cluster, and returns its standard output.
+func (k *ApacheKafka) Run(t testing.TB, tool Tool, stdin string, args ...string) string {
+	t.Helper()
+	return k.runTool(t, tool, stdin, append([]string{"--bootstrap-server", strings.Join(k.Addrs, ",")}, args...)...)
+}
+
+func (k *ApacheKafka) runTool(t testing.TB, tool Tool, stdin string, args ...string) string {
+	t.Helper()
+	result := run(t, string(tool), k.java(t.TempDir(), string(tool), args...), stdin)
+	if result.ExitCode != 0 {
+		t.Fatalf("%s %v: exit code %d\n%s\n%s", tool, args, result.ExitCode, lastLines(result.Stdout, 20), lastLines(result.Stderr, 40))
+	}
+	return result.Stdout
+}
+
+func (k *ApacheKafka) java(tempDir, class string, args ...string) *exec.Cmd {
+	cmd := exec.Command("java", slices.Concat([]string{
+		// The optimising compiler and a concurrent collector cost a short run more than they return.
+		"-Xms64m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
+		// Compression libraries unpack themselves there, and a killed JVM leaves them behind.
+		"-Djava.io.tmpdir=" + tempDir,
+		"-Dfile.encoding=UTF-8",
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		"-Dorg.slf4j.simpleLogger.showDateTime=true",
+		"-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
+		"-cp", filepath.Join(k.jars, "*"), class,
+	}, args)...)
+	cmd.Dir = tempDir
+	return cmd
+}

@@ -1,0 +1,80 @@
+package testenv
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// Command is one call of the millrace binary. It sees none of the developer's own settings.
+type Command struct {
+	Args []string
+	// Env holds NAME=value pairs.
+	Env   []string
+	Stdin string
+	// Home and Dir, the working directory, default to an empty directory.
+	Home, Dir string
+}
+
+// Result is how a program ended.
+type Result struct {
+	Stdout, Stderr string
+	ExitCode       int
+}
+
+// Run runs the command to its end.
+func (c Command) Run(t testing.TB) Result {
+	t.Helper()
+	name := "millrace " + strings.Join(c.Args, " ")
+	result := run(t, name, c.prepare(t, roleMillrace)(), c.Stdin)
+	failOnCrash(t, name, result.Stderr)
+	return result
+}
+
+// prepare returns a function, since each start needs an exec.Cmd of its own.
+func (c Command) prepare(t testing.TB, role string) func() *exec.Cmd {
+	t.Helper()
+	self, err := os.Executable()
+	Must(t, "find the test binary", err)
+	if c.Home == "" {
+		c.Home = t.TempDir()
+	}
+	if c.Dir == "" {
+		c.Dir = c.Home
+	}
+	inherited := slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		return strings.HasPrefix(pair, "MILLRACE_") || strings.HasPrefix(pair, "XDG_")
+	})
+	env := slices.Concat(inherited, []string{
+		roleVariable + "=" + role,
+		"HOME=" + c.Home,
+		"XDG_CONFIG_HOME=" + filepath.Join(c.Home, ".config"),
+		// The race detector otherwise sleeps for a second at each exit.
+		"GORACE=atexit_sleep_ms=0",
+	}, c.Env)
+	return func() *exec.Cmd {
+		return &exec.Cmd{Path: self, Args: append([]string{role}, c.Args...), Env: env, Dir: c.Dir}
+	}
+}
+
+func run(t testing.TB, name string, cmd *exec.Cmd, stdin string) Result {
+	t.Helper()
+	var stdout, stderr strings.Builder
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	cmd.SysProcAttr = dieWithParent()
+	Must(t, "start "+name, cmd.Start())
+	timeout := time.AfterFunc(Patience, func() { _ = cmd.Process.Kill() })
+	err := cmd.Wait()
+	if !timeout.Stop() {
+		t.Fatalf("%s did not end in %s:\n%s\n%s", name, Patience, lastLines(stdout.String(), 20), lastLines(stderr.String(), 60))
+	}
+	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
+		Must(t, "run "+name, err)
+	}
+	return Result{Stdout: stdout.String(), Stderr: stderr.String(), ExitCode: cmd.ProcessState.ExitCode()}
+}

@@ -1,0 +1,47 @@
+package testenv
+
+import (
+	"crypto/sha256"
+	_ "embed"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+)
+
+//go:embed kafka.pom.xml
+var kafkaPOM []byte
+
+// kafkaJars returns the directory of a release's jars, which Maven fills the first time.
+func kafkaJars(t testing.TB, version string) string {
+	t.Helper()
+	cache, err := os.UserCacheDir()
+	Must(t, "find the cache directory", err)
+	digest := sha256.Sum256(kafkaPOM)
+	dir := filepath.Join(cache, "millrace-test", fmt.Sprintf("kafka-%s-%x", version, digest[:4]))
+	Must(t, "make the cache directory", os.MkdirAll(dir, 0o755))
+
+	// Packages are tested side by side, and two runs of Maven corrupt each other's downloads.
+	lock, err := os.Open(filepath.Dir(dir))
+	Must(t, "open the cache directory", err)
+	defer lock.Close()
+	Must(t, "lock the cache directory", syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
+
+	jars := filepath.Join(dir, "lib")
+	if _, err := os.Stat(jars); err == nil {
+		return jars
+	}
+	pom, partial := filepath.Join(dir, "pom.xml"), filepath.Join(dir, "partial")
+	Must(t, "write the Maven project", os.WriteFile(pom, kafkaPOM, 0o644))
+	Must(t, "remove an interrupted download", os.RemoveAll(partial))
+	mvn := exec.CommandContext(t.Context(), "mvn", "--batch-mode", "--quiet", "--file", pom,
+		"-Dkafka.version="+version, "-DoutputDirectory="+partial, "dependency:copy-dependencies")
+	mvn.SysProcAttr = dieWithParent()
+	if output, err := mvn.CombinedOutput(); err != nil {
+		t.Fatalf("fetch Apache Kafka %s, which needs Maven and Java 17 or later: %v\n%s", version, err, lastLines(string(output), 30))
+	}
+	Must(t, "keep the jars", os.Rename(partial, jars))
+	return jars
+}

@@ -1,0 +1,45 @@
+package testenv
+
+import (
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"testing"
+)
+
+// The ports lie below the kernel's ephemeral range. One from inside it could become the source port
+// of any connection while its server is down for a restart.
+const (
+	firstPort = 20000
+	portCount = 12000
+)
+
+// FreeAddr returns a loopback address that nothing listens on. No other test gets it, in this
+// process or another, until this one ends.
+func FreeAddr(t testing.TB) string {
+	t.Helper()
+	for range 1000 {
+		addr := net.JoinHostPort("127.0.0.1", strconv.Itoa(firstPort+rand.IntN(portCount)))
+		// The UDP port of the same number is the lock: the kernel frees it however the test ends.
+		lock, err := net.ListenPacket("udp", addr)
+		if err != nil {
+			continue
+		}
+		if canListen(addr) {
+			t.Cleanup(func() { _ = lock.Close() })
+			return addr
+		}
+		_ = lock.Close()
+	}
+	t.Fatal("found no free loopback port")
+	return ""
+}
+
+func canListen(addr string) bool {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return false
+	}
+	_ = listener.Close()
+	return true
+}

@@ -1,0 +1,172 @@
+package testenv
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Delivery is one request that a Target received. Numbers whose header is absent are -1.
+type Delivery struct {
+	Time   time.Time
+	Path   string
+	Header http.Header
+	Body   []byte
+
+	Topic     string
+	Partition int32
+	Offset    int64
+	Key       string
+	Attempt   int
+	// ID is the Idempotency-Key.
+	ID string
+}
+
+// Reply is a Target's answer. The zero value is 200.
+type Reply struct {
+	Status int
+	Header http.Header
+	Body   string
+}
+
+// Script decides a reply. Calls run side by side, and one may block until ctx ends, which it does
+// when the caller hangs up or the target goes down.
+type Script func(ctx context.Context, delivery Delivery) Reply
+
+// Always is the script that answers everything with one status.
+func Always(status int) Script {
+	return func(context.Context, Delivery) Reply { return Reply{Status: status} }
+}
+
+// Target is an HTTP server that records what it receives, at any path.
+type Target struct {
+	URL string
+
+	addr    string
+	server  *http.Server
+	serving sync.WaitGroup
+
+	mu         sync.Mutex
+	script     Script
+	unrecorded bool
+	deliveries []Delivery
+}
+
+// StartTarget starts a target that answers 200.
+func StartTarget(t testing.TB) *Target {
+	t.Helper()
+	addr := FreeAddr(t)
+	target := &Target{URL: "http://" + addr, addr: addr, script: Always(http.StatusOK)}
+	target.Up(t)
+	t.Cleanup(target.Down)
+	return target
+}
+
+// Answer replaces the script.
+func (g *Target) Answer(script Script) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.script = script
+}
+
+// StopRecording leaves the record to the script, for runs of millions of messages.
+func (g *Target) StopRecording() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.unrecorded = true
+}
+
+// Down closes the port and every connection.
+func (g *Target) Down() {
+	_ = g.server.Close()
+	g.serving.Wait()
+}
+
+// Up undoes Down.
+func (g *Target) Up(t testing.TB) {
+	t.Helper()
+	listener, err := net.Listen("tcp", g.addr)
+	Must(t, "listen as the target", err)
+	server := &http.Server{Handler: http.HandlerFunc(g.receive)}
+	g.server = server
+	g.serving.Go(func() { _ = server.Serve(listener) })
+}
+
+// Deliveries returns every request so far, whatever the answer, in order of arrival.
+func (g *Target) Deliveries() []Delivery {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	// The record only grows, so a view with no spare capacity is as good as a copy.
+	return slices.Clip(g.deliveries)
+}
+
+// Wait waits for at least n requests, and returns them all.
+func (g *Target) Wait(t testing.TB, n int) []Delivery {
+	t.Helper()
+	Eventually(t, fmt.Sprintf("%d deliveries", n), func() error {
+		if got := len(g.Deliveries()); got < n {
+			return fmt.Errorf("the target has %d", got)
+		}
+		return nil
+	})
+	return g.Deliveries()
+}
+
+// Bodies returns the body of each delivery.
+func Bodies(deliveries []Delivery) []string {
+	bodies := make([]string, len(deliveries))
+	for i, delivery := range deliveries {
+		bodies[i] = string(delivery.Body)
+	}
+	return bodies
+}
+
+func (g *Target) receive(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		// Half a request is no delivery, and must not be answered with a success.
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	number := func(header string) int64 {
+		n, err := strconv.ParseInt(r.Header.Get(header), 10, 64)
+		if err != nil {
+			return -1
+		}
+		return n
+	}
+	delivery := Delivery{
+		Path:      r.URL.Path,
+		Header:    r.Header,
+		Body:      body,
+		Topic:     r.Header.Get("Millrace-Topic"),
+		Partition: int32(number("Millrace-Partition")),
+		Offset:    number("Millrace-Offset"),
+		Key:       r.Header.Get("Millrace-Key"),
+		Attempt:   int(number("Millrace-Attempt")),
+		ID:        r.Header.Get("Idempotency-Key"),
+	}
+
+	g.mu.Lock()
+	delivery.Time = time.Now()
+	if !g.unrecorded {
+		g.deliveries = append(g.deliveries, delivery)
+	}
+	script := g.script
+	g.mu.Unlock()
+
+	reply := script(r.Context(), delivery)
+	maps.Copy(w.Header(), reply.Header)
+	if reply.Status != 0 {
+		w.WriteHeader(reply.Status)
+	}
+	_, _ = io.WriteString(w, reply.Body)
+}
