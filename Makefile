@@ -1,6 +1,10 @@
 BUF  := go tool -modfile=tools/buf.mod buf
 LINT := go tool -modfile=tools/lint.mod golangci-lint
 
+# The soak runs every fault once, and then goes on until DURATION has passed. SEED 0 picks a seed.
+DURATION ?= 30m
+SEED     ?= 0
+
 .PHONY: help
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -14,3 +18,36 @@ generate: ## Write gen/ and the OpenAPI document from proto/
 	$(BUF) format --write
 	rm -rf gen/millrace
 	$(BUF) generate
+
+.PHONY: test
+test: ## Run the tests that need only Go
+	go test ./...
+
+.PHONY: race
+race: ## Run them under the race detector (needs a C compiler)
+	go test -race ./...
+
+# One package at a time: each starts JVMs, and the fault suite needs the cores to keep its rate.
+.PHONY: integration
+integration: ## Run the tests against Apache Kafka, and the short fault suite (needs Java and Maven)
+	go test -tags integration -count=1 -p 1 -timeout 20m ./test/kafka ./test/faults
+
+.PHONY: soak
+soak: ## Run the fault suite at full length, and report its times (DURATION=30m SEED=0)
+	go test -tags integration -count=1 -timeout 0 -v -run '^TestFaults$$' ./test/faults -soak -duration $(DURATION) -seed $(SEED)
+
+.PHONY: lint
+lint: ## Run go vet and the linters for Go and protobuf
+	go vet -tags integration ./...
+	$(LINT) run
+	$(BUF) lint
+	$(BUF) format --diff --exit-code
+
+# Generating elsewhere leaves the work tree alone, and needs no clean git status.
+.PHONY: check-gen
+check-gen: ## Check that gen/ matches proto/
+	@out=$$(mktemp -d) && trap 'rm -rf "$$out"' EXIT && $(BUF) generate --output "$$out" && \
+	diff -ru --exclude openapi.go gen "$$out/gen" || { echo 'gen/ is not current: run make generate'; exit 1; }
+
+.PHONY: verify
+verify: build test lint check-gen race integration ## Run all that CI runs
