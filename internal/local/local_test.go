@@ -4,7 +4,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 )
@@ -90,9 +89,6 @@ func TestALateWithdrawalSparesTheSuccessor(t *testing.T) {
 }
 
 func TestOnlyTheUserCanReadAnAnnouncement(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("Windows has no permission bits")
-	}
 	dir := isolate(t)
 	mustAnnounce(t, "http://127.0.0.1:7801", "token")
 	for path, want := range map[string]fs.FileMode{dir: 0o700, announcements(dir)[0] + recordSuffix: 0o600} {
