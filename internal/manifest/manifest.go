@@ -1,0 +1,106 @@
+// Package manifest reads YAML and JSON definitions into API resources, and remembers the line of each field.
+//
+// It checks only shape: field names and types, which it takes from the protos. Whether a value is
+// allowed is for the server to say, and Locate turns the server's answer into file and line.
+package manifest
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// kinds has one field for each kind of resource.
+var kinds = (&millracev1.Resource{}).ProtoReflect().Descriptor().Oneofs().ByName("kind")
+
+// Manifest is the documents of a set of files, in the order read.
+type Manifest []*Document
+
+// Document is one resource and where it was written.
+type Document struct {
+	Resource *millracev1.Resource
+	file     string
+	// lines is keyed by field path without the kind, such as `retry.maxAttempts`; "" is the document itself.
+	lines map[string]int
+}
+
+// Resources returns the resources in the order that Locate expects of an ApplyRequest.
+func (m Manifest) Resources() []*millracev1.Resource {
+	resources := make([]*millracev1.Resource, len(m))
+	for i, document := range m {
+		resources[i] = document.Resource
+	}
+	return resources
+}
+
+var resourceIndex = regexp.MustCompile(`^resources\[(\d+)\]\.?`)
+
+// Locate places a violation of an ApplyRequest's field, such as `resources[2].subscription.topic`.
+func (m Manifest) Locate(field, message string) *Error {
+	if match := resourceIndex.FindStringSubmatch(field); match != nil {
+		if i, err := strconv.Atoi(match[1]); err == nil && i < len(m) {
+			return m[i].Locate(field[len(match[0]):], message)
+		}
+	}
+	return &Error{Field: field, Message: message}
+}
+
+// Kind is the kind as a manifest spells it, such as "Subscription".
+func (d *Document) Kind() string { return string(d.kindField().Message().Name()) }
+
+func (d *Document) kindField() protoreflect.FieldDescriptor {
+	return d.Resource.ProtoReflect().WhichOneof(kinds)
+}
+
+// Locate places a violation of a field of the resource, such as `subscription.topic` or `id`.
+// A field that was not written gets the line of its nearest ancestor.
+func (d *Document) Locate(field, message string) *Error {
+	if head, rest, _ := strings.Cut(field, "."); head == d.kindField().JSONName() {
+		field = rest
+	}
+	path := field
+	for path != "" && d.lines[path] == 0 {
+		path = path[:max(strings.LastIndexAny(path, ".["), 0)]
+	}
+	return &Error{File: d.file, Line: d.lines[path], Field: field, Message: message}
+}
+
+// Error is one fault. File, Line and Field are empty where the fault has none.
+type Error struct {
+	File    string
+	Line    int
+	Field   string
+	Message string
+}
+
+// Error has the form that editors link to: "file:line: field: message".
+func (e *Error) Error() string {
+	place := e.File
+	if e.Line > 0 {
+		place = fmt.Sprintf("%s:%d", e.File, e.Line)
+	}
+	return strings.Join(slices.DeleteFunc([]string{place, e.Field, e.Message}, func(part string) bool { return part == "" }), ": ")
+}
+
+// Errors is every fault of a manifest.
+type Errors []*Error
+
+// Error has one line for each fault, by file and line.
+func (e Errors) Error() string {
+	sorted := slices.SortedStableFunc(slices.Values(e), func(a, b *Error) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+	})
+	lines := make([]string, len(sorted))
+	for i, fault := range sorted {
+		lines[i] = fault.Error()
+	}
+	// A fault in an anchor is found again through each alias.
+	return strings.Join(slices.Compact(lines), "\n")
+}

@@ -1,0 +1,92 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+const (
+	literal  = "value"
+	fromEnv  = "fromEnv"
+	fromFile = "fromFile"
+)
+
+var secretSources = map[string]string{literal: literal, fromEnv: fromEnv, "from_env": fromEnv, fromFile: fromFile, "from_file": fromFile}
+
+// secret sets the value from the one source that the document names, and returns the other entries.
+func (d *decoder) secret(secret *millracev1.Secret, entries []entry) []entry {
+	var rest []entry
+	var chosen string
+	for _, e := range entries {
+		source, isSource := secretSources[e.key]
+		switch {
+		case !isSource && isNull(e.value) && e.key != "id" && findField(secret.ProtoReflect().Descriptor(), e.key) == nil:
+			// In {value: a,b} and {value:a}, YAML takes the secret, or a part of it, for a field's name.
+			d.fail(e.line, "", "an unknown field with no value; put a space after each colon, and the secret in quotes")
+		case !isSource:
+			rest = append(rest, e)
+		case chosen == "":
+			chosen, d.lines[literal] = source, e.line
+			d.secretValue(secret, source, e)
+		case !e.merged:
+			d.fail(e.line, source, "cannot be given together with %s; keep one", chosen)
+		}
+	}
+	return rest
+}
+
+func (d *decoder) secretValue(secret *millracev1.Secret, source string, e entry) {
+	value, ok := d.text(e.value, source)
+	if !ok || (source != literal && !d.resolveSecrets) {
+		return
+	}
+	var err error
+	switch source {
+	case fromEnv:
+		value, err = readVariable(value)
+	case fromFile:
+		value, err = readSecretFile(d.dir, value)
+	}
+	if err == nil && !utf8.ValidString(value) {
+		err = errors.New("the value is not UTF-8 text; encode it first, for example as base64")
+	}
+	if err != nil {
+		d.fail(e.line, source, "%v", err)
+		return
+	}
+	secret.Value = &value
+}
+
+func readVariable(name string) (string, error) {
+	if strings.HasPrefix(name, "$") {
+		return "", errors.New("write the variable's name alone, with no $")
+	}
+	// CI systems set a variable to nothing when its secret is missing, and that must not replace a good value.
+	value := os.Getenv(name)
+	if value == "" {
+		return "", fmt.Errorf("the environment variable %q is not set, or is empty; export it before this command", name)
+	}
+	return value, nil
+}
+
+func readSecretFile(dir, path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", fmt.Errorf("%w; a relative path starts at the manifest's folder", err)
+	}
+	defer file.Close()
+	value, err := readText(file)
+	if line, ok := strings.CutSuffix(value, "\n"); ok {
+		value = strings.TrimSuffix(line, "\r")
+	}
+	return value, err
+}
