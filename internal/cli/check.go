@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/manifest"
+)
+
+// report is the answer to a test of any kind.
+type report interface {
+	proto.Message
+	GetSuccess() bool
+	GetError() string
+	GetChecks() []*millracev1.Check
+}
+
+func testCommand() *cobra.Command {
+	var paths files
+	s := selector{allowed: kindsWith("Test")}
+	cmd := &cobra.Command{
+		Use:   "test (KIND ID... | -f PATH)",
+		Short: "Try connections and subscriptions from a worker, saved or not",
+		Long: `Try connections and subscriptions from a worker. No message is read and no action runs.
+With -f nothing is saved, and a subscription uses the connection in the same files if there is one.`,
+		Example: `  millrace test connection main
+  millrace test -f fraud.yaml`,
+	}
+	c := newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, args []string) error {
+		fromFiles, err := paths.chosen(cmd, args)
+		if err != nil {
+			return err
+		}
+		var targets []target
+		var definitions unsaved
+		if fromFiles {
+			targets, definitions, err = testable(cmd, paths, s.allowed)
+		} else {
+			targets, err = s.targets(args)
+		}
+		if err != nil {
+			return err
+		}
+		var reports []result
+		failure := each(targets, func(t target) error {
+			r, err := c.test(cmd.Context(), t, definitions)
+			if err != nil {
+				return err
+			}
+			reports = append(reports, result{t, r})
+			if c.out.forPeople() {
+				err = printReport(c.out, t, r)
+			}
+			if !r.GetSuccess() {
+				return withCode(exitFailed, fmt.Errorf("%s failed its test: %s", t, clean(r.GetError())))
+			}
+			return err
+		})
+		if c.out.forPeople() {
+			return failure
+		}
+		return cmp.Or(c.out.results(reports, !fromFiles && len(targets) == 1), failure)
+	})
+	paths.addTo(cmd)
+	cmd.ValidArgsFunction = c.completeTargets(s)
+	return cmd
+}
+
+// unsaved holds the definitions that stand in for the server's.
+type unsaved map[target]*manifest.Document
+
+func (u unsaved) resource(t target) *millracev1.Resource {
+	if document, ok := u[t]; ok {
+		return document.Resource
+	}
+	return nil
+}
+
+func testable(cmd *cobra.Command, paths []string, allowed []*kind) ([]target, unsaved, error) {
+	m, err := load(cmd, paths, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	var targets []target
+	definitions := unsaved{}
+	for _, document := range m {
+		if t := targetOf(document); slices.Contains(allowed, t.kind) {
+			targets, definitions[t] = append(targets, t), document
+		}
+	}
+	if len(targets) == 0 {
+		return nil, nil, Usagef("the files hold nothing to test: no %s", strings.Join(kindNames(allowed), " or "))
+	}
+	return targets, definitions, nil
+}
+
+func (c *client) test(ctx context.Context, t target, definitions unsaved) (r report, err error) {
+	connection := t
+	if t.kind == connections {
+		r, err = millracev1.NewConnectionServiceClient(c.conn).TestConnection(ctx, &millracev1.TestConnectionRequest{
+			Name: c.name(t), Connection: definitions.resource(t).GetConnection(),
+		})
+	} else {
+		subscription := definitions.resource(t).GetSubscription()
+		connection = target{connections, subscription.GetConnection()}
+		r, err = millracev1.NewSubscriptionServiceClient(c.conn).TestSubscription(ctx, &millracev1.TestSubscriptionRequest{
+			Name: c.name(t), Subscription: subscription, Connection: definitions.resource(connection).GetConnection(),
+		})
+	}
+	if definitions == nil {
+		return r, err
+	}
+	return r, locate(err, func(field, message string) *manifest.Error {
+		if document, ok := definitions[connection]; ok && strings.HasPrefix(field, "connection.") {
+			return document.Locate(field, message)
+		}
+		return definitions[t].Locate(field, message)
+	})
+}
+
+func printReport(out printer, t target, r report) error {
+	verdict := map[bool]string{true: "passed", false: "FAILED"}
+	out.line("%s %s", t, verdict[r.GetSuccess()])
+	var checks [][]string
+	for _, check := range r.GetChecks() {
+		checks = append(checks, []string{verdict[check.GetPassed()], enumText(check.GetStep()), check.GetDetail()})
+	}
+	if err := out.table("  ", checks); err != nil {
+		return err
+	}
+	cluster, ok := r.(*millracev1.TestConnectionResponse)
+	if !ok || len(cluster.GetBrokers()) == 0 {
+		return nil
+	}
+	out.line("  Brokers of cluster %s:", cluster.GetClusterId())
+	brokers := [][]string{{"ID", "ADDRESS", "RACK"}}
+	for _, broker := range cluster.GetBrokers() {
+		brokers = append(brokers, []string{number(broker.GetId()), broker.GetAddress(), broker.GetRack()})
+	}
+	return out.table("    ", brokers)
+}

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/spf13/cobra"
+)
+
+func deleteCommand() *cobra.Command {
+	var paths files
+	var ignoreNotFound bool
+	s := selector{allowed: kindsWith("Delete")}
+	cmd := &cobra.Command{
+		Use:   "delete (KIND ID... | -f PATH)",
+		Short: "Delete resources",
+		Long: `Delete resources, those that use others first. A failure does not undo earlier deletions.
+A subscription's offsets and dead letters stay in Kafka.`,
+		Example: `  millrace delete subscription fraud-cases
+  millrace delete -f definitions/ --ignore-not-found`,
+	}
+	c := newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, args []string) error {
+		fromFiles, err := paths.chosen(cmd, args)
+		if err != nil {
+			return err
+		}
+		var targets []target
+		if fromFiles {
+			targets, err = deletable(cmd, paths)
+		} else {
+			targets, err = s.targets(args)
+		}
+		if err != nil {
+			return err
+		}
+		slices.SortStableFunc(targets, func(a, b target) int { return slices.Index(kinds, b.kind) - slices.Index(kinds, a.kind) })
+
+		var deleted []result
+		failure := each(targets, func(t target) error {
+			response, err := c.act(cmd.Context(), "Delete", t)
+			if ignoreNotFound && ExitCode(err) == exitNotFound {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			deleted = append(deleted, result{t, response})
+			if c.out.forPeople() {
+				c.out.line("%s deleted", t)
+			}
+			return nil
+		})
+		if c.out.forPeople() {
+			return failure
+		}
+		return cmp.Or(c.out.results(deleted, !fromFiles && len(targets) == 1), failure)
+	})
+	paths.addTo(cmd)
+	cmd.Flags().BoolVar(&ignoreNotFound, "ignore-not-found", false, "succeed where a resource is already gone")
+	cmd.ValidArgsFunction = c.completeTargets(s)
+	return cmd
+}
+
+// deletable leaves out the default environment, which a manifest can configure but nobody can delete.
+func deletable(cmd *cobra.Command, paths []string) ([]target, error) {
+	m, err := load(cmd, paths, false)
+	var targets []target
+	for _, document := range m {
+		if t := targetOf(document); t == (target{environments, defaultEnvironment}) {
+			cmd.PrintErrf("%s is kept: it always exists\n", t)
+		} else {
+			targets = append(targets, t)
+		}
+	}
+	return targets, err
+}

@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/manifest"
+)
+
+func describeCommand() *cobra.Command {
+	return readCommand(&cobra.Command{
+		Use:     "describe KIND [ID...]",
+		Short:   "Show resources in full, with a subscription's state and partitions",
+		Example: "  millrace describe subscription fraud-cases",
+	}, true, func(out printer, found []result) error {
+		for i, r := range found {
+			if i > 0 {
+				out.line("")
+			}
+			if err := describe(out, r); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// stored is a resource that a user defines, unlike a worker.
+type stored interface {
+	GetCreateTime() *timestamppb.Timestamp
+	GetUpdateTime() *timestamppb.Timestamp
+}
+
+func describe(out printer, r result) error {
+	summary := [][]string{{r.kind.name + ":", r.id}, {"Name:", r.message.(resource).GetName()}}
+	heading := "Details"
+	if s, ok := r.message.(stored); ok {
+		heading = "Definition"
+		summary = append(summary, []string{"Created:", moment(s.GetCreateTime())}, []string{"Updated:", moment(s.GetUpdateTime())})
+	}
+	var status *millracev1.SubscriptionStatus
+	if subscription, ok := r.message.(*millracev1.Subscription); ok {
+		status = subscription.GetStatus()
+		summary = append(summary, statusSummary(status)...)
+	}
+	if err := out.table("", summary); err != nil {
+		return err
+	}
+	if err := describeFields(out, heading, r.message); err != nil {
+		return err
+	}
+	if err := describePartitions(out, status.GetPartitions()); err != nil {
+		return err
+	}
+	var notices [][]string
+	for _, notice := range status.GetNotices() {
+		notices = append(notices, []string{moment(notice.GetTime()), notice.GetText()})
+	}
+	return section(out, "Notices", notices)
+}
+
+func statusSummary(status *millracev1.SubscriptionStatus) [][]string {
+	rows := [][]string{{"State:", enumText(status.GetState())}}
+	if status.GetReason() != "" {
+		rows = append(rows, []string{"Reason:", status.GetReason()})
+	}
+	return append(rows,
+		[]string{"Lag:", lag(status)},
+		[]string{"Group id:", status.GetGroupId()},
+		[]string{"Dead-letter topic:", status.GetDeadLetterTopic()},
+		[]string{"Relative weight:", number(status.GetRelativeWeight())},
+		[]string{"Partition group timeout:", status.GetPartitionGroupTimeout().AsDuration().String()})
+}
+
+// describeFields shows the fields that are set and that the summary does not cover, as a manifest has them.
+func describeFields(out printer, heading string, message proto.Message) error {
+	rest := proto.Clone(message).ProtoReflect()
+	for _, name := range []protoreflect.Name{"name", "uid", "etag", "create_time", "update_time", "status"} {
+		if field := rest.Descriptor().Fields().ByName(name); field != nil {
+			rest.Clear(field)
+		}
+	}
+	if proto.Size(rest.Interface()) == 0 {
+		return nil
+	}
+	text, err := protojson.Marshal(rest.Interface())
+	if err == nil {
+		text, err = manifest.ToYAML(text)
+	}
+	if err != nil {
+		return err
+	}
+	out.line("")
+	out.line("%s:", heading)
+	for line := range strings.Lines(string(text)) {
+		out.line("  %s", strings.TrimSuffix(line, "\n"))
+	}
+	return nil
+}
+
+func describePartitions(out printer, partitions []*millracev1.PartitionStatus) error {
+	if len(partitions) == 0 {
+		return nil
+	}
+	if !slices.ContainsFunc(partitions, func(p *millracev1.PartitionStatus) bool { return p.GetOwner() != "" }) {
+		rows := [][]string{{"PARTITION", "GROUP", "START", "END", "LAG", "WHY"}}
+		for _, p := range partitions {
+			rows = append(rows, []string{
+				number(p.GetPartition()), number(p.GetGroup()), number(p.GetOffset()), number(p.GetEndOffset()), number(p.GetLag()), p.GetReason(),
+			})
+		}
+		return section(out, "Where each partition would start", rows)
+	}
+	rows := [][]string{{"PARTITION", "GROUP", "STATE", "OWNER", "OFFSET", "END", "LAG", "REASON"}}
+	for _, p := range partitions {
+		rows = append(rows, []string{
+			number(p.GetPartition()), number(p.GetGroup()), enumText(p.GetState()), p.GetOwner(),
+			number(p.GetOffset()), number(p.GetEndOffset()), number(p.GetLag()), p.GetReason(),
+		})
+	}
+	return section(out, "Partitions", rows)
+}
+
+// section prints nothing where there are no rows.
+func section(out printer, heading string, rows [][]string) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	out.line("")
+	out.line("%s:", heading)
+	return out.table("  ", rows)
+}

@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+func enableCommand() *cobra.Command {
+	return switchCommand("Enable", "Start subscriptions")
+}
+
+func disableCommand() *cobra.Command {
+	return switchCommand("Disable", "Stop subscriptions, and keep their definitions and positions")
+}
+
+func switchCommand(verb, short string) *cobra.Command {
+	word := strings.ToLower(verb)
+	s := selector{allowed: kindsWith(verb), implied: subscriptions}
+	cmd := &cobra.Command{Use: word + " [subscription] ID...", Short: short, Example: "  millrace " + word + " fraud-cases"}
+	c := newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, args []string) error {
+		targets, err := s.targets(args)
+		if err != nil {
+			return err
+		}
+		var switched []result
+		failure := each(targets, func(t target) error {
+			response, err := c.act(cmd.Context(), verb, t)
+			if err != nil {
+				return err
+			}
+			switched = append(switched, result{t, response})
+			if c.out.forPeople() {
+				c.out.line("%s %sd%s", t, word, holdUp(response.(*millracev1.Subscription)))
+			}
+			return nil
+		})
+		if c.out.forPeople() {
+			return failure
+		}
+		return cmp.Or(c.out.results(switched, len(targets) == 1), failure)
+	})
+	cmd.ValidArgsFunction = c.completeTargets(s)
+	return cmd
+}
+
+// holdUp says why an enabled subscription is not running, so that "enabled" does not mislead.
+func holdUp(subscription *millracev1.Subscription) string {
+	status := subscription.GetStatus()
+	if !subscription.GetEnabled() || status.GetReason() == "" {
+		return ""
+	}
+	return "; " + enumText(status.GetState()) + ": " + status.GetReason()
+}

@@ -1,0 +1,229 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+const (
+	// publishTimeout outlasts the server's two minutes of retries, so that its verdict arrives.
+	publishTimeout = 2*time.Minute + 30*time.Second
+	// maxBodySize only stops an endless stream; the server's and the topic's limits are lower.
+	maxBodySize = 256 << 20
+
+	unknownOutcome = "The event may be in the topic: publishing it again could write it twice."
+)
+
+// event is the flags of publish.
+type event struct {
+	connection, topic, body, file, format, key string
+	tombstone                                  bool
+	partition                                  int32
+	headers                                    []string
+}
+
+func publishCommand() *cobra.Command {
+	var e event
+	cmd := &cobra.Command{
+		Use:   "publish CONNECTION TOPIC [BODY]",
+		Short: "Write one event to a topic",
+		Long: `Write one event to a topic, and wait until all in-sync replicas have it.
+The body is the argument, --body, --file or standard input, byte for byte.`,
+		Example: `  millrace publish main payments '{"amount": 1200}' --key account-7
+  millrace publish main images --format bytes --header type=png < logo.png
+  millrace publish main accounts --key account-7 --tombstone`,
+		Args: cobra.MaximumNArgs(3),
+	}
+	c := newCommand(cmd, publishTimeout, func(c *client, cmd *cobra.Command, args []string) error {
+		request, err := e.request(c, cmd, args)
+		if err != nil {
+			return err
+		}
+		response, err := millracev1.NewPublishServiceClient(c.conn).PublishEvent(cmd.Context(), request)
+		if err != nil {
+			return lostAnswer(err)
+		}
+		if !c.out.forPeople() {
+			err = c.out.message(response)
+		} else if response.GetSuccess() {
+			c.out.line("published to %s, partition %d, offset %d", e.topic, response.GetPartition().GetValue(), response.GetOffset().GetValue())
+		}
+		return cmp.Or(publishFailure(response), err)
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&e.connection, "connection", "", "the connection's id, in place of the argument")
+	flags.StringVar(&e.topic, "topic", "", "the topic, in place of the argument")
+	flags.StringVar(&e.body, "body", "", "the body, in place of the argument")
+	flags.StringVarP(&e.file, "file", "f", "", "read the body from this `path`; - is standard input")
+	flags.BoolVar(&e.tombstone, "tombstone", false, "write a null value")
+	flags.StringVar(&e.format, "format", "", "the body's format: "+strings.Join(bodyFormats(), ", ")+" (default json, which is checked)")
+	flags.StringVar(&e.key, "key", "", "the key, which picks the partition as Kafka's Java client does")
+	flags.Int32Var(&e.partition, "partition", 0, "the partition, whatever the key")
+	flags.StringArrayVar(&e.headers, "header", nil, "a header, as `name=value`; may be repeated")
+	completeFlag(cmd, "connection", c.completeIDs(connections))
+	completeFlag(cmd, "format", cobra.FixedCompletions(bodyFormats(), cobra.ShellCompDirectiveNoFileComp))
+	cmd.ValidArgsFunction = c.completeFirstID(connections)
+	return cmd
+}
+
+func bodyFormats() []string {
+	var names []string
+	for value, name := range millracev1.Format_Value_name {
+		if value != 0 {
+			names = append(names, strings.ToLower(name))
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// request puts text that is not UTF-8 in the bytes fields, because a proto string cannot carry it.
+func (e *event) request(c *client, cmd *cobra.Command, args []string) (*millracev1.PublishEventRequest, error) {
+	if len(args) > 0 && !typed(cmd, "connection") {
+		e.connection, args = args[0], args[1:]
+	}
+	if len(args) > 0 && !typed(cmd, "topic") {
+		e.topic, args = args[0], args[1:]
+	}
+	if e.connection == "" || e.topic == "" {
+		return nil, Usagef("name a connection and a topic: millrace publish CONNECTION TOPIC [BODY]")
+	}
+	if e.format != "" && !slices.Contains(bodyFormats(), strings.ToLower(e.format)) {
+		return nil, Usagef("--format: %q is not one of %s", e.format, strings.Join(bodyFormats(), ", "))
+	}
+	request := &millracev1.PublishEventRequest{
+		Connection: c.name(target{connections, e.connection}),
+		Topic:      e.topic,
+		BodyFormat: millracev1.Format_Value(millracev1.Format_Value_value[strings.ToUpper(e.format)]),
+	}
+	if cmd.Flags().Changed("partition") {
+		request.Partition = &e.partition
+	}
+	if !utf8.ValidString(e.key) {
+		request.MessageKey = &millracev1.PublishEventRequest_KeyBytes{KeyBytes: []byte(e.key)}
+	} else if cmd.Flags().Changed("key") {
+		request.MessageKey = &millracev1.PublishEventRequest_Key{Key: e.key}
+	}
+	for _, pair := range e.headers {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok || !utf8.ValidString(name) {
+			return nil, Usagef("--header: write name=value, as in --header source=billing")
+		}
+		header := &millracev1.PublishEventRequest_Header{Key: name, Content: &millracev1.PublishEventRequest_Header_Value{Value: value}}
+		if !utf8.ValidString(value) {
+			header.Content = &millracev1.PublishEventRequest_Header_ValueBytes{ValueBytes: []byte(value)}
+		}
+		request.Headers = append(request.Headers, header)
+	}
+	switch body, null, err := e.content(cmd, args); {
+	case err != nil:
+		return nil, err
+	case null:
+		request.Content = &millracev1.PublishEventRequest_Tombstone{Tombstone: true}
+	case utf8.Valid(body):
+		request.Content = &millracev1.PublishEventRequest_Body{Body: string(body)}
+	default:
+		request.Content = &millracev1.PublishEventRequest_BodyBytes{BodyBytes: body}
+	}
+	return request, nil
+}
+
+// content finds the body in the one place where it was given. What was typed overrides variables.
+func (e *event) content(cmd *cobra.Command, args []string) (body []byte, null bool, err error) {
+	sources := slices.DeleteFunc([]string{"body", "file", "tombstone"}, func(name string) bool {
+		return !cmd.Flags().Changed(name) || (name == "tombstone" && !e.tombstone)
+	})
+	if len(args) > 0 || slices.ContainsFunc(sources, func(name string) bool { return typed(cmd, name) }) {
+		sources = slices.DeleteFunc(sources, func(name string) bool { return !typed(cmd, name) })
+	}
+	switch {
+	case len(sources)+len(args) > 1:
+		err = Usagef("give the body once: as one quoted argument, --body, --file or --tombstone")
+	case len(args) == 1:
+		body = []byte(args[0])
+	case slices.Contains(sources, "tombstone"):
+		null = true
+	case slices.Contains(sources, "body"):
+		body = []byte(e.body)
+	case slices.Contains(sources, "file"):
+		body, err = readBody(e.file, cmd.InOrStdin())
+	case isDevice(cmd.InOrStdin()):
+		err = Usagef("give a body: as an argument, with --body or --file, or through a pipe; --tombstone writes a null value")
+	default:
+		body, err = readBody("-", cmd.InOrStdin())
+	}
+	return body, null, err
+}
+
+// isDevice is true of a terminal and of /dev/null, where a forgotten body would hang or publish nothing.
+func isDevice(stdin io.Reader) bool {
+	file, ok := stdin.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}
+
+func readBody(path string, source io.Reader) ([]byte, error) {
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, Usagef("read the body: %w", err)
+		}
+		defer file.Close()
+		source = file
+	}
+	body, err := io.ReadAll(io.LimitReader(source, maxBodySize+1))
+	if err != nil {
+		return nil, Usagef("read the body: %w", err)
+	}
+	if len(body) > maxBodySize {
+		return nil, Usagef("the body is larger than %d MiB", maxBodySize>>20)
+	}
+	return body, nil
+}
+
+// lostAnswer marks a call that broke after it was sent: the server may have written the event.
+func lostAnswer(err error) error {
+	failure, ok := errors.AsType[*callError](err)
+	if !ok || !failure.sent {
+		return err
+	}
+	switch failure.status.Code() {
+	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled, codes.Internal, codes.Unknown:
+		return withCode(exitUnknown, fmt.Errorf("no answer from the server: %s\n%s", clean(failure.status.Message()), unknownOutcome))
+	default:
+		return err
+	}
+}
+
+func publishFailure(response *millracev1.PublishEventResponse) error {
+	if response.GetSuccess() {
+		return nil
+	}
+	refusal := fmt.Errorf("not published (%s): %s", response.GetErrorCode(), clean(response.GetError()))
+	switch response.GetErrorCode() {
+	case millracev1.PublishEventResponse_INVALID, millracev1.PublishEventResponse_TOO_LARGE:
+		return withCode(exitInvalid, refusal)
+	case millracev1.PublishEventResponse_NOT_FOUND:
+		return withCode(exitNotFound, refusal)
+	case millracev1.PublishEventResponse_NOT_WRITTEN, millracev1.PublishEventResponse_REFUSED:
+		return withCode(exitFailed, refusal)
+	default:
+		// A code from a newer server also lands here, on the side that does not invite a retry.
+		return withCode(exitUnknown, fmt.Errorf("outcome unknown: %s\n%s", clean(response.GetError()), unknownOutcome))
+	}
+}

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-io/millrace/internal/manifest"
+)
+
+// target is a resource that a command acts on.
+type target struct {
+	kind *kind
+	id   string
+}
+
+func (t target) String() string { return t.kind.singular() + "/" + clean(t.id) }
+
+func targetOf(document *manifest.Document) target {
+	return target{findKind(document.Kind()), document.Resource.GetId()}
+}
+
+// selector reads the arguments that name resources: "KIND ID…" or "KIND/ID…".
+type selector struct {
+	allowed []*kind
+	// implied, if set, is the kind of an id that comes with none.
+	implied *kind
+}
+
+func (s selector) kind(word string) (*kind, error) {
+	k, names := findKind(word), strings.Join(kindNames(s.allowed), ", ")
+	if k == nil {
+		return nil, Usagef("%q is not a kind; start with one of: %s", word, names)
+	}
+	if !slices.Contains(s.allowed, k) {
+		return nil, Usagef("this command does not work on %s, only on: %s", k.plural(), names)
+	}
+	return k, nil
+}
+
+// targets returns at least one.
+func (s selector) targets(args []string) ([]target, error) {
+	if len(args) == 0 {
+		return nil, Usagef("name a resource, as in '%s ID'", s.allowed[len(s.allowed)-1].singular())
+	}
+	current := s.implied
+	// Where the kind is implied, a lone word is an id even if it spells a kind.
+	if first := args[0]; !strings.Contains(first, "/") && (s.implied == nil || (len(args) > 1 && findKind(first) != nil)) {
+		var err error
+		if current, err = s.kind(first); err != nil {
+			return nil, err
+		}
+		if args = args[1:]; len(args) == 0 {
+			return nil, Usagef("add the id of the %s; 'millrace get %s' lists them", current.singular(), current.plural())
+		}
+	}
+	targets := make([]target, len(args))
+	for i, arg := range args {
+		t := target{current, arg}
+		if word, id, ok := strings.Cut(arg, "/"); ok {
+			k, err := s.kind(word)
+			if err != nil {
+				return nil, err
+			}
+			t = target{k, id}
+		}
+		if t.kind == nil || t.id == "" || strings.Contains(t.id, "/") {
+			return nil, Usagef("%q does not name a resource; write KIND ID or KIND/ID, and choose the environment with --env", arg)
+		}
+		targets[i] = t
+	}
+	return targets, nil
+}
+
+// files is the -f flag.
+type files []string
+
+func (f *files) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVarP((*[]string)(f), "file", "f", nil, "the `path` of a manifest or a folder of them, or - for standard input; may be repeated")
+}
+
+// chosen reports whether the command is to work on the files and not on its arguments.
+func (f *files) chosen(cmd *cobra.Command, args []string) (bool, error) {
+	if len(args) > 0 && typed(cmd, "file") {
+		return false, Usagef("give either -f or a kind and ids, not both; for several files, repeat -f or name their folder")
+	}
+	return len(args) == 0 && len(*f) > 0, nil
+}
+
+func load(cmd *cobra.Command, paths []string, resolveSecrets bool) (manifest.Manifest, error) {
+	m, err := manifest.Load(paths, manifest.Options{Stdin: cmd.InOrStdin(), ResolveSecrets: resolveSecrets})
+	if err != nil {
+		// A field's name is quoted from the file, which someone else may have written.
+		return nil, Usagef("%s", cleanLines(err.Error()))
+	}
+	return m, nil
+}

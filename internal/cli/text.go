@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// steers reports whether a terminal would obey r instead of showing it.
+func steers(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
+
+// clean makes text safe for one line of a terminal. A reason can quote what a target or a broker sent.
+func clean(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		switch {
+		case r == '\n' || r == '\t':
+			out.WriteByte(' ')
+		case steers(r):
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		default:
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+func cleanLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = clean(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// cleanJSON escapes the controls that JSON allows inside strings. The value stays the same.
+func cleanJSON(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if r > ' ' && steers(r) {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+func number[N int32 | int64](n N) string { return strconv.FormatInt(int64(n), 10) }
+
+// enumText is empty for the unspecified value.
+func enumText[E interface {
+	protoreflect.Enum
+	fmt.Stringer
+}](value E) string {
+	if value.Number() == 0 {
+		return ""
+	}
+	return value.String()
+}
+
+func lag(status *millracev1.SubscriptionStatus) string {
+	if status.GetLag() == nil {
+		return ""
+	}
+	return number(status.GetLag().GetValue())
+}
+
+func age(since *timestamppb.Timestamp) string {
+	const day = 24 * time.Hour
+	switch elapsed := max(time.Since(since.AsTime()), 0); {
+	case since == nil:
+		return ""
+	case elapsed < 2*time.Minute:
+		return fmt.Sprintf("%ds", elapsed/time.Second)
+	case elapsed < 2*time.Hour:
+		return fmt.Sprintf("%dm", elapsed/time.Minute)
+	case elapsed < 2*day:
+		return fmt.Sprintf("%dh", elapsed/time.Hour)
+	default:
+		return fmt.Sprintf("%dd", elapsed/day)
+	}
+}
+
+func moment(at *timestamppb.Timestamp) string {
+	if at == nil {
+		return ""
+	}
+	return at.AsTime().Format(time.RFC3339)
+}
