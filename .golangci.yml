@@ -88,7 +88,7 @@ linters:
             - { pkg: github.com/IBM/sarama, desc: only the data plane talks to Kafka }
     exhaustive:
       default-signifies-exhaustive: true
-      ignore-enum-members: _UNSPECIFIED$
+      ignore-constants: _UNSPECIFIED$
     forbidigo:
       forbid:
         - { pattern: '^(t|b|tb)\.Skip(f|Now)?$', msg: a test with a missing part fails }
