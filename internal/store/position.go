@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -60,22 +59,13 @@ func (s *Store) Positions(ctx context.Context, ref Ref, partitions []int32) (Pos
 	return positions, nil
 }
 
-// Begin records the first start, unless one is recorded, and returns the one that holds.
-func (s *Store) Begin(ctx context.Context, ref Ref, start *storev1.Start) (*storev1.Start, error) {
+// Begin records the first start, unless one is recorded or the subscription is gone.
+func (s *Store) Begin(ctx context.Context, ref Ref, start *storev1.Start) error {
 	key := ref.positions() + "start"
-	resp, err := s.txn(ctx, "recording the start",
+	_, err := s.txn(ctx, "recording the start",
 		[]clientv3.Cmp{absent(key), ref.exists()},
-		[]clientv3.Op{put(key, &storev1.Record{Kind: &storev1.Record_Start{Start: start}})},
-		clientv3.OpGet(key))
-	if err != nil || resp.Succeeded {
-		return start, err
-	}
-	kvs := resp.Responses[0].GetResponseRange().GetKvs()
-	if len(kvs) == 0 {
-		return nil, fmt.Errorf("recording the start: %s has been deleted", ref.name)
-	}
-	record, err := decode(kvs[0])
-	return record.GetStart(), err
+		[]clientv3.Op{put(key, &storev1.Record{Kind: &storev1.Record_Start{Start: start}})})
+	return err
 }
 
 // SavePositions writes copies under a claim. It fails with ErrNotOwner once the claim or the subscription is gone.

@@ -195,7 +195,9 @@ type HttpAction struct {
 	// For the whole call. Default 30 s, at most 1 h.
 	Timeout *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// Moves HTTP statuses to another outcome, such as {409: SUCCEEDED}.
-	Outcomes      map[int32]Outcome_Value `protobuf:"bytes,4,rep,name=outcomes,proto3" json:"outcomes,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=millrace.v1.Outcome_Value"`
+	Outcomes map[int32]Outcome_Value `protobuf:"bytes,4,rep,name=outcomes,proto3" json:"outcomes,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=millrace.v1.Outcome_Value"`
+	// Speaks HTTP/2 only: negotiated for https, and with prior knowledge for http. Default HTTP/1.1.
+	Http2         bool `protobuf:"varint,5,opt,name=http2,proto3" json:"http2,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -258,6 +260,13 @@ func (x *HttpAction) GetOutcomes() map[int32]Outcome_Value {
 	return nil
 }
 
+func (x *HttpAction) GetHttp2() bool {
+	if x != nil {
+		return x.Http2
+	}
+	return false
+}
+
 var File_millrace_v1_action_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_action_proto_rawDesc = "" +
@@ -273,13 +282,14 @@ const file_millrace_v1_action_proto_rawDesc = "" +
 	"\bREJECTED\x10\x02\x12\n" +
 	"\n" +
 	"\x06FAILED\x10\x03\x12\x0f\n" +
-	"\vUNAVAILABLE\x10\x04\"\xeb\x02\n" +
+	"\vUNAVAILABLE\x10\x04\"\x81\x03\n" +
 	"\n" +
 	"HttpAction\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12>\n" +
 	"\aheaders\x18\x02 \x03(\v2$.millrace.v1.HttpAction.HeadersEntryR\aheaders\x123\n" +
 	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12A\n" +
-	"\boutcomes\x18\x04 \x03(\v2%.millrace.v1.HttpAction.OutcomesEntryR\boutcomes\x1a:\n" +
+	"\boutcomes\x18\x04 \x03(\v2%.millrace.v1.HttpAction.OutcomesEntryR\boutcomes\x12\x14\n" +
+	"\x05http2\x18\x05 \x01(\bR\x05http2\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aW\n" +

@@ -1,0 +1,119 @@
+package httpaction
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/valyala/fasthttp"
+)
+
+// trustIdleFor is how long a connection may lie idle before it is checked ahead of its next use.
+const trustIdleFor = 2 * time.Millisecond
+
+// pool keeps the lean transport's idle connections, the most recently used on top.
+type pool struct {
+	address string
+	// tls is nil for http.
+	tls *tls.Config
+
+	mu    sync.Mutex
+	idle  []*conn
+	sweep *time.Timer
+}
+
+type conn struct {
+	// stream is the socket, or TLS over it.
+	socket, stream net.Conn
+	reader         *bufio.Reader
+	request        fasthttp.RequestHeader
+	response       fasthttp.Response
+	buffers        net.Buffers
+	idleSince      time.Time
+	// close is a field so that handing it to a context costs no allocation.
+	close func()
+}
+
+func newPool(address string, e *endpoint) *pool {
+	p := &pool{address: address}
+	if e.url.Scheme == "https" {
+		if p.tls = e.tls.Clone(); p.tls == nil {
+			p.tls = new(tls.Config)
+		}
+		p.tls.ServerName, _, _ = net.SplitHostPort(address) // It was joined from these parts.
+		p.tls.ClientSessionCache = tls.NewLRUClientSessionCache(0)
+	}
+	return p
+}
+
+func (p *pool) take(ctx context.Context, now, deadline time.Time) (*conn, error) {
+	for c := p.pop(); c != nil; c = p.pop() {
+		// Finding now that the target has hung up is safe. After the write, it might have acted.
+		if now.Sub(c.idleSince) < trustIdleFor || quiet(c.socket) {
+			return c, nil
+		}
+		c.close()
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", p.address)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{socket: socket, stream: socket, buffers: make(net.Buffers, 2), close: func() { _ = socket.Close() }}
+	if p.tls != nil {
+		secure := tls.Client(socket, p.tls)
+		if err := secure.HandshakeContext(ctx); err != nil {
+			c.close()
+			return nil, err
+		}
+		c.stream = secure
+	}
+	c.reader = bufio.NewReaderSize(c.stream, 2048)
+	return c, nil
+}
+
+func (p *pool) pop() *conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last := len(p.idle) - 1
+	if last < 0 {
+		return nil
+	}
+	c := p.idle[last]
+	p.idle[last], p.idle = nil, p.idle[:last]
+	return c
+}
+
+func (p *pool) put(c *conn) {
+	c.idleSince = time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.idle = append(p.idle, c); p.sweep == nil {
+		p.sweep = time.AfterFunc(idleTimeout, func() { p.expire(idleTimeout) })
+	}
+}
+
+func (p *pool) close() { p.expire(0) }
+
+func (p *pool) expire(age time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	old := 0
+	for ; old < len(p.idle) && time.Since(p.idle[old].idleSince) >= age; old++ {
+		p.idle[old].close()
+	}
+	p.idle = slices.Delete(p.idle, 0, old)
+	switch {
+	case p.sweep == nil:
+	case len(p.idle) == 0:
+		p.sweep.Stop()
+		p.sweep = nil
+	default:
+		p.sweep.Reset(max(idleTimeout-time.Since(p.idle[0].idleSince), time.Second))
+	}
+}

@@ -1,0 +1,67 @@
+package httpaction
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"sync/atomic"
+)
+
+// standard is the transport on net/http, for proxies and HTTP/2.
+type standard struct {
+	*endpoint
+	transport *http.Transport
+}
+
+func newStandard(e *endpoint) *standard {
+	protocols := new(http.Protocols)
+	protocols.SetHTTP1(!e.http2)
+	protocols.SetHTTP2(e.http2)
+	protocols.SetUnencryptedHTTP2(e.http2)
+	return &standard{e, &http.Transport{
+		Proxy: e.proxy, TLSClientConfig: e.tls.Clone(), Protocols: protocols, DisableCompression: true,
+		MaxIdleConnsPerHost: 10_000, IdleConnTimeout: idleTimeout, MaxResponseHeaderBytes: maxReplyHeader,
+		TLSHandshakeTimeout: e.timeout,
+	}}
+}
+
+func (s *standard) close() { s.transport.CloseIdleConnections() }
+
+func (s *standard) post(ctx context.Context, c *call) error {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
+	var connected atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+	// net/http may read the body after it has returned, so a batch's buffer cannot be used again.
+	c.batch = nil
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url.String(), bytes.NewReader(c.body))
+	if err != nil {
+		return errors.New("the URL cannot be requested")
+	}
+	request.Header, request.Host = s.header.Clone(), s.header.Get("Host")
+	for _, f := range c.fields {
+		// In lower case, for net/http silently repeats a POST that has "Idempotency-Key".
+		request.Header[strings.ToLower(f.name)] = []string{string(f.value)}
+	}
+	response, err := s.transport.RoundTrip(request)
+	switch {
+	case err != nil && !connected.Load():
+		return fmt.Errorf("no connection: %w", err)
+	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return s.timedOut()
+	case err != nil:
+		return fmt.Errorf("the connection broke: %w", err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(io.LimitReader(response.Body, int64(c.replyLimit)+1))
+	c.reply = reply{status: response.StatusCode, retryAfter: response.Header.Get("Retry-After"), body: body}
+	if err != nil || len(body) > c.replyLimit {
+		c.reply.body, c.reply.cut = nil, true
+	}
+	return nil
+}

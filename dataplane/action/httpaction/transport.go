@@ -1,0 +1,89 @@
+package httpaction
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// idleTimeout is under the minute after which load balancers commonly drop a connection.
+const idleTimeout = 30 * time.Second
+
+// errTimeout marks a call that reached the target, and got no answer in time.
+var errTimeout = errors.New("timed out")
+
+// transport makes calls to one endpoint. It never sends a call twice, and follows no redirect.
+type transport interface {
+	// post fills in c.reply, or fails. It returns soon after ctx ends.
+	post(ctx context.Context, c *call) error
+	close()
+}
+
+// endpoint is what all calls of an action share.
+type endpoint struct {
+	url     *url.URL
+	header  http.Header
+	timeout time.Duration
+	http2   bool
+	// tls may be nil, for the system's roots.
+	tls *tls.Config
+	// proxy defaults to the proxy variables.
+	proxy func(*http.Request) (*url.URL, error)
+}
+
+func (e *endpoint) timedOut() error {
+	return fmt.Errorf("%w: no answer within %s", errTimeout, e.timeout)
+}
+
+// newTransport takes the lean transport where it can. net/http costs twice the CPU for each call.
+func newTransport(e *endpoint) (transport, error) {
+	if e.proxy == nil {
+		e.proxy = http.ProxyFromEnvironment
+	}
+	proxy, err := e.proxy(&http.Request{URL: e.url})
+	if err != nil {
+		// The error would quote the variable, which may hold a password.
+		return nil, errors.New("the worker's HTTP_PROXY or HTTPS_PROXY is not a URL")
+	}
+	if proxy != nil || e.http2 {
+		return newStandard(e), nil
+	}
+	return newLean(e)
+}
+
+// call is one request and its reply. Its buffers are used again.
+type call struct {
+	fields []field
+	// buf holds the values of the fields.
+	buf        []byte
+	body       []byte
+	batch      []byte
+	replyLimit int
+	reply      reply
+}
+
+type field struct {
+	name  string
+	value []byte
+}
+
+type reply struct {
+	status     int
+	retryAfter string
+	body       []byte
+	// cut means that the body is not whole: it passed the limit, or broke off.
+	cut bool
+}
+
+// add makes a field of what has been appended to c.buf.
+func (c *call) add(name string, buf []byte) {
+	c.fields, c.buf = append(c.fields, field{name, buf[len(c.buf):]}), buf
+}
+
+func (c *call) reset() {
+	*c = call{fields: c.fields[:0], buf: c.buf[:0], batch: c.batch[:0], reply: reply{body: c.reply.body[:0]}}
+}

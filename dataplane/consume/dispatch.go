@@ -1,0 +1,136 @@
+package consume
+
+import (
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/schedule"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+// dispatch starts all that can start, after giving back released slots. A worker that has
+// just finished passes its run, and goes on with it if dispatch returns true. The lock is held.
+func (s *shift) dispatch(now schedule.Time, released int, own *schedule.Run) (continued bool) {
+	s.scheduler.Advance(now)
+	for s.writesLetters() {
+		letter := s.scheduler.TakeLetter()
+		if letter == nil {
+			break
+		}
+		s.workers.Go(func() { s.write(letter) })
+	}
+	for {
+		wanted := s.wanted(now)
+		if wanted == 0 && released == 0 && !s.asking {
+			break
+		}
+		got := s.seat.Exchange(released, wanted, now)
+		released, s.asking = 0, got < wanted
+		for range got {
+			s.pace.spend()
+			if own != nil && !continued {
+				s.scheduler.Take(own, now)
+				continued = true
+				continue
+			}
+			run := new(schedule.Run)
+			s.scheduler.Take(run, now)
+			s.workers.Go(func() { s.work(run) })
+		}
+		if s.asking {
+			break
+		}
+	}
+	if next := s.nextWake(now); next != 0 && (s.alarm == 0 || next < s.alarm) || s.drained() {
+		s.alarm = next
+		s.dispatchSignal.raise()
+	}
+	return continued
+}
+
+func (s *shift) wanted(now schedule.Time) int {
+	if s.ending {
+		return 0
+	}
+	return s.pace.allow(s.scheduler.Runnable(now), now)
+}
+
+func (s *shift) nextWake(now schedule.Time) schedule.Time {
+	next := s.scheduler.NextWake(now)
+	if s.pace.next > now && (next == 0 || s.pace.next < next) {
+		return s.pace.next
+	}
+	return next
+}
+
+// writesLetters keeps a hand-off from repeating a rejected message, and from waiting on a dead-letter topic that is down.
+func (s *shift) writesLetters() bool { return !s.ending || !s.lettersFailing }
+
+func (s *shift) drained() bool {
+	return s.ending && !s.asking && s.scheduler.Idle()
+}
+
+// work makes one run after another for as long as there is one to make, which spares a goroutine's start for each.
+func (s *shift) work(run *schedule.Run) {
+	var events []event.Event
+	for more := true; more; {
+		var undecodable map[int]error
+		events, undecodable = s.eventsOf(run, events[:0])
+		// The last look at the lease: the process may have been frozen since the run was taken.
+		if len(undecodable) > 0 || !s.Lease.Held() || s.runs.Err() != nil {
+			more = s.abort(run, undecodable)
+			continue
+		}
+		result := s.action.Run(s.runs, events)
+		if result.Kind != v1.Outcome_SUCCEEDED && s.runs.Err() != nil {
+			more = s.abort(run, nil)
+			continue
+		}
+		now := clock()
+		s.Subscription.metrics.Ran(result.Kind, len(events), now-run.Started)
+		if result.Kind == v1.Outcome_SUCCEEDED {
+			s.Subscription.lastSuccess.Store(int64(now))
+		}
+		s.mu.Lock()
+		if result.Kind != v1.Outcome_SUCCEEDED {
+			s.scheduler.SawSuccess(schedule.Time(s.Subscription.lastSuccess.Load()))
+		}
+		s.scheduler.Finish(run, result, now)
+		more = s.dispatch(now, 1, run)
+		s.mu.Unlock()
+	}
+}
+
+// eventsOf needs no lock: a running item is its worker's, and a series never changes.
+func (s *shift) eventsOf(run *schedule.Run, events []event.Event) (_ []event.Event, undecodable map[int]error) {
+	for i, it := range run.Items {
+		if !it.Checked && it.Value != nil {
+			if err := s.source.Format.Check(it.Value); err != nil {
+				if undecodable == nil {
+					undecodable = map[int]error{}
+				}
+				undecodable[i] = err
+			}
+		}
+		it.Checked = true
+		events = append(events, event.Event{Message: &it.Message, Source: s.source, Series: s.partitions[it.Partition].series, Attempt: it.Attempt()})
+	}
+	return events, undecodable
+}
+
+func (s *shift) abort(run *schedule.Run, undecodable map[int]error) (continued bool) {
+	if len(undecodable) == 0 {
+		s.end(store.ErrLeaseLost)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := clock()
+	s.scheduler.Abort(run, undecodable, now)
+	return s.dispatch(now, 1, run)
+}
+
+// done is the scheduler's callback. The lock is held.
+func (s *shift) done(it *schedule.Item) {
+	p := s.partitions[it.Partition]
+	p.markDone(it.Offset, it.Offset+1)
+	p.reader.Free(it.Size())
+}

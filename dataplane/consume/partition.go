@@ -1,0 +1,148 @@
+package consume
+
+import (
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/fetch"
+	"github.com/millrace-io/millrace/dataplane/progress"
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/eventid"
+)
+
+const maxNotices = 5
+
+// partition is one partition in a shift, and its reader's sink. The shift's lock guards what changes.
+type partition struct {
+	shift  *shift
+	id     int32
+	series eventid.Series
+	reader *fetch.Reader
+
+	progress.Position
+	notices []*v1.Notice
+	// next is the reader's offset, and end the last stable one.
+	next, end int64
+	// uncommitted and unsaved say that Kafka and etcd are behind. urgent says that etcd's copy cannot wait.
+	uncommitted, unsaved, urgent bool
+	// stopped is why the reader waits for Follow. trouble outlasts that, until a fetch succeeds.
+	stopped error
+	trouble trouble
+	// restartAt is where the next shift begins, once the log has turned out to end before the position.
+	restartAt *int64
+}
+
+func newPartition(s *shift, f *finding) *partition {
+	p := &partition{
+		shift: s, id: f.Partition, Position: f.Position, notices: f.Copy.GetNotices(), next: f.Floor(), end: f.End,
+		series: eventid.NewSeries(f.Facts.SubscriptionUID, f.Facts.TopicID, f.Partition, f.Generation),
+		urgent: f.Copy == nil || f.Copy.GetGeneration() != f.Generation,
+	}
+	for _, text := range f.Notices {
+		p.notice(text)
+	}
+	return p
+}
+
+func (p *partition) notice(text string) {
+	p.notices = append(p.notices[max(len(p.notices)+1-maxNotices, 0):], &v1.Notice{Time: timestamppb.Now(), Text: text})
+	p.urgent = true
+	p.shift.commitSignal.raise()
+}
+
+func (p *partition) markDone(from, to int64) {
+	if from >= to {
+		return
+	}
+	p.Done(from, to)
+	if p.unsaved = true; !p.uncommitted {
+		p.uncommitted = true
+		p.shift.commitSignal.raise()
+	}
+}
+
+// Receive implements fetch.Sink.
+func (p *partition) Receive(messages []event.Message, from, next, end int64) {
+	s := p.shift
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p.trouble.err = nil
+	if p.end = max(end, next); next == from || s.closed {
+		return
+	}
+	now := clock()
+	for i := range messages {
+		m := &messages[i]
+		// Offsets with no message are transaction markers, aborted writes, or compacted away.
+		p.markDone(from, m.Offset)
+		from = m.Offset + 1
+		switch {
+		case p.IsDone(m.Offset):
+			p.reader.Free(m.Size())
+		case s.Settings.ManualAck && p.Delivered.Contains(m.Offset):
+			s.scheduler.AddDelivered(*m, now)
+		default:
+			s.scheduler.Add(*m, now)
+		}
+	}
+	p.markDone(from, next)
+	p.next = next
+	s.dispatch(now, 0, nil)
+}
+
+// Stopped implements fetch.Sink.
+func (p *partition) Stopped(err error) {
+	p.shift.mu.Lock()
+	defer p.shift.mu.Unlock()
+	p.stopped = err
+	p.trouble.set(err)
+	p.shift.followSignal.raise()
+}
+
+// Crowded implements fetch.Sink.
+func (p *partition) Crowded() { p.shift.followSignal.raise() }
+
+// shed gives back the bytes that are over the reader's share. They are fetched again in their turn.
+func (p *partition) shed() {
+	if p.reader.Excess() == 0 {
+		return
+	}
+	p.reader.Move(func(offset int64) int64 {
+		p.shift.mu.Lock()
+		defer p.shift.mu.Unlock()
+		if from, freed := p.shift.scheduler.Shed(p.id, p.reader.Excess(), clock()); freed > 0 {
+			p.reader.Free(freed)
+			p.next, offset = from, from
+		}
+		return offset
+	})
+}
+
+// restart starts a new generation if the log has lost its end. What is there now may not be
+// what was read, and nothing says where the two part, so only the beginning is safe.
+func (p *partition) restart() {
+	if p.restartAt != nil {
+		p.notice(fmt.Sprintf("partition %d ends before offset %d, so it is read from the beginning", p.id, p.next))
+		p.Position, p.next, p.uncommitted = progress.At(p.Identity, p.Generation+1, *p.restartAt), *p.restartAt, true
+	}
+}
+
+// copy returns the form for etcd, which holds all that a commit leaves out.
+func (p *partition) copy() *storev1.Position {
+	var delivered progress.Ranges
+	if p.restartAt == nil {
+		for _, offset := range p.shift.scheduler.Unacked(p.id) {
+			delivered.Add(offset, offset+1)
+		}
+	}
+	for _, r := range p.Delivered {
+		delivered.Add(max(r.From, p.next), r.To)
+	}
+	record := p.Record()
+	record.Delivered, record.Notices = delivered.Lengths(p.Floor()), slices.Clone(p.notices)
+	return record
+}

@@ -1,0 +1,75 @@
+package consume
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/kafka"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// Status reports the group's state, reason, partitions and notices.
+func (g *Group) Status() *v1.SubscriptionStatus {
+	s, t := g.current()
+	switch {
+	case s != nil:
+		return s.status()
+	case errors.Is(t.err, kafka.ErrNoTopic):
+		return &v1.SubscriptionStatus{
+			State:  v1.SubscriptionStatus_PENDING,
+			Reason: fmt.Sprintf("%v; it will be read from the beginning once it is created", t.err),
+		}
+	case t.blocking() != "":
+		return &v1.SubscriptionStatus{State: v1.SubscriptionStatus_BLOCKED, Reason: t.blocking()}
+	case t.err != nil:
+		return &v1.SubscriptionStatus{State: v1.SubscriptionStatus_PENDING, Reason: "starting: " + t.err.Error()}
+	default:
+		return &v1.SubscriptionStatus{State: v1.SubscriptionStatus_PENDING, Reason: "starting"}
+	}
+}
+
+// blocking returns the error's text once it is clear that it will not pass in a moment.
+func (t trouble) blocking() string {
+	_, lasting := errors.AsType[definitionError](t.err)
+	lasting = lasting || kafka.IsDenied(t.err) || errors.Is(t.err, kafka.ErrGroupInUse)
+	if t.err == nil || !lasting && time.Since(t.since) < troubleGrace {
+		return ""
+	}
+	return t.err.Error()
+}
+
+func (s *shift) status() *v1.SubscriptionStatus {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	status := &v1.SubscriptionStatus{State: v1.SubscriptionStatus_RUNNING}
+	blocked, holdups := s.scheduler.Blocked(clock()), s.scheduler.Holdups()
+	for _, id := range slices.Sorted(maps.Keys(s.partitions)) {
+		p := s.partitions[id]
+		partition := &v1.PartitionStatus{
+			Partition: id, Group: int32(s.Claim.Group.Index), Owner: s.Claim.Worker,
+			Offset: p.Floor(), EndOffset: p.end, Lag: max(p.end-p.Floor(), 0),
+			State:  v1.SubscriptionStatus_BLOCKED,
+			Reason: cmp.Or(p.trouble.blocking(), s.commitTrouble.blocking()),
+		}
+		holdup := holdups[id]
+		if holdup.Blocked {
+			partition.Reason = cmp.Or(partition.GetReason(), holdup.Reason)
+		}
+		if partition.Reason = cmp.Or(partition.GetReason(), blocked); partition.GetReason() == "" {
+			partition.State, partition.Reason = v1.SubscriptionStatus_RUNNING, holdup.Reason
+		}
+		if partition.GetState() > status.GetState() || status.GetReason() == "" && partition.GetReason() != "" {
+			status.State, status.Reason = partition.GetState(), partition.GetReason()
+		}
+		status.Partitions = append(status.Partitions, partition)
+		status.Notices = append(status.Notices, p.notices...)
+	}
+	if s.weakness != "" {
+		status.Notices = append(status.Notices, &v1.Notice{Text: s.weakness})
+	}
+	return status
+}

@@ -1,0 +1,172 @@
+// Package deadletter writes the messages that a subscription gives up on to a topic.
+package deadletter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/kafka"
+	"github.com/millrace-io/millrace/dataplane/publish"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+const (
+	formatVersion = "1"
+	// kafkaDefaultMaxBytes stands in where the source's limit may not be read.
+	kafkaDefaultMaxBytes = 1<<20 + 12
+	// headroom is for the headers that a dead letter adds.
+	headroom = 16 << 10
+	// compressAbove is low enough for a message that fitted its own topic only when compressed,
+	// and high enough that most dead letters need no codec to be read.
+	compressAbove = 512 << 10
+	// A topic that has just been created takes a moment to reach every broker.
+	creationWait = 5 * time.Second
+)
+
+// Topic is one subscription's dead-letter topic.
+type Topic struct {
+	Cluster  *kafka.Cluster
+	Producer *publish.Producer
+	Settings *resource.Settings
+}
+
+// Letter is a message, and why it was given up.
+type Letter struct {
+	Message  *event.Message
+	EventID  string
+	Outcome  action.Outcome
+	Attempts int
+}
+
+// Write returns once Kafka has acknowledged the letter. It creates the topic when first needed.
+func (t Topic) Write(ctx context.Context, source *kafka.Topic, letter Letter) error {
+	record := t.record(source, letter)
+	_, err := t.Producer.Publish(ctx, record)
+	if !errors.Is(err, kafka.ErrNoTopic) {
+		return err
+	}
+	if err := t.create(ctx, source, false); err != nil {
+		return err
+	}
+	for created := time.Now(); ; time.Sleep(20 * time.Millisecond) {
+		if _, err = t.Producer.Publish(ctx, record); !errors.Is(err, kafka.ErrNoTopic) || time.Since(created) > creationWait {
+			return err
+		}
+	}
+}
+
+func (t Topic) record(source *kafka.Topic, letter Letter) *publish.Record {
+	m := letter.Message
+	headers := slices.Clone(m.Headers)
+	for _, h := range [][2]string{
+		// It comes first, so its last occurrence marks where the message's own headers end.
+		{"format-version", formatVersion},
+		{"subscription", t.Settings.Name.String()},
+		{"event-id", letter.EventID},
+		{"topic", source.Name},
+		{"topic-id", source.ID},
+		{"partition", strconv.Itoa(int(m.Partition))},
+		{"offset", strconv.FormatInt(m.Offset, 10)},
+		{"timestamp", strconv.FormatInt(m.Timestamp, 10)},
+		{"outcome", letter.Outcome.Kind.String()},
+		{"attempts", strconv.Itoa(letter.Attempts)},
+		{"error", letter.Outcome.Err.Error()},
+	} {
+		headers = append(headers, event.Header{Key: []byte("millrace." + h[0]), Value: []byte(h[1])})
+	}
+	return &publish.Record{Topic: t.Settings.DeadLetterTopic, Key: m.Key, Value: m.Value, Headers: headers, Compress: m.Size() > compressAbove}
+}
+
+func (t Topic) create(ctx context.Context, source *kafka.Topic, validateOnly bool) error {
+	sourceLimit, err := t.sourceLimit(ctx, source)
+	if err != nil {
+		return err
+	}
+	return t.Cluster.CreateTopic(ctx, kafka.NewTopic{
+		Name: t.Settings.DeadLetterTopic, Partitions: 1, Replication: source.Replication,
+		Config: map[string]string{
+			"cleanup.policy":  "delete",
+			"retention.ms":    "-1",
+			"retention.bytes": "-1",
+			// Twice over, for the producer may have compressed the message better than Millrace does.
+			"max.message.bytes": strconv.FormatInt(min(2*sourceLimit+headroom, math.MaxInt32), 10),
+		},
+	}, validateOnly)
+}
+
+func (t Topic) sourceLimit(ctx context.Context, source *kafka.Topic) (int64, error) {
+	config, err := t.Cluster.TopicConfig(ctx, source.Name, "max.message.bytes")
+	if err != nil && !kafka.IsDenied(err) && !errors.Is(err, kafka.ErrNoTopic) {
+		return 0, err
+	}
+	return number(config["max.message.bytes"], kafkaDefaultMaxBytes), nil
+}
+
+func number(text string, otherwise int64) int64 {
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return n
+	}
+	return otherwise
+}
+
+// Check finds, without writing, whether dead letters could be written, and describes the topic.
+func (t Topic) Check(ctx context.Context, source *kafka.Topic) (string, error) {
+	name := t.Settings.DeadLetterTopic
+	_, err := t.Cluster.CheckWrite(ctx, name)
+	if errors.Is(err, kafka.ErrNoTopic) {
+		return fmt.Sprintf("topic %q may be created, and will be at the first dead letter", name), t.create(ctx, source, true)
+	}
+	if err != nil {
+		return "", err
+	}
+	if weakness, err := t.Weakness(ctx, source); weakness != "" || err != nil {
+		return weakness, err
+	}
+	return fmt.Sprintf("topic %q may be written", name), nil
+}
+
+// Weakness says how an existing topic could lose or refuse dead letters, or returns "".
+func (t Topic) Weakness(ctx context.Context, source *kafka.Topic) (string, error) {
+	name := t.Settings.DeadLetterTopic
+	topic, err := t.Cluster.Topic(ctx, name, 0)
+	var config map[string]string
+	if err == nil {
+		config, err = t.Cluster.TopicConfig(ctx, name, "cleanup.policy", "retention.ms", "retention.bytes", "max.message.bytes")
+	}
+	if errors.Is(err, kafka.ErrNoTopic) || kafka.IsDenied(err) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	sourceLimit, err := t.sourceLimit(ctx, source)
+	if err != nil {
+		return "", err
+	}
+	var faults []string
+	if strings.Contains(config["cleanup.policy"], "compact") {
+		faults = append(faults, "it is compacted (set cleanup.policy=delete)")
+	}
+	for _, key := range []string{"retention.ms", "retention.bytes"} {
+		if number(config[key], -1) >= 0 {
+			faults = append(faults, fmt.Sprintf("its %s is %s (set it to -1)", key, config[key]))
+		}
+	}
+	if need := sourceLimit + headroom; number(config["max.message.bytes"], need) < need {
+		faults = append(faults, fmt.Sprintf("its max.message.bytes is %s (set it to %d or more)", config["max.message.bytes"], need))
+	}
+	if topic.Replication < source.Replication {
+		faults = append(faults, fmt.Sprintf("it has %d replicas to the source's %d", topic.Replication, source.Replication))
+	}
+	if len(faults) == 0 {
+		return "", nil
+	}
+	return fmt.Sprintf("the dead-letter topic %q is weaker than Millrace would make it: %s", name, strings.Join(faults, "; ")), nil
+}

@@ -1,0 +1,75 @@
+// Package event holds a Kafka message, and the event that an action gets for it.
+package event
+
+import (
+	"github.com/millrace-io/millrace/dataplane/format"
+	"github.com/millrace-io/millrace/internal/eventid"
+)
+
+// overhead stands for the memory that holding a message takes beside its bytes.
+const overhead = 256
+
+// Header is a Kafka header. A nil value is null.
+type Header struct{ Key, Value []byte }
+
+// Message is a Kafka record. A nil key or value is null, which differs from empty.
+type Message struct {
+	Key, Value []byte
+	Headers    []Header
+	Offset     int64
+	// Timestamp is in Unix milliseconds, or negative where the record has none.
+	Timestamp     int64
+	Partition     int32
+	LogAppendTime bool
+}
+
+// Size is what the message counts against byte limits.
+func (m *Message) Size() int {
+	size := overhead + len(m.Key) + len(m.Value)
+	for _, h := range m.Headers {
+		size += 48 + len(h.Key) + len(h.Value)
+	}
+	return size
+}
+
+// Clone copies the bytes, so that a waiting message does not pin the whole response that it came in.
+func (m *Message) Clone() Message {
+	buf := make([]byte, 0, m.Size()-overhead-48*len(m.Headers))
+	keep := func(b []byte) []byte {
+		if b == nil {
+			return nil
+		}
+		buf = append(buf, b...)
+		return buf[len(buf)-len(b) : len(buf) : len(buf)]
+	}
+	c := *m
+	c.Key, c.Value, c.Headers = keep(m.Key), keep(m.Value), nil
+	if len(m.Headers) > 0 {
+		c.Headers = make([]Header, len(m.Headers))
+		for i, h := range m.Headers {
+			c.Headers[i] = Header{keep(h.Key), keep(h.Value)}
+		}
+	}
+	return c
+}
+
+// Source is what all events of a subscription have in common.
+type Source struct {
+	Subscription string
+	Topic        string
+	GroupID      string
+	Brokers      []string
+	Format       format.Format
+}
+
+// Event is one attempt at one message.
+type Event struct {
+	*Message
+	Source *Source
+	Series eventid.Series
+	// Attempt counts from 1.
+	Attempt int
+}
+
+// ID is the same on every attempt.
+func (e *Event) ID() string { return e.Series.ID(e.Offset) }

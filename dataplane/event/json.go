@@ -1,0 +1,66 @@
+package event
+
+import (
+	"encoding/base64"
+	"strconv"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/format"
+)
+
+// AppendJSON appends the event as a JSON object. Its value must have passed the format's Check.
+// It appends field by field because a JSON value is passed on as it is, with its digits.
+func (e *Event) AppendJSON(dst []byte) []byte {
+	dst = append(e.Series.Append(append(dst, `{"kind":"kafka","id":"`...), e.Offset), '"')
+	dst = format.AppendString(append(dst, `,"subscription":`...), e.Source.Subscription)
+	dst = format.AppendString(append(dst, `,"groupId":`...), e.Source.GroupID)
+	dst = append(dst, `,"brokers":[`...)
+	for i, broker := range e.Source.Brokers {
+		dst = format.AppendString(appendComma(dst, i), broker)
+	}
+	dst = format.AppendString(append(dst, `],"topic":`...), e.Source.Topic)
+	dst = strconv.AppendInt(append(dst, `,"partition":`...), int64(e.Partition), 10)
+	dst = strconv.AppendInt(append(dst, `,"offset":`...), e.Offset, 10)
+	dst = strconv.AppendInt(append(dst, `,"attempt":`...), int64(e.Attempt), 10)
+	dst = e.appendTimestamp(dst)
+	dst = appendText(append(dst, `,"key":`...), e.Key)
+	dst = append(dst, `,"headers":[`...)
+	for i, h := range e.Headers {
+		dst = appendText(append(appendComma(dst, i), `{"key":`...), h.Key)
+		dst = append(appendText(append(dst, `,"value":`...), h.Value), '}')
+	}
+	dst = append(dst, `],"vars":{}`...)
+	if e.Value == nil {
+		return append(dst, `,"value":null,"text":null,"payload":null}`...)
+	}
+	dst = e.Source.Format.AppendJSON(append(dst, `,"value":`...), e.Value)
+	dst = appendText(append(dst, `,"text":`...), e.Value)
+	return append(base64.StdEncoding.AppendEncode(append(dst, `,"payload":"`...), e.Value), `"}`...)
+}
+
+func (e *Event) appendTimestamp(dst []byte) []byte {
+	dst = append(dst, `,"timestamp":`...)
+	if e.Timestamp < 0 {
+		dst = append(dst, "null"...)
+	} else {
+		dst = append(time.UnixMilli(e.Timestamp).UTC().AppendFormat(append(dst, '"'), time.RFC3339Nano), '"')
+	}
+	if e.LogAppendTime {
+		return append(dst, `,"timestampType":"LogAppendTime"`...)
+	}
+	return append(dst, `,"timestampType":"CreateTime"`...)
+}
+
+func appendComma(dst []byte, index int) []byte {
+	if index == 0 {
+		return dst
+	}
+	return append(dst, ',')
+}
+
+func appendText(dst, text []byte) []byte {
+	if text == nil {
+		return append(dst, "null"...)
+	}
+	return format.AppendString(dst, string(text))
+}

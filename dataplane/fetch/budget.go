@@ -1,0 +1,54 @@
+package fetch
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxShare is the most that one partition holds, however little the others need.
+	maxShare = 16 << 20
+	// minRefill keeps a partition that is nearly full from fetching a few messages at a time.
+	minRefill = 512 << 10
+	// reclaimInterval bounds how often all readers are looked over.
+	reclaimInterval = 100 * time.Millisecond
+)
+
+// Budget bounds the bytes of fetched messages that a worker holds, over all clusters.
+// Each partition that holds any gets an equal share.
+type Budget struct {
+	total   int64
+	used    atomic.Int64
+	holders atomic.Int64
+
+	mu        sync.Mutex
+	readers   map[*Reader]struct{}
+	reclaimed time.Time
+}
+
+// NewBudget returns a budget of total bytes.
+func NewBudget(total int64) *Budget { return &Budget{total: total, readers: map[*Reader]struct{}{}} }
+
+// Used returns the bytes held now.
+func (b *Budget) Used() int64 { return b.used.Load() }
+
+func (b *Budget) share() int64 { return min(b.total/max(b.holders.Load(), 1), maxShare) }
+
+// reclaim asks those who filled up while shares were larger to give some back.
+func (b *Budget) reclaim() {
+	if b.used.Load() <= b.total {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if time.Since(b.reclaimed) < reclaimInterval {
+		return
+	}
+	b.reclaimed = time.Now()
+	for r := range b.readers {
+		if r.Excess() > 0 {
+			r.sink.Crowded()
+		}
+	}
+}

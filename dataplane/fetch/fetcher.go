@@ -1,0 +1,69 @@
+// Package fetch reads partitions for all subscriptions of a worker, on two connections for each broker.
+//
+// sarama's consumer is no use here: one partition that is not drained stalls its neighbours,
+// and it hides the fetch position, without which lag never reaches zero past a transaction marker.
+package fetch
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/kafka"
+)
+
+// Fetcher reads from one cluster. It is safe for concurrent use.
+type Fetcher struct {
+	cluster *kafka.Cluster
+	budget  *Budget
+	loops   sync.WaitGroup
+
+	mu      sync.Mutex
+	sources map[string]*source
+}
+
+// source is one broker, and the readers of the partitions that it leads.
+type source struct {
+	address     string
+	readers     map[*Reader]struct{}
+	rounds      uint64
+	brisk, idle *loop
+	stop        context.CancelFunc
+}
+
+// New returns a fetcher with no readers.
+func New(cluster *kafka.Cluster, budget *Budget) *Fetcher {
+	return &Fetcher{cluster: cluster, budget: budget, sources: map[string]*source{}}
+}
+
+// Close waits for the loops to end. Every reader must have been closed.
+func (f *Fetcher) Close() { f.loops.Wait() }
+
+func (f *Fetcher) join(r *Reader, address string) {
+	s := f.sources[address]
+	if s == nil {
+		ctx, stop := context.WithCancel(context.Background())
+		s = &source{address: address, readers: map[*Reader]struct{}{}, stop: stop}
+		s.brisk, s.idle = newLoop(f, s, briskWait), newLoop(f, s, idleWait)
+		f.sources[address] = s
+		f.loops.Go(func() { s.brisk.run(ctx) })
+		f.loops.Go(func() { s.idle.run(ctx) })
+	}
+	r.source, r.parked, r.active = s, false, time.Now()
+	s.readers[r] = struct{}{}
+	s.wake()
+}
+
+func (f *Fetcher) leave(r *Reader) {
+	s := r.source
+	if s == nil {
+		return
+	}
+	r.source = nil
+	if delete(s.readers, r); len(s.readers) == 0 {
+		s.stop()
+		delete(f.sources, s.address)
+	}
+}
+
+func (s *source) wake() { s.brisk.wake() }

@@ -1,0 +1,236 @@
+package fetch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/kafka"
+)
+
+// A poll cannot be cut short or added to, so each broker has two loops. The idle one holds
+// long polls for readers that have had nothing for a while. The brisk one serves the rest
+// with polls so short that a reader which becomes ready soon joins. Either answers as soon as
+// a message comes, and a busy partition's requests do not carry a thousand idle ones.
+const (
+	briskWait = 25 * time.Millisecond
+	idleWait  = time.Second
+	idleAfter = 500 * time.Millisecond
+
+	maxResponseBytes = 8 << 20
+)
+
+// ErrOutOfRange means that the reader's offset is not in the log.
+var ErrOutOfRange error = sarama.ErrOffsetOutOfRange
+
+type loop struct {
+	fetcher *Fetcher
+	source  *source
+	wait    time.Duration
+	conn    *kafka.Conn
+	woken   chan struct{}
+
+	parts   map[partitionKey]*part
+	block   block
+	scratch []event.Message
+}
+
+// part is one partition in a request. A request names a partition once, so its
+// readers take turns at leading, and those near the leader are served along with it.
+type part struct {
+	lead    *Reader
+	readers []*Reader
+	offset  int64
+	// moved are the readers that the answer took further.
+	moved []*Reader
+	err   error
+}
+
+func newLoop(f *Fetcher, s *source, wait time.Duration) *loop {
+	return &loop{
+		fetcher: f, source: s, wait: wait, conn: f.cluster.Conn(s.address),
+		woken: make(chan struct{}, 1), parts: map[partitionKey]*part{},
+	}
+}
+
+func (l *loop) wake() {
+	select {
+	case l.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (l *loop) run(ctx context.Context) {
+	defer l.conn.Close()
+	for ctx.Err() == nil {
+		request := l.turn()
+		if request != nil {
+			l.fetch(ctx, request)
+			continue
+		}
+		// Shares grow as other partitions empty, and nobody tells a full reader of that.
+		select {
+		case <-ctx.Done():
+		case <-l.woken:
+		case <-time.After(idleWait):
+		}
+	}
+}
+
+// turn settles the last request and builds the next, or returns nil. Doing both under
+// one lock keeps a reader that stays parked from ever looking free to the brisk loop.
+func (l *loop) turn() *sarama.FetchRequest {
+	l.fetcher.mu.Lock()
+	defer l.fetcher.mu.Unlock()
+	now := time.Now()
+	l.settle(now)
+	l.choose(now)
+	if len(l.parts) == 0 {
+		return nil
+	}
+	request := &sarama.FetchRequest{
+		Version: 11, MaxWaitTime: int32(l.wait.Milliseconds()), MinBytes: 1, MaxBytes: maxResponseBytes,
+		Isolation: sarama.ReadCommitted, SessionEpoch: -1,
+	}
+	l.source.rounds++
+	for key, p := range l.parts {
+		p.offset = p.lead.offset.Load()
+		for _, r := range p.readers {
+			if r.offset.Load() == p.offset {
+				r.served = l.source.rounds
+				r.parked = r.parked || l == l.source.idle
+			}
+		}
+		bytes := min(int64(p.lead.fetchBytes.Load()), max(p.lead.room(), minFetchBytes))
+		request.AddBlock(key.topic, key.partition, p.offset, int32(bytes), p.lead.epoch)
+	}
+	return request
+}
+
+func (l *loop) choose(now time.Time) {
+	idle := l == l.source.idle
+	for r := range l.source.readers {
+		quiet := now.Sub(r.active) > idleAfter && !r.suspect
+		if idle && !quiet || !idle && r.parked {
+			continue
+		}
+		// Set before the look at the room, so that a Free in between is not missed.
+		r.full.Store(true)
+		if r.room() == 0 {
+			continue
+		}
+		r.full.Store(false)
+		if r.suspect {
+			clear(l.parts)
+			l.parts[r.key] = &part{lead: r, readers: []*Reader{r}}
+			return
+		}
+		if quiet && !idle {
+			l.source.idle.wake()
+		}
+		p := l.parts[r.key]
+		if p == nil {
+			p = &part{lead: r}
+			l.parts[r.key] = p
+		}
+		if p.readers = append(p.readers, r); r.served < p.lead.served {
+			p.lead = r
+		}
+	}
+}
+
+func (l *loop) settle(now time.Time) {
+	for _, p := range l.parts {
+		for _, r := range p.moved {
+			r.active = now
+		}
+		if l == l.source.idle {
+			for _, r := range p.readers {
+				r.parked = false
+			}
+			if len(p.moved) > 0 || p.err != nil {
+				l.source.wake()
+			}
+		}
+	}
+	clear(l.parts)
+}
+
+func (l *loop) fetch(ctx context.Context, request *sarama.FetchRequest) {
+	call, cancel := context.WithTimeout(ctx, l.wait+kafka.RequestTimeout)
+	defer cancel()
+	var response *sarama.FetchResponse
+	err := l.conn.Connect(call)
+	if err == nil {
+		err = l.conn.Do(call, func(b *sarama.Broker) error {
+			response, err = b.Fetch(request)
+			return err
+		})
+	}
+	if err == nil && response.ErrorCode != 0 {
+		err = sarama.KError(response.ErrorCode)
+	}
+	for key, p := range l.parts {
+		if p.err = err; err == nil {
+			p.err = l.deliver(key, p, response.GetBlock(key.topic, key.partition))
+		}
+	}
+	clear(l.block.messages)
+	l.fetcher.budget.reclaim()
+	l.stopFailed(err != nil)
+}
+
+func (l *loop) deliver(key partitionKey, p *part, raw *sarama.FetchResponseBlock) error {
+	switch {
+	case raw == nil: // A broker that throttles answers with nothing.
+		return nil
+	case raw.Err == sarama.ErrTopicAuthorizationFailed:
+		return kafka.Denied("READ", "topic", key.topic)
+	case raw.Err != sarama.ErrNoError:
+		return raw.Err
+	}
+	l.block.read(raw, key.partition, p.offset)
+	for _, r := range p.readers {
+		if r.offer(&l.block, &l.scratch) {
+			p.moved = append(p.moved, r)
+		}
+	}
+	return nil
+}
+
+// stopFailed hands errors to the sinks. One batch that cannot be decoded fails a whole
+// response, so after such a failure each reader goes alone until it has had a good answer.
+func (l *loop) stopFailed(whole bool) {
+	var stopped []func()
+	l.fetcher.mu.Lock()
+	for key, p := range l.parts {
+		for _, r := range p.readers {
+			if r.source != l.source {
+				continue
+			}
+			r.suspect = whole && undecodable(p.err)
+			shared := len(l.parts) > 1 || len(p.readers) > 1
+			if p.err == nil || r.suspect && shared || !whole && r.offset.Load() != p.offset {
+				continue
+			}
+			l.fetcher.leave(r)
+			err := fmt.Errorf("fetching partition %d at offset %d: %w", key.partition, r.offset.Load(), p.err)
+			stopped = append(stopped, func() { r.sink.Stopped(err) })
+		}
+	}
+	l.fetcher.mu.Unlock()
+	for _, tell := range stopped {
+		tell()
+	}
+}
+
+func undecodable(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	return !network && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, context.Canceled)
+}

@@ -1,0 +1,188 @@
+package fetch
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/kafka"
+)
+
+const (
+	minFetchBytes = 16 << 10
+	maxFetchBytes = 1 << 20
+)
+
+// Sink takes what a Reader fetches. Its methods must not block on I/O.
+type Sink interface {
+	// Receive gets the committed messages among the offsets from..next-1, and the last stable
+	// offset. The sink keeps the messages but not the slice, and calls Free for each one's size.
+	Receive(messages []event.Message, from, next, end int64)
+	// Stopped says that the reader has stopped on an error, and waits for Follow.
+	Stopped(err error)
+	// Crowded says that the reader holds more than its share. See Excess and Move.
+	Crowded()
+}
+
+// Reader fetches one partition for one subscription.
+type Reader struct {
+	fetcher *Fetcher
+	sink    Sink
+	key     partitionKey
+
+	// deliver is held while the offset moves. It comes before the sink's own lock.
+	deliver    sync.Mutex
+	closed     bool
+	offset     atomic.Int64
+	fetchBytes atomic.Int32
+	buffered   atomic.Int64
+	// full is set while the loops pass the reader over for lack of room.
+	full atomic.Bool
+
+	// The rest is guarded by the fetcher's lock.
+	source *source
+	epoch  int32
+	// active is when it last had messages or joined; served orders readers of one partition.
+	active time.Time
+	served uint64
+	// parked means that it is part of a long poll. suspect means that it must be fetched alone.
+	parked, suspect bool
+}
+
+type partitionKey struct {
+	topic     string
+	partition int32
+}
+
+// Open returns a reader at offset. It starts at the first Follow.
+func (f *Fetcher) Open(topic string, partition int32, offset int64, sink Sink) *Reader {
+	r := &Reader{fetcher: f, sink: sink, key: partitionKey{topic, partition}}
+	r.offset.Store(offset)
+	r.fetchBytes.Store(4 * minFetchBytes)
+	f.budget.mu.Lock()
+	defer f.budget.mu.Unlock()
+	f.budget.readers[r] = struct{}{}
+	return r
+}
+
+// Follow starts the reader, or starts it again, at the partition's leader.
+func (r *Reader) Follow(p kafka.Partition) {
+	f := r.fetcher
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	r.epoch = p.Epoch
+	if r.source == nil || r.source.address != p.Leader {
+		f.leave(r)
+		f.join(r, p.Leader)
+	}
+}
+
+// Close stops the reader and frees all that it holds. The sink gets no more messages.
+// The caller must not hold the sink's lock, nor call Free afterwards.
+func (r *Reader) Close() {
+	r.Stop()
+	r.account(-r.buffered.Load())
+	budget := r.fetcher.budget
+	budget.mu.Lock()
+	defer budget.mu.Unlock()
+	delete(budget.readers, r)
+}
+
+// Stop ends the fetching for good, while the sink still holds messages.
+func (r *Reader) Stop() {
+	r.deliver.Lock()
+	r.closed = true
+	r.deliver.Unlock()
+	r.fetcher.mu.Lock()
+	defer r.fetcher.mu.Unlock()
+	r.fetcher.leave(r)
+}
+
+// Move sets the offset to what move makes of it. No delivery happens meanwhile.
+// The caller must not hold the sink's lock, but move may take it.
+func (r *Reader) Move(move func(offset int64) int64) {
+	r.deliver.Lock()
+	defer r.deliver.Unlock()
+	r.offset.Store(move(r.offset.Load()))
+}
+
+// Free gives bytes back to the budget.
+func (r *Reader) Free(bytes int) {
+	r.account(-int64(bytes))
+	if r.full.Load() && r.room() > 0 && r.full.CompareAndSwap(true, false) {
+		r.fetcher.mu.Lock()
+		defer r.fetcher.mu.Unlock()
+		if r.source != nil {
+			r.active = time.Now()
+			r.source.wake()
+		}
+	}
+}
+
+// Full reports whether the reader waits for room, and so no longer learns where the log ends.
+func (r *Reader) Full() bool { return r.full.Load() }
+
+// Excess returns the bytes that the sink should give back, if it holds far more than its share.
+func (r *Reader) Excess() int {
+	buffered, share := r.buffered.Load(), r.fetcher.budget.share()
+	if buffered <= 2*share {
+		return 0
+	}
+	return int(buffered - share)
+}
+
+func (r *Reader) account(bytes int64) {
+	budget := r.fetcher.budget
+	budget.used.Add(bytes)
+	switch after := r.buffered.Add(bytes); {
+	case bytes > 0 && after == bytes:
+		budget.holders.Add(1)
+	case bytes < 0 && after == 0:
+		budget.holders.Add(-1)
+	}
+}
+
+// room returns the bytes to ask for, or 0 where a fetch is not worth it.
+func (r *Reader) room() int64 {
+	share := r.fetcher.budget.share()
+	if room := share - r.buffered.Load(); room >= min(share/2, minRefill) {
+		return max(room, 1)
+	}
+	return 0
+}
+
+// offer delivers the part of a fetched block that is new to this reader and fits, and reports whether it moved on.
+func (r *Reader) offer(b *block, scratch *[]event.Message) bool {
+	r.deliver.Lock()
+	defer r.deliver.Unlock()
+	from := r.offset.Load()
+	if r.closed || from < b.from || from > b.next {
+		return false
+	}
+	// Going a little over saves fetching the rest of a batch again.
+	share, buffered := r.fetcher.budget.share(), r.buffered.Load()
+	room := share + share/2 - buffered
+	messages, next, size := (*scratch)[:0], b.next, int64(0)
+	for i := b.search(from); i < len(b.messages); i++ {
+		m := &b.messages[i]
+		if size+int64(m.Size()) > room && buffered+size > 0 {
+			next = m.Offset
+			break
+		}
+		size += int64(m.Size())
+		messages = append(messages, m.Clone())
+	}
+	// The request counts compressed bytes, so what fits is found by trying.
+	if bytes := r.fetchBytes.Load(); next < b.next {
+		r.fetchBytes.Store(max(bytes/2, minFetchBytes))
+	} else if next < b.end {
+		r.fetchBytes.Store(min(bytes*2, maxFetchBytes))
+	}
+	r.account(size)
+	r.offset.Store(next)
+	r.sink.Receive(messages, from, next, b.end)
+	clear(messages)
+	*scratch = messages
+	return next > from
+}

@@ -1,0 +1,36 @@
+package format
+
+import (
+	"bytes"
+	stdjson "encoding/json"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/segmentio/encoding/json"
+)
+
+// maxDepth is the nesting that encoding/json allows.
+const maxDepth = 10_000
+
+type jsonFormat struct{}
+
+func (jsonFormat) ContentType() string                 { return "application/json" }
+func (jsonFormat) Null() []byte                        { return []byte("null") }
+func (jsonFormat) AppendJSON(dst, value []byte) []byte { return append(dst, value...) }
+
+func (jsonFormat) Check(value []byte) error {
+	if !utf8.Valid(value) {
+		return errors.New("not valid JSON: it is not UTF-8")
+	}
+	// The fast check recurses with no bound, so it sees only what cannot be nested too deeply.
+	shallow := len(value) <= maxDepth || bytes.Count(value, []byte("["))+bytes.Count(value, []byte("{")) <= maxDepth
+	if shallow && json.Valid(value) {
+		return nil
+	}
+	err := stdjson.Unmarshal(value, new(stdjson.RawMessage))
+	if syntax, ok := errors.AsType[*stdjson.SyntaxError](err); ok {
+		return fmt.Errorf("not valid JSON at byte %d: %w", syntax.Offset, err)
+	}
+	return err
+}

@@ -1,0 +1,110 @@
+package dataplane
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/consume"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+// claimRetry gives the mirror time to show why a claim failed.
+const claimRetry = 50 * time.Millisecond
+
+// holder claims one group, runs it through each change of its definition, and releases it.
+// The tenure's lock guards its fields.
+type holder struct {
+	tenure *tenure
+	group  store.Group
+	// spec is what it should run, or nil to release. superseded closes when that changes.
+	spec       *spec
+	superseded chan struct{}
+	running    *consume.Group
+}
+
+func newHolder(t *tenure, group store.Group, s *spec) *holder {
+	return &holder{tenure: t, group: group, spec: s, superseded: make(chan struct{})}
+}
+
+func (h *holder) want(s *spec) {
+	if s != h.spec {
+		close(h.superseded)
+		h.spec, h.superseded = s, make(chan struct{})
+	}
+}
+
+func (h *holder) wanted() (*spec, <-chan struct{}) {
+	h.tenure.mu.Lock()
+	defer h.tenure.mu.Unlock()
+	return h.spec, h.superseded
+}
+
+func (h *holder) run(held, runs context.Context) {
+	t := h.tenure
+	defer func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.holders, h.group)
+		t.poke()
+	}()
+	if s, _ := h.wanted(); s != nil {
+		claim, err := t.lease.Claim(held, s.ref, h.group)
+		if err != nil {
+			pause(held, claimRetry)
+			return
+		}
+		for s, superseded := h.wanted(); s != nil && runs.Err() == nil; s, superseded = h.wanted() {
+			h.consume(held, runs, claim, s, superseded)
+		}
+	}
+	// The positions are written by now, and the next owner starts from them.
+	for held.Err() == nil && errors.Is(t.lease.Release(held, h.group), store.ErrUnavailable) {
+		pause(held, claimRetry)
+	}
+}
+
+func (h *holder) consume(held, runs context.Context, claim store.Claim, s *spec, superseded <-chan struct{}) {
+	t := h.tenure
+	l := t.links.acquire(s.connection)
+	defer t.links.release(l)
+
+	t.mu.Lock()
+	if s.users++; s.users == 1 {
+		s.shared = consume.NewSubscription(&s.settings, t.slots, t.metrics.Subscription(s.settings.Name))
+	}
+	group := consume.New(consume.Config{
+		Survey:       consume.Survey{Store: t.Store, Cluster: l.cluster, Settings: &s.settings, Ref: s.ref},
+		Subscription: s.shared,
+		Action:       s.definition.GetAction(),
+		Secrets:      func() (map[string]string, error) { return s.openSecrets(t.Key) },
+		Yield:        func(ctx context.Context, clusterID string) error { return s.yield(ctx, t.links, clusterID) },
+		Lease:        t.lease, Claim: claim, Mirror: t.Mirror, Fetcher: l.fetcher, Producer: l.producer,
+		Log: t.Log.With("env", s.settings.Name.Env, "subscription", s.settings.Name.ID, "group", h.group.Index),
+	})
+	h.running = group
+	t.mu.Unlock()
+
+	group.Run(held, runs, superseded)
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s.users--; s.users == 0 {
+		s.shared.Close()
+	}
+}
+
+// running returns the groups that this worker runs of the subscriptions that match.
+func (w *Worker) running(match func(subscription string) bool) map[store.Group]*consume.Group {
+	groups := map[store.Group]*consume.Group{}
+	if t := w.current(); t != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		for group, h := range t.holders {
+			if h.running != nil && match(group.Subscription) {
+				groups[group] = h.running
+			}
+		}
+	}
+	return groups
+}

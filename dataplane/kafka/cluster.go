@@ -1,0 +1,133 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/IBM/sarama"
+)
+
+// connsPerBroker bounds the connections for short requests, however many subscriptions share them.
+const connsPerBroker = 4
+
+// Cluster is one Kafka cluster as a worker sees it. It is safe for concurrent use, and runs no goroutine.
+type Cluster struct {
+	seeds []string
+	// refreshing is held by the one caller that asks for metadata on behalf of all.
+	refreshing chan struct{}
+
+	mu    sync.Mutex
+	pools map[string]*pool
+	// contacts are the seeds and the brokers learned from them, the last to answer first.
+	contacts     []string
+	topics       map[string]*topicEntry
+	coordinators map[string]string
+}
+
+type pool struct {
+	permits chan struct{}
+	idle    []*Conn
+}
+
+// New returns a cluster without reaching it.
+func New(seeds []string) *Cluster {
+	configureSarama()
+	return &Cluster{
+		seeds:        seeds,
+		refreshing:   make(chan struct{}, 1),
+		pools:        map[string]*pool{},
+		contacts:     slices.Clone(seeds),
+		topics:       map[string]*topicEntry{},
+		coordinators: map[string]string{},
+	}
+}
+
+// Seeds returns the bootstrap addresses.
+func (c *Cluster) Seeds() []string { return c.seeds }
+
+// Close closes the shared connections. No call may be under way.
+func (c *Cluster) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range c.pools {
+		for _, conn := range p.idle {
+			conn.Close()
+		}
+	}
+}
+
+// ask makes one short request of a broker, on a shared connection.
+func ask[R any](ctx context.Context, c *Cluster, address string, request func(*sarama.Broker) (R, error)) (R, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	var response R
+	conn, giveBack, err := c.borrow(ctx, address)
+	if err != nil {
+		return response, err
+	}
+	defer giveBack()
+	if err := conn.Connect(ctx); err != nil {
+		return response, err
+	}
+	err = conn.Do(ctx, func(b *sarama.Broker) error {
+		response, err = request(b)
+		return err
+	})
+	return response, err
+}
+
+func (c *Cluster) borrow(ctx context.Context, address string) (conn *Conn, giveBack func(), err error) {
+	c.mu.Lock()
+	p := c.pools[address]
+	if p == nil {
+		p = &pool{permits: make(chan struct{}, connsPerBroker)}
+		c.pools[address] = p
+	}
+	c.mu.Unlock()
+	select {
+	case p.permits <- struct{}{}:
+	case <-ctx.Done():
+		return nil, nil, fmt.Errorf("broker %s: no answer: %w", address, ctx.Err())
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	conn = c.Conn(address)
+	if last := len(p.idle) - 1; last >= 0 {
+		conn, p.idle = p.idle[last], p.idle[:last]
+	}
+	return conn, func() {
+		c.mu.Lock()
+		p.idle = append(p.idle, conn)
+		c.mu.Unlock()
+		<-p.permits
+	}, nil
+}
+
+// askAny tries one broker after another. One that fails goes to the back of the line.
+func askAny[R any](ctx context.Context, c *Cluster, request func(*sarama.Broker) (R, error)) (R, error) {
+	c.mu.Lock()
+	contacts := slices.Clone(c.contacts)
+	c.mu.Unlock()
+	var response R
+	var first error
+	for _, address := range contacts {
+		var err error
+		if response, err = ask(ctx, c, address, request); err == nil {
+			return response, nil
+		}
+		c.mu.Lock()
+		if i := slices.Index(c.contacts, address); i >= 0 {
+			c.contacts = append(slices.Delete(c.contacts, i, i+1), address)
+		}
+		c.mu.Unlock()
+		if first == nil {
+			first = err
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	return response, fmt.Errorf("cannot reach Kafka: %w", first)
+}

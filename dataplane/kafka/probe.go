@@ -1,0 +1,119 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/IBM/sarama"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// Probe tries the cluster step by step, on connections of its own. It succeeds if one
+// seed answers and every broker can be reached at the address that it advertises.
+func (c *Cluster) Probe(ctx context.Context) *v1.TestConnectionResponse {
+	result := new(v1.TestConnectionResponse)
+	var metadata *sarama.MetadataResponse
+	var furthest *v1.Check
+	for _, seed := range c.probeAll(ctx, c.seeds) {
+		result.Checks = append(result.Checks, seed.checks...)
+		if last := seed.last(); furthest == nil || last.GetStep() > furthest.GetStep() {
+			furthest = last
+		}
+		metadata = cmp.Or(metadata, seed.metadata)
+	}
+	if metadata == nil {
+		result.Error, result.FailedStep = furthest.GetDetail(), furthest.GetStep().Enum()
+		return result
+	}
+
+	result.Success, result.ClusterId = true, clusterID(metadata)
+	slices.SortFunc(metadata.Brokers, func(a, b *sarama.Broker) int { return cmp.Compare(a.ID(), b.ID()) })
+	var advertised []string
+	for _, b := range metadata.Brokers {
+		advertised = append(advertised, b.Addr())
+		result.Brokers = append(result.Brokers, &v1.TestConnectionResponse_Broker{Id: b.ID(), Address: b.Addr(), Rack: b.Rack()})
+	}
+	for i, broker := range c.probeAll(ctx, advertised) {
+		check := broker.asAdvertised(result.GetBrokers()[i], result.GetClusterId())
+		result.Checks = append(result.Checks, check)
+		if !check.GetPassed() && result.GetSuccess() {
+			result.Success, result.Error, result.FailedStep = false, check.GetDetail(), check.GetStep().Enum()
+		}
+	}
+	return result
+}
+
+// probe is how far one address got. It has metadata if it passed every step.
+type probe struct {
+	checks   []*v1.Check
+	metadata *sarama.MetadataResponse
+}
+
+func (p *probe) last() *v1.Check { return p.checks[len(p.checks)-1] }
+
+func (p *probe) add(step v1.Check_Step, passed bool, detail string, args ...any) {
+	p.checks = append(p.checks, &v1.Check{Step: step, Passed: passed, Detail: fmt.Sprintf(detail, args...)})
+}
+
+func (p *probe) asAdvertised(broker *v1.TestConnectionResponse_Broker, cluster string) *v1.Check {
+	const advice = "broker %d advertises %s, which %s; mend its advertised.listeners"
+	switch step := v1.Check_ADVERTISED_ADDRESS; {
+	case p.metadata == nil:
+		p.add(step, false, advice+" (%s)", broker.GetId(), broker.GetAddress(), "cannot be reached from the worker", p.last().GetDetail())
+	case clusterID(p.metadata) != cluster:
+		p.add(step, false, advice, broker.GetId(), broker.GetAddress(), "leads the worker to another cluster")
+	default:
+		p.add(step, true, "broker %d answers at %s", broker.GetId(), broker.GetAddress())
+	}
+	return p.last()
+}
+
+func (c *Cluster) probeAll(ctx context.Context, addresses []string) []probe {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	probes := make([]probe, len(addresses))
+	var wg sync.WaitGroup
+	for i, address := range addresses {
+		wg.Go(func() { probes[i] = c.probe(ctx, address) })
+	}
+	wg.Wait()
+	return probes
+}
+
+func (c *Cluster) probe(ctx context.Context, address string) (p probe) {
+	host, _, _ := net.SplitHostPort(address) // An address that does not split has no host to resolve.
+	ips, err := net.DefaultResolver.LookupHost(ctx, host)
+	if err != nil {
+		p.add(v1.Check_NAME, false, "the name %q does not resolve: %v", host, err)
+		return p
+	}
+	p.add(v1.Check_NAME, true, "%s resolves to %s", host, strings.Join(ips, ", "))
+
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		p.add(v1.Check_TCP, false, "no TCP connection to %s: %v", address, err)
+		return p
+	}
+	p.add(v1.Check_TCP, true, "%s accepts connections", address)
+
+	conn := c.Conn(address)
+	defer conn.Close()
+	if err = conn.handshake(ctx, socket); err == nil {
+		err = conn.Do(ctx, func(b *sarama.Broker) error {
+			p.metadata, err = getMetadata(b, nil, false)
+			return err
+		})
+	}
+	if err != nil {
+		p.add(v1.Check_PROTOCOL, false, "%s does not answer in the Kafka protocol; is it a PLAINTEXT listener? (%v)", address, err)
+		return p
+	}
+	p.add(v1.Check_PROTOCOL, true, "%s speaks the Kafka protocol", address)
+	return p
+}

@@ -1,0 +1,119 @@
+package progress
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+)
+
+const (
+	// MaxMetadata is Kafka's default offset.metadata.max.bytes.
+	MaxMetadata = 4096
+
+	metadataPrefix  = "millrace:"
+	metadataVersion = 1
+)
+
+// Identity says whose position it is, and in which log.
+type Identity struct {
+	SubscriptionUID, ClusterID, TopicID string
+}
+
+func (id Identity) sameLog(other Identity) bool {
+	return id.ClusterID == other.ClusterID && id.TopicID == other.TopicID
+}
+
+// Position is how far a subscription is in one partition.
+type Position struct {
+	Identity
+	// Generation rises with each reset, which makes new event ids.
+	Generation uint64
+	Tracker
+	// Delivered holds messages that an earlier owner sent, and that await acknowledgement.
+	Delivered Ranges
+}
+
+// At returns a position with all before offset done.
+func At(id Identity, generation uint64, offset int64) Position {
+	return Position{Identity: id, Generation: generation, Tracker: Tracker{floor: offset}}
+}
+
+// Record returns the stored form, without the delivered ranges.
+func (p *Position) Record() *storev1.Position {
+	return &storev1.Position{
+		SubscriptionUid: p.SubscriptionUID, ClusterId: p.ClusterID, TopicId: p.TopicID,
+		Generation: p.Generation, Offset: p.floor, Done: p.above.Lengths(p.floor),
+	}
+}
+
+func fromRecord(record *storev1.Position) (*Position, error) {
+	p := At(Identity{record.GetSubscriptionUid(), record.GetClusterId(), record.GetTopicId()}, record.GetGeneration(), record.GetOffset())
+	done, doneErr := FromLengths(p.floor, record.GetDone())
+	delivered, deliveredErr := FromLengths(p.floor, record.GetDelivered())
+	for _, r := range done {
+		p.Done(r.From, r.To)
+	}
+	p.Delivered = delivered
+	return &p, errors.Join(doneErr, deliveredErr)
+}
+
+// Metadata returns a commit's metadata for a record, in at most limit bytes if any form fits.
+//
+// Where the ranges do not fit, the highest are left out. Leaving out lower ones would let
+// a key's earlier message be repeated after its later one, which is then not sent again.
+func Metadata(record *storev1.Position, limit int) string {
+	prefix := metadataPrefix + strconv.Itoa(metadataVersion) + ":"
+	short := &storev1.Position{
+		SubscriptionUid: record.GetSubscriptionUid(), ClusterId: record.GetClusterId(), TopicId: record.GetTopicId(),
+		Generation: record.GetGeneration(), Offset: record.GetOffset(),
+	}
+	const fieldHeader = 3
+	room := base64.RawStdEncoding.DecodedLen(max(limit-len(prefix), 0)) - proto.Size(short) - fieldHeader
+	done := record.GetDone()
+	for i := 0; i < len(done); i += 2 {
+		if room -= protowire.SizeVarint(done[i]) + protowire.SizeVarint(done[i+1]); room < 0 {
+			break
+		}
+		short.Done = done[:i+2]
+	}
+	raw, _ := proto.Marshal(short) // Its strings are ids, and so valid UTF-8.
+	return prefix + base64.RawStdEncoding.EncodeToString(raw)
+}
+
+// Commit is what Kafka holds for one partition of a group.
+type Commit struct {
+	Offset   int64
+	Metadata string
+}
+
+// position returns nil for a commit that Millrace did not write. A tool that changes
+// the offset and passes the old metadata along is an outside tool too.
+func (c Commit) position() (*Position, error) {
+	rest, ours := strings.CutPrefix(c.Metadata, metadataPrefix)
+	versionText, body, _ := strings.Cut(rest, ":")
+	version, versionErr := strconv.Atoi(versionText)
+	if ours && versionErr == nil && version > metadataVersion {
+		return nil, fmt.Errorf("the group's commit has format version %d, and this Millrace reads up to %d: upgrade it", version, metadataVersion)
+	}
+	record := new(storev1.Position)
+	raw, decodeErr := base64.RawStdEncoding.DecodeString(body)
+	readable := ours && versionErr == nil && decodeErr == nil && proto.Unmarshal(raw, record) == nil
+	p, rangesErr := fromRecord(record)
+	if !readable || rangesErr != nil || record.GetOffset() != c.Offset || record.GetSubscriptionUid() == "" {
+		p = nil
+	}
+	return p, nil
+}
+
+// Outside reports whether something other than Millrace wrote the commit.
+func (c Commit) Outside() bool {
+	p, err := c.position()
+	return p == nil && err == nil
+}

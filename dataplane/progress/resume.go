@@ -1,0 +1,124 @@
+package progress
+
+import (
+	"fmt"
+
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// Facts are all that decides where one partition resumes.
+type Facts struct {
+	Identity
+	Partition int32
+	GroupID   string
+	StartFrom v1.Subscription_StartFrom
+	// Commit is Kafka's, and Copy is etcd's. Start is etcd's for the whole topic. Each may be nil.
+	Commit *Commit
+	Copy   *storev1.Position
+	Start  *storev1.Start
+	// Oldest is the log's first offset, and End its last stable one.
+	Oldest, End int64
+}
+
+// Decision is where a partition resumes.
+type Decision struct {
+	Position
+	// Why explains the position to a person.
+	Why string
+	// Notices are the surprises to report.
+	Notices []string
+}
+
+// Resume decides where a partition goes on. With no Start in the facts, it resolves startFrom.
+func Resume(f Facts) (Decision, error) {
+	saved, err := f.saved()
+	if err != nil {
+		return Decision{}, fmt.Errorf("reading the saved position of partition %d: %w", f.Partition, err)
+	}
+	var committed *Position
+	if f.Commit != nil {
+		if committed, err = f.Commit.position(); err != nil {
+			return Decision{}, err
+		}
+	}
+	var d Decision
+	if saved == nil {
+		d = f.withoutCopy(committed)
+	} else {
+		d = f.withCopy(saved, committed)
+	}
+	if notice := d.Skip(f.Partition, d.floor, f.Oldest); notice != "" {
+		d.Why = notice
+		d.Notices = append(d.Notices, notice)
+	}
+	return d, nil
+}
+
+func (f *Facts) saved() (*Position, error) {
+	if f.Copy != nil {
+		return fromRecord(f.Copy)
+	}
+	if offsets := f.Start.GetOffsets(); int(f.Partition) < len(offsets) {
+		p := At(Identity{f.SubscriptionUID, f.Start.GetClusterId(), f.Start.GetTopicId()}, 0, offsets[f.Partition])
+		return &p, nil
+	}
+	return nil, nil //nolint:nilnil // Having no copy is not a fault.
+}
+
+func (f *Facts) at(generation uint64, offset int64, why string, args ...any) Decision {
+	return Decision{Position: At(f.Identity, generation, offset), Why: fmt.Sprintf(why, args...)}
+}
+
+func (f *Facts) withoutCopy(committed *Position) Decision {
+	switch {
+	case committed != nil && committed.Identity == f.Identity:
+		return Decision{Position: *committed, Why: fmt.Sprintf("committed to group %q", f.GroupID)}
+	case f.Commit != nil && (committed == nil || committed.sameLog(f.Identity)):
+		return f.at(0, f.Commit.Offset, "takes over the offset that group %q has committed", f.GroupID)
+	case f.Start != nil:
+		return f.at(0, f.Oldest, "the partition is new since the first start, so it is read from the beginning")
+	case f.StartFrom == v1.Subscription_EARLIEST:
+		return f.at(0, f.Oldest, "group %q has no commit, and startFrom is EARLIEST", f.GroupID)
+	default:
+		return f.at(0, f.End, "group %q has no commit, and startFrom is LATEST", f.GroupID)
+	}
+}
+
+func (f *Facts) withCopy(saved, committed *Position) Decision {
+	reset := func(offset int64, why string, args ...any) Decision {
+		d := f.at(saved.Generation+1, offset, why, args...)
+		d.Notices = []string{d.Why}
+		return d
+	}
+	outside := f.Commit != nil && committed == nil
+	switch {
+	case saved.ClusterID != f.ClusterID:
+		return reset(f.Oldest, "the connection now leads to another Kafka cluster, so partition %d is read from the beginning", f.Partition)
+	case saved.TopicID != f.TopicID:
+		return reset(f.Oldest, "the topic was deleted and created again, so partition %d is read from the beginning", f.Partition)
+	case outside && (f.Commit.Offset != saved.floor || len(saved.above) > 0):
+		return reset(f.Commit.Offset, "partition %d was reset to offset %d by an outside commit to group %q", f.Partition, f.Commit.Offset, f.GroupID)
+	case committed == nil || committed.Identity != f.Identity || committed.Generation < saved.Generation:
+		return Decision{Position: *saved, Why: "the position that Millrace saved"}
+	case committed.Generation == saved.Generation:
+		// Either may be the newer, and what either calls done is done.
+		committed.Done(0, saved.floor)
+		for _, r := range saved.above {
+			committed.Done(r.From, r.To)
+		}
+		committed.Delivered = saved.Delivered
+	}
+	return Decision{Position: *committed, Why: fmt.Sprintf("committed to group %q", f.GroupID)}
+}
+
+// Skip gives up on the offsets from..oldest-1, which retention has removed.
+// It returns what to report, if any was unread.
+func (p *Position) Skip(partition int32, from, oldest int64) string {
+	gone := p.Left(from, oldest)
+	p.Done(from, oldest)
+	if gone == 0 {
+		return ""
+	}
+	return fmt.Sprintf("retention removed %d unread messages of partition %d; it goes on from offset %d", gone, partition, oldest)
+}

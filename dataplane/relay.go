@@ -1,0 +1,166 @@
+package dataplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/millrace-io/millrace/dataplane/consume"
+	"github.com/millrace-io/millrace/dataplane/deadletter"
+	"github.com/millrace-io/millrace/dataplane/kafka"
+	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/eventid"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+const (
+	prepareAtOnce = 32
+	// prepareRetryFor outlasts a new broker's first look-up of a coordinator, and a new topic's wait for leaders.
+	prepareRetryFor = 15 * time.Second
+)
+
+// relayService answers what the control plane needs Kafka for. An error from
+// Kafka is FAILED_PRECONDITION: UNAVAILABLE would send the call to another worker.
+type relayService struct {
+	relayv1.UnimplementedRelayServiceServer
+	*Worker
+}
+
+// RelayService returns the service that the control plane calls.
+func (w *Worker) RelayService() relayv1.RelayServiceServer { return relayService{Worker: w} }
+
+func (r relayService) PublishEvent(ctx context.Context, request *v1.PublishEventRequest) (*v1.PublishEventResponse, error) {
+	return r.publish(ctx, request, true), nil
+}
+
+func (r relayService) TestConnection(ctx context.Context, request *v1.TestConnectionRequest) (*v1.TestConnectionResponse, error) {
+	return kafka.New(request.GetConnection().GetBrokers()).Probe(ctx), nil
+}
+
+func (r relayService) TestSubscription(ctx context.Context, request *v1.TestSubscriptionRequest) (*v1.TestSubscriptionResponse, error) {
+	l := r.links.acquire(request.GetConnection())
+	defer r.links.release(l)
+	if probe := l.cluster.Probe(ctx); !probe.GetSuccess() {
+		return &v1.TestSubscriptionResponse{Error: probe.GetError(), FailedStep: probe.GetFailedStep().Enum(), Checks: probe.GetChecks()}, nil
+	}
+	response := &v1.TestSubscriptionResponse{Success: true}
+	check := func(step v1.Check_Step, detail string, err error) {
+		if err != nil {
+			detail = err.Error()
+		}
+		if err != nil && response.GetSuccess() {
+			response.Success, response.Error, response.FailedStep = false, detail, &step
+		}
+		response.Checks = append(response.Checks, &v1.Check{Step: step, Passed: err == nil, Detail: detail})
+	}
+	settings := resource.SettingsOf(request.GetSubscription(), nil)
+	topic, err := l.cluster.CheckRead(ctx, settings.Topic)
+	check(v1.Check_TOPIC, fmt.Sprintf("topic %q may be read", settings.Topic), err)
+	check(v1.Check_GROUP, fmt.Sprintf("group %q may be used, and has no members", settings.GroupID),
+		kafka.Patiently(ctx, prepareRetryFor, func() error { return l.cluster.CheckGroup(ctx, settings.GroupID) }))
+	if topic == nil {
+		topic = &kafka.Topic{Name: settings.Topic, Replication: kafka.DefaultReplication}
+	}
+	detail, err := deadletter.Topic{Cluster: l.cluster, Settings: &settings}.Check(ctx, topic)
+	check(v1.Check_DEAD_LETTER_TOPIC, detail, err)
+	return response, nil
+}
+
+func (r relayService) Identify(ctx context.Context, connection *v1.Connection) (*relayv1.IdentifyResponse, error) {
+	l := r.links.acquire(connection)
+	defer r.links.release(l)
+	id, err := l.cluster.ID(ctx)
+	return &relayv1.IdentifyResponse{ClusterId: id}, relayError(err)
+}
+
+func (r relayService) Prepare(ctx context.Context, request *relayv1.PrepareRequest) (*relayv1.PrepareResponse, error) {
+	snapshot, err := r.Mirror.Sync(ctx)
+	if err != nil {
+		return nil, relayError(err)
+	}
+	var all errgroup.Group
+	all.SetLimit(prepareAtOnce)
+	for _, name := range request.GetSubscriptions() {
+		all.Go(func() error {
+			return r.survey(snapshot, name, func(s consume.Survey) error {
+				return kafka.Patiently(ctx, prepareRetryFor, func() error { return s.Begin(ctx) })
+			})
+		})
+	}
+	return new(relayv1.PrepareResponse), relayError(all.Wait())
+}
+
+func (r relayService) Preview(ctx context.Context, request *relayv1.PreviewRequest) (preview *v1.SubscriptionStatus, err error) {
+	snapshot, err := r.Mirror.Sync(ctx)
+	if err != nil {
+		return nil, relayError(err)
+	}
+	err = r.survey(snapshot, request.GetSubscription(), func(s consume.Survey) error {
+		return kafka.Patiently(ctx, prepareRetryFor, func() error {
+			preview, err = s.Preview(ctx)
+			return err
+		})
+	})
+	return preview, relayError(err)
+}
+
+func (r relayService) survey(snapshot store.Snapshot, name string, use func(consume.Survey) error) error {
+	sub := snapshot.Subscriptions[name]
+	if sub == nil {
+		return fmt.Errorf("%s has been deleted", name)
+	}
+	settings := snapshot.Settings(sub)
+	l := r.links.acquire(snapshot.Connections[settings.Connection.String()])
+	defer r.links.release(l)
+	return use(consume.Survey{Store: r.Store, Cluster: l.cluster, Settings: &settings, Ref: snapshot.Ref(name)})
+}
+
+func (r relayService) Report(_ context.Context, request *relayv1.ReportRequest) (*relayv1.ReportResponse, error) {
+	asked := map[string]bool{}
+	for _, name := range request.GetSubscriptions() {
+		asked[name] = true
+	}
+	response := new(relayv1.ReportResponse)
+	for key, group := range r.running(func(name string) bool { return asked[name] }) {
+		response.Groups = append(response.Groups, &relayv1.ReportResponse_Group{
+			Subscription: key.Subscription, Count: int32(key.Count), Index: int32(key.Index), Status: group.Status(),
+		})
+	}
+	return response, nil
+}
+
+func (r relayService) Ack(_ context.Context, request *v1.AckRequest) (*v1.AckResponse, error) {
+	first := request.GetUpTo()
+	if len(request.GetIds()) > 0 {
+		first = request.GetIds()[0]
+	}
+	partition, _, err := eventid.Parse(first)
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	for key, group := range r.running(func(name string) bool { return name == request.GetName() }) {
+		if int(partition)%key.Count == key.Index {
+			response, err := group.Ack(request)
+			return response, relayError(err)
+		}
+	}
+	return nil, relayError(consume.ErrNotReading)
+}
+
+func relayError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, store.ErrUnavailable), errors.Is(err, consume.ErrNotReading):
+		return status.Error(codes.Unavailable, err.Error())
+	default:
+		return status.Error(codes.FailedPrecondition, err.Error())
+	}
+}

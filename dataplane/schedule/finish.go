@@ -1,0 +1,137 @@
+package schedule
+
+import (
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// singledOutFor is how long a message may stay unavailable while others succeed, before that counts as failing.
+const singledOutFor = 5 * time.Minute
+
+// Finish applies the result of a run.
+func (s *Scheduler) Finish(run *Run, result action.Result, now Time) {
+	outcome := result.Outcome
+	// One wait for the whole run keeps its items together.
+	var due Time
+	for i, it := range run.Items {
+		itemOutcome, named := result.Except[i]
+		if !named {
+			itemOutcome = outcome
+		}
+		switch {
+		case it.lane.halted && outcome.Kind == v1.Outcome_SUCCEEDED:
+			// An earlier item of its lane has not succeeded, so this one must follow it again.
+		case itemOutcome.Kind == v1.Outcome_SUCCEEDED:
+			s.succeed(it, now)
+		default:
+			it.lane.halted = true
+			peers := len(run.Items)
+			if named {
+				peers = 1
+			}
+			s.setBack(it, itemOutcome, peers, run.Started, now, &due)
+		}
+	}
+	if outcome.Kind == v1.Outcome_SUCCEEDED && len(result.Except) == len(run.Items) {
+		outcome = result.Except[0]
+	}
+	s.observe(run, outcome, now)
+	s.release(run, now)
+}
+
+// Abort ends a run that never reached the target. Items named in undecodable go to the dead letters.
+func (s *Scheduler) Abort(run *Run, undecodable map[int]error, now Time) {
+	for i, err := range undecodable {
+		t := run.Items[i].troubled()
+		t.outcome = action.Rejected(err)
+		t.letter = &Letter{Item: run.Items[i], Outcome: t.outcome}
+	}
+	if run.probe {
+		s.gate.probing = false
+	}
+	s.release(run, now)
+}
+
+func (s *Scheduler) release(run *Run, now Time) {
+	s.running--
+	s.runningItems -= len(run.Items)
+	for _, it := range run.Items {
+		it.running = false
+	}
+	for _, l := range run.lanes {
+		l.state, l.halted = loose, false
+		s.settle(l, now)
+	}
+}
+
+func (s *Scheduler) succeed(it *Item, now Time) {
+	it.lane.remove(it)
+	it.lane = nil
+	s.lastSuccess = now
+	if s.ManualAck && !it.acked {
+		it.attempts++
+		s.await(it, now)
+		return
+	}
+	s.finish(it)
+}
+
+// setBack deals with an item that did not succeed. With more than one peer, any of them may be the cause.
+func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started, now Time, due *Time) {
+	t := it.troubled()
+	if t.lastTry == 0 {
+		t.lastTry = started
+	}
+	othersSucceed := s.lastSuccess > t.lastTry
+	t.lastTry = now
+	retry := func(tries int) {
+		if *due == 0 {
+			*due = now + s.backoff(tries)
+		}
+		t.due = *due
+	}
+
+	if outcome.Kind == v1.Outcome_UNAVAILABLE && othersSucceed {
+		if t.singledOut == 0 {
+			t.singledOut = now
+		} else if now-t.singledOut >= singledOutFor {
+			outcome.Kind = v1.Outcome_FAILED
+		}
+	}
+	t.outcome = outcome
+	if outcome.Kind == v1.Outcome_UNAVAILABLE {
+		t.stalls++
+		retry(t.stalls)
+		return
+	}
+	t.stalls = 0
+	if peers > 1 {
+		t.limit = (peers + 1) / 2
+	}
+	switch {
+	case outcome.Kind == v1.Outcome_REJECTED && peers > 1:
+		// The halves go again at once, and the refusal counts against neither.
+	case outcome.Kind == v1.Outcome_REJECTED:
+		it.attempts++
+		t.letter = &Letter{Item: it, Outcome: outcome, Attempts: int(it.attempts)}
+	case t.failures+1 >= s.MaxAttempts && peers == 1:
+		it.attempts++
+		t.failures++
+		// A success since both this item's last try and the last give-up shows that the target works.
+		inStreak := !othersSucceed || s.lastSuccess <= s.lastGiveUp
+		s.lastGiveUp = now
+		t.letter = &Letter{Item: it, Outcome: outcome, Attempts: int(it.attempts), NeedsPermit: inStreak}
+	default:
+		it.attempts++
+		t.failures++
+		retry(t.failures)
+	}
+}
+
+// LastSuccess returns when a run last succeeded, or 0.
+func (s *Scheduler) LastSuccess() Time { return s.lastSuccess }
+
+// SawSuccess tells of a success in another group of the subscription.
+func (s *Scheduler) SawSuccess(at Time) { s.lastSuccess = max(s.lastSuccess, at) }

@@ -1,0 +1,54 @@
+package schedule
+
+import "fmt"
+
+// Blocked says why the whole group is not moving, or returns "".
+func (s *Scheduler) Blocked(now Time) string {
+	switch g := &s.gate; {
+	case g.strikes > 0 || now < g.retryAfter:
+		return fmt.Sprintf("the target is unavailable: %v", g.cause)
+	case g.throttled && g.cause != nil:
+		return fmt.Sprintf("%s; the last error: %v", throttledReason, g.cause)
+	case g.throttled:
+		return throttledReason
+	case s.ManualAck && s.unacked.len >= s.MaxUnacked:
+		return fmt.Sprintf("%d messages await acknowledgement, which is the most allowed: the target must call :ack", s.unacked.len)
+	}
+	return ""
+}
+
+const throttledReason = "ten messages in a row used up their attempts, so at most one a minute is given up until a run succeeds"
+
+// Holdup is the oldest message of a partition that waits after a setback.
+type Holdup struct {
+	Reason string
+	// Blocked means that it will not end by itself.
+	Blocked bool
+}
+
+// Holdups returns each partition's holdup, where it has one.
+func (s *Scheduler) Holdups() map[int32]Holdup {
+	oldest := map[int32]*Item{}
+	unwritten := func(it *Item) bool { return it.letter != nil && it.letter.err != nil }
+	consider := func(it *Item) {
+		old := oldest[it.Partition]
+		if old == nil || unwritten(it) && !unwritten(old) || unwritten(it) == unwritten(old) && it.Offset < old.Offset {
+			oldest[it.Partition] = it
+		}
+	}
+	for _, l := range s.waiting {
+		consider(l.head)
+	}
+	for letter := range s.writing {
+		consider(letter.Item)
+	}
+	holdups := map[int32]Holdup{}
+	for id, it := range oldest {
+		if unwritten(it) {
+			holdups[id] = Holdup{Blocked: true, Reason: fmt.Sprintf("offset %d cannot be written to the dead letters: %v", it.Offset, it.letter.err)}
+		} else {
+			holdups[id] = Holdup{Reason: fmt.Sprintf("offset %d waits for attempt %d: %v", it.Offset, it.Attempt(), it.outcome.Err)}
+		}
+	}
+	return holdups
+}

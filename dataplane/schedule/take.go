@@ -1,0 +1,147 @@
+package schedule
+
+import "math"
+
+// Run is one call of the action. A caller may use the same Run again once it is finished.
+type Run struct {
+	Items   []*Item
+	Started Time
+
+	lanes []*lane
+	bytes int
+	// full means that the size limit, and not a lack of messages, ended the batch.
+	full  bool
+	probe bool
+	epoch uint64
+}
+
+// Runnable returns how many times Take may be called now. Ask again after that.
+func (s *Scheduler) Runnable(now Time) int {
+	if s.readyLanes == 0 || s.fillsUntil() > now || s.unackedRoom() <= 0 {
+		return 0
+	}
+	runs := min(s.readyLanes, s.gate.room(now, s.running, s.MaxInFlight))
+	if s.Batched {
+		// How many lanes a batch takes is known only once it is taken.
+		return min(runs, 1)
+	}
+	return min(runs, s.unackedRoom())
+}
+
+func (s *Scheduler) unackedRoom() int {
+	if !s.ManualAck {
+		return math.MaxInt
+	}
+	return s.MaxUnacked - s.unacked.len - s.runningItems
+}
+
+// fillsUntil returns until when a batch that is not full waits for more, or 0.
+func (s *Scheduler) fillsUntil() Time {
+	if s.BatchWait == 0 || s.readyItems >= s.sizer.messages || s.readyBytes >= s.sizer.bytes {
+		return 0
+	}
+	var until Time
+	for _, p := range s.ring {
+		if len(p.ready) > 0 && (until == 0 || p.ready[0].head.arrived+s.BatchWait < until) {
+			until = p.ready[0].head.arrived + s.BatchWait
+		}
+	}
+	return until
+}
+
+// Take fills run with the next items. Runnable must have returned more than 0.
+func (s *Scheduler) Take(run *Run, now Time) {
+	clear(run.Items)
+	clear(run.lanes)
+	*run = Run{Items: run.Items[:0], lanes: run.lanes[:0], Started: now}
+	run.probe, run.epoch = s.gate.start()
+	limit := min(s.sizer.messages, s.unackedRoom())
+	if run.probe {
+		l := s.probeLane()
+		for more := true; more; {
+			more = s.takeFrom(l, run, &limit, now) && l.index >= 0
+		}
+	} else {
+		s.fill(run, limit, now)
+	}
+	for _, l := range run.lanes {
+		if l.index >= 0 {
+			l.partition.ready.remove(l)
+		}
+	}
+	run.full = len(run.Items) >= s.sizer.messages
+	s.running++
+	s.runningItems += len(run.Items)
+}
+
+// fill takes items in the order of their offsets, from one partition after another.
+func (s *Scheduler) fill(run *Run, limit int, now Time) {
+	for range s.ring {
+		if len(run.Items) >= limit {
+			return
+		}
+		p := s.nextPartition()
+		for len(p.ready) > 0 {
+			if !s.takeFrom(p.ready[0], run, &limit, now) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Scheduler) nextPartition() *partition {
+	s.turn = (s.turn + 1) % len(s.ring)
+	return s.ring[s.turn]
+}
+
+// takeFrom adds the lane's next item to the run if it fits. The lane stays in the
+// ready heap, ranked by the item after that one, for as long as it has more to give.
+func (s *Scheduler) takeFrom(l *lane, run *Run, limit *int, now Time) bool {
+	it, most := l.cursor, *limit
+	if it.trouble != nil && it.limit > 0 {
+		most = min(most, it.limit)
+	}
+	if len(run.Items) > 0 && (len(run.Items) >= most || run.bytes+it.Size() > s.sizer.bytes) {
+		return false
+	}
+	if l.state == ready {
+		l.state = busy
+		s.countReady(l, -1)
+		run.lanes = append(run.lanes, l)
+	}
+	it.running = true
+	l.partition.touch(it)
+	run.Items, run.bytes, *limit = append(run.Items, it), run.bytes+it.Size(), most
+
+	if l.cursor = it.next; len(run.Items) < most && l.cursor != nil && l.cursor.runnable(now) {
+		l.partition.ready.rerank(l, l.cursor.Offset)
+	} else {
+		l.partition.ready.remove(l)
+	}
+	return true
+}
+
+// probeLane takes turns between the oldest lane, so that its attempts go on, and the one
+// that has gone longest without a try, so that a few bad keys cannot pass for a bad target.
+func (s *Scheduler) probeLane() *lane {
+	p := s.nextPartition()
+	for len(p.ready) == 0 {
+		p = s.nextPartition()
+	}
+	best := p.ready[0]
+	if p.probes++; p.probes%2 == 0 {
+		return best
+	}
+	lastTry := func(l *lane) Time {
+		if l.head.trouble == nil {
+			return 0
+		}
+		return l.head.lastTry
+	}
+	for _, l := range p.ready {
+		if lastTry(l) < lastTry(best) || lastTry(l) == lastTry(best) && l.rank < best.rank {
+			best = l
+		}
+	}
+	return best
+}
