@@ -2,7 +2,7 @@ package resource
 
 import (
 	"errors"
-	"maps"
+	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
@@ -72,11 +72,20 @@ func (t Template) expand(secrets map[string]string, escape func(before, value st
 	return out.String() + string(t[end:])
 }
 
+// TemplatesOf returns an action's fields that may hold secrets, by their paths.
+func TemplatesOf(action *v1.Action) map[string]Template {
+	templates := map[string]Template{"http.url": Template(action.GetHttp().GetUrl())}
+	for name, value := range action.GetHttp().GetHeaders() {
+		templates[fmt.Sprintf("http.headers[%q]", name)] = Template(value)
+	}
+	return templates
+}
+
 // SecretsOf lists the ids of the secrets that an action uses, sorted.
 func SecretsOf(action *v1.Action) []string {
-	ids := Template(action.GetHttp().GetUrl()).Secrets()
-	for value := range maps.Values(action.GetHttp().GetHeaders()) {
-		ids = append(ids, Template(value).Secrets()...)
+	var ids []string
+	for _, template := range TemplatesOf(action) {
+		ids = append(ids, template.Secrets()...)
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids)

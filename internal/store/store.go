@@ -25,6 +25,9 @@ const callTimeout = 5 * time.Second
 // ErrUnavailable marks a call that etcd did not answer. A write may have applied all the same.
 var ErrUnavailable = errors.New("etcd is unavailable")
 
+// ErrWrongKey means that the process could open none of the secrets.
+var ErrWrongKey = errors.New("MILLRACE_SECRET_KEY is not the key that this installation was made with")
+
 // Store is a connection to etcd.
 type Store struct {
 	client *clientv3.Client
@@ -80,7 +83,7 @@ func (s *Store) Install(ctx context.Context, sealingKeyID string) error {
 		return err
 	}
 	if stored := record.GetInstallation().GetSealingKeyId(); stored != sealingKeyID {
-		return fmt.Errorf("MILLRACE_SECRET_KEY is key %s, but this installation seals its secrets with key %s: give every process the same key", sealingKeyID, stored)
+		return fmt.Errorf("%w: it is key %s, and the secrets are sealed with key %s", ErrWrongKey, sealingKeyID, stored)
 	}
 	return nil
 }

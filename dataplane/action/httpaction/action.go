@@ -40,12 +40,13 @@ type Action struct {
 // New prepares the action. Its errors hold no secret.
 func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
 	spec := definition.GetHttp()
-	target, err := url.Parse(strings.TrimSpace(resource.Template(spec.GetUrl()).ExpandURL(setup.Secrets)))
+	template := strings.TrimSpace(spec.GetUrl())
+	target, err := url.Parse(strings.TrimSpace(resource.Template(template).ExpandURL(setup.Secrets)))
 	if err != nil || target.Hostname() == "" || target.Scheme != "http" && target.Scheme != "https" {
 		return nil, errors.New("action.http.url is not an http or https URL once its secrets are put in")
 	}
 	hidden := setup.SecretValues()
-	if strings.HasPrefix(spec.GetUrl(), "${") && len(target.Path) > 1 {
+	if strings.HasPrefix(template, "${") && len(target.Path) > 1 {
 		// The secret is the URL, and a target that echoes anything echoes a part of it.
 		hidden = append(hidden, target.RequestURI(), target.Path, target.RawQuery)
 	}

@@ -1,0 +1,110 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/millrace-io/millrace/internal/cli"
+	"github.com/millrace-io/millrace/internal/serve"
+)
+
+// serverFlags are those of every server.
+type serverFlags struct {
+	listen          string
+	tlsCert, tlsKey string
+	plaintext       bool
+	logLevel        string
+}
+
+func (f *serverFlags) add(flags *pflag.FlagSet, logLevel string) {
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:7700", "address for gRPC, REST, health and metrics")
+	flags.StringVar(&f.tlsCert, "tls-cert", "", "PEM `file` with the certificate to serve TLS with")
+	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM `file` with that certificate's key")
+	flags.BoolVar(&f.plaintext, "plaintext", false, "allow an address off loopback with no TLS")
+	flags.StringVar(&f.logLevel, "log-level", logLevel, "debug, info, warn or error")
+}
+
+func (f *serverFlags) logger() (*slog.Logger, error) {
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(f.logLevel)); err != nil {
+		return nil, cli.Usagef("--log-level must be debug, info, warn or error")
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), nil
+}
+
+func (f *serverFlags) bind(ctx context.Context) (net.Listener, error) {
+	if (f.tlsCert == "") != (f.tlsKey == "") {
+		return nil, cli.Usagef("--tls-cert and --tls-key go together")
+	}
+	if f.tlsCert == "" {
+		return serve.Listen(ctx, f.listen, nil, f.plaintext)
+	}
+	certificate, err := tls.LoadX509KeyPair(f.tlsCert, f.tlsKey)
+	if err != nil {
+		return nil, fmt.Errorf("reading --tls-cert and --tls-key: %w", err)
+	}
+	return serve.Listen(ctx, f.listen, &certificate, f.plaintext)
+}
+
+// url returns the address as others call it. anyHost stands in where it listens on every interface.
+func (f *serverFlags) url(listener net.Listener, anyHost string) string {
+	host, _, _ := net.SplitHostPort(f.listen) // Both have been bound, so they split.
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	if net.ParseIP(host).IsUnspecified() {
+		host = ""
+	}
+	return f.scheme() + net.JoinHostPort(cmp.Or(host, anyHost), port)
+}
+
+func (f *serverFlags) scheme() string {
+	if f.tlsCert != "" {
+		return "https://"
+	}
+	return "http://"
+}
+
+// workerFlags are those of every process with a worker in it.
+type workerFlags struct {
+	slots        int
+	bufferMiB    int64
+	drainTimeout time.Duration
+}
+
+func (f *workerFlags) add(flags *pflag.FlagSet) {
+	flags.IntVar(&f.slots, "slots", 1024, "the most runs at once")
+	flags.Int64Var(&f.bufferMiB, "buffer-mib", 64, "MiB of fetched messages to hold, over all subscriptions")
+	flags.DurationVar(&f.drainTimeout, "drain-timeout", 35*time.Second, "how long a stop waits for runs before it cancels them")
+}
+
+func (f *workerFlags) check() error {
+	const most = 1_000_000
+	if f.slots < 1 || f.slots > most || f.bufferMiB < 1 || f.bufferMiB > most {
+		return cli.Usagef("--slots and --buffer-mib must be from 1 to %d", most)
+	}
+	return nil
+}
+
+// rootsFrom returns nil, for the system's roots, if no file is named.
+func rootsFrom(file string) (*tls.Config, error) {
+	if file == "" {
+		return nil, nil
+	}
+	pem, err := os.ReadFile(file)
+	if err != nil {
+		return nil, fmt.Errorf("reading --tls-ca: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, cli.Usagef("--tls-ca: %s holds no PEM certificate", file)
+	}
+	return &tls.Config{RootCAs: roots}, nil
+}

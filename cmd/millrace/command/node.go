@@ -1,0 +1,146 @@
+package command
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/millrace-io/millrace/controlplane"
+	"github.com/millrace-io/millrace/dataplane"
+	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/credentials"
+	"github.com/millrace-io/millrace/internal/serve"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+const compactEvery = 30 * time.Minute
+
+// node is one server process: a control plane, a worker, or both.
+type node struct {
+	store       *store.Store
+	listener    net.Listener
+	url         string
+	credentials credentials.Set
+	log         *slog.Logger
+
+	withControlPlane bool
+	workerTLS        *tls.Config
+	// workerFlags is nil for no worker.
+	workerFlags *workerFlags
+
+	mirror *store.Mirror
+	plane  *controlplane.Plane
+	worker *dataplane.Worker
+	server *serve.Server
+}
+
+func (n *node) build(ctx context.Context) (err error) {
+	n.mirror = store.NewMirror(n.store, n.log)
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	config := serve.Config{
+		Listener: n.listener, AdminToken: n.credentials.AdminToken, Ready: n.ready,
+		Metrics: registry, Interceptor: controlplane.Statuses, Log: n.log,
+	}
+	if f := n.workerFlags; f != nil {
+		n.worker = dataplane.New(dataplane.Config{
+			Store: n.store, Mirror: n.mirror, Key: n.credentials.Key, Address: n.url, Version: version(),
+			Slots: f.slots, BufferBytes: f.bufferMiB << 20, DrainTimeout: f.drainTimeout, Metrics: registry, Log: n.log,
+		})
+		config.RelayToken = n.worker.Token()
+	}
+	if n.server, err = serve.New(config); err != nil {
+		return err
+	}
+
+	var publisher v1.PublishServiceServer
+	if n.withControlPlane {
+		planeConfig := controlplane.Config{Store: n.store, Mirror: n.mirror, Key: n.credentials.Key, WorkerTLS: n.workerTLS, Log: n.log}
+		if n.worker != nil {
+			planeConfig.Local = n.server.Self
+		}
+		n.plane = controlplane.New(planeConfig)
+		publisher, err = n.plane.PublishService(), n.plane.Register(ctx, n.server.GRPC, n.server.Routes, n.server.Self)
+	}
+	if n.worker != nil {
+		relayv1.RegisterRelayServiceServer(n.server.GRPC, n.worker.RelayService())
+		publisher = n.worker.PublishService()
+	}
+	v1.RegisterPublishServiceServer(n.server.GRPC, publisher)
+	return errors.Join(err, v1.RegisterPublishServiceHandler(ctx, n.server.Routes, n.server.Self))
+}
+
+func (n *node) ready(ctx context.Context) error {
+	if n.worker != nil {
+		return n.worker.Ready()
+	}
+	return n.plane.Ready(ctx)
+}
+
+func (n *node) run(ctx context.Context) error {
+	if err := n.build(ctx); err != nil {
+		return err
+	}
+	return n.serve(ctx)
+}
+
+// serve returns when ctx ends or a part fails. The parts stop in order: the worker
+// drains while acknowledgements can still reach it, and both need the mirror.
+func (n *node) serve(ctx context.Context) error {
+	working, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	mirroring, stopMirroring := context.WithCancel(context.WithoutCancel(ctx))
+	var server, background sync.WaitGroup
+	server.Go(func() { fail(n.server.Serve(serving)) })
+	n.log.Info("listening", "address", n.url, "version", version())
+
+	if err := n.install(working); err != nil {
+		fail(err)
+	} else {
+		background.Go(func() { fail(n.mirror.Run(mirroring)) })
+		background.Go(func() { n.store.Compact(mirroring, compactEvery) })
+		if n.plane != nil {
+			background.Go(func() { n.plane.Run(mirroring) })
+		}
+		if n.worker != nil {
+			n.worker.Run(working)
+		}
+	}
+	<-working.Done()
+	stopServing()
+	server.Wait()
+	stopMirroring()
+	background.Wait()
+	if n.worker != nil {
+		n.worker.Close()
+	}
+	if cause := context.Cause(working); !errors.Is(cause, context.Cause(ctx)) {
+		return cause
+	}
+	n.log.Info("stopped")
+	return nil
+}
+
+// install waits for etcd, which may well start after this process.
+func (n *node) install(ctx context.Context) error {
+	for {
+		err := n.store.Install(ctx, n.credentials.Key.ID())
+		if ctx.Err() != nil || !errors.Is(err, store.ErrUnavailable) {
+			return err
+		}
+		n.log.Warn("waiting for etcd; is --etcd right?", "cause", err)
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
+}

@@ -1,0 +1,105 @@
+package command
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-io/millrace/internal/cli"
+	"github.com/millrace-io/millrace/internal/credentials"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+// planeFlags are those of a server that uses an outside etcd.
+type planeFlags struct {
+	serverFlags
+	etcd []string
+}
+
+func (f *planeFlags) add(cmd *cobra.Command) {
+	f.serverFlags.add(cmd.Flags(), "info")
+	cmd.Flags().StringSliceVar(&f.etcd, "etcd", nil, "etcd's client `URLs`, separated by commas")
+}
+
+// run fills in the rest of n, and runs it.
+func (f *planeFlags) run(ctx context.Context, n *node, advertise string) (err error) {
+	if len(f.etcd) == 0 {
+		return cli.Usagef("--etcd is required, such as --etcd http://127.0.0.1:2379; with no etcd, use millrace standalone")
+	}
+	for i := range f.etcd {
+		f.etcd[i] = strings.TrimSpace(f.etcd[i])
+	}
+	if n.log, err = f.logger(); err != nil {
+		return err
+	}
+	if n.credentials, err = credentials.FromEnvironment(n.withControlPlane); err != nil {
+		return cli.Usagef("%v", err)
+	}
+	if n.listener, err = f.bind(ctx); err != nil {
+		return err
+	}
+	defer n.listener.Close()
+	hostname, err := os.Hostname()
+	if err != nil {
+		return fmt.Errorf("finding the host's name: %w", err)
+	}
+	if n.url = f.url(n.listener, hostname); advertise != "" {
+		n.url = f.scheme() + advertise
+	}
+	if n.store, err = store.Dial(f.etcd); err != nil {
+		return err
+	}
+	defer n.store.Close()
+	return n.run(ctx)
+}
+
+func controlPlaneCommand() *cobra.Command {
+	var flags planeFlags
+	var caFile string
+	cmd := &cobra.Command{
+		Use:   "controlplane --etcd URLS",
+		Short: "Run a stateless replica of the API",
+		Long:  "Run a stateless replica of the API.\n\nIt needs MILLRACE_ADMIN_TOKEN and MILLRACE_SECRET_KEY.",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			roots, err := rootsFrom(caFile)
+			if err != nil {
+				return err
+			}
+			return flags.run(cmd.Context(), &node{withControlPlane: true, workerTLS: roots}, "")
+		},
+	}
+	flags.add(cmd)
+	cmd.Flags().StringVar(&caFile, "tls-ca", "", "PEM `file` with the CA of the workers' certificates (default: the system's)")
+	return cmd
+}
+
+func dataPlaneCommand() *cobra.Command {
+	var flags planeFlags
+	var worker workerFlags
+	var advertise string
+	cmd := &cobra.Command{
+		Use:   "dataplane --etcd URLS",
+		Short: "Run a worker",
+		Long: "Run a worker. It keeps nothing on disk.\n\n" +
+			"It needs MILLRACE_SECRET_KEY. With MILLRACE_ADMIN_TOKEN, it also serves PublishEvent to clients.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if _, _, err := net.SplitHostPort(advertise); advertise != "" && err != nil {
+				return cli.Usagef("--advertise needs host:port")
+			}
+			if err := worker.check(); err != nil {
+				return err
+			}
+			return flags.run(cmd.Context(), &node{workerFlags: &worker}, advertise)
+		},
+	}
+	flags.add(cmd)
+	worker.add(cmd.Flags())
+	cmd.Flags().StringVar(&advertise, "advertise", "", "`host:port` at which the control plane reaches this worker (default: from --listen)")
+	return cmd
+}

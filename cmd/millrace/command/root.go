@@ -1,0 +1,63 @@
+// Package command holds the flags and the wiring of the millrace binary.
+// It stands apart from main so that a test binary can run as millrace.
+package command
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-io/millrace/internal/cli"
+)
+
+// Main runs the command line, and returns the exit code.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The first signal drains. With the handler gone, a second ends the process at once.
+	context.AfterFunc(ctx, stop)
+
+	root := &cobra.Command{
+		Use:   "millrace",
+		Short: "Millrace turns Kafka messages into actions, and publishes events back",
+		Long: "Millrace turns Kafka messages into actions, and publishes events back.\n\n" +
+			"Every flag has a variable: --data-dir is MILLRACE_DATA_DIR. To see it work, run: millrace demo",
+		Version:           version(),
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return cli.BindEnv(cmd) },
+	}
+	addGroup(root, "Servers", demoCommand(), standaloneCommand(), controlPlaneCommand(), dataPlaneCommand())
+	addGroup(root, "Client", cli.Commands()...)
+	root.AddCommand(&cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "millrace %s %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			return err
+		},
+	})
+	err := cli.Execute(ctx, root)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "millrace:", err)
+	}
+	return cli.ExitCode(err)
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "devel"
+}

@@ -1,0 +1,59 @@
+package controlplane
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/millrace-io/millrace/controlplane/validate"
+	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+const testTimeout = 25 * time.Second
+
+type connectionService struct {
+	v1.UnimplementedConnectionServiceServer
+	*Plane
+}
+
+func (s connectionService) CreateConnection(ctx context.Context, r *v1.CreateConnectionRequest) (*v1.Connection, error) {
+	return connections.create(ctx, s.Plane, r.GetParent(), r.GetConnectionId(), r.GetConnection(), r.GetValidateOnly())
+}
+
+func (s connectionService) GetConnection(ctx context.Context, r *v1.GetConnectionRequest) (*v1.Connection, error) {
+	return connections.get(ctx, s.Plane, r.GetName())
+}
+
+func (s connectionService) ListConnections(ctx context.Context, r *v1.ListConnectionsRequest) (*v1.ListConnectionsResponse, error) {
+	found, next, err := connections.list(ctx, s.Plane, r.GetParent(), r)
+	return &v1.ListConnectionsResponse{Connections: found, NextPageToken: next}, err
+}
+
+func (s connectionService) UpdateConnection(ctx context.Context, r *v1.UpdateConnectionRequest) (*v1.Connection, error) {
+	return connections.update(ctx, s.Plane, r.GetConnection(), r.GetUpdateMask(), r.GetValidateOnly())
+}
+
+func (s connectionService) DeleteConnection(ctx context.Context, r *v1.DeleteConnectionRequest) (*emptypb.Empty, error) {
+	return connections.delete(ctx, s.Plane, r)
+}
+
+func (s connectionService) TestConnection(ctx context.Context, r *v1.TestConnectionRequest) (*v1.TestConnectionResponse, error) {
+	connection, err := s.connectionToTest(ctx, r.GetName(), r.GetConnection())
+	if err != nil {
+		return nil, err
+	}
+	return askAny(ctx, s.relay, testTimeout, relayv1.RelayServiceClient.TestConnection, &v1.TestConnectionRequest{Connection: connection})
+}
+
+func (p *Plane) connectionToTest(ctx context.Context, name string, unsaved *v1.Connection) (*v1.Connection, error) {
+	if unsaved == nil {
+		return connections.get(ctx, p, name)
+	}
+	// The sync is for the list of workers.
+	if _, err := p.Mirror.Sync(ctx); err != nil {
+		return nil, err
+	}
+	return unsaved, invalid(validate.Connection(unsaved).Under("connection")...)
+}

@@ -1,0 +1,109 @@
+package controlplane
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/millrace-io/millrace/controlplane/validate"
+	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+const (
+	duplicateText   = "A topic with the same configuration already exists in this environment."
+	identifyTimeout = 3 * time.Second
+)
+
+// reading is what a subscription's position is kept under, but for the cluster.
+type reading struct{ env, topic, group string }
+
+func readingOf(d *store.Definitions, name string) (reading, *v1.Connection) {
+	sub := d.Subscriptions[name]
+	if sub == nil {
+		return reading{}, nil
+	}
+	settings := resource.SettingsOf(sub, nil)
+	return reading{settings.Name.Env, settings.Topic, settings.GroupID}, d.Connections[settings.Connection.String()]
+}
+
+// checkDuplicates refuses two subscriptions that would commit to one place. It looks only at
+// those whose place changes, so a pair that slipped through can still be disabled or mended.
+func (e *edit) checkDuplicates(ctx context.Context, clusters *clusters) error {
+	settled := map[reading][]string{}
+	var moved []string
+	for name := range maps.Keys(e.Subscriptions) {
+		now, connection := readingOf(e.Definitions, name)
+		if e.Changed(name) || e.Changed(connection.GetName()) {
+			before, connectionBefore := readingOf(e.before, name)
+			if now != before || !slices.Equal(connection.GetBrokers(), connectionBefore.GetBrokers()) {
+				moved = append(moved, name)
+				continue
+			}
+		}
+		settled[now] = append(settled[now], name)
+	}
+	slices.SortFunc(moved, func(a, b string) int { return slices.Index(e.named, a) - slices.Index(e.named, b) })
+	for _, name := range moved {
+		now, connection := readingOf(e.Definitions, name)
+		for _, other := range settled[now] {
+			if _, otherConnection := readingOf(e.Definitions, other); clusters.same(ctx, connection, otherConnection) {
+				field := e.paths[name] + ".groupId"
+				if e.paths[name] == "" {
+					field = e.paths[connection.GetName()] + ".brokers"
+				}
+				return duplicate(field, e.Subscriptions[name], e.Subscriptions[other])
+			}
+		}
+		settled[now] = append(settled[now], name)
+	}
+	return nil
+}
+
+func duplicate(field string, sub, other *v1.Subscription) error {
+	advice := fmt.Sprintf("Subscription %q reads it with the same group id: give each its own groupId.", resource.Split(other.GetName()).ID)
+	text := duplicateText
+	if actionKind(sub) != actionKind(other) {
+		text = "Two subscriptions with the same cluster, topic and group id would overwrite each other's position, even with different actions."
+	}
+	return &refusalError{codes.AlreadyExists, text, []validate.Fault{{Field: field, Text: text + " " + advice}}}
+}
+
+func actionKind(sub *v1.Subscription) string { return fmt.Sprintf("%T", sub.GetAction().GetKind()) }
+
+// clusters tells whether two connections lead to one cluster. It remembers ids for one request.
+type clusters struct {
+	relay *relay
+	ids   map[string]string
+}
+
+func newClusters(r *relay) *clusters { return &clusters{r, map[string]string{}} }
+
+// same goes by a shared address, and otherwise by the ids that a worker finds. Where there
+// is no way to tell it says no, and the workers then block the younger subscription.
+func (c *clusters) same(ctx context.Context, a, b *v1.Connection) bool {
+	plain := strings.NewReplacer("localhost:", "127.0.0.1:")
+	for _, address := range a.GetBrokers() {
+		if slices.ContainsFunc(b.GetBrokers(), func(other string) bool { return plain.Replace(other) == plain.Replace(address) }) {
+			return true
+		}
+	}
+	id := c.id(ctx, a)
+	return id != "" && id == c.id(ctx, b)
+}
+
+func (c *clusters) id(ctx context.Context, connection *v1.Connection) string {
+	key := strings.Join(connection.GetBrokers(), ",")
+	if _, asked := c.ids[key]; !asked {
+		response, _ := askAny(ctx, c.relay, identifyTimeout, relayv1.RelayServiceClient.Identify, connection)
+		c.ids[key] = response.GetClusterId()
+	}
+	return c.ids[key]
+}

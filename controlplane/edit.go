@@ -1,0 +1,163 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/millrace-io/millrace/controlplane/validate"
+	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/seal"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+const (
+	prepareTimeout = 20 * time.Second
+	// stopWait is how long a call that stops a subscription waits for its runs to finish.
+	stopWait = 5 * time.Second
+)
+
+// edit is one atomic change of definitions.
+type edit struct {
+	*store.Draft
+	before *store.Definitions
+	key    *seal.Key
+	faults validate.Faults
+	// named lists the resources that the request named, changed or not, and paths where it did.
+	named []string
+	paths map[string]string
+}
+
+// change runs build on the newest definitions, checks the result and writes it. If another
+// replica wrote first it starts over, so build must have no effects that it cannot repeat.
+func (p *Plane) change(ctx context.Context, validateOnly bool, build func(*edit) error) error {
+	e, err := p.commit(ctx, validateOnly, build)
+	if err == nil && !validateOnly {
+		p.takeEffect(ctx, e)
+	}
+	return err
+}
+
+func (p *Plane) commit(ctx context.Context, validateOnly bool, build func(*edit) error) (*edit, error) {
+	select {
+	case p.editing <- struct{}{}:
+		defer func() { <-p.editing }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	clusters := newClusters(p.relay)
+	for {
+		snapshot, err := p.Mirror.Sync(ctx)
+		if err != nil {
+			return nil, err
+		}
+		e := &edit{Draft: snapshot.Draft(), before: snapshot.Definitions, key: p.Key, paths: map[string]string{}}
+		if err := build(e); err != nil {
+			return nil, err
+		}
+		e.checkReferences()
+		if err := invalid(e.faults...); err != nil {
+			return nil, err
+		}
+		if err := e.checkDuplicates(ctx, clusters); err != nil {
+			return nil, err
+		}
+		if validateOnly {
+			return e, e.CheckSize()
+		}
+		if err := p.Store.Commit(ctx, e.Draft); !errors.Is(err, store.ErrConflict) {
+			return e, err
+		}
+	}
+}
+
+// takeEffect fixes the start of enabled subscriptions, so that no message after the call is missed,
+// and waits a while for stopped ones to let go, so that their offsets can be changed after it.
+func (p *Plane) takeEffect(ctx context.Context, e *edit) {
+	// From here on this replica's mirror has the change, and every claim made before it.
+	if _, err := p.Mirror.Sync(ctx); err != nil {
+		return
+	}
+	var enabled []string
+	stopped := map[string]bool{}
+	for name, sub := range e.Subscriptions {
+		connection := resource.Split(name).Sibling(resource.Connections, sub.GetConnection()).String()
+		if sub.GetEnabled() && (e.paths[name] != "" || e.Changed(connection)) {
+			enabled = append(enabled, name)
+		}
+	}
+	for _, name := range e.named {
+		if e.before.Subscriptions[name] != nil && !e.Subscriptions[name].GetEnabled() {
+			stopped[name] = true
+		}
+	}
+	if len(enabled) > 0 {
+		// With no worker or no broker, the first owner does this, and the status says why it waits.
+		_, _ = askAny(ctx, p.relay, prepareTimeout, relayv1.RelayServiceClient.Prepare, &relayv1.PrepareRequest{Subscriptions: enabled})
+	}
+	if len(stopped) > 0 {
+		p.awaitRelease(ctx, stopped)
+	}
+}
+
+func (p *Plane) awaitRelease(ctx context.Context, names map[string]bool) {
+	ctx, cancel := context.WithTimeout(ctx, stopWait)
+	defer cancel()
+	for ctx.Err() == nil {
+		snapshot, changed := p.Mirror.Snapshot()
+		held := false
+		for group := range snapshot.Claims {
+			held = held || names[group.Subscription]
+		}
+		if !held {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// put creates or replaces a resource with next, which it takes over. path is where the request holds it.
+func (k kind[T]) put(e *edit, name resource.Name, next T, path string) v1.ApplyResponse_Result_Change {
+	var none T
+	e.named, e.paths[name.String()] = append(e.named, name.String()), path
+	old := k.find(e.Definitions, name.String())
+	if old != none && k.reveal != nil {
+		old = proto.CloneOf(old)
+		k.reveal(e.key, e.Definitions, old)
+	}
+	if k.inherit != nil {
+		k.inherit(next, old)
+	}
+	m := next.ProtoReflect()
+	field := m.Descriptor().Fields().ByName
+	m.SetUnknown(nil)
+	m.Set(field("name"), protoreflect.ValueOfString(name.String()))
+	for _, kept := range []protoreflect.Name{"uid", "etag", "create_time", "update_time"} {
+		copyField(m, old.ProtoReflect(), field(kept))
+	}
+	e.faults = append(e.faults, k.check(next).Under(path)...)
+	if proto.Equal(next, old) {
+		return v1.ApplyResponse_Result_UNCHANGED
+	}
+
+	change, now := v1.ApplyResponse_Result_UPDATED, protoreflect.ValueOfMessage(timestamppb.Now().ProtoReflect())
+	m.Set(field("etag"), protoreflect.ValueOfString(store.NewEtag()))
+	m.Set(field("update_time"), now)
+	if old == none {
+		change = v1.ApplyResponse_Result_CREATED
+		m.Set(field("uid"), protoreflect.ValueOfString(uuid.NewString()))
+		m.Set(field("create_time"), now)
+	}
+	e.Put(name.String(), k.record(e.key, next))
+	return change
+}

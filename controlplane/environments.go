@@ -1,0 +1,85 @@
+package controlplane
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+type environmentService struct {
+	v1.UnimplementedEnvironmentServiceServer
+	*Plane
+}
+
+func (s environmentService) CreateEnvironment(ctx context.Context, r *v1.CreateEnvironmentRequest) (*v1.Environment, error) {
+	return environments.create(ctx, s.Plane, "", r.GetEnvironmentId(), r.GetEnvironment(), r.GetValidateOnly())
+}
+
+func (s environmentService) GetEnvironment(ctx context.Context, r *v1.GetEnvironmentRequest) (*v1.Environment, error) {
+	return environments.get(ctx, s.Plane, r.GetName())
+}
+
+func (s environmentService) ListEnvironments(ctx context.Context, r *v1.ListEnvironmentsRequest) (*v1.ListEnvironmentsResponse, error) {
+	found, next, err := environments.list(ctx, s.Plane, "", r)
+	return &v1.ListEnvironmentsResponse{Environments: found, NextPageToken: next}, err
+}
+
+func (s environmentService) UpdateEnvironment(ctx context.Context, r *v1.UpdateEnvironmentRequest) (*v1.Environment, error) {
+	return environments.update(ctx, s.Plane, r.GetEnvironment(), r.GetUpdateMask(), r.GetValidateOnly())
+}
+
+func (s environmentService) DeleteEnvironment(ctx context.Context, r *v1.DeleteEnvironmentRequest) (*emptypb.Empty, error) {
+	return environments.delete(ctx, s.Plane, r)
+}
+
+func (s environmentService) Apply(ctx context.Context, r *v1.ApplyRequest) (*v1.ApplyResponse, error) {
+	env, err := parseName("parent", resource.Environments, r.GetParent())
+	if err != nil {
+		return nil, err
+	}
+	response := new(v1.ApplyResponse)
+	return response, s.change(ctx, r.GetValidateOnly(), func(e *edit) error {
+		response.Results = nil
+		for i, given := range r.GetResources() {
+			response.Results = append(response.Results, e.apply(env, given, fmt.Sprintf("resources[%d]", i)))
+		}
+		// Looked up last, for the request may create it.
+		if e.Environments[env.String()] == nil {
+			return notFound(env)
+		}
+		return nil
+	})
+}
+
+func (e *edit) apply(env resource.Name, given *v1.Resource, path string) *v1.ApplyResponse_Result {
+	if err := resource.CheckID(given.GetId()); err != nil {
+		e.faults.Add(path+".id", "%v", err)
+		return nil
+	}
+	switch of := given.GetKind().(type) {
+	case *v1.Resource_Environment:
+		return environments.apply(e, env, given.GetId(), of.Environment, path)
+	case *v1.Resource_Connection:
+		return connections.apply(e, env, given.GetId(), of.Connection, path)
+	case *v1.Resource_Secret:
+		return secrets.apply(e, env, given.GetId(), of.Secret, path)
+	case *v1.Resource_Subscription:
+		return subscriptions.apply(e, env, given.GetId(), of.Subscription, path)
+	}
+	e.faults.Add(path, "has no kind: give an environment, a connection, a secret or a subscription")
+	return nil
+}
+
+func (k kind[T]) apply(e *edit, env resource.Name, id string, given T, path string) *v1.ApplyResponse_Result {
+	name := env.Sibling(k.collection, id)
+	if e.paths[name.String()] != "" {
+		e.faults.Add(path+".id", "%s is given twice", describe(name))
+		return nil
+	}
+	return &v1.ApplyResponse_Result{Name: name.String(), Change: k.put(e, name, proto.CloneOf(given), path+"."+k.collection.Singular())}
+}

@@ -1,0 +1,93 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/millrace-io/millrace/controlplane/validate"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+// refusalError is an answer that the caller can act on.
+type refusalError struct {
+	code   codes.Code
+	text   string
+	faults []validate.Fault
+}
+
+func (e *refusalError) Error() string { return e.text }
+
+func refuse(code codes.Code, text string, args ...any) error {
+	return &refusalError{code: code, text: fmt.Sprintf(text, args...)}
+}
+
+func describe(name resource.Name) string {
+	return fmt.Sprintf("%s %q", name.Collection.Singular(), name.ID)
+}
+
+func notFound(name resource.Name) error {
+	if name.Collection == resource.Environments {
+		return refuse(codes.NotFound, "%s does not exist", describe(name))
+	}
+	return refuse(codes.NotFound, "%s does not exist in environment %q", describe(name), name.Env)
+}
+
+// invalid refuses a request for its faults, or returns nil if it has none.
+func invalid(faults ...validate.Fault) error {
+	const mostInText, mostInDetails = 5, 100
+	if len(faults) == 0 {
+		return nil
+	}
+	var lines []string
+	for _, f := range faults[:min(len(faults), mostInText)] {
+		lines = append(lines, f.Field+": "+f.Text)
+	}
+	if more := len(faults) - mostInText; more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", more))
+	}
+	return &refusalError{codes.InvalidArgument, strings.Join(lines, "; "), faults[:min(len(faults), mostInDetails)]}
+}
+
+func invalidField(field string, err error) error {
+	return invalid(validate.Fault{Field: field, Text: err.Error()})
+}
+
+// Statuses is the one place where the control plane's errors become gRPC statuses.
+func Statuses(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	response, err := handler(ctx, request)
+	if refusal, ok := errors.AsType[*refusalError](err); ok {
+		return nil, refusal.status()
+	}
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, status.FromContextError(ctx.Err()).Err()
+	case errors.Is(err, store.ErrUnavailable):
+		return nil, status.Error(codes.Unavailable, err.Error())
+	case errors.Is(err, store.ErrTooLarge):
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	return response, err
+}
+
+func (e *refusalError) status() error {
+	s := status.New(e.code, e.text)
+	if len(e.faults) == 0 {
+		return s.Err()
+	}
+	details := new(errdetails.BadRequest)
+	for _, f := range e.faults {
+		details.FieldViolations = append(details.FieldViolations, &errdetails.BadRequest_FieldViolation{Field: f.Field, Description: f.Text})
+	}
+	if detailed, err := s.WithDetails(details); err == nil {
+		s = detailed
+	}
+	return s.Err()
+}

@@ -1,0 +1,93 @@
+package controlplane
+
+import (
+	"iter"
+	"maps"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/millrace-io/millrace/controlplane/validate"
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/seal"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+// definition is any resource that users write.
+type definition interface {
+	comparable
+	proto.Message
+	GetName() string
+	GetEtag() string
+}
+
+// kind is what sets one kind of resource apart. The standard methods are written once, over this.
+type kind[T definition] struct {
+	collection resource.Collection
+	names      func(*store.Definitions) iter.Seq[string]
+	// find returns what a caller may see, or nil.
+	find   func(d *store.Definitions, name string) T
+	record func(*seal.Key, T) *storev1.Record
+	check  func(T) validate.Faults
+	// reveal, if set, adds to a copy of the stored resource what find leaves out.
+	reveal func(*seal.Key, *store.Definitions, T)
+	// inherit, if set, fills in the fields that stay as they are when left out. old may be nil.
+	inherit func(next, old T)
+}
+
+var environments = kind[*v1.Environment]{
+	collection: resource.Environments,
+	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Environments) },
+	find:       func(d *store.Definitions, name string) *v1.Environment { return d.Environments[name] },
+	record: func(_ *seal.Key, env *v1.Environment) *storev1.Record {
+		return &storev1.Record{Kind: &storev1.Record_Environment{Environment: env}}
+	},
+	check: validate.Environment,
+}
+
+var connections = kind[*v1.Connection]{
+	collection: resource.Connections,
+	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Connections) },
+	find:       func(d *store.Definitions, name string) *v1.Connection { return d.Connections[name] },
+	record: func(_ *seal.Key, connection *v1.Connection) *storev1.Record {
+		return &storev1.Record{Kind: &storev1.Record_Connection{Connection: connection}}
+	},
+	check: validate.Connection,
+}
+
+var secrets = kind[*v1.Secret]{
+	collection: resource.Secrets,
+	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Secrets) },
+	find:       func(d *store.Definitions, name string) *v1.Secret { return d.Secrets[name].GetSecret() },
+	record: func(key *seal.Key, secret *v1.Secret) *storev1.Record {
+		return &storev1.Record{Kind: &storev1.Record_Secret{Secret: key.Seal(secret)}}
+	},
+	check: validate.Secret,
+	reveal: func(key *seal.Key, d *store.Definitions, secret *v1.Secret) {
+		// One that does not open has no value, and so must be given a new one.
+		if value, err := key.Open(d.Secrets[secret.GetName()]); err == nil {
+			secret.Value = &value
+		}
+	},
+	inherit: func(next, old *v1.Secret) {
+		if next.Value == nil {
+			next.Value = new(old.GetValue())
+		}
+	},
+}
+
+var subscriptions = kind[*v1.Subscription]{
+	collection: resource.Subscriptions,
+	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Subscriptions) },
+	find:       func(d *store.Definitions, name string) *v1.Subscription { return d.Subscriptions[name] },
+	record: func(_ *seal.Key, sub *v1.Subscription) *storev1.Record {
+		return &storev1.Record{Kind: &storev1.Record_Subscription{Subscription: sub}}
+	},
+	check: validate.Subscription,
+	inherit: func(next, old *v1.Subscription) {
+		if next.Status = nil; next.Enabled == nil {
+			next.Enabled = new(old.GetEnabled())
+		}
+	},
+}

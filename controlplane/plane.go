@@ -1,0 +1,71 @@
+// Package controlplane serves the API. It keeps definitions in the store, and passes whatever needs Kafka to a worker.
+package controlplane
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/grpc"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/seal"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+// Config is what a replica runs with.
+type Config struct {
+	Store  *store.Store
+	Mirror *store.Mirror
+	Key    *seal.Key
+	// WorkerTLS verifies workers that serve TLS. Nil means the system's roots.
+	WorkerTLS *tls.Config
+	// Local, when set, reaches the worker in this process, which is then the only one.
+	Local *grpc.ClientConn
+	Log   *slog.Logger
+}
+
+// Plane is one stateless replica.
+type Plane struct {
+	Config
+	relay *relay
+	// editing spares this replica's own changes from conflicting with each other.
+	editing chan struct{}
+}
+
+// New returns a replica.
+func New(config Config) *Plane {
+	return &Plane{Config: config, relay: newRelay(config), editing: make(chan struct{}, 1)}
+}
+
+// Run drops the connections to workers that have gone, until ctx ends.
+func (p *Plane) Run(ctx context.Context) { p.relay.run(ctx) }
+
+// Ready says why the replica cannot take definitions now.
+func (p *Plane) Ready(ctx context.Context) error {
+	if !p.Mirror.Watching() {
+		return store.ErrUnavailable
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_, err := p.Mirror.Sync(ctx)
+	return err
+}
+
+// Register adds the services but PublishService, and their REST routes, which call conn.
+func (p *Plane) Register(ctx context.Context, server grpc.ServiceRegistrar, routes *runtime.ServeMux, conn *grpc.ClientConn) error {
+	v1.RegisterEnvironmentServiceServer(server, environmentService{Plane: p})
+	v1.RegisterConnectionServiceServer(server, connectionService{Plane: p})
+	v1.RegisterSecretServiceServer(server, secretService{Plane: p})
+	v1.RegisterSubscriptionServiceServer(server, subscriptionService{Plane: p})
+	v1.RegisterWorkerServiceServer(server, workerService{Plane: p})
+	return errors.Join(
+		v1.RegisterEnvironmentServiceHandler(ctx, routes, conn),
+		v1.RegisterConnectionServiceHandler(ctx, routes, conn),
+		v1.RegisterSecretServiceHandler(ctx, routes, conn),
+		v1.RegisterSubscriptionServiceHandler(ctx, routes, conn),
+		v1.RegisterWorkerServiceHandler(ctx, routes, conn))
+}

@@ -1,0 +1,87 @@
+package controlplane
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/millrace-io/millrace/controlplane/validate"
+	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+type subscriptionService struct {
+	v1.UnimplementedSubscriptionServiceServer
+	*Plane
+}
+
+func (s subscriptionService) CreateSubscription(ctx context.Context, r *v1.CreateSubscriptionRequest) (*v1.Subscription, error) {
+	sub, err := subscriptions.create(ctx, s.Plane, r.GetParent(), r.GetSubscriptionId(), r.GetSubscription(), r.GetValidateOnly())
+	if err != nil {
+		return nil, err
+	}
+	return s.withStatus(ctx, sub)[0], nil
+}
+
+func (s subscriptionService) GetSubscription(ctx context.Context, r *v1.GetSubscriptionRequest) (*v1.Subscription, error) {
+	sub, err := subscriptions.get(ctx, s.Plane, r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	sub = s.withStatus(ctx, sub)[0]
+	s.addPreview(ctx, sub)
+	return sub, nil
+}
+
+func (s subscriptionService) ListSubscriptions(ctx context.Context, r *v1.ListSubscriptionsRequest) (*v1.ListSubscriptionsResponse, error) {
+	found, next, err := subscriptions.list(ctx, s.Plane, r.GetParent(), r)
+	return &v1.ListSubscriptionsResponse{Subscriptions: s.withStatus(ctx, found...), NextPageToken: next}, err
+}
+
+func (s subscriptionService) UpdateSubscription(ctx context.Context, r *v1.UpdateSubscriptionRequest) (*v1.Subscription, error) {
+	sub, err := subscriptions.update(ctx, s.Plane, r.GetSubscription(), r.GetUpdateMask(), r.GetValidateOnly())
+	if err != nil {
+		return nil, err
+	}
+	return s.withStatus(ctx, sub)[0], nil
+}
+
+func (s subscriptionService) DeleteSubscription(ctx context.Context, r *v1.DeleteSubscriptionRequest) (*emptypb.Empty, error) {
+	return subscriptions.delete(ctx, s.Plane, r)
+}
+
+func (s subscriptionService) EnableSubscription(ctx context.Context, r *v1.EnableSubscriptionRequest) (*v1.Subscription, error) {
+	return s.UpdateSubscription(ctx, &v1.UpdateSubscriptionRequest{
+		Subscription: &v1.Subscription{Name: r.GetName(), Etag: r.GetEtag(), Enabled: new(true)},
+	})
+}
+
+func (s subscriptionService) DisableSubscription(ctx context.Context, r *v1.DisableSubscriptionRequest) (*v1.Subscription, error) {
+	return s.UpdateSubscription(ctx, &v1.UpdateSubscriptionRequest{
+		Subscription: &v1.Subscription{Name: r.GetName(), Etag: r.GetEtag(), Enabled: new(false)},
+	})
+}
+
+func (s subscriptionService) TestSubscription(ctx context.Context, r *v1.TestSubscriptionRequest) (*v1.TestSubscriptionResponse, error) {
+	name, err := parseName("name", resource.Subscriptions, r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	sub := r.GetSubscription()
+	if sub == nil {
+		sub, err = subscriptions.get(ctx, s.Plane, r.GetName())
+	} else {
+		sub.Name = r.GetName()
+		err = invalid(validate.Subscription(sub).Under("subscription")...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	connection, err := s.connectionToTest(ctx, name.Sibling(resource.Connections, sub.GetConnection()).String(), r.GetConnection())
+	if err != nil {
+		return nil, err
+	}
+	return askAny(ctx, s.relay, testTimeout, relayv1.RelayServiceClient.TestSubscription,
+		&v1.TestSubscriptionRequest{Subscription: sub, Connection: connection})
+}

@@ -1,0 +1,69 @@
+package validate
+
+import (
+	"strings"
+	"time"
+	"unicode"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+const (
+	maxGroupID = 255
+	day        = 24 * time.Hour
+)
+
+// Subscription checks a subscription that has its name. What it refers to is not looked up.
+//
+//nolint:protogetter // Unset differs from 0.
+func Subscription(sub *v1.Subscription) (f Faults) {
+	f.description(sub.GetDescription())
+	if sub.GetConnection() == "" {
+		f.Add("connection", "is required: give the id of a connection")
+	} else {
+		f.check("connection", resource.CheckID(sub.GetConnection()))
+	}
+	f.check("topic", resource.CheckTopic(sub.GetTopic()))
+	if id := sub.GetGroupId(); len(id) > maxGroupID || id != strings.TrimSpace(id) || strings.ContainsFunc(id, unicode.IsControl) {
+		f.Add("groupId", "must have at most %d bytes, with no control character, and no space at either end", maxGroupID)
+	}
+	if sub.GetDeadLetterTopic() != "" {
+		f.check("deadLetterTopic", resource.CheckTopic(sub.GetDeadLetterTopic()))
+	}
+	settings := resource.SettingsOf(sub, nil)
+	if settings.DeadLetterTopic == sub.GetTopic() {
+		f.Add("deadLetterTopic", "is the topic itself, so a dead letter would be read again for ever: name another")
+	}
+	f.enum("startFrom", sub.GetStartFrom())
+	f.enum("format", sub.GetFormat())
+	f.enum("ordering", sub.GetOrdering())
+	between(&f, "maxConcurrency", sub.MaxConcurrency, 1, 1000)
+	between(&f, "relativeWeight", sub.RelativeWeight, resource.MinWeight, resource.MaxWeight)
+	between(&f, "maxInFlight", sub.MaxInFlight, 1, 10_000)
+	between(&f, "rateLimit", sub.RateLimit, 0.001, 10_000_000)
+
+	if retry := sub.GetRetry(); retry != nil {
+		between(&f, "retry.maxAttempts", retry.MaxAttempts, 1, 1_000_000)
+		f.duration("retry.initialBackoff", retry.GetInitialBackoff(), time.Millisecond, day)
+		f.duration("retry.maxBackoff", retry.GetMaxBackoff(), time.Millisecond, day)
+		if settings.MaxBackoff < settings.InitialBackoff {
+			f.Add("retry.maxBackoff", "%v is below initialBackoff, %v", settings.MaxBackoff, settings.InitialBackoff)
+		}
+	}
+	if batch := sub.GetBatch(); batch != nil {
+		between(&f, "batch.maxMessages", batch.MaxMessages, 1, resource.MaxBatchSize)
+		f.duration("batch.maxWait", batch.GetMaxWait(), 0, time.Minute)
+	}
+	f.enum("ack", sub.GetAck())
+	f.duration("ackTimeout", sub.GetAckTimeout(), 100*time.Millisecond, 7*day)
+	if sub.GetAckTimeout() != nil && !settings.ManualAck {
+		f.Add("ackTimeout", "has no effect without ack: MANUAL; set that, or leave this out")
+	}
+
+	if sub.GetAction().GetHttp() == nil {
+		f.Add("action", "is required: give http with a url")
+		return f
+	}
+	return append(f, httpAction(sub.GetAction().GetHttp()).Under("action.http")...)
+}

@@ -1,0 +1,38 @@
+// Package dial opens gRPC connections to Millrace's own servers.
+package dial
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net/url"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+)
+
+// MaxAnswer bounds an answer. A page of subscriptions with many partitions passes gRPC's default.
+const MaxAnswer = 256 << 20
+
+// Server returns a connection to an http or https URL. roots may be nil.
+func Server(address string, roots *tls.Config) (*grpc.ClientConn, error) {
+	target, err := url.Parse(address)
+	if err != nil {
+		return nil, fmt.Errorf("reading the address: %w", err)
+	}
+	security := insecure.NewCredentials()
+	if target.Scheme == "https" {
+		security = credentials.NewTLS(roots)
+	}
+	return grpc.NewClient("passthrough:///"+target.Host,
+		grpc.WithTransportCredentials(security),
+		// The proxy variables are meant for targets.
+		grpc.WithNoProxy(),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxAnswer)),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
+			MinConnectTimeout: 3 * time.Second,
+		}))
+}
