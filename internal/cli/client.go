@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/millrace-io/millrace/internal/local"
 	"github.com/millrace-io/millrace/internal/manifest"
@@ -94,6 +95,10 @@ func (c *client) connect() (err error) {
 
 // intercept gives every call the token and the deadline, and turns its failure into a *callError.
 func (c *client) intercept(ctx context.Context, method string, request, response any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	// gRPC would find this only once it had begun the call, and it would pass for a lost answer.
+	if _, err := proto.Marshal(request.(proto.Message)); err != nil {
+		return Usagef("a name or an id is not UTF-8 text; check the arguments and the terminal's encoding")
+	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	if c.token != "" {
@@ -158,7 +163,13 @@ func locate(err error, place func(field, message string) *manifest.Error) error 
 	if len(faults) == 0 {
 		return err
 	}
-	return withCode(exitCodeOf(failure.status), faults)
+	return refused(exitCodeOf(failure.status), faults)
+}
+
+// refused starts each fault on a line of its own, where editors find file:line. The text is cleaned
+// because it quotes field names from a file that someone else may have written.
+func refused(code int, faults error) error {
+	return withCode(code, errors.New("the manifest is refused, and nothing was changed:\n"+cleanLines(faults.Error())))
 }
 
 // each calls do for every target, and goes on after a failure unless the next would only repeat it.

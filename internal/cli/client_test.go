@@ -41,6 +41,7 @@ func TestWrongUsageMakesNoCall(t *testing.T) {
 		"publish main t a --tombstone":      "give the body once",
 		"publish main t a --header k:v":     "write name=value",
 		"publish main t a --format msgpack": "is not one of",
+		"publish main \xff 1":               "not UTF-8",
 		"ack s":                             "either event ids or --up-to",
 		"ack s a --up-to b":                 "either event ids or --up-to",
 	} {

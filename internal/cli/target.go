@@ -91,8 +91,7 @@ func (f *files) chosen(cmd *cobra.Command, args []string) (bool, error) {
 func load(cmd *cobra.Command, paths []string, resolveSecrets bool) (manifest.Manifest, error) {
 	m, err := manifest.Load(paths, manifest.Options{Stdin: cmd.InOrStdin(), ResolveSecrets: resolveSecrets})
 	if err != nil {
-		// A field's name is quoted from the file, which someone else may have written.
-		return nil, Usagef("%s", cleanLines(err.Error()))
+		return nil, refused(exitInvalid, err)
 	}
 	return m, nil
 }

@@ -97,6 +97,7 @@ func TestEveryFormReadsAsTheCleanOne(t *testing.T) {
 		"empty documents":    "---\n# nothing\n---\n" + sample + "---\n",
 		"any case":           strings.NewReplacer("Connection", "connection", "EARLIEST", "Earliest", "SUCCEEDED", "succeeded", "true", "Yes").Replace(sample),
 		"proto names":        strings.NewReplacer("startFrom", "start_from", "maxAttempts", "max_attempts").Replace(sample),
+		"whole float":        strings.ReplaceAll(sample, ": 3", ": 3.0"),
 		"compound duration":  strings.ReplaceAll(sample, "90s", "1m30s"),
 		"output-only fields": sample + "name: x\nuid: y\netag: z\ncreateTime: now\nupdate_time: then\nstatus: {later: field}\n",
 		"JSON list":          "[" + jsonConnection + "," + jsonSubscription + "]",
@@ -123,6 +124,10 @@ func TestValues(t *testing.T) {
 		"a scalar is a list of one": {
 			"{kind: Connection, id: 1, brokers: 'a:9092, b:9092'}",
 			`{"id": "1", "connection": {"brokers": ["a:9092, b:9092"]}}`,
+		},
+		"an anchor lasts to the end of its file": {
+			subscription + "retry: &r {maxAttempts: 2}\n---\n{kind: Subscription, id: t, retry: *r}",
+			`{"id": "s", "subscription": {"retry": {"maxAttempts": 2}}}, {"id": "t", "subscription": {"retry": {"maxAttempts": 2}}}`,
 		},
 		"own keys win over merged ones, and earlier over later": {
 			"- &a {kind: Subscription, id: a, topic: &t one, group_id: g}\n- &b {<<: *a, id: b, topic: two, description: *t, groupId: h}\n- {<<: [*a, *b], id: c}",
@@ -182,6 +187,10 @@ func TestFaultsHaveLineFieldAndFix(t *testing.T) {
 		{subscription + subscription, `:3: kind: already given on line 1; put a line with --- between resources`},
 		{subscription + "---\n" + subscription, `:5: id: Subscription "s" is already defined at <stdin>:2`},
 		{subscription + "topic: a: b", `:3: not valid YAML or JSON`},
+		{"kind:\u00a0Secret\nid: s", "line 1 has a no-break space"},
+		{"```yaml\n" + secret + "```", "line 1 is a Markdown fence"},
+		{"{\n  // why\n  \"kind\": \"Secret\"}", "line 2 starts with //"},
+		{subscription + "maxInFlight: 2.5", `:3: maxInFlight: "2.5" is not a whole number`},
 		{subscription + "description: caf\xe9", `:3: this is not UTF-8 text`},
 		{subscription + "retry: &r {<<: *r}", `:3: the alias is inside its own anchor`},
 		{secret + "value: a\nfromEnv: B", `:4: fromEnv: cannot be given together with value`},

@@ -85,6 +85,8 @@ func (d *decoder) scalar(field protoreflect.FieldDescriptor, node *yaml.Node, pa
 // parseScalar also returns what a valid text looks like. Numbers are decimal, so 010 is ten.
 func parseScalar(kind protoreflect.Kind, text string) (value protoreflect.Value, want string, err error) {
 	const whole, natural = "a whole number; write digits only, such as 1000", "a whole number of zero or more"
+	// Programs that keep numbers as floats write 5 as 5.0, and REST takes that.
+	digits := strings.TrimSuffix(text, ".0")
 	switch kind {
 	case protoreflect.BoolKind:
 		b, ok := booleans[strings.ToLower(text)]
@@ -93,16 +95,16 @@ func parseScalar(kind protoreflect.Kind, text string) (value protoreflect.Value,
 		}
 		return protoreflect.ValueOfBool(b), "true or false", err
 	case protoreflect.Int32Kind, protoreflect.Sint32Kind, protoreflect.Sfixed32Kind:
-		n, err := strconv.ParseInt(text, 10, 32)
+		n, err := strconv.ParseInt(digits, 10, 32)
 		return protoreflect.ValueOfInt32(int32(n)), whole, err
 	case protoreflect.Int64Kind, protoreflect.Sint64Kind, protoreflect.Sfixed64Kind:
-		n, err := strconv.ParseInt(text, 10, 64)
+		n, err := strconv.ParseInt(digits, 10, 64)
 		return protoreflect.ValueOfInt64(n), whole, err
 	case protoreflect.Uint32Kind, protoreflect.Fixed32Kind:
-		n, err := strconv.ParseUint(text, 10, 32)
+		n, err := strconv.ParseUint(digits, 10, 32)
 		return protoreflect.ValueOfUint32(uint32(n)), natural, err
 	case protoreflect.Uint64Kind, protoreflect.Fixed64Kind:
-		n, err := strconv.ParseUint(text, 10, 64)
+		n, err := strconv.ParseUint(digits, 10, 64)
 		return protoreflect.ValueOfUint64(n), natural, err
 	case protoreflect.FloatKind, protoreflect.DoubleKind:
 		f, err := strconv.ParseFloat(text, 64)

@@ -94,9 +94,23 @@ func syntaxError(text string, err error) *Error {
 	}
 	match := parserMessage.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(match[1]) // The parser leaves out line 1.
-	return &Error{Line: max(line, 1), Message: "not valid YAML or JSON: " + match[2] +
-		`; from this line on, check that the indentation lines up and has no tabs, that brackets and quotes are closed, ` +
-		`and that text with ": " or ${…} in it, or a symbol at its start, is in quotes`}
+	return &Error{Line: max(line, 1), Message: "not valid YAML or JSON: " + match[2] + "; " + advice(text)}
+}
+
+// advice names what pasting and editors leave in a file, which the parser's words do not reveal.
+func advice(text string) string {
+	for i, line := range strings.Split(text, "\n") {
+		switch unindented := strings.TrimLeft(line, " "); {
+		case strings.HasPrefix(line, "```"):
+			return fmt.Sprintf("line %d is a Markdown fence: remove it", i+1)
+		case strings.HasPrefix(unindented, "//"):
+			return fmt.Sprintf("line %d starts with //: a comment starts with #", i+1)
+		case strings.HasPrefix(unindented, "\u00a0"), strings.Contains(line, ":\u00a0"):
+			return fmt.Sprintf("line %d has a no-break space: type a plain one", i+1)
+		}
+	}
+	return `from this line on, check that the indentation lines up and has no tabs, that brackets and quotes are closed, ` +
+		`and that text with ": " or ${…} in it, or a symbol at its start, is in quotes`
 }
 
 // expansion counts what one file's aliases stand for, so that later steps can follow them freely.
