@@ -29,7 +29,7 @@ func (c *Cluster) atCoordinator(ctx context.Context, group string, call func(add
 		if err != nil {
 			return err
 		}
-		if err := groupError(response.Err, "DESCRIBE", group, ""); err != nil {
+		if err := groupError(response.Err, group, ""); err != nil {
 			return err
 		}
 		address = response.Coordinator.Addr()
@@ -44,14 +44,15 @@ func (c *Cluster) atCoordinator(ctx context.Context, group string, call func(add
 	return err
 }
 
-func groupError(code sarama.KError, operation, group, topic string) error {
+// groupError names READ whatever the call needed: commits need it too, and it implies DESCRIBE.
+func groupError(code sarama.KError, group, topic string) error {
 	switch code {
 	case sarama.ErrNoError:
 		return nil
 	case sarama.ErrGroupAuthorizationFailed:
-		return Denied(operation, "group", group)
+		return Denied("READ", "group", group)
 	case sarama.ErrTopicAuthorizationFailed:
-		return Denied(operation, "topic", topic)
+		return Denied("READ", "topic", topic)
 	case sarama.ErrUnknownMemberId, sarama.ErrIllegalGeneration, sarama.ErrRebalanceInProgress:
 		return fmt.Errorf("group %q %w", group, ErrGroupInUse)
 	default:
@@ -74,11 +75,11 @@ func (c *Cluster) Committed(ctx context.Context, group, topic string, partitions
 		if response.Err == sarama.ErrGroupIDNotFound {
 			return nil
 		}
-		if err := groupError(response.Err, "DESCRIBE", group, topic); err != nil {
+		if err := groupError(response.Err, group, topic); err != nil {
 			return err
 		}
 		for p, block := range response.Blocks[topic] {
-			if err := groupError(block.Err, "DESCRIBE", group, topic); err != nil {
+			if err := groupError(block.Err, group, topic); err != nil {
 				return err
 			}
 			if block.Offset >= 0 {
@@ -106,7 +107,7 @@ func (c *Cluster) Commit(ctx context.Context, group, topic string, commits map[i
 			if !answered {
 				code = sarama.ErrUnknown
 			}
-			if err := groupError(code, "READ", group, topic); err != nil {
+			if err := groupError(code, group, topic); err != nil {
 				return err
 			}
 		}
@@ -125,7 +126,7 @@ func (c *Cluster) CheckGroup(ctx context.Context, group string) error {
 		}
 		members := 0
 		for _, g := range classic.Groups {
-			if err := groupError(g.Err, "DESCRIBE", group, ""); err != nil && g.Err != sarama.ErrGroupIDNotFound {
+			if err := groupError(g.Err, group, ""); err != nil && g.Err != sarama.ErrGroupIDNotFound {
 				return err
 			}
 			if !allows(g.AuthorizedOperations, sarama.AclOperationRead) {
