@@ -14,13 +14,19 @@ import (
 //go:embed kafka.pom.xml
 var kafkaPOM []byte
 
-// kafkaJars returns the directory of a release's jars, which Maven fills the first time.
 func kafkaJars(t testing.TB, version string) string {
+	t.Helper()
+	return Jars(t, "kafka", version, kafkaPOM)
+}
+
+// Jars returns the directory of a Maven project's dependencies, which Maven fills the first time.
+// The project gets the version as the property <name>.version.
+func Jars(t testing.TB, name, version string, project []byte) string {
 	t.Helper()
 	cache, err := os.UserCacheDir()
 	Must(t, "find the cache directory", err)
-	digest := sha256.Sum256(kafkaPOM)
-	dir := filepath.Join(cache, "millrace-test", fmt.Sprintf("kafka-%s-%x", version, digest[:4]))
+	digest := sha256.Sum256(project)
+	dir := filepath.Join(cache, "millrace-test", fmt.Sprintf("%s-%s-%x", name, version, digest[:4]))
 	Must(t, "make the cache directory", os.MkdirAll(dir, 0o755))
 
 	// Packages are tested side by side, and two runs of Maven corrupt each other's downloads.
@@ -34,13 +40,13 @@ func kafkaJars(t testing.TB, version string) string {
 		return jars
 	}
 	pom, partial := filepath.Join(dir, "pom.xml"), filepath.Join(dir, "partial")
-	Must(t, "write the Maven project", os.WriteFile(pom, kafkaPOM, 0o644))
+	Must(t, "write the Maven project", os.WriteFile(pom, project, 0o644))
 	Must(t, "remove an interrupted download", os.RemoveAll(partial))
 	mvn := exec.CommandContext(t.Context(), "mvn", "--batch-mode", "--quiet", "--file", pom,
-		"-Dkafka.version="+version, "-DoutputDirectory="+partial, "dependency:copy-dependencies")
+		"-D"+name+".version="+version, "-DoutputDirectory="+partial, "dependency:copy-dependencies")
 	mvn.SysProcAttr = dieWithParent()
 	if output, err := mvn.CombinedOutput(); err != nil {
-		t.Fatalf("fetch Apache Kafka %s, which needs Maven and Java 17 or later: %v\n%s", version, err, lastLines(string(output), 30))
+		t.Fatalf("fetch %s %s, which needs Maven and Java 17 or later: %v\n%s", name, version, err, lastLines(string(output), 30))
 	}
 	Must(t, "keep the jars", os.Rename(partial, jars))
 	return jars

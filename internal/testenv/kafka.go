@@ -21,8 +21,6 @@ type Kafka struct {
 	// Addrs are the brokers' addresses, in the order of their ids.
 	Addrs []string
 	Admin *kadm.Client
-
-	producer *kgo.Client
 }
 
 // EmbeddedKafka is a broker inside the test's process. It starts at once, and needs only Go.
@@ -45,7 +43,6 @@ func connectKafka(t testing.TB, addrs []string) *Kafka {
 	t.Helper()
 	k := &Kafka{Addrs: addrs}
 	k.Admin = kadm.NewClient(k.Client(t))
-	k.producer = k.Client(t)
 	return k
 }
 
@@ -75,8 +72,6 @@ func (k *Kafka) CreateTopic(t testing.TB, topic string, partitions int32, config
 	}
 	_, err := k.Admin.CreateTopic(t.Context(), partitions, int16(len(k.Addrs)), settings, topic)
 	Must(t, "create the topic "+topic, err)
-	// The name may have belonged to a deleted topic, whose id the producer would go on using.
-	k.producer.PurgeTopicsFromClient(topic)
 	k.WaitPartitions(t, topic, partitions)
 }
 
@@ -103,7 +98,10 @@ func (k *Kafka) Produce(t testing.TB, topic string, records ...*kgo.Record) {
 	for _, record := range records {
 		record.Topic = topic
 	}
-	Must(t, "produce to "+topic, k.producer.ProduceSync(ctx, records...).FirstErr())
+	// A kept client would know a topic with too few partitions, or by the id of a deleted one.
+	producer := k.Client(t)
+	defer producer.Close()
+	Must(t, "produce to "+topic, producer.ProduceSync(ctx, records...).FirstErr())
 }
 
 // ProduceValues writes messages with no key to partition 0.

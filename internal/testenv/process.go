@@ -44,6 +44,14 @@ func newProcess(t testing.TB, name string, command func() *exec.Cmd, ready func(
 	return p
 }
 
+// StartProcess starts any other program, and waits until ready returns nil.
+func StartProcess(t testing.TB, name string, command func() *exec.Cmd, ready func() error) *Process {
+	t.Helper()
+	p := newProcess(t, name, command, ready)
+	p.Start(t)
+	return p
+}
+
 // Start starts a stopped process, and waits until it is ready.
 func (p *Process) Start(t testing.TB) {
 	t.Helper()
