@@ -36,9 +36,14 @@ integration: ## Run the tests against Apache Kafka, and the short fault suite (n
 soak: ## Run the fault suite at full length, and report its times (DURATION=30m SEED=0)
 	go test -tags integration -count=1 -timeout 0 -v -run '^TestFaults$$' ./test/faults -soak -duration $(DURATION) -seed $(SEED)
 
+# Inside the package's directory, go test prints as it goes without the noise of -v.
+.PHONY: bench
+bench: ## Compare Millrace with bare loops and peers (needs Linux, a JDK and Maven; see bench/README.md for ARGS)
+	CGO_ENABLED=0 go test -C bench -tags bench -timeout 2h $(ARGS)
+
 .PHONY: lint
 lint: ## Run go vet and the linters for Go and protobuf
-	go vet -tags integration ./...
+	go vet -tags integration,bench ./...
 	$(LINT) run
 	$(BUF) lint
 	$(BUF) format --diff --exit-code

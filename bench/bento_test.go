@@ -1,0 +1,105 @@
+//go:build bench
+
+package bench
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/millrace-io/millrace/internal/testenv"
+)
+
+const (
+	bentoFastest = "bento-fastest"
+	bentoOrdered = "bento-ordered"
+
+	// bentoGC trades memory for speed.
+	bentoGC = "GOGC=400"
+)
+
+type object = map[string]any
+
+// bentoSetup is what differs between Bento's configurations.
+type bentoSetup struct {
+	// ordered takes the kafka input, which is the one that can keep order, and not kafka_franz.
+	ordered bool
+	// batch, if set, is the size of batches that are split by key. The parts are posted side by
+	// side and each in order, and a partition's next batch waits for them all.
+	batch    int
+	inFlight int
+}
+
+func bentoBridges(l load) []bridge {
+	fastest, ordered := bentoSetup{inFlight: 16}, bentoSetup{ordered: true, inFlight: 16, batch: 1024}
+	switch {
+	case l.paced:
+		ordered.batch = 0
+	case l.delay > 0:
+		fastest.inFlight, ordered.inFlight = inFlight, inFlight
+	}
+	fastest.inFlight, ordered.inFlight = cmp.Or(*peerInFlight, fastest.inFlight), cmp.Or(*peerInFlight, ordered.inFlight)
+	return []bridge{
+		{name: bentoFastest, settings: fastest.String(), start: fastest.start},
+		{name: bentoOrdered, settings: ordered.String(), start: ordered.start},
+	}
+}
+
+// copies is the number of outputs. An output keeps only two idle connections, and with
+// more calls than that in flight it spends its time on opening new ones.
+func (s bentoSetup) copies() int { return (s.inFlight + 1) / 2 }
+
+func (s bentoSetup) String() string {
+	input := "kafka_franz, checkpoint_limit 4096"
+	if s.ordered {
+		input = "kafka, checkpoint_limit 1"
+	}
+	if s.batch > 0 {
+		input += fmt.Sprintf(", batches of %d split by key", s.batch)
+	}
+	return fmt.Sprintf("%s; a greedy broker of %d http_client outputs with max_in_flight 2; no server or metrics; %s", input, s.copies(), bentoGC)
+}
+
+func (s bentoSetup) config(f *feed, url string) object {
+	source := object{"topics": []string{f.topic}, "consumer_group": f.topic, "start_from_oldest": true, "transaction_isolation_level": "read_committed"}
+	input := object{}
+	if s.ordered {
+		input["kafka"] = source
+		source["addresses"], source["checkpoint_limit"] = f.broker.Addrs, 1
+		source["fetch_buffer_cap"], source["max_processing_period"] = 4096, "1m"
+	} else {
+		input["kafka_franz"] = source
+		// A partition that was paused at the limit rejoins only when the fetch under way ends.
+		source["seed_brokers"], source["checkpoint_limit"], source["fetch_max_wait"] = f.broker.Addrs, 4096, "100ms"
+	}
+	if s.batch > 0 {
+		source["batching"] = object{"count": s.batch, "period": "20ms"}
+		input["processors"] = []object{{"group_by_value": object{"value": "${! @kafka_key }"}}}
+	}
+	post := object{"url": url, "verb": "POST", "headers": object{"Content-Type": "application/json"}, "max_in_flight": 2, "timeout": "30s"}
+	return object{
+		// It would otherwise listen on every interface.
+		"http":    object{"enabled": false},
+		"metrics": object{"none": object{}},
+		"logger":  object{"level": "WARN"},
+		"input":   input,
+		"output":  object{"broker": object{"pattern": "greedy", "copies": s.copies(), "outputs": []object{{"http_client": post}}}},
+	}
+}
+
+func (s bentoSetup) start(t *testing.T, f *feed, url string) process {
+	config, err := json.Marshal(s.config(f, url))
+	testenv.Must(t, "encode Bento's configuration", err)
+	file := filepath.Join(t.TempDir(), "bento.yaml")
+	testenv.Must(t, "write Bento's configuration", os.WriteFile(file, config, 0o600))
+	command := func() *exec.Cmd {
+		cmd := exec.Command(*bentoPath, "-c", file)
+		cmd.Env = append(os.Environ(), bentoGC)
+		return cmd
+	}
+	return process{Process: testenv.StartProcess(t, "Bento", command, f.groupIsStable(t, 1))}
+}

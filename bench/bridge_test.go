@@ -1,0 +1,144 @@
+//go:build bench
+
+package bench
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// bridge is a system that POSTs a topic's messages.
+type bridge struct {
+	name, settings string
+	ordered, jvm   bool
+	start          func(t *testing.T, f *feed, url string) process
+}
+
+var backlogLoad = load{partitions: 8, keys: 10_000}
+
+const pacedInterval = time.Millisecond
+
+// enter starts a bridge with a topic and a target of its own.
+func (br bridge) enter(t *testing.T, b broker, l load) *entrant {
+	f, g := newFeed(t, b, l), startTarget(t, l.keys, l.delay)
+	e := &entrant{name: br.name, settings: br.settings, ordered: br.ordered, jvm: br.jvm, process: br.start(t, f, g.url)}
+	e.warm = func(n int) func() Result {
+		f.trim(t)
+		g.expect(f.next, n)
+		release := f.stage(t, n)
+		return func() Result {
+			release()
+			r := g.await(t).result()
+			r.Elapsed += l.delay // The last call is answered that long after it arrives.
+			return r
+		}
+	}
+	e.measured = e.warm
+	if l.paced {
+		e.size = max(keyRun, int(*turnTime/pacedInterval))
+		e.measured = func(n int) func() Result {
+			// This connects the producer, and rouses a system that has gone idle since its last turn.
+			const leadIn = 100
+			g.expect(f.next, leadIn)
+			f.write(t, f.instant, leadIn, pacedInterval)
+			g.await(t)
+			g.expect(f.next, n)
+			return func() Result {
+				f.write(t, f.instant, n, pacedInterval)
+				y := g.await(t)
+				r := y.result()
+				r.setLatency(y.delays)
+				return r
+			}
+		}
+	}
+	return e
+}
+
+func (y tally) result() Result {
+	return Result{Messages: len(y.seen), Elapsed: max(y.arrivals.to-y.arrivals.from, time.Microsecond), Disorder: y.disorder, Repeats: y.repeats}
+}
+
+// raceBridges runs all the chosen bridges on one load, and prints their table.
+func raceBridges(t *testing.T, b broker, l load) standings {
+	bridges := []bridge{bareBridge(bareFast), bareBridge(bareStandard), millraceBridge(nil)}
+	bridges = append(bridges, camelBridges(l)...)
+	if *bentoPath != "" {
+		bridges = append(bridges, bentoBridges(l)...)
+	}
+	var entrants []*entrant
+	for _, br := range bridges {
+		if systems.has(br.name) {
+			entrants = append(entrants, br.enter(t, b, l))
+		}
+	}
+	return contest(t, entrants).print()
+}
+
+func isBareLoop(name string) bool { return name == bareFast || name == bareStandard }
+
+func isPeer(name string) bool {
+	return strings.HasPrefix(name, "camel") || strings.HasPrefix(name, "bento")
+}
+
+func backlogCase(t *testing.T, b broker) {
+	heading(b, "backlog: 8 partitions, 10,000 keys, the target answers at once")
+	s := raceBridges(t, b, backlogLoad)
+	own := s.of(millrace, rate)
+	atLeast("rate / the faster bare loop's", own/s.highest(isBareLoop, rate), 0.7)
+	atLeast("rate / the best peer's", own/s.highest(isPeer, rate), 3)
+	atMost("peak MiB", s.of(millrace, peak), 200)
+}
+
+func slowCase(t *testing.T, b broker) {
+	heading(b, "slow: 1 partition, 1,000 keys, the target takes 20 ms")
+	s := raceBridges(t, b, load{partitions: 1, keys: 1000, delay: 20 * time.Millisecond})
+	atLeast("rate / the faster bare loop's", s.of(millrace, rate)/s.highest(isBareLoop, rate), 0.9)
+}
+
+func latencyCase(t *testing.T, b broker) {
+	heading(b, "latency: producer to target at 1,000/s, 8 partitions, 10,000 keys")
+	l := backlogLoad
+	l.paced = true
+	s := raceBridges(t, b, l)
+	atMost("p50 / the faster bare loop's", s.of(millrace, p50)/s.lowest(isBareLoop, p50), 1.5)
+}
+
+func batchCase(t *testing.T, b broker) {
+	heading(b, "batch: the backlog in automatic batches")
+	var entrants []*entrant
+	if systems.has(bareFetch) {
+		entrants = append(entrants, enterBareFetch(t, b, backlogLoad))
+	}
+	if systems.has(millrace) {
+		entrants = append(entrants, millraceBridge(&v1.Batch{Auto: true}).enter(t, b, backlogLoad))
+	}
+	s := contest(t, entrants).print()
+	atLeast("rate / the bare fetch's", s.of(millrace, rate)/s.of(bareFetch, rate), 0.4)
+}
+
+func scaleCase(t *testing.T, b broker) {
+	if !systems.has(millrace) {
+		return
+	}
+	// With ten times these keys, each has exactly one run of messages in a turn. More would go unused.
+	n, keys := *scaleMessages, *scaleMessages/keyRun/10
+	heading(b, "scale: Millrace with %d messages, 8 partitions and %d keys, and ten times each", n, keys)
+	var entrants []*entrant
+	add := func(name string, size int, l load) {
+		e := millraceBridge(nil).enter(t, b, l)
+		e.name, e.size, e.settings = name, size, ""
+		entrants = append(entrants, e)
+	}
+	add("base", n, load{partitions: 8, keys: keys})
+	add("10x messages", 10*n, load{partitions: 8, keys: keys})
+	add("10x partitions", n, load{partitions: 80, keys: keys})
+	add("10x keys", n, load{partitions: 8, keys: 10 * keys})
+	s := contest(t, entrants).print()
+	for _, e := range s[1:] {
+		note("%s: %.2f times the rate and %.2f times the peak memory", e.name, s.of(e.name, rate)/s.of("base", rate), s.of(e.name, peak)/s.of("base", peak))
+	}
+}

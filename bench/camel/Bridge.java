@@ -1,0 +1,52 @@
+import org.apache.camel.Endpoint;
+import org.apache.camel.Exchange;
+import org.apache.camel.ProducerTemplate;
+import org.apache.camel.builder.RouteBuilder;
+import org.apache.camel.component.kafka.KafkaConstants;
+import org.apache.camel.main.Main;
+
+/** Posts a topic's messages. The harness gives the endpoints, with their options, as properties. */
+public final class Bridge extends RouteBuilder {
+    private final String kafka = System.getProperty("kafka");
+    private final String http = System.getProperty("http");
+    private final int threads = Integer.getInteger("threads");
+
+    public static void main(String[] args) throws Exception {
+        Main main = new Main();
+        main.configure().withStreamCachingEnabled(false).addRoutesBuilder(new Bridge());
+        main.run();
+    }
+
+    @Override
+    public void configure() {
+        switch (System.getProperty("route")) {
+            case "direct" -> from(kafka).to(http);
+            case "pool" -> pool();
+            case "lanes" -> lanes();
+            default -> throw new IllegalArgumentException("route must be direct, pool or lanes");
+        }
+    }
+
+    /** Any thread takes any message. */
+    private void pool() {
+        String queue = "seda:pool?size=4096&blockWhenFull=true&concurrentConsumers=" + threads;
+        from(kafka).to(queue);
+        from(queue).to(http);
+    }
+
+    /** A key's messages all go to one thread, and so stay in order. */
+    private void lanes() {
+        Endpoint[] lanes = new Endpoint[threads];
+        for (int i = 0; i < threads; i++) {
+            lanes[i] = getContext().getEndpoint("seda:lane" + i + "?size=256&blockWhenFull=true");
+            from(lanes[i]).to(http);
+        }
+        ProducerTemplate template = getContext().createProducerTemplate();
+        from(kafka).process(exchange -> template.send(lanes[lane(exchange)], exchange));
+    }
+
+    /** The keys are consecutive numbers, which this spreads more evenly than a hash would. */
+    private int lane(Exchange exchange) {
+        return Integer.parseInt(exchange.getIn().getHeader(KafkaConstants.KEY, String.class)) % threads;
+    }
+}

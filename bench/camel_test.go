@@ -1,0 +1,82 @@
+//go:build bench
+
+package bench
+
+import (
+	"cmp"
+	_ "embed"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/millrace-io/millrace/internal/testenv"
+)
+
+const (
+	camelVersion = "4.22.3"
+	camelFastest = "camel-fastest"
+	camelOrdered = "camel-ordered"
+
+	camelJVM = "-XX:+UseParallelGC -Xms256m -Xmx1g"
+	// Both leave out the work that the route has no use for: text, headers, cookies and the reply.
+	camelKafka = "valueDeserializer=org.apache.kafka.common.serialization.ByteArrayDeserializer&maxPollRecords=2000"
+	camelHTTP  = "skipRequestHeaders=true&skipResponseHeaders=true&skipControlHeaders=true&copyHeaders=false" +
+		"&ignoreResponseBody=true&cookieManagementDisabled=true&maxTotalConnections=1024&connectionsPerRoute=1024"
+)
+
+//go:embed camel/pom.xml
+var camelPOM []byte
+
+// camelRoute is one of the routes in camel/Bridge.java.
+type camelRoute struct {
+	kind               string
+	consumers, threads int
+}
+
+func camelBridges(l load) []bridge {
+	direct := camelRoute{kind: "direct", consumers: l.partitions}
+	switch {
+	case l.paced:
+		// A queue only adds to the latency, so the route in order is also the fastest.
+		return []bridge{direct.bridge(camelOrdered)}
+	case l.delay > 0:
+		threads := cmp.Or(*peerInFlight, inFlight)
+		return []bridge{camelRoute{"pool", 1, threads}.bridge(camelFastest), camelRoute{"lanes", 1, threads}.bridge(camelOrdered)}
+	default:
+		return []bridge{camelRoute{"pool", 1, cmp.Or(*peerInFlight, 16)}.bridge(camelFastest), direct.bridge(camelOrdered)}
+	}
+}
+
+func (r camelRoute) String() string {
+	switch r.kind {
+	case "pool":
+		return fmt.Sprintf("one SEDA queue with %d threads, so offsets are committed ahead of delivery", r.threads)
+	case "lanes":
+		return fmt.Sprintf("%d SEDA queues picked by key with a thread each, so offsets are committed ahead of delivery", r.threads)
+	default:
+		return "straight into camel-http"
+	}
+}
+
+func (r camelRoute) bridge(name string) bridge {
+	settings := fmt.Sprintf("Camel %s, consumersCount %d, %s; bytes, no headers, cookies or stream caching; %s", camelVersion, r.consumers, r, camelJVM)
+	return bridge{name: name, settings: settings, jvm: true, start: r.start}
+}
+
+func (r camelRoute) start(t *testing.T, f *feed, url string) process {
+	dir := t.TempDir()
+	classPath := filepath.Join(testenv.Jars(t, "camel", camelVersion, camelPOM), "*") + ":" + dir
+	// java can run a source file, but its compiler would then count towards Camel's memory.
+	if output, err := exec.CommandContext(t.Context(), "javac", "-proc:none", "-cp", classPath, "-d", dir, "camel/Bridge.java").CombinedOutput(); err != nil {
+		t.Fatalf("compile the Camel route, which needs a JDK: %v\n%s", err, output)
+	}
+	args := append(strings.Fields(camelJVM), "-XX:-UsePerfData", "-Djava.io.tmpdir="+dir, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		fmt.Sprintf("-Dkafka=kafka:%[1]s?brokers=%[2]s&groupId=%[1]s&autoOffsetReset=earliest&isolationLevel=read_committed&consumersCount=%[3]d&%[4]s",
+			f.topic, f.broker.Addrs[0], r.consumers, camelKafka),
+		"-Dhttp="+url+"?httpMethod=POST&"+camelHTTP, "-Droute="+r.kind, fmt.Sprintf("-Dthreads=%d", r.threads),
+		"-cp", classPath, "Bridge")
+	command := func() *exec.Cmd { return exec.Command("java", args...) }
+	return process{Process: testenv.StartProcess(t, "Camel", command, f.groupIsStable(t, r.consumers))}
+}

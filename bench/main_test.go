@@ -1,0 +1,122 @@
+//go:build bench
+
+// Package bench measures Millrace beside bare loops and its peers. README.md gives the method.
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/millrace-io/millrace/cmd/millrace/command"
+	"github.com/millrace-io/millrace/internal/testenv"
+)
+
+type benchCase struct {
+	name string
+	run  func(*testing.T, broker)
+}
+
+var allCases = []benchCase{
+	{"backlog", backlogCase},
+	{"slow", slowCase},
+	{"latency", latencyCase},
+	{"publish", publishCase},
+	{"batch", batchCase},
+	{"scale", scaleCase},
+	{"weights", weightsCase},
+	{"fleet", fleetCase},
+	{"stall", stallCase},
+}
+
+var (
+	cases   = choose("cases", caseNames()...)
+	brokers = choose("brokers", embeddedBroker, apacheBroker)
+	systems = choose("systems", bareFast, bareStandard, bareFetch, bareProducer, millrace, camelFastest, camelOrdered, bentoFastest, bentoOrdered)
+
+	rounds    = flag.Int("rounds", 3, "measured turns of each system")
+	turnTime  = flag.Duration("turn", 2*time.Second, "how long a turn should take; a slow system gets fewer messages")
+	messages  = flag.Int("messages", 300_000, "the most messages in a turn")
+	warmUp    = flag.Duration("warmup", time.Second, "unmeasured work before a system's first turn")
+	jvmWarmUp = flag.Duration("jvm-warmup", 10*time.Second, "the same for a system that compiles as it runs")
+
+	scaleMessages = flag.Int("scale-messages", 50_000, "messages of the scale case, before they are multiplied by ten")
+	subscriptions = flag.Int("subscriptions", 1000, "subscriptions of the fleet case")
+	backlogMiB    = flag.Int("backlog-mib", 2048, "backlog of the stall case")
+	watch         = flag.Duration("watch", 3*time.Second, "how long the weights, fleet and stall cases observe a worker")
+
+	bentoPath    = flag.String("bento", "", "absolute path of a Bento binary; without one, Bento is left out")
+	peerInFlight = flag.Int("peer-in-flight", 0, "calls at once for Camel and Bento, in place of their tuned values")
+	profileDir   = flag.String("profile", "", "absolute path of a directory for CPU and heap profiles of Millrace's worker")
+)
+
+func TestMain(m *testing.M) { testenv.Main(m, child) }
+
+// child is the main function of the processes that are this binary run again.
+func child() int {
+	if os.Args[1] == bareCommand {
+		fmt.Fprintln(os.Stderr, serveBare(os.Args[2:]))
+		return 1
+	}
+	defer profileOnSignals()()
+	return command.Main()
+}
+
+func TestBench(t *testing.T) {
+	if min(*rounds, *messages, *scaleMessages/40, *subscriptions, *backlogMiB) < 1 || *turnTime <= 0 || *watch < time.Second {
+		t.Fatal("counts and times must be positive, -scale-messages at least 40, and -watch at least 1s")
+	}
+	// Children inherit the environment, and the figures are for default settings.
+	for _, name := range []string{"GOGC", "GOMEMLIMIT", "GOMAXPROCS", "GODEBUG"} {
+		testenv.Must(t, "unset "+name, os.Unsetenv(name))
+	}
+	fmt.Printf("%d cores, %s, medians of %d rounds\n", runtime.NumCPU(), runtime.Version(), *rounds)
+	if *bentoPath == "" {
+		fmt.Println("Bento is left out: give the path of its binary with -bento.")
+	}
+	for _, name := range brokers.chosen {
+		t.Run(name, func(t *testing.T) {
+			b := startBroker(t, name)
+			for _, c := range allCases {
+				if cases.has(c.name) {
+					t.Run(c.name, func(t *testing.T) { c.run(t, b) })
+				}
+			}
+		})
+	}
+}
+
+func caseNames() (names []string) {
+	for _, c := range allCases {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+// choice is a flag that picks from a list.
+type choice struct{ all, chosen []string }
+
+func choose(name string, all ...string) *choice {
+	c := &choice{all: all, chosen: all}
+	flag.Var(c, name, "which "+name+" to run, separated by commas")
+	return c
+}
+
+func (c *choice) has(name string) bool { return slices.Contains(c.chosen, name) }
+
+func (c *choice) String() string { return strings.Join(c.chosen, ",") }
+
+func (c *choice) Set(list string) error {
+	c.chosen = strings.Split(list, ",")
+	for _, name := range c.chosen {
+		if !slices.Contains(c.all, name) {
+			return fmt.Errorf("%q is none of %s", name, strings.Join(c.all, ", "))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+//go:build bench
+
+package bench
+
+import (
+	"testing"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/testenv"
+)
+
+const (
+	millrace = "millrace"
+	// inFlight is the most calls at once, for Millrace and the bare loops.
+	inFlight     = 256
+	connectionID = "main"
+)
+
+// cluster is an etcd, a control plane and workers. Only the workers are measured.
+type cluster struct {
+	*testenv.Client
+	workers []process
+}
+
+func startCluster(t *testing.T, b broker, workers int, flags ...string) cluster {
+	etcd := testenv.StartEtcd(t, 1).URLs()
+	c := cluster{Client: testenv.StartControlPlane(t, etcd).Client(t)}
+	for range workers {
+		var profiles string
+		if *profileDir != "" {
+			profiles = t.TempDir()
+		}
+		server := testenv.Command{
+			Args: append([]string{"dataplane", "--etcd", etcd}, flags...),
+			Env:  append(testenv.Credentials(), profileVariable+"="+profiles),
+		}.Serve(t)
+		c.workers = append(c.workers, process{Process: server.Process, server: server, profiles: profiles})
+	}
+	c.Define(t, testenv.Connection(connectionID, b.Addrs...))
+	return c
+}
+
+// forward is the subscription of every case. It has one partition group, so inFlight is its total.
+func forward(topic, url string) *v1.Subscription {
+	s := testenv.Forward(connectionID, topic, url)
+	s.Format, s.Ordering, s.MaxInFlight = v1.Format_JSON.Enum(), v1.Subscription_KEY.Enum(), new(int32(inFlight))
+	return s
+}
+
+// millraceBridge takes a nil batch for one message in each call.
+func millraceBridge(batch *v1.Batch) bridge {
+	settings := "dataplane with default flags; format JSON, ordering KEY, maxInFlight 256"
+	if batch != nil {
+		settings += ", automatic batches"
+	}
+	return bridge{name: millrace, settings: settings, ordered: true, start: func(t *testing.T, f *feed, url string) process {
+		c, s := startCluster(t, f.broker, 1), forward(f.topic, url)
+		s.Batch = batch
+		c.Define(t, testenv.Subscription(f.topic, s))
+		c.WaitState(t, f.topic, v1.SubscriptionStatus_RUNNING)
+		return c.workers[0]
+	}}
+}

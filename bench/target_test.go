@@ -1,0 +1,163 @@
+//go:build bench
+
+package bench
+
+import (
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/millrace-io/millrace/internal/testenv"
+)
+
+// target is the HTTP server that a system delivers to. testenv.Target would take most of a core.
+type target struct {
+	url string
+	// delay is the time.Duration for which a call is held.
+	delay atomic.Int64
+	calls atomic.Int64
+	ended chan struct{}
+
+	mu sync.Mutex
+	// newest is the highest sequence number that each key has had.
+	newest []int
+	tally  *tally
+	// spans are the calls that were held, once keepSpans is set.
+	keepSpans bool
+	spans     []span
+}
+
+type span struct{ from, to time.Duration }
+
+// tally is what has arrived of the messages that are expected.
+type tally struct {
+	firstSeq int
+	seen     []bool
+	// delays run from each message's send time to its first arrival.
+	delays []time.Duration
+	// arrivals runs from the first to the last.
+	arrivals          span
+	disorder, repeats int
+	complete          chan struct{}
+}
+
+func startTarget(t *testing.T, keys int, delay time.Duration) *target {
+	listener, err := net.Listen("tcp", testenv.FreeAddr(t))
+	testenv.Must(t, "listen as the target", err)
+	g := &target{url: "http://" + listener.Addr().String() + "/", newest: make([]int, keys), tally: &tally{}, ended: make(chan struct{})}
+	g.delay.Store(int64(delay))
+	server := &fasthttp.Server{
+		Handler: g.handle, MaxRequestBodySize: 1 << 30, Logger: quiet{},
+		NoDefaultServerHeader: true, NoDefaultDate: true, NoDefaultContentType: true,
+	}
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(listener) })
+	t.Cleanup(func() {
+		close(g.ended)
+		_ = server.Shutdown()
+		_ = listener.Close() // Shutdown misses it if Serve has not begun.
+		serving.Wait()
+	})
+	return g
+}
+
+// quiet drops the server's complaints about the connections of killed systems.
+type quiet struct{}
+
+func (quiet) Printf(string, ...any) {}
+
+func (g *target) handle(call *fasthttp.RequestCtx) {
+	now := clock()
+	g.calls.Add(1)
+	for message, rest := nextMessage(call.PostBody()); message != nil; message, rest = nextMessage(rest) {
+		g.record(message, now)
+	}
+	if delay := time.Duration(g.delay.Load()); delay > 0 {
+		select {
+		case <-time.After(delay):
+		case <-g.ended:
+		}
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if g.keepSpans {
+			g.spans = append(g.spans, span{now, clock()})
+		}
+	}
+}
+
+func (g *target) record(message []byte, now time.Duration) {
+	seq, key, sent := seqField.get(message), keyField.get(message), time.Duration(sentField.get(message))
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	y := g.tally
+	i := seq - y.firstSeq
+	if i < 0 || i >= len(y.seen) || y.seen[i] {
+		y.repeats++
+		return
+	}
+	y.seen[i] = true
+	if seq < g.newest[key] {
+		y.disorder++
+	}
+	g.newest[key] = max(g.newest[key], seq)
+	if len(y.delays) == 0 {
+		y.arrivals.from = now
+	}
+	y.arrivals.to = max(y.arrivals.to, now)
+	if y.delays = append(y.delays, now-sent); len(y.delays) == len(y.seen) {
+		close(y.complete)
+	}
+}
+
+// expect begins a tally of n messages.
+func (g *target) expect(firstSeq, n int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.tally = &tally{firstSeq: firstSeq, seen: make([]bool, n), delays: make([]time.Duration, 0, n), complete: make(chan struct{})}
+}
+
+// await returns the tally once all have arrived. It fails the test when they stop coming.
+func (g *target) await(t *testing.T) tally {
+	for before := g.snapshot(); ; {
+		select {
+		case <-before.complete:
+			return g.snapshot()
+		case <-time.After(testenv.Patience / 2):
+		}
+		now := g.snapshot()
+		if len(now.delays) == len(before.delays) {
+			t.Fatalf("only %d of %d messages arrived", len(now.delays), len(now.seen))
+		}
+		before = now
+	}
+}
+
+func (g *target) snapshot() tally {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return *g.tally
+}
+
+// awaitCalls waits until at least n calls have begun.
+func (g *target) awaitCalls(t *testing.T, n int) {
+	testenv.Eventually(t, "calls at the target", func() error {
+		if calls := g.calls.Load(); calls < int64(n) {
+			return fmt.Errorf("it has had %d of %d", calls, n)
+		}
+		return nil
+	})
+}
+
+// takeSpans returns the calls that have ended since it was last called.
+func (g *target) takeSpans() []span {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	spans := g.spans
+	g.spans, g.keepSpans = nil, true
+	return spans
+}
