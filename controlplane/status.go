@@ -13,12 +13,15 @@ import (
 
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 )
 
 const (
 	reportTimeout  = 2 * time.Second
 	previewTimeout = 5 * time.Second
+
+	reasonUnclaimed = "waiting for a worker to claim it"
 )
 
 // withStatus returns copies of the subscriptions with what their owners report now.
@@ -113,12 +116,16 @@ func whyUnreported(snapshot store.Snapshot, group store.Group, all reports) stri
 	case len(snapshot.Workers) == 0:
 		return errNoWorker.Error()
 	case owner == "":
-		return "waiting for a worker to claim it"
+		return reasonUnclaimed
 	case all.silent[owner] != nil:
 		return fmt.Sprintf("worker %s holds it, but does not answer at %s", owner, snapshot.Workers[owner].GetWorker().GetAddress())
 	default:
-		return "starting"
+		return resource.ReasonStarting
 	}
+}
+
+func starting(status *v1.SubscriptionStatus) bool {
+	return status.GetReason() == reasonUnclaimed || status.GetReason() == resource.ReasonStarting
 }
 
 // tally sorts the partitions, and sums their lag if they are all there.

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"time"
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -51,10 +52,17 @@ func (s subscriptionService) DeleteSubscription(ctx context.Context, r *v1.Delet
 	return subscriptions.delete(ctx, s.Plane, r)
 }
 
+// EnableSubscription waits a moment for the start, so that its answer shows how that went.
 func (s subscriptionService) EnableSubscription(ctx context.Context, r *v1.EnableSubscriptionRequest) (*v1.Subscription, error) {
-	return s.UpdateSubscription(ctx, &v1.UpdateSubscriptionRequest{
+	const patience, gap = time.Second, 25 * time.Millisecond
+	sub, err := s.UpdateSubscription(ctx, &v1.UpdateSubscriptionRequest{
 		Subscription: &v1.Subscription{Name: r.GetName(), Etag: r.GetEtag(), Enabled: new(true)},
 	})
+	for start := time.Now(); starting(sub.GetStatus()) && time.Since(start) < patience && ctx.Err() == nil; {
+		time.Sleep(gap)
+		sub = s.withStatus(ctx, sub)[0]
+	}
+	return sub, err
 }
 
 func (s subscriptionService) DisableSubscription(ctx context.Context, r *v1.DisableSubscriptionRequest) (*v1.Subscription, error) {

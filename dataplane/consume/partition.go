@@ -39,7 +39,7 @@ type partition struct {
 func newPartition(s *shift, f *finding) *partition {
 	p := &partition{
 		shift: s, id: f.Partition, Position: f.Position, notices: f.Copy.GetNotices(), next: f.Floor(), end: f.End,
-		series: eventid.NewSeries(f.Facts.SubscriptionUID, f.Facts.TopicID, f.Partition, f.Generation),
+		series: eventid.NewSeries(f.SubscriptionUID, f.TopicID, f.Partition, f.Generation),
 		urgent: f.Copy == nil || f.Copy.GetGeneration() != f.Generation,
 	}
 	for _, text := range f.Notices {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
 )
 
 // Status reports the group's state, reason, partitions and notices.
@@ -28,7 +29,7 @@ func (g *Group) Status() *v1.SubscriptionStatus {
 	case t.err != nil:
 		return &v1.SubscriptionStatus{State: v1.SubscriptionStatus_PENDING, Reason: "starting: " + t.err.Error()}
 	default:
-		return &v1.SubscriptionStatus{State: v1.SubscriptionStatus_PENDING, Reason: "starting"}
+		return &v1.SubscriptionStatus{State: v1.SubscriptionStatus_PENDING, Reason: resource.ReasonStarting}
 	}
 }
 

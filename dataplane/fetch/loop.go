@@ -69,6 +69,7 @@ func (l *loop) wake() {
 func (l *loop) run(ctx context.Context) {
 	defer l.conn.Close()
 	for ctx.Err() == nil {
+		l.fetcher.budget.reclaim()
 		request := l.turn()
 		if request != nil {
 			l.fetch(ctx, request)
@@ -182,7 +183,6 @@ func (l *loop) fetch(ctx context.Context, request *sarama.FetchRequest) {
 		}
 	}
 	clear(l.block.messages)
-	l.fetcher.budget.reclaim()
 	l.stopFailed(err != nil)
 }
 

@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -109,6 +110,9 @@ func (c *Cluster) probe(ctx context.Context, address string) (p probe) {
 			p.metadata, err = getMetadata(b, nil, false)
 			return err
 		})
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errors.New("it stays silent")
 	}
 	if err != nil {
 		p.add(v1.Check_PROTOCOL, false, "%s does not answer in the Kafka protocol; is it a PLAINTEXT listener? (%v)", address, err)

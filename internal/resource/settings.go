@@ -94,6 +94,9 @@ func (s *Settings) GroupTimeout() time.Duration {
 // GroupOf returns the index of the partition group that a partition belongs to.
 func (s *Settings) GroupOf(partition int32) int { return int(partition) % s.Groups }
 
+// ReasonStarting is the reason of a pending subscription that nothing is holding up.
+const ReasonStarting = "starting"
+
 // Status returns a status that holds only the values in force.
 func (s *Settings) Status() *v1.SubscriptionStatus {
 	return &v1.SubscriptionStatus{

@@ -25,12 +25,12 @@ func (c *call) setBatch(events []event.Event) {
 	c.add("Idempotency-Key", fmt.Appendf(c.buf, "batch-%x", binary.BigEndian.AppendUint64(nil, digest.Sum64())))
 	c.add("Millrace-Batch-Size", strconv.AppendInt(c.buf, int64(len(events)), 10))
 
-	body := append(c.batch[:0], '[')
+	c.batch = append(c.batch, '[')
 	for i := range events {
-		body = append(events[i].AppendJSON(body), ',')
+		c.batch = append(events[i].AppendJSON(c.batch), ',')
 	}
-	body[len(body)-1] = ']'
-	c.batch, c.body, c.replyLimit = body, body, maxBatchReply
+	c.batch[len(c.batch)-1] = ']'
+	c.body, c.replyLimit = c.batch, maxBatchReply
 }
 
 // namedItem is an element of a reply's "failed": an event id, or an object with one.

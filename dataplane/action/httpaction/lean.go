@@ -99,9 +99,10 @@ func (l *lean) write(conn *conn, c *call) error {
 	}
 	header.SetContentLength(len(c.body))
 	// One write for a small message, and no copy of a large one.
-	buffers := append(conn.buffers[:0], header.Header(), c.body)
-	_, err := buffers.WriteTo(conn.stream)
-	clear(conn.buffers[:2])
+	conn.parts = [2][]byte{header.Header(), c.body}
+	conn.buffers = conn.parts[:]
+	_, err := conn.buffers.WriteTo(conn.stream)
+	conn.parts = [2][]byte{}
 	for _, f := range c.fields {
 		header.Del(f.name)
 	}

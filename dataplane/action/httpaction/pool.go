@@ -32,6 +32,7 @@ type conn struct {
 	reader         *bufio.Reader
 	request        fasthttp.RequestHeader
 	response       fasthttp.Response
+	parts          [2][]byte
 	buffers        net.Buffers
 	idleSince      time.Time
 	// close is a field so that handing it to a context costs no allocation.
@@ -64,7 +65,7 @@ func (p *pool) take(ctx context.Context, now, deadline time.Time) (*conn, error)
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{socket: socket, stream: socket, buffers: make(net.Buffers, 2), close: func() { _ = socket.Close() }}
+	c := &conn{socket: socket, stream: socket, close: func() { _ = socket.Close() }}
 	if p.tls != nil {
 		secure := tls.Client(socket, p.tls)
 		if err := secure.HandshakeContext(ctx); err != nil {

@@ -1,0 +1,37 @@
+package format_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/millrace-io/millrace/dataplane/format"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+func FuzzJSONCheckAgreesWithTheStandardLibrary(f *testing.F) {
+	for _, seed := range []string{
+		`{"a":`, ``, ` `, `{"a":[1,2.5e3,"x\u00e9",null]} `, `{} {}`, "\"\xff\"", `01`, `"\x"`, "\"\t\"", `[1,]`, `{"a":1,}`, `-`, `1.`, `nul`, `"\u12"`,
+		strings.Repeat("[", 1_000_000), "[" + strings.Repeat("[],", 20_000) + "1]",
+	} {
+		f.Add([]byte(seed))
+	}
+	check, _ := format.Of(v1.Format_JSON)
+	f.Fuzz(func(t *testing.T, value []byte) {
+		if err, want := check.Check(value), json.Valid(value) && utf8.Valid(value); (err == nil) != want {
+			t.Errorf("%.100q: got %v, want valid to be %v", value, err, want)
+		}
+	})
+}
+
+func FuzzAnyBytesMakeAJSONString(f *testing.F) {
+	f.Add("5\" \\ <b>\x00\xff\u2028 and more than eight bytes")
+	f.Fuzz(func(t *testing.T, text string) {
+		var back string
+		encoded := format.AppendString(nil, text)
+		if err := json.Unmarshal(encoded, &back); err != nil || !utf8.Valid(encoded) || utf8.ValidString(text) && back != text {
+			t.Errorf("%q became %s: %v", text, encoded, err)
+		}
+	})
+}

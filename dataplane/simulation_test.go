@@ -1,0 +1,342 @@
+package dataplane
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/progress"
+	"github.com/millrace-io/millrace/dataplane/schedule"
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+// The simulation runs the real reconciler, planner, scheduler, tracker and commit metadata against
+// a model of etcd, Kafka and a target. Workers step in a random order, and see etcd late.
+
+const (
+	simName       = "environments/dev/subscriptions/s"
+	simPartitions = 6
+	simMessages   = 12
+	// simMetadata is small enough that ranges are often left out of a commit.
+	simMetadata = 36
+)
+
+var (
+	simIdentity = progress.Identity{SubscriptionUID: "u", ClusterID: "c", TopicID: "t"}
+	errSim      = errors.New("simulated")
+)
+
+type place struct {
+	partition int32
+	offset    int64
+}
+
+type world struct {
+	t      *testing.T
+	seed   uint64
+	random *rand.Rand
+	now    schedule.Time
+	// calm means that the target succeeds. crashed means that repeats are allowed.
+	calm, crashed bool
+
+	definition *v1.Subscription
+	spec       *spec
+	registered map[string]*storev1.Registration
+	claims     map[store.Group]store.Claim
+	copies     map[int32]*storev1.Position
+	commits    map[int32]*progress.Commit
+	keys       [simPartitions][simMessages]byte
+
+	workers  []*simWorker
+	born     int
+	handOffs int
+	// settled counts how often each message succeeded or became a dead letter, and order lists that.
+	settled map[place]int
+	order   []place
+}
+
+type simWorker struct {
+	*tenure
+	view   store.Snapshot
+	groups map[*holder]*simGroup
+}
+
+type simGroup struct {
+	spec      *spec
+	scheduler *schedule.Scheduler
+	positions map[int32]*progress.Position
+	next      map[int32]int64
+	runs      []*schedule.Run
+}
+
+func newWorld(t *testing.T, seed uint64) *world {
+	w := &world{
+		t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), now: time.Second,
+		registered: map[string]*storev1.Registration{}, claims: map[store.Group]store.Claim{},
+		copies: map[int32]*storev1.Position{}, commits: map[int32]*progress.Commit{}, settled: map[place]int{},
+	}
+	for p := range w.keys {
+		for offset := range w.keys[p] {
+			w.keys[p][offset] = byte(w.random.IntN(4))
+		}
+	}
+	w.redefine(1 + w.random.IntN(6))
+	w.join()
+	return w
+}
+
+func (w *world) failf(text string, args ...any) {
+	w.t.Helper()
+	w.t.Fatalf("seed %d: %s", w.seed, fmt.Sprintf(text, args...))
+}
+
+func (w *world) redefine(groups int) {
+	w.definition = &v1.Subscription{
+		Name: simName, MaxConcurrency: new(int32(groups)), Ordering: v1.Subscription_KEY.Enum(),
+		MaxInFlight: new(1 + w.random.Int32N(4)), Retry: &v1.Retry{MaxAttempts: new(int32(2))},
+	}
+	if w.random.IntN(2) == 0 {
+		w.definition.Batch = &v1.Batch{MaxMessages: new(int32(4))}
+	}
+	w.spec = &spec{settings: resource.SettingsOf(w.definition, nil)}
+}
+
+func (w *world) join() {
+	w.born++
+	id := fmt.Sprintf("%04d-%d", w.random.IntN(10_000), w.born)
+	w.registered[id] = &storev1.Registration{Worker: &v1.Worker{}}
+	w.workers = append(w.workers, &simWorker{tenure: newTenure(&Worker{id: id}, nil), groups: map[*holder]*simGroup{}})
+}
+
+// remove is the end of a worker's lease, before which it has stopped its runs.
+func (w *world) remove(worker *simWorker) {
+	delete(w.registered, worker.id)
+	maps.DeleteFunc(w.claims, func(_ store.Group, c store.Claim) bool { return c.Worker == worker.id })
+	w.workers = slices.DeleteFunc(w.workers, func(other *simWorker) bool { return other == worker })
+}
+
+func (w *world) disturb() {
+	worker := w.workers[w.random.IntN(len(w.workers))]
+	switch w.random.IntN(4) {
+	case 0:
+		w.join()
+	case 1:
+		w.redefine(1 + w.random.IntN(6))
+	case 2:
+		w.join()
+		w.registered[worker.id], worker.leaving = &storev1.Registration{Worker: &v1.Worker{Draining: true}}, true
+	default:
+		// Half the histories have no crash, and so must have no repeat.
+		if w.seed%2 == 0 {
+			w.join()
+			w.remove(worker)
+			w.crashed = true
+		}
+	}
+}
+
+func (w *world) step() {
+	w.now += 200 * time.Millisecond
+	worker := w.workers[w.random.IntN(len(w.workers))]
+	if w.random.IntN(3) == 0 {
+		worker.view = store.Snapshot{Workers: maps.Clone(w.registered), Claims: maps.Clone(w.claims)}
+		worker.specs = map[string]*spec{simName: w.spec}
+	}
+	if _, finished := worker.reconcile(worker.view); finished {
+		w.remove(worker)
+		return
+	}
+	for _, group := range slices.SortedFunc(maps.Keys(worker.holders), func(a, b store.Group) int { return 10*(a.Count-b.Count) + a.Index - b.Index }) {
+		if w.random.IntN(4) > 0 {
+			w.stepHolder(worker, worker.holders[group])
+		}
+	}
+}
+
+func (w *world) stepHolder(worker *simWorker, h *holder) {
+	g, owned := worker.groups[h], w.claims[h.group].Worker == worker.id
+	switch {
+	case g != nil && (g.spec == h.spec || len(g.runs) > 0):
+		w.consume(g, g.spec != h.spec)
+	case g != nil:
+		w.commit(g)
+		for p, position := range g.positions {
+			w.copies[p] = position.Record()
+		}
+		delete(worker.groups, h)
+	case h.spec != nil && (owned || w.claim(worker, h)):
+		worker.groups[h] = w.open(h)
+	default:
+		if owned {
+			delete(w.claims, h.group)
+			w.handOffs++
+		}
+		delete(worker.holders, h.group)
+	}
+}
+
+// claim is the store's transaction, whose own tests run on etcd.
+func (w *world) claim(worker *simWorker, h *holder) bool {
+	for group := range w.claims {
+		if group == h.group || group.Count != h.group.Count {
+			return false
+		}
+	}
+	if h.spec == w.spec {
+		w.claims[h.group] = store.Claim{Group: h.group, Worker: worker.id}
+	}
+	return h.spec == w.spec
+}
+
+func (w *world) open(h *holder) *simGroup {
+	g := &simGroup{spec: h.spec, positions: map[int32]*progress.Position{}, next: map[int32]int64{}}
+	g.scheduler = schedule.New(schedule.Config{
+		Settings: h.spec.settings, Random: w.random.Float64,
+		Done: func(it *schedule.Item) { g.positions[it.Partition].Done(it.Offset, it.Offset+1) },
+	})
+	for p := int32(h.group.Index); p < simPartitions; p += int32(h.group.Count) {
+		for _, worker := range w.workers {
+			for _, other := range worker.groups {
+				if other.positions[p] != nil {
+					w.failf("partition %d has two owners", p)
+				}
+			}
+		}
+		d, err := progress.Resume(progress.Facts{Identity: simIdentity, Partition: p, Commit: w.commits[p], Copy: w.copies[p], Start: &storev1.Start{}})
+		if err != nil {
+			w.failf("resuming: %v", err)
+		}
+		g.positions[p], g.next[p] = &d.Position, d.Floor()
+	}
+	return g
+}
+
+func (w *world) consume(g *simGroup, draining bool) {
+	for _, p := range slices.Sorted(maps.Keys(g.next)) {
+		if from, freed := g.scheduler.Shed(p, w.random.IntN(8)/7, w.now); freed > 0 {
+			g.next[p] = from
+		}
+		for range min(w.random.Int64N(6), simMessages-g.next[p]) {
+			if offset := g.next[p]; !g.positions[p].IsDone(offset) {
+				g.scheduler.Add(event.Message{Partition: p, Offset: offset, Key: w.keys[p][offset : offset+1]}, w.now)
+			}
+			g.next[p]++
+		}
+	}
+	g.runs = slices.DeleteFunc(g.runs, func(run *schedule.Run) bool { return w.random.IntN(3) > 0 && w.answer(g, run) })
+	g.scheduler.Advance(w.now)
+	for letter := g.scheduler.TakeLetter(); letter != nil; letter = g.scheduler.TakeLetter() {
+		w.settle(letter.Item)
+		g.scheduler.Written(letter, w.now)
+	}
+	for !draining && g.scheduler.Runnable(w.now) > 0 {
+		g.runs = append(g.runs, new(schedule.Run))
+		g.scheduler.Take(g.runs[len(g.runs)-1], w.now)
+	}
+	if len(g.runs) > g.spec.settings.MaxInFlight {
+		w.failf("%d runs at once", len(g.runs))
+	}
+	if w.random.IntN(2) == 0 {
+		w.commit(g)
+	}
+}
+
+func (w *world) answer(g *simGroup, run *schedule.Run) bool {
+	outcomes := []action.Outcome{action.Failed(errSim), action.Rejected(errSim), action.Unavailable(errSim, 0)}
+	result := action.Result{Outcome: action.Succeeded()}
+	if roll := w.random.IntN(12); roll < len(outcomes) && !w.calm {
+		result.Outcome = outcomes[roll]
+	} else {
+		for _, it := range run.Items {
+			w.settle(it)
+		}
+	}
+	g.scheduler.Finish(run, result, w.now)
+	return true
+}
+
+func (w *world) settle(it *schedule.Item) {
+	at := place{it.Partition, it.Offset}
+	if w.settled[at]++; w.settled[at] > 1 && !w.crashed {
+		w.failf("%v was repeated with no crash", at)
+	}
+	w.order = append(w.order, at)
+}
+
+func (w *world) commit(g *simGroup) {
+	for p, position := range g.positions {
+		for offset := range int64(simMessages) {
+			if position.IsDone(offset) && w.settled[place{p, offset}] == 0 {
+				w.failf("the commit of partition %d passes offset %d, which is not done", p, offset)
+			}
+		}
+		w.commits[p] = &progress.Commit{Offset: position.Floor(), Metadata: progress.Metadata(position.Record(), simMetadata)}
+	}
+}
+
+// converge steps until all is committed, and every worker has seen claims that match the plan.
+func (w *world) converge() {
+	w.calm = true
+	for range 20_000 {
+		w.step()
+		unsettled := slices.ContainsFunc(w.workers, func(worker *simWorker) bool {
+			return worker.leaving || worker.specs[simName] != w.spec || !maps.Equal(worker.view.Claims, w.claims) ||
+				len(worker.view.Workers) != len(w.registered) || len(worker.holders) != len(worker.groups) ||
+				slices.ContainsFunc(slices.Collect(maps.Values(worker.holders)), func(h *holder) bool { return h.spec != w.spec })
+		})
+		for p := range int32(simPartitions) {
+			unsettled = unsettled || w.commits[p] == nil || w.commits[p].Offset < simMessages
+		}
+		if !unsettled && len(w.claims) == w.spec.settings.Groups {
+			return
+		}
+	}
+	w.failf("it does not settle: the claims are %v", w.claims)
+}
+
+func (w *world) checkKeyOrder() {
+	reversed := slices.Clone(w.order)
+	slices.Reverse(reversed)
+	for p := range int32(simPartitions) {
+		for later := range int64(simMessages) {
+			for earlier := range later {
+				a, b := place{p, earlier}, place{p, later}
+				if w.keys[p][earlier] == w.keys[p][later] &&
+					(slices.Index(w.order, a) > slices.Index(w.order, b) || slices.Index(reversed, a) < slices.Index(reversed, b)) {
+					w.failf("the first or the last deliveries of %v and %v are out of order", a, b)
+				}
+			}
+		}
+	}
+}
+
+func TestSimulatedHistories(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(2000) {
+		w := newWorld(t, seed)
+		for range 120 {
+			if w.step(); w.random.IntN(15) == 0 {
+				w.disturb()
+			}
+		}
+		w.converge()
+		w.checkKeyOrder()
+
+		// The groups weigh the same, so a newcomer needs exactly its share of them.
+		before := w.handOffs
+		w.join()
+		w.converge()
+		if moved, needed := w.handOffs-before, w.spec.settings.Groups/len(w.workers); moved != needed {
+			w.failf("%d groups moved to worker number %d, and balance needs %d", moved, len(w.workers), needed)
+		}
+	}
+}

@@ -1,0 +1,12 @@
+# Sends the whole topic to a bulk endpoint, in batches, at most 20 calls a second.
+kind: Subscription
+id: payment-archive
+connection: main
+topic: payments
+startFrom: EARLIEST
+format: JSON
+batch: {auto: true}
+rateLimit: 20
+action:
+  http:
+    url: https://archive.example.com/api/bulk

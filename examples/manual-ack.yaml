@@ -1,0 +1,11 @@
+# For a target that answers 202 at once, and calls :ack when the work is safely done.
+kind: Subscription
+id: payment-reviews
+connection: main
+topic: payments
+format: JSON
+ack: MANUAL
+ackTimeout: 15m
+action:
+  http:
+    url: https://reviews.example.com/api/jobs

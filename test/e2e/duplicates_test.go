@@ -1,0 +1,68 @@
+package e2e_test
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/testenv"
+)
+
+const duplicateText = "A topic with the same configuration already exists in this environment."
+
+func (r *rig) create(client *testenv.Client, id, connection string) error {
+	sub := proto.CloneOf(r.sub)
+	sub.Connection = connection
+	_, err := client.CreateSubscription(r.t.Context(), &v1.CreateSubscriptionRequest{Parent: testenv.Dev, SubscriptionId: id, Subscription: sub})
+	return err
+}
+
+func TestOfConcurrentDuplicatesAtTwoReplicasOneWins(t *testing.T) {
+	r := cluster(t, 1)
+	replicas := []*testenv.Client{r.Client, testenv.StartControlPlane(t, r.etcd.URLs()).Client(t)}
+	for round := range 10 {
+		r.sub.GroupId = fmt.Sprint("g", round)
+		var created atomic.Int32
+		var wg sync.WaitGroup
+		for i := range 6 {
+			wg.Go(func() {
+				if s := status.Convert(r.create(replicas[i%2], fmt.Sprint("s", round, "-", i), "main")); s.Code() == codes.OK {
+					created.Add(1)
+				} else if s.Code() != codes.AlreadyExists || s.Message() != duplicateText {
+					t.Errorf("got %v", s)
+				}
+			})
+		}
+		if wg.Wait(); created.Load() != 1 {
+			t.Fatalf("%d were created", created.Load())
+		}
+	}
+}
+
+func TestADuplicateIsFoundThroughAnyConnection(t *testing.T) {
+	r := cluster(t, 1)
+	r.Define(t, testenv.Connection("detour", testenv.StartProxy(t, r.kafka.Addrs[0]).Addr))
+	r.sub.GroupId = "shared"
+	testenv.Must(t, "creating the first", r.create(r.Client, "elder", "main"))
+	// With no worker, nothing can tell that the two lead to one cluster. The worker then does.
+	testenv.Must(t, "creating the second", r.create(r.Client, "s", "detour"))
+	r.worker()
+	r.waitReason(v1.SubscriptionStatus_BLOCKED, `subscription "elder" reads the same topic`)
+	r.Disable(t, "s")
+	_, err := r.DeleteSubscription(t.Context(), &v1.DeleteSubscriptionRequest{Name: testenv.SubscriptionName("s")})
+	testenv.Must(t, "deleting the second", err)
+
+	expectError(t, r.create(r.Client, "s", "detour"), codes.AlreadyExists, duplicateText)
+	r.produce("for each")
+	r.sub.GroupId = ""
+	testenv.Must(t, "creating one with its own group", r.create(r.Client, "s", "detour"))
+	if got := r.target.Wait(t, 2); got[0].ID == got[1].ID {
+		t.Errorf("two subscriptions share the id %s", got[0].ID)
+	}
+}

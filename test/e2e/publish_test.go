@@ -1,0 +1,73 @@
+package e2e_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/testenv"
+)
+
+func TestPublishOverREST(t *testing.T) {
+	r := cluster(t, 1)
+	r.worker()
+	publish := func(fields string, parts ...string) {
+		t.Helper()
+		r.expectREST("POST", "/connections/main:publish", `{"topic":"payments",`+fields+`}`, 200, parts...)
+	}
+	publish(`"body":"{\"n\": 1.10}","key":"k","headers":[{"key":"h","value":"1"},{"key":"h"}]`, `"success":true`, `"partition":0`, `"offset":"0"`)
+	publish(`"body":"","bodyFormat":"TEXT","key":""`, `"success":true`)
+	publish(`"tombstone":true,"keyBytes":"/w=="`, `"success":true`)
+	publish(`"bodyBytes":"AP8=","bodyFormat":"BYTES","partition":0`, `"success":true`)
+
+	failure := []string{`"success":false`, `"partition":null`, `"offset":null`}
+	publish(`"body":"{\"a\":"`, append(failure, `"INVALID"`, "not valid JSON at byte 5")...)
+	publish(`"key":"forgot the body"`, append(failure, `"INVALID"`, "tombstone")...)
+	publish(`"body":"1","partition":1`, append(failure, `"NOT_FOUND"`, "has no partition 1")...)
+	publish(`"body":"1","partition":-1`, append(failure, `"NOT_FOUND"`)...)
+	r.expectREST("POST", "/connections/main:publish", `{"topic":"nope","body":"1"}`, 200, append(failure, `"NOT_FOUND"`)...)
+	r.expectREST("POST", "/connections/nope:publish", `{"topic":"payments","body":"1"}`, 200, append(failure, `"NOT_FOUND"`)...)
+
+	var got []string
+	for _, record := range r.kafka.Read(t, topic) {
+		got = append(got, fmt.Sprintf("%q %v %q %v %d", record.Key, record.Key == nil, record.Value, record.Value == nil, len(record.Headers)))
+	}
+	if want := []string{`"k" false "{\"n\": 1.10}" false 2`, `"" false "" false 0`, `"\xff" false "" true 0`, `"" true "\x00\xff" false 0`}; !slices.Equal(got, want) {
+		t.Errorf("the topic holds %q", got)
+	}
+}
+
+func TestPublishWaitsOutWhatIsTransientUntilJustBeforeTheDeadline(t *testing.T) {
+	r := cluster(t, 1)
+	r.Define(t, testenv.Connection("down", testenv.FreeAddr(t)))
+	publish := func(client *testenv.Client, connection string, limit time.Duration) *v1.PublishEventResponse {
+		ctx, cancel := context.WithTimeout(t.Context(), limit)
+		defer cancel()
+		response, err := client.PublishEvent(ctx, &v1.PublishEventRequest{
+			Connection: testenv.ConnectionName(connection), Topic: topic, Content: &v1.PublishEventRequest_Body{Body: "1"},
+		})
+		if err != nil {
+			t.Errorf("the call failed as an RPC: %v", err)
+		}
+		return response
+	}
+	if got := publish(r.Client, "main", 3*time.Second); got.GetErrorCode() != v1.PublishEventResponse_NOT_WRITTEN {
+		t.Errorf("with no worker: %v", got)
+	}
+	waited := make(chan *v1.PublishEventResponse)
+	go func() { waited <- publish(r.Client, "main", testenv.Patience) }()
+	worker := r.worker()
+	if got := <-waited; !got.GetSuccess() {
+		t.Errorf("with a worker that came late: %v", got)
+	}
+	if got := publish(r.Client, "down", 3*time.Second); got.GetErrorCode() != v1.PublishEventResponse_NOT_WRITTEN {
+		t.Errorf("with no broker: %v", got)
+	}
+	r.server.Stop(t)
+	if got := publish(worker.Client(t), "main", testenv.Patience); got.GetOffset().GetValue() != 1 {
+		t.Errorf("at the worker, with no control plane: %v", got)
+	}
+}
