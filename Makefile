@@ -27,10 +27,11 @@ test: ## Run the tests that need only Go
 race: ## Run them under the race detector (needs a C compiler)
 	go test -race ./...
 
-# One package at a time: each starts JVMs, and the fault suite needs the cores to keep its rate.
+# The fault suite runs alone and without the race detector, since it needs the cores to keep its rate.
 .PHONY: integration
 integration: ## Run the tests against Apache Kafka, and the short fault suite (needs Java and Maven)
-	go test -tags integration -count=1 -p 1 -timeout 20m ./test/kafka ./test/faults
+	go test -tags integration -count=1 -timeout 15m -race ./test/kafka
+	go test -tags integration -count=1 -timeout 15m ./test/faults
 
 .PHONY: soak
 soak: ## Run the fault suite at full length, and report its times (DURATION=30m SEED=0)
