@@ -8,7 +8,6 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -18,29 +17,30 @@ type reference struct {
 	to    resource.Name
 }
 
-func referencesOf(sub *v1.Subscription) []reference {
-	name := resource.Split(sub.GetName())
-	var references []reference
-	if resource.CheckID(sub.GetConnection()) == nil {
-		references = append(references, reference{"connection", name.Sibling(resource.Connections, sub.GetConnection())})
-	}
-	templates := resource.TemplatesOf(sub.GetAction())
-	for _, field := range slices.Sorted(maps.Keys(templates)) {
-		for _, id := range templates[field].Secrets() {
-			references = append(references, reference{"action." + field, name.Sibling(resource.Secrets, id)})
+// referencesOf lists what a connection or a subscription uses.
+func (e *edit) referencesOf(text string) (references []reference) {
+	name := resource.Split(text)
+	addSecrets := func(prefix string, templates map[string]resource.Template) {
+		for _, field := range slices.Sorted(maps.Keys(templates)) {
+			for _, id := range templates[field].Secrets() {
+				references = append(references, reference{prefix + field, name.Sibling(resource.Secrets, id)})
+			}
 		}
 	}
+	if sub := e.Subscriptions[text]; sub != nil {
+		if resource.CheckID(sub.GetConnection()) == nil {
+			references = append(references, reference{"connection", name.Sibling(resource.Connections, sub.GetConnection())})
+		}
+		addSecrets("action.", resource.TemplatesOf(sub.GetAction()))
+	}
+	addSecrets("", resource.TemplatesOf(e.Connections[text]))
 	return references
 }
 
 func (e *edit) checkReferences() {
 	for _, name := range e.named {
-		sub := e.Subscriptions[name]
-		if sub == nil {
-			continue
-		}
-		for _, r := range referencesOf(sub) {
-			if to := r.to.String(); e.Connections[to] == nil && e.Secrets[to] == nil {
+		for _, r := range e.referencesOf(name) {
+			if !e.Has(r.to.String()) {
 				e.faults.Add(e.paths[name]+"."+r.field, "%v: create it first, or apply the two together", notFound(r.to))
 			}
 		}
@@ -67,20 +67,10 @@ func (e *edit) remove(name resource.Name) error {
 }
 
 func (e *edit) usersOf(name resource.Name) (users []string) {
-	if name.Collection == resource.Environments {
-		for _, names := range [][]string{slices.Collect(connections.names(e.Definitions)), slices.Collect(secrets.names(e.Definitions))} {
-			for _, text := range names {
-				// Every subscription has a connection, so these two cover all.
-				if member := resource.Split(text); member.Env == name.ID {
-					users = append(users, describe(member))
-				}
-			}
-		}
-		return users
-	}
-	for text, sub := range e.Subscriptions {
-		if slices.ContainsFunc(referencesOf(sub), func(r reference) bool { return r.to == name }) {
-			users = append(users, describe(resource.Split(text)))
+	for _, text := range e.Members() {
+		member := resource.Split(text)
+		if resource.Environment(member.Env) == name || slices.ContainsFunc(e.referencesOf(text), func(r reference) bool { return r.to == name }) {
+			users = append(users, describe(member))
 		}
 	}
 	return users

@@ -66,7 +66,18 @@ func (h *holder) run(held, runs context.Context) {
 
 func (h *holder) consume(held, runs context.Context, claim store.Claim, s *spec, superseded <-chan struct{}) {
 	t := h.tenure
-	l := t.links.acquire(s.connection)
+	l, err := t.links.acquire(s.connection)
+	if err != nil {
+		// Only a new definition can mend it.
+		t.mu.Lock()
+		h.running = consume.Blocked(err)
+		t.mu.Unlock()
+		select {
+		case <-superseded:
+		case <-runs.Done():
+		}
+		return
+	}
 	defer t.links.release(l)
 
 	t.mu.Lock()
@@ -77,7 +88,8 @@ func (h *holder) consume(held, runs context.Context, claim store.Claim, s *spec,
 		Survey:       consume.Survey{Store: t.Store, Cluster: l.cluster, Settings: &s.settings, Ref: s.ref},
 		Subscription: s.shared,
 		Action:       s.definition.GetAction(),
-		Secrets:      func() (map[string]string, error) { return s.openSecrets(t.Key) },
+		Secrets:      s.secrets.open,
+		Formats:      s.formats,
 		Yield:        func(ctx context.Context, clusterID string) error { return s.yield(ctx, t.links, clusterID) },
 		Lease:        t.lease, Claim: claim, Mirror: t.Mirror, Fetcher: l.fetcher, Producer: l.producer,
 		Log: t.Log.With("env", s.settings.Name.Env, "subscription", s.settings.Name.ID, "group", h.group.Index),

@@ -1,14 +1,13 @@
 package dataplane
 
 import (
-	"strings"
+	"context"
 	"sync"
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/fetch"
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	"github.com/millrace-io/millrace/dataplane/publish"
-	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
 
 // linkIdleTimeout is how long the sockets of an unused connection stay open.
@@ -33,22 +32,39 @@ type links struct {
 
 func newLinks(budget *fetch.Budget) *links { return &links{budget: budget, byKey: map[string]*link{}} }
 
-// linkKey holds all of a connection that makes a difference on the wire.
-func linkKey(connection *v1.Connection) string { return strings.Join(connection.GetBrokers(), ",") }
-
-// acquire must be followed by release.
-func (ls *links) acquire(connection *v1.Connection) *link {
-	key := linkKey(connection)
+// acquire must be followed by release, unless it fails.
+func (ls *links) acquire(c *connection) (*link, error) {
+	if c.err != nil {
+		return nil, c.err
+	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	l := ls.byKey[key]
+	l := ls.byKey[c.key]
 	if l == nil {
-		cluster := kafka.New(connection.GetBrokers())
+		cluster := kafka.New(c.opened.GetBrokers())
 		l = &link{cluster: cluster, fetcher: fetch.New(cluster, ls.budget), producer: publish.New(cluster)}
-		ls.byKey[key] = l
+		ls.byKey[c.key] = l
 	}
 	l.users++
-	return l
+	return l, nil
+}
+
+// use holds the connection's link for the length of one call.
+func (ls *links) use(c *connection, call func(*link) error) error {
+	l, err := ls.acquire(c)
+	if err != nil {
+		return err
+	}
+	defer ls.release(l)
+	return call(l)
+}
+
+func (ls *links) clusterID(ctx context.Context, c *connection) (id string, err error) {
+	err = ls.use(c, func(l *link) error {
+		id, err = l.cluster.ID(ctx)
+		return err
+	})
+	return id, err
 }
 
 func (ls *links) release(l *link) {

@@ -1,11 +1,14 @@
 package dataplane
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/millrace-io/millrace/dataplane/publish"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/publishing"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
 )
 
 // publishService serves PublishEvent to clients.
@@ -26,17 +29,33 @@ func (w *Worker) publish(ctx context.Context, request *v1.PublishEventRequest, s
 	defer func() { w.metrics.Published(response) }()
 	ctx, cancel := publishing.Context(ctx)
 	defer cancel()
-	record, err := publish.RecordOf(request)
-	if err != nil {
-		return publish.ResponseOf(publish.Receipt{}, err)
-	}
 	snapshot, _ := w.Mirror.Snapshot()
 	if sync || snapshot.Connections[request.GetConnection()] == nil {
 		if snapshot, response = publishing.Sync(ctx, w.Mirror, request.GetConnection()); response != nil {
 			return response
 		}
 	}
-	l := w.links.acquire(snapshot.Connections[request.GetConnection()])
+	return publish.ResponseOf(w.write(ctx, snapshot.Definitions, request))
+}
+
+func (w *Worker) write(ctx context.Context, definitions *store.Definitions, request *v1.PublishEventRequest) (publish.Receipt, error) {
+	c, env := w.connections.get(definitions, request.GetConnection()), resource.Split(request.GetConnection()).Env
+	l, err := w.links.acquire(c)
+	if err != nil {
+		return publish.Receipt{}, publish.Invalid("connection", err)
+	}
 	defer w.links.release(l)
-	return publish.ResponseOf(l.producer.Publish(ctx, record))
+	bodyFormat, err := w.formats.get(formatChoice{definitions, c, env, cmp.Or(request.GetBodyFormat(), v1.Format_JSON), request.GetSchema()})
+	if err != nil {
+		return publish.Receipt{}, publish.Invalid("bodyFormat", err)
+	}
+	keyFormat, err := w.formats.get(formatChoice{definitions, c, env, cmp.Or(request.GetKeyFormat(), v1.Format_TEXT), request.GetKeySchema()})
+	if err != nil {
+		return publish.Receipt{}, publish.Invalid("keyFormat", err)
+	}
+	record, err := publish.RecordOf(ctx, request, bodyFormat, keyFormat)
+	if err != nil {
+		return publish.Receipt{}, err
+	}
+	return l.producer.Publish(ctx, record)
 }

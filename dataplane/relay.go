@@ -11,12 +11,10 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/millrace-io/millrace/dataplane/consume"
-	"github.com/millrace-io/millrace/dataplane/deadletter"
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/eventid"
-	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 )
 
@@ -40,44 +38,22 @@ func (r relayService) PublishEvent(ctx context.Context, request *v1.PublishEvent
 	return r.publish(ctx, request, true), nil
 }
 
-func (r relayService) TestConnection(ctx context.Context, request *v1.TestConnectionRequest) (*v1.TestConnectionResponse, error) {
-	return kafka.New(request.GetConnection().GetBrokers()).Probe(ctx), nil
+// open takes a connection that need not be saved, and finds its secrets.
+func (r relayService) open(ctx context.Context, definition *v1.Connection) (*connection, error) {
+	snapshot, err := r.Mirror.Sync(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return openConnection(snapshot.Definitions, r.Key, definition), nil
 }
 
-func (r relayService) TestSubscription(ctx context.Context, request *v1.TestSubscriptionRequest) (*v1.TestSubscriptionResponse, error) {
-	l := r.links.acquire(request.GetConnection())
-	defer r.links.release(l)
-	if probe := l.cluster.Probe(ctx); !probe.GetSuccess() {
-		return &v1.TestSubscriptionResponse{Error: probe.GetError(), FailedStep: probe.GetFailedStep().Enum(), Checks: probe.GetChecks()}, nil
+func (r relayService) Identify(ctx context.Context, definition *v1.Connection) (*relayv1.IdentifyResponse, error) {
+	response := new(relayv1.IdentifyResponse)
+	c, err := r.open(ctx, definition)
+	if err == nil {
+		response.ClusterId, err = r.links.clusterID(ctx, c)
 	}
-	response := &v1.TestSubscriptionResponse{Success: true}
-	check := func(step v1.Check_Step, detail string, err error) {
-		if err != nil {
-			detail = err.Error()
-		}
-		if err != nil && response.GetSuccess() {
-			response.Success, response.Error, response.FailedStep = false, detail, &step
-		}
-		response.Checks = append(response.Checks, &v1.Check{Step: step, Passed: err == nil, Detail: detail})
-	}
-	settings := resource.SettingsOf(request.GetSubscription(), nil)
-	topic, err := l.cluster.CheckRead(ctx, settings.Topic)
-	check(v1.Check_TOPIC, fmt.Sprintf("topic %q may be read", settings.Topic), err)
-	check(v1.Check_GROUP, fmt.Sprintf("group %q may be used, and has no members", settings.GroupID),
-		kafka.Patiently(ctx, prepareRetryFor, func() error { return l.cluster.CheckGroup(ctx, settings.GroupID) }))
-	if topic == nil {
-		topic = &kafka.Topic{Name: settings.Topic, Replication: kafka.DefaultReplication}
-	}
-	detail, err := deadletter.Topic{Cluster: l.cluster, Settings: &settings}.Check(ctx, topic)
-	check(v1.Check_DEAD_LETTER_TOPIC, detail, err)
-	return response, nil
-}
-
-func (r relayService) Identify(ctx context.Context, connection *v1.Connection) (*relayv1.IdentifyResponse, error) {
-	l := r.links.acquire(connection)
-	defer r.links.release(l)
-	id, err := l.cluster.ID(ctx)
-	return &relayv1.IdentifyResponse{ClusterId: id}, relayError(err)
+	return response, relayError(err)
 }
 
 func (r relayService) Prepare(ctx context.Context, request *relayv1.PrepareRequest) (*relayv1.PrepareResponse, error) {
@@ -117,9 +93,9 @@ func (r relayService) survey(snapshot store.Snapshot, name string, use func(cons
 		return fmt.Errorf("%s has been deleted", name)
 	}
 	settings := snapshot.Settings(sub)
-	l := r.links.acquire(snapshot.Connections[settings.Connection.String()])
-	defer r.links.release(l)
-	return use(consume.Survey{Store: r.Store, Cluster: l.cluster, Settings: &settings, Ref: snapshot.Ref(name)})
+	return r.links.use(r.connections.get(snapshot.Definitions, settings.Connection.String()), func(l *link) error {
+		return use(consume.Survey{Store: r.Store, Cluster: l.cluster, Settings: &settings, Ref: snapshot.Ref(name)})
+	})
 }
 
 func (r relayService) Report(_ context.Context, request *relayv1.ReportRequest) (*relayv1.ReportResponse, error) {

@@ -3,6 +3,7 @@ package dataplane
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,10 +11,9 @@ import (
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/consume"
-	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+	"github.com/millrace-io/millrace/dataplane/format"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
-	"github.com/millrace-io/millrace/internal/seal"
 	"github.com/millrace-io/millrace/internal/store"
 )
 
@@ -22,8 +22,9 @@ type spec struct {
 	definition *v1.Subscription
 	settings   resource.Settings
 	ref        store.Ref
-	connection *v1.Connection
-	secrets    map[string]*storev1.SealedSecret
+	connection *connection
+	secrets    secretSet
+	formats    func() (value, key format.Format, err error)
 	// elders are older subscriptions with the same topic and group id, through other connections.
 	elders []*spec
 	// version differs whenever the groups must be started again.
@@ -35,7 +36,7 @@ type spec struct {
 }
 
 // specsOf returns the specs by subscription name, keeping those of old that have not changed.
-func specsOf(definitions *store.Definitions, old map[string]*spec) map[string]*spec {
+func (w *Worker) specsOf(definitions *store.Definitions, old map[string]*spec) map[string]*spec {
 	var enabled []*v1.Subscription
 	for _, sub := range definitions.Subscriptions {
 		if sub.GetEnabled() {
@@ -48,11 +49,11 @@ func specsOf(definitions *store.Definitions, old map[string]*spec) map[string]*s
 	specs := make(map[string]*spec, len(enabled))
 	alike := map[[3]string][]*spec{}
 	for _, sub := range enabled {
-		s := newSpec(definitions, sub)
+		s := w.newSpec(definitions, sub)
 		key := [3]string{s.settings.Name.Env, s.settings.Topic, s.settings.GroupID}
 		s.elders = slices.Clip(alike[key])
 		for _, elder := range s.elders {
-			s.version += " " + elder.settings.UID + linkKey(elder.connection)
+			s.version += " " + elder.settings.UID + elder.connection.key
 		}
 		if previous := old[sub.GetName()]; previous != nil && previous.version == s.version {
 			s = previous
@@ -62,27 +63,22 @@ func specsOf(definitions *store.Definitions, old map[string]*spec) map[string]*s
 	return specs
 }
 
-func newSpec(definitions *store.Definitions, sub *v1.Subscription) *spec {
-	s := &spec{definition: sub, settings: definitions.Settings(sub), ref: definitions.Ref(sub.GetName()), secrets: map[string]*storev1.SealedSecret{}}
-	s.connection = definitions.Connections[s.settings.Connection.String()]
-	parts := []string{sub.GetEtag(), strconv.Itoa(s.settings.Weight), linkKey(s.connection)}
-	for _, id := range resource.SecretsOf(sub.GetAction()) {
-		s.secrets[id] = definitions.Secrets[s.settings.Name.Sibling(resource.Secrets, id).String()]
-		parts = append(parts, s.secrets[id].GetSecret().GetEtag())
+func (w *Worker) newSpec(definitions *store.Definitions, sub *v1.Subscription) *spec {
+	s := &spec{definition: sub, settings: definitions.Settings(sub), ref: definitions.Ref(sub.GetName())}
+	s.connection = w.connections.get(definitions, s.settings.Connection.String())
+	s.secrets = secretsOf(definitions, w.Key, s.settings.Name, sub.GetAction())
+	value := formatChoice{definitions, s.connection, s.settings.Name.Env, s.settings.Format, sub.GetSchema()}
+	key := formatChoice{definitions, s.connection, s.settings.Name.Env, s.settings.KeyFormat, sub.GetKeySchema()}
+	s.version = strings.Join([]string{
+		sub.GetEtag(), strconv.Itoa(s.settings.Weight), s.connection.key, s.secrets.version, value.version(), key.version(),
+	}, " ")
+	// Made now, so that a spec which outlives many revisions does not keep its own in memory.
+	valueFormat, valueErr := w.formats.get(value)
+	keyFormat, keyErr := w.formats.get(key)
+	s.formats = func() (format.Format, format.Format, error) {
+		return valueFormat, keyFormat, errors.Join(valueErr, keyErr)
 	}
-	s.version = strings.Join(parts, " ")
 	return s
-}
-
-func (s *spec) openSecrets(key *seal.Key) (map[string]string, error) {
-	values := map[string]string{}
-	for id, sealed := range s.secrets {
-		var err error
-		if values[id], err = key.Open(sealed); err != nil {
-			return nil, err
-		}
-	}
-	return values, nil
 }
 
 // yield catches the duplicate that the control plane could not: one saved
@@ -90,9 +86,7 @@ func (s *spec) openSecrets(key *seal.Key) (map[string]string, error) {
 func (s *spec) yield(ctx context.Context, ls *links, clusterID string) error {
 	for _, elder := range s.elders {
 		call, cancel := context.WithTimeout(ctx, 2*time.Second)
-		l := ls.acquire(elder.connection)
-		id, err := l.cluster.ID(call)
-		ls.release(l)
+		id, err := ls.clusterID(call, elder.connection)
 		cancel()
 		if err == nil && id == clusterID {
 			return fmt.Errorf("subscription %q reads the same topic of the same cluster with the group id %q: give one of them another groupId",

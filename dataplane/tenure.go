@@ -85,7 +85,7 @@ func (t *tenure) adopt(definitions *store.Definitions) {
 			}
 		}
 	}
-	t.definitions, t.specs = definitions, specsOf(definitions, t.specs)
+	t.definitions, t.specs = definitions, t.specsOf(definitions, t.specs)
 }
 
 // reconcile tells each holder what to run, and returns the new ones to start.

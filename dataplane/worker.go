@@ -49,6 +49,8 @@ type Worker struct {
 	registration *storev1.Registration
 	slots        *slots.Pool
 	links        *links
+	connections  *connections
+	formats      *formats
 	metrics      *metrics.Worker
 
 	mu sync.Mutex
@@ -67,6 +69,7 @@ func New(config Config) *Worker {
 			Name: "workers/" + id, Address: config.Address, Version: config.Version,
 			StartTime: timestamppb.Now(), Slots: int32(config.Slots),
 		}},
+		connections: &connections{key: config.Key}, formats: newFormats(),
 		slots: slots.NewPool(config.Slots), links: newLinks(budget), metrics: metrics.New(config.Metrics, budget.Used),
 	}
 }
@@ -100,7 +103,10 @@ func (w *Worker) setCurrent(t *tenure) {
 }
 
 // Close frees the connections to Kafka, once Run has returned and no call is being served.
-func (w *Worker) Close() { w.links.close() }
+func (w *Worker) Close() {
+	w.links.close()
+	w.formats.close()
+}
 
 // Run works until ctx ends, and then hands its groups over: it finishes what runs, commits and releases.
 func (w *Worker) Run(ctx context.Context) {

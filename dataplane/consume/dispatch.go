@@ -1,7 +1,12 @@
 package consume
 
 import (
+	"context"
+	"errors"
+
+	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/format"
 	"github.com/millrace-io/millrace/dataplane/schedule"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/store"
@@ -73,48 +78,59 @@ func (s *shift) drained() bool {
 func (s *shift) work(run *schedule.Run) {
 	var events []event.Event
 	for more := true; more; {
-		var undecodable map[int]error
-		events, undecodable = s.eventsOf(run, events[:0])
+		events = events[:0]
+		// This needs no lock: a running item is its worker's, and a series never changes.
+		for _, it := range run.Items {
+			events = append(events, s.partitions[it.Partition].event(&it.Message, it.Attempt()))
+		}
+		undecodable, err := decode(s.runs, events)
+		var result action.Result
+		switch {
 		// The last look at the lease: the process may have been frozen since the run was taken.
-		if len(undecodable) > 0 || !s.Lease.Held() || s.runs.Err() != nil {
+		case len(undecodable) > 0 || !s.Lease.Held() || s.runs.Err() != nil:
 			more = s.abort(run, undecodable)
 			continue
+		case err != nil:
+			result.Outcome = action.Unavailable(err, 0)
+		default:
+			result = s.action.Run(s.runs, events)
 		}
-		result := s.action.Run(s.runs, events)
 		if result.Kind != v1.Outcome_SUCCEEDED && s.runs.Err() != nil {
 			more = s.abort(run, nil)
-			continue
+		} else {
+			more = s.finish(run, result)
 		}
-		now := clock()
-		s.Subscription.metrics.Ran(result.Kind, len(events), now-run.Started)
-		if result.Kind == v1.Outcome_SUCCEEDED {
-			s.Subscription.lastSuccess.Store(int64(now))
-		}
-		s.mu.Lock()
-		if result.Kind != v1.Outcome_SUCCEEDED {
-			s.scheduler.SawSuccess(schedule.Time(s.Subscription.lastSuccess.Load()))
-		}
-		s.scheduler.Finish(run, result, now)
-		more = s.dispatch(now, 1, run)
-		s.mu.Unlock()
 	}
 }
 
-// eventsOf needs no lock: a running item is its worker's, and a series never changes.
-func (s *shift) eventsOf(run *schedule.Run, events []event.Event) (_ []event.Event, undecodable map[int]error) {
-	for i, it := range run.Items {
-		if !it.Checked && it.Value != nil {
-			if err := s.source.Format.Check(it.Value); err != nil {
-				if undecodable == nil {
-					undecodable = map[int]error{}
-				}
-				undecodable[i] = err
+// decode returns the events that can never be decoded, and stops at an error that may pass.
+func decode(ctx context.Context, events []event.Event) (undecodable map[int]error, err error) {
+	for i := range events {
+		if err := events[i].Decode(ctx); errors.Is(err, format.ErrUnavailable) || err != nil && ctx.Err() != nil {
+			return undecodable, err
+		} else if err != nil {
+			if undecodable == nil {
+				undecodable = map[int]error{}
 			}
+			undecodable[i] = err
 		}
-		it.Checked = true
-		events = append(events, event.Event{Message: &it.Message, Source: s.source, Series: s.partitions[it.Partition].series, Attempt: it.Attempt()})
 	}
-	return events, undecodable
+	return undecodable, nil
+}
+
+func (s *shift) finish(run *schedule.Run, result action.Result) (continued bool) {
+	now := clock()
+	s.Subscription.metrics.Ran(result.Kind, len(run.Items), now-run.Started)
+	if result.Kind == v1.Outcome_SUCCEEDED {
+		s.Subscription.lastSuccess.Store(int64(now))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if result.Kind != v1.Outcome_SUCCEEDED {
+		s.scheduler.SawSuccess(schedule.Time(s.Subscription.lastSuccess.Load()))
+	}
+	s.scheduler.Finish(run, result, now)
+	return s.dispatch(now, 1, run)
 }
 
 func (s *shift) abort(run *schedule.Run, undecodable map[int]error) (continued bool) {

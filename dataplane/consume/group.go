@@ -34,6 +34,8 @@ type Config struct {
 	Action       *v1.Action
 	// Secrets opens those that the action uses.
 	Secrets func() (map[string]string, error)
+	// Formats returns those of the values and of the keys.
+	Formats func() (value, key format.Format, err error)
 	// Yield fails if another subscription has the better right to this group id and topic on the cluster.
 	Yield func(ctx context.Context, clusterID string) error
 
@@ -70,6 +72,9 @@ func (t *trouble) set(err error) {
 
 // New returns a group that is pending until it is run.
 func New(config Config) *Group { return &Group{Config: config} }
+
+// Blocked returns a group that cannot be run, and whose status says why.
+func Blocked(cause error) *Group { return &Group{trouble: trouble{err: definitionError{cause}}} }
 
 // Run reads until drain closes, then finishes what runs, and commits. When runs ends, those runs
 // are cancelled. When ctx ends, the claim is no longer safe to use, and nothing more is written.
@@ -166,14 +171,14 @@ func (c *Config) partitionsOf(topic *kafka.Topic) []int32 {
 }
 
 func (g *Group) prepare() (*event.Source, action.Action, error) {
-	valueFormat, formatErr := format.Of(g.Settings.Format)
+	valueFormat, keyFormat, formatErr := g.Formats()
 	secrets, secretsErr := g.Secrets()
 	if err := errors.Join(formatErr, secretsErr); err != nil {
 		return nil, nil, err
 	}
 	source := &event.Source{
 		Subscription: g.Settings.Name.ID, Topic: g.Settings.Topic, GroupID: g.Settings.GroupID,
-		Brokers: g.Cluster.Seeds(), Format: valueFormat,
+		Brokers: g.Cluster.Seeds(), Format: valueFormat, KeyFormat: keyFormat,
 	}
 	act, err := newAction(g.Action, action.Setup{Source: source, Secrets: secrets, Batched: g.Settings.Batched})
 	if err != nil {

@@ -48,6 +48,10 @@ func newPartition(s *shift, f *finding) *partition {
 	return p
 }
 
+func (p *partition) event(m *event.Message, attempt int) event.Event {
+	return event.Event{Message: m, Source: p.shift.source, Series: p.series, Attempt: attempt}
+}
+
 func (p *partition) notice(text string) {
 	p.notices = append(p.notices[max(len(p.notices)+1-maxNotices, 0):], &v1.Notice{Time: timestamppb.Now(), Text: text})
 	p.urgent = true

@@ -2,6 +2,9 @@
 package event
 
 import (
+	"context"
+	"fmt"
+
 	"github.com/millrace-io/millrace/dataplane/format"
 	"github.com/millrace-io/millrace/internal/eventid"
 )
@@ -55,20 +58,35 @@ func (m *Message) Clone() Message {
 
 // Source is what all events of a subscription have in common.
 type Source struct {
-	Subscription string
-	Topic        string
-	GroupID      string
-	Brokers      []string
-	Format       format.Format
+	Subscription      string
+	Topic             string
+	GroupID           string
+	Brokers           []string
+	Format, KeyFormat format.Format
 }
 
 // Event is one attempt at one message.
 type Event struct {
 	*Message
-	Source *Source
-	Series eventid.Series
+	// Body and KeyBody are the decoded value and key, or nil where those are null.
+	Body, KeyBody []byte
+	Source        *Source
+	Series        eventid.Series
 	// Attempt counts from 1.
 	Attempt int
+}
+
+// Decode fills in the bodies.
+func (e *Event) Decode(ctx context.Context) (err error) {
+	if e.Key != nil {
+		if e.KeyBody, err = e.Source.KeyFormat.Decode(ctx, e.Key); err != nil {
+			return fmt.Errorf("the key: %w", err)
+		}
+	}
+	if e.Value != nil {
+		e.Body, err = e.Source.Format.Decode(ctx, e.Value)
+	}
+	return err
 }
 
 // ID is the same on every attempt.

@@ -1,14 +1,13 @@
 package event
 
 import (
-	"encoding/base64"
 	"strconv"
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/format"
 )
 
-// AppendJSON appends the event as a JSON object. Its value must have passed the format's Check.
+// AppendJSON appends the event as a JSON object. It must have been decoded.
 // It appends field by field because a JSON value is passed on as it is, with its digits.
 func (e *Event) AppendJSON(dst []byte) []byte {
 	dst = append(e.Series.Append(append(dst, `{"kind":"kafka","id":"`...), e.Offset), '"')
@@ -23,19 +22,15 @@ func (e *Event) AppendJSON(dst []byte) []byte {
 	dst = strconv.AppendInt(append(dst, `,"offset":`...), e.Offset, 10)
 	dst = strconv.AppendInt(append(dst, `,"attempt":`...), int64(e.Attempt), 10)
 	dst = e.appendTimestamp(dst)
-	dst = appendText(append(dst, `,"key":`...), e.Key)
+	dst = format.AppendJSON(append(dst, `,"key":`...), e.Source.KeyFormat, e.KeyBody)
 	dst = append(dst, `,"headers":[`...)
 	for i, h := range e.Headers {
 		dst = appendText(append(appendComma(dst, i), `{"key":`...), h.Key)
 		dst = append(appendText(append(dst, `,"value":`...), h.Value), '}')
 	}
-	dst = append(dst, `],"vars":{}`...)
-	if e.Value == nil {
-		return append(dst, `,"value":null,"text":null,"payload":null}`...)
-	}
-	dst = e.Source.Format.AppendJSON(append(dst, `,"value":`...), e.Value)
-	dst = appendText(append(dst, `,"text":`...), e.Value)
-	return append(base64.StdEncoding.AppendEncode(append(dst, `,"payload":"`...), e.Value), `"}`...)
+	dst = format.AppendJSON(append(dst, `],"vars":{},"value":`...), e.Source.Format, e.Body)
+	dst = appendText(append(dst, `,"text":`...), e.Body)
+	return append(format.AppendJSON(append(dst, `,"payload":`...), format.Bytes, e.Value), '}')
 }
 
 func (e *Event) appendTimestamp(dst []byte) []byte {
@@ -58,9 +53,4 @@ func appendComma(dst []byte, index int) []byte {
 	return append(dst, ',')
 }
 
-func appendText(dst, text []byte) []byte {
-	if text == nil {
-		return append(dst, "null"...)
-	}
-	return format.AppendString(dst, string(text))
-}
+func appendText(dst, text []byte) []byte { return format.AppendJSON(dst, format.Text, text) }

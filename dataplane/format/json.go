@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"context"
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
@@ -15,11 +16,17 @@ const maxDepth = 10_000
 
 type jsonFormat struct{}
 
-func (jsonFormat) ContentType() string                 { return "application/json" }
-func (jsonFormat) Null() []byte                        { return []byte("null") }
-func (jsonFormat) AppendJSON(dst, value []byte) []byte { return append(dst, value...) }
+func (jsonFormat) ContentType() string { return JSONType }
 
-func (jsonFormat) Check(value []byte) error {
+func (jsonFormat) Decode(_ context.Context, value []byte) ([]byte, error) {
+	return value, CheckJSON(value)
+}
+func (jsonFormat) Encode(_ context.Context, body []byte) ([]byte, error) {
+	return body, CheckJSON(body)
+}
+
+// CheckJSON says where a value is not JSON. The error does not quote the value.
+func CheckJSON(value []byte) error {
 	if !utf8.Valid(value) {
 		return errors.New("not valid JSON: it is not UTF-8")
 	}

@@ -7,7 +7,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/millrace-io/millrace/dataplane/format"
-	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
 
 func FuzzJSONCheckAgreesWithTheStandardLibrary(f *testing.F) {
@@ -17,9 +16,8 @@ func FuzzJSONCheckAgreesWithTheStandardLibrary(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
-	check, _ := format.Of(v1.Format_JSON)
 	f.Fuzz(func(t *testing.T, value []byte) {
-		if err, want := check.Check(value), json.Valid(value) && utf8.Valid(value); (err == nil) != want {
+		if err, want := format.CheckJSON(value), json.Valid(value) && utf8.Valid(value); (err == nil) != want {
 			t.Errorf("%.100q: got %v, want valid to be %v", value, err, want)
 		}
 	})

@@ -1,7 +1,7 @@
 package publish
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
@@ -13,29 +13,25 @@ import (
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
-// RecordOf checks a request, and returns the record that it asks for.
-func RecordOf(request *v1.PublishEventRequest) (*Record, error) {
-	invalid := func(field string, err error) (*Record, error) {
-		return nil, &Error{v1.PublishEventResponse_INVALID, fmt.Errorf("%s: %w", field, err)}
-	}
+// RecordOf checks a request, and returns the record that it asks for, in the given formats.
+func RecordOf(ctx context.Context, request *v1.PublishEventRequest, bodyFormat, keyFormat format.Format) (_ *Record, err error) {
 	if err := resource.CheckTopic(request.GetTopic()); err != nil {
-		return invalid("topic", err)
-	}
-	bodyFormat, err := format.Of(cmp.Or(request.GetBodyFormat(), v1.Format_JSON))
-	if err != nil {
-		return invalid("bodyFormat", err)
+		return nil, Invalid("topic", err)
 	}
 	record := &Record{Topic: request.GetTopic(), Partition: request.Partition} //nolint:protogetter // Unset differs from 0.
 	if !request.GetTombstone() {
-		record.Value = either(request.GetBody(), request.GetBodyBytes())
-		if err := bodyFormat.Check(record.Value); err != nil && len(record.Value) == 0 {
-			return invalid("body", errors.New("is empty, which is not valid JSON: use bodyFormat TEXT for an empty value, or tombstone for a null one"))
-		} else if err != nil {
-			return invalid("body", err)
+		body := either(request.GetBody(), request.GetBodyBytes())
+		if len(body) == 0 && bodyFormat.ContentType() == format.JSONType {
+			return nil, Invalid("body", errors.New("is empty, which is not valid JSON: use bodyFormat TEXT for an empty value, or tombstone for a null one"))
+		}
+		if record.Value, err = encode(ctx, bodyFormat, body); err != nil {
+			return nil, Invalid("body", err)
 		}
 	}
 	if request.GetMessageKey() != nil {
-		record.Key = either(request.GetKey(), request.GetKeyBytes())
+		if record.Key, err = encode(ctx, keyFormat, either(request.GetKey(), request.GetKeyBytes())); err != nil {
+			return nil, Invalid("key", err)
+		}
 	}
 	for _, h := range request.GetHeaders() {
 		header := event.Header{Key: either(h.GetKey(), nil)}
@@ -45,6 +41,25 @@ func RecordOf(request *v1.PublishEventRequest) (*Record, error) {
 		record.Headers = append(record.Headers, header)
 	}
 	return record, nil
+}
+
+// encode waits out a schema registry that is down.
+func encode(ctx context.Context, f format.Format, body []byte) ([]byte, error) {
+	for tries := 1; ; tries++ {
+		value, err := f.Encode(ctx, body)
+		if !errors.Is(err, format.ErrUnavailable) || !pause(ctx, tries) {
+			return either("", value), err
+		}
+	}
+}
+
+// Invalid is the failure of a request whose field is wrong, or could not be checked in time.
+func Invalid(field string, err error) error {
+	code := v1.PublishEventResponse_INVALID
+	if errors.Is(err, format.ErrUnavailable) {
+		code = v1.PublishEventResponse_NOT_WRITTEN
+	}
+	return &Error{code, fmt.Errorf("%s: %w", field, err)}
 }
 
 // either returns whichever is set, and never nil.

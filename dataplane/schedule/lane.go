@@ -11,9 +11,6 @@ import (
 // Item is a message that is not done yet.
 type Item struct {
 	event.Message
-	// Checked is for the runner, to check a value once however often it runs.
-	Checked bool
-
 	running bool
 	acked   bool
 	// attempts counts the calls that have ended in anything but unavailable.

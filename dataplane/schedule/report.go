@@ -6,7 +6,7 @@ import "fmt"
 func (s *Scheduler) Blocked(now Time) string {
 	switch g := &s.gate; {
 	case g.strikes > 0 || now < g.retryAfter:
-		return fmt.Sprintf("the target is unavailable: %v", g.cause)
+		return fmt.Sprintf("backing off: %v", g.cause)
 	case g.throttled && g.cause != nil:
 		return fmt.Sprintf("%s; the last error: %v", throttledReason, g.cause)
 	case g.throttled:

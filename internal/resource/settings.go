@@ -27,6 +27,7 @@ type Settings struct {
 	DeadLetterTopic string
 	StartFrom       v1.Subscription_StartFrom
 	Format          v1.Format_Value
+	KeyFormat       v1.Format_Value
 	Ordering        v1.Subscription_Ordering
 	Groups          int
 	Weight          int
@@ -58,6 +59,7 @@ func SettingsOf(sub *v1.Subscription, env *v1.Environment) Settings {
 		DeadLetterTopic: cmp.Or(sub.GetDeadLetterTopic(), "millrace.dlq."+name.Env+"."+name.ID),
 		StartFrom:       cmp.Or(sub.GetStartFrom(), v1.Subscription_LATEST),
 		Format:          cmp.Or(sub.GetFormat(), v1.Format_TEXT),
+		KeyFormat:       cmp.Or(sub.GetKeyFormat(), v1.Format_TEXT),
 		Ordering:        cmp.Or(sub.GetOrdering(), v1.Subscription_PARTITION),
 		Groups:          groups,
 		Weight:          cmp.Or(int(sub.GetRelativeWeight()), min(factor*groups, MaxWeight)),

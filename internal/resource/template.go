@@ -2,13 +2,9 @@ package resource
 
 import (
 	"errors"
-	"fmt"
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
-
-	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
 
 var secretReference = regexp.MustCompile(`\$\{secret\.([A-Za-z0-9][A-Za-z0-9_-]{0,62})\}`)
@@ -70,23 +66,4 @@ func (t Template) expand(secrets map[string]string, escape func(before, value st
 		end = at[1]
 	}
 	return out.String() + string(t[end:])
-}
-
-// TemplatesOf returns an action's fields that may hold secrets, by their paths.
-func TemplatesOf(action *v1.Action) map[string]Template {
-	templates := map[string]Template{"http.url": Template(action.GetHttp().GetUrl())}
-	for name, value := range action.GetHttp().GetHeaders() {
-		templates[fmt.Sprintf("http.headers[%q]", name)] = Template(value)
-	}
-	return templates
-}
-
-// SecretsOf lists the ids of the secrets that an action uses, sorted.
-func SecretsOf(action *v1.Action) []string {
-	var ids []string
-	for _, template := range TemplatesOf(action) {
-		ids = append(ids, template.Secrets()...)
-	}
-	slices.Sort(ids)
-	return slices.Compact(ids)
 }

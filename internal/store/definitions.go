@@ -60,6 +60,16 @@ func (d *Definitions) Settings(sub *v1.Subscription) resource.Settings {
 	return resource.SettingsOf(sub, d.Environments[resource.Environment(resource.Split(sub.GetName()).Env).String()])
 }
 
+// Has reports whether a resource inside an environment exists.
+func (d *Definitions) Has(name string) bool {
+	return d.Connections[name] != nil || d.Secrets[name] != nil || d.Subscriptions[name] != nil
+}
+
+// Members lists the names of all resources inside environments.
+func (d *Definitions) Members() []string {
+	return slices.Concat(slices.Collect(maps.Keys(d.Connections)), slices.Collect(maps.Keys(d.Secrets)), slices.Collect(maps.Keys(d.Subscriptions)))
+}
+
 // Ref pins a subscription, so that a write about it fails once it is gone.
 type Ref struct {
 	name, uid, topic string

@@ -16,6 +16,7 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/format"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
 )
@@ -53,7 +54,7 @@ func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
 
 	header := http.Header{"User-Agent": {"millrace"}, "Content-Type": {setup.Source.Format.ContentType()}}
 	if setup.Batched {
-		header.Set("Content-Type", "application/json")
+		header.Set("Content-Type", format.JSONType)
 	}
 	if user := target.User; user != nil {
 		password, _ := user.Password()
@@ -107,19 +108,21 @@ func (a *Action) Run(ctx context.Context, events []event.Event) action.Result {
 }
 
 func (c *call) setMessage(e *event.Event) {
-	c.body, c.replyLimit = e.Value, maxReply
+	c.body, c.replyLimit = e.Body, maxReply
 	c.add("Idempotency-Key", e.Series.Append(c.buf, e.Offset))
 	c.add("Millrace-Partition", strconv.AppendInt(c.buf, int64(e.Partition), 10))
 	c.add("Millrace-Offset", strconv.AppendInt(c.buf, e.Offset, 10))
 	c.add("Millrace-Attempt", strconv.AppendInt(c.buf, int64(e.Attempt), 10))
-	if e.Key != nil && len(e.Key) <= maxKeyHeader {
-		if buf := appendEscaped(c.buf, e.Key); len(buf)-len(c.buf) <= maxKeyHeader {
+	if e.Key != nil && len(e.KeyBody) <= maxKeyHeader {
+		if buf := appendEscaped(c.buf, e.KeyBody); len(buf)-len(c.buf) <= maxKeyHeader {
 			c.add("Millrace-Key", buf)
 		}
 	}
 	if e.Value == nil {
 		c.add("Millrace-Tombstone", append(c.buf, "true"...))
-		c.body = e.Source.Format.Null()
+		if e.Source.Format.ContentType() == format.JSONType {
+			c.body = []byte("null")
+		}
 	}
 }
 

@@ -28,8 +28,7 @@ func run(t *testing.T, spec *v1.HttpAction, setup action.Setup, handler http.Han
 	for id, value := range setup.Secrets {
 		setup.Secrets[id] = strings.ReplaceAll(value, "TARGET", host)
 	}
-	valueFormat, _ := format.Of(v1.Format_JSON)
-	setup.Source = &event.Source{Subscription: "s", Topic: "payments", GroupID: "g", Brokers: []string{"b:1"}, Format: valueFormat}
+	setup.Source = &event.Source{Subscription: "s", Topic: "payments", GroupID: "g", Brokers: []string{"b:1"}, Format: format.JSON, KeyFormat: format.Text}
 	a, err := New(&v1.Action{Kind: &v1.Action_Http{Http: spec}}, setup)
 	if err != nil {
 		t.Fatal(err)
@@ -37,7 +36,7 @@ func run(t *testing.T, spec *v1.HttpAction, setup action.Setup, handler http.Han
 	defer a.Close()
 	var events []event.Event
 	for i := range messages {
-		events = append(events, event.Event{Message: &messages[i], Source: setup.Source, Series: series, Attempt: 2})
+		events = append(events, event.Event{Message: &messages[i], Body: messages[i].Value, KeyBody: messages[i].Key, Source: setup.Source, Series: series, Attempt: 2})
 	}
 	return a.Run(t.Context(), events)
 }

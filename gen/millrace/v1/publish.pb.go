@@ -108,9 +108,14 @@ type PublishEventRequest struct {
 	//
 	//	*PublishEventRequest_Key
 	//	*PublishEventRequest_KeyBytes
-	MessageKey    isPublishEventRequest_MessageKey `protobuf_oneof:"message_key"`
-	Partition     *int32                           `protobuf:"varint,9,opt,name=partition,proto3,oneof" json:"partition,omitempty"`
-	Headers       []*PublishEventRequest_Header    `protobuf:"bytes,10,rep,name=headers,proto3" json:"headers,omitempty"`
+	MessageKey isPublishEventRequest_MessageKey `protobuf_oneof:"message_key"`
+	Partition  *int32                           `protobuf:"varint,9,opt,name=partition,proto3,oneof" json:"partition,omitempty"`
+	Headers    []*PublishEventRequest_Header    `protobuf:"bytes,10,rep,name=headers,proto3" json:"headers,omitempty"`
+	// The schema to write the body with. Publishing never registers one.
+	Schema *SchemaRef `protobuf:"bytes,11,opt,name=schema,proto3" json:"schema,omitempty"`
+	// Default TEXT.
+	KeyFormat     Format_Value `protobuf:"varint,12,opt,name=key_format,json=keyFormat,proto3,enum=millrace.v1.Format_Value" json:"key_format,omitempty"`
+	KeySchema     *SchemaRef   `protobuf:"bytes,13,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -235,6 +240,27 @@ func (x *PublishEventRequest) GetPartition() int32 {
 func (x *PublishEventRequest) GetHeaders() []*PublishEventRequest_Header {
 	if x != nil {
 		return x.Headers
+	}
+	return nil
+}
+
+func (x *PublishEventRequest) GetSchema() *SchemaRef {
+	if x != nil {
+		return x.Schema
+	}
+	return nil
+}
+
+func (x *PublishEventRequest) GetKeyFormat() Format_Value {
+	if x != nil {
+		return x.KeyFormat
+	}
+	return Format_VALUE_UNSPECIFIED
+}
+
+func (x *PublishEventRequest) GetKeySchema() *SchemaRef {
+	if x != nil {
+		return x.KeySchema
 	}
 	return nil
 }
@@ -452,7 +478,7 @@ var File_millrace_v1_publish_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_publish_proto_rawDesc = "" +
 	"\n" +
-	"\x19millrace/v1/publish.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/wrappers.proto\x1a\x18millrace/v1/format.proto\"\x81\x04\n" +
+	"\x19millrace/v1/publish.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/wrappers.proto\x1a\x18millrace/v1/format.proto\x1a\x1amillrace/v1/registry.proto\"\xa2\x05\n" +
 	"\x13PublishEventRequest\x12\x1e\n" +
 	"\n" +
 	"connection\x18\x01 \x01(\tR\n" +
@@ -468,7 +494,12 @@ const file_millrace_v1_publish_proto_rawDesc = "" +
 	"\tkey_bytes\x18\b \x01(\fH\x01R\bkeyBytes\x12!\n" +
 	"\tpartition\x18\t \x01(\x05H\x02R\tpartition\x88\x01\x01\x12A\n" +
 	"\aheaders\x18\n" +
-	" \x03(\v2'.millrace.v1.PublishEventRequest.HeaderR\aheaders\x1a`\n" +
+	" \x03(\v2'.millrace.v1.PublishEventRequest.HeaderR\aheaders\x12.\n" +
+	"\x06schema\x18\v \x01(\v2\x16.millrace.v1.SchemaRefR\x06schema\x128\n" +
+	"\n" +
+	"key_format\x18\f \x01(\x0e2\x19.millrace.v1.Format.ValueR\tkeyFormat\x125\n" +
+	"\n" +
+	"key_schema\x18\r \x01(\v2\x16.millrace.v1.SchemaRefR\tkeySchema\x1a`\n" +
 	"\x06Header\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x16\n" +
 	"\x05value\x18\x02 \x01(\tH\x00R\x05value\x12!\n" +
@@ -518,22 +549,26 @@ var file_millrace_v1_publish_proto_goTypes = []any{
 	(*PublishEventResponse)(nil),        // 2: millrace.v1.PublishEventResponse
 	(*PublishEventRequest_Header)(nil),  // 3: millrace.v1.PublishEventRequest.Header
 	(Format_Value)(0),                   // 4: millrace.v1.Format.Value
-	(*wrapperspb.Int32Value)(nil),       // 5: google.protobuf.Int32Value
-	(*wrapperspb.Int64Value)(nil),       // 6: google.protobuf.Int64Value
+	(*SchemaRef)(nil),                   // 5: millrace.v1.SchemaRef
+	(*wrapperspb.Int32Value)(nil),       // 6: google.protobuf.Int32Value
+	(*wrapperspb.Int64Value)(nil),       // 7: google.protobuf.Int64Value
 }
 var file_millrace_v1_publish_proto_depIdxs = []int32{
 	4, // 0: millrace.v1.PublishEventRequest.body_format:type_name -> millrace.v1.Format.Value
 	3, // 1: millrace.v1.PublishEventRequest.headers:type_name -> millrace.v1.PublishEventRequest.Header
-	0, // 2: millrace.v1.PublishEventResponse.error_code:type_name -> millrace.v1.PublishEventResponse.ErrorCode
-	5, // 3: millrace.v1.PublishEventResponse.partition:type_name -> google.protobuf.Int32Value
-	6, // 4: millrace.v1.PublishEventResponse.offset:type_name -> google.protobuf.Int64Value
-	1, // 5: millrace.v1.PublishService.PublishEvent:input_type -> millrace.v1.PublishEventRequest
-	2, // 6: millrace.v1.PublishService.PublishEvent:output_type -> millrace.v1.PublishEventResponse
-	6, // [6:7] is the sub-list for method output_type
-	5, // [5:6] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	5, // 2: millrace.v1.PublishEventRequest.schema:type_name -> millrace.v1.SchemaRef
+	4, // 3: millrace.v1.PublishEventRequest.key_format:type_name -> millrace.v1.Format.Value
+	5, // 4: millrace.v1.PublishEventRequest.key_schema:type_name -> millrace.v1.SchemaRef
+	0, // 5: millrace.v1.PublishEventResponse.error_code:type_name -> millrace.v1.PublishEventResponse.ErrorCode
+	6, // 6: millrace.v1.PublishEventResponse.partition:type_name -> google.protobuf.Int32Value
+	7, // 7: millrace.v1.PublishEventResponse.offset:type_name -> google.protobuf.Int64Value
+	1, // 8: millrace.v1.PublishService.PublishEvent:input_type -> millrace.v1.PublishEventRequest
+	2, // 9: millrace.v1.PublishService.PublishEvent:output_type -> millrace.v1.PublishEventResponse
+	9, // [9:10] is the sub-list for method output_type
+	8, // [8:9] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_publish_proto_init() }
@@ -542,6 +577,7 @@ func file_millrace_v1_publish_proto_init() {
 		return
 	}
 	file_millrace_v1_format_proto_init()
+	file_millrace_v1_registry_proto_init()
 	file_millrace_v1_publish_proto_msgTypes[0].OneofWrappers = []any{
 		(*PublishEventRequest_Body)(nil),
 		(*PublishEventRequest_BodyBytes)(nil),

@@ -209,8 +209,10 @@ type PartitionStatus struct {
 	// The first offset that is not done.
 	Offset int64 `protobuf:"varint,6,opt,name=offset,proto3" json:"offset,omitempty"`
 	// The last stable offset.
-	EndOffset     int64 `protobuf:"varint,7,opt,name=end_offset,json=endOffset,proto3" json:"end_offset,omitempty"`
-	Lag           int64 `protobuf:"varint,8,opt,name=lag,proto3" json:"lag,omitempty"`
+	EndOffset int64 `protobuf:"varint,7,opt,name=end_offset,json=endOffset,proto3" json:"end_offset,omitempty"`
+	Lag       int64 `protobuf:"varint,8,opt,name=lag,proto3" json:"lag,omitempty"`
+	// Messages that the filter has dropped since the owner began to read the partition.
+	Filtered      int64 `protobuf:"varint,9,opt,name=filtered,proto3" json:"filtered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -301,6 +303,13 @@ func (x *PartitionStatus) GetLag() int64 {
 	return 0
 }
 
+func (x *PartitionStatus) GetFiltered() int64 {
+	if x != nil {
+		return x.Filtered
+	}
+	return 0
+}
+
 type Notice struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
@@ -375,7 +384,7 @@ const file_millrace_v1_status_proto_rawDesc = "" +
 	"\bDISABLED\x10\x01\x12\v\n" +
 	"\aPENDING\x10\x02\x12\v\n" +
 	"\aRUNNING\x10\x03\x12\v\n" +
-	"\aBLOCKED\x10\x04\"\xf9\x01\n" +
+	"\aBLOCKED\x10\x04\"\x95\x02\n" +
 	"\x0fPartitionStatus\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x05R\tpartition\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\x05R\x05group\x12;\n" +
@@ -385,7 +394,8 @@ const file_millrace_v1_status_proto_rawDesc = "" +
 	"\x06offset\x18\x06 \x01(\x03R\x06offset\x12\x1d\n" +
 	"\n" +
 	"end_offset\x18\a \x01(\x03R\tendOffset\x12\x10\n" +
-	"\x03lag\x18\b \x01(\x03R\x03lag\"L\n" +
+	"\x03lag\x18\b \x01(\x03R\x03lag\x12\x1a\n" +
+	"\bfiltered\x18\t \x01(\x03R\bfiltered\"L\n" +
 	"\x06Notice\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04textB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"

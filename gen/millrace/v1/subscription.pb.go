@@ -227,7 +227,15 @@ type Subscription struct {
 	// Under ack MANUAL, how long until an unacknowledged message is delivered again. Default 5 min.
 	AckTimeout *durationpb.Duration `protobuf:"bytes,23,opt,name=ack_timeout,json=ackTimeout,proto3" json:"ack_timeout,omitempty"`
 	// Output only.
-	Status        *SubscriptionStatus `protobuf:"bytes,24,opt,name=status,proto3" json:"status,omitempty"`
+	Status *SubscriptionStatus `protobuf:"bytes,24,opt,name=status,proto3" json:"status,omitempty"`
+	Filter *Filter             `protobuf:"bytes,25,opt,name=filter,proto3" json:"filter,omitempty"`
+	// The schema of the values.
+	Schema *SchemaRef `protobuf:"bytes,26,opt,name=schema,proto3" json:"schema,omitempty"`
+	// Default TEXT.
+	KeyFormat *Format_Value `protobuf:"varint,27,opt,name=key_format,json=keyFormat,proto3,enum=millrace.v1.Format_Value,oneof" json:"key_format,omitempty"`
+	KeySchema *SchemaRef    `protobuf:"bytes,28,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
+	// Overrides the connection's advanced settings.
+	Properties    map[string]string `protobuf:"bytes,29,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -426,6 +434,41 @@ func (x *Subscription) GetAckTimeout() *durationpb.Duration {
 func (x *Subscription) GetStatus() *SubscriptionStatus {
 	if x != nil {
 		return x.Status
+	}
+	return nil
+}
+
+func (x *Subscription) GetFilter() *Filter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *Subscription) GetSchema() *SchemaRef {
+	if x != nil {
+		return x.Schema
+	}
+	return nil
+}
+
+func (x *Subscription) GetKeyFormat() Format_Value {
+	if x != nil && x.KeyFormat != nil {
+		return *x.KeyFormat
+	}
+	return Format_VALUE_UNSPECIFIED
+}
+
+func (x *Subscription) GetKeySchema() *SchemaRef {
+	if x != nil {
+		return x.KeySchema
+	}
+	return nil
+}
+
+func (x *Subscription) GetProperties() map[string]string {
+	if x != nil {
+		return x.Properties
 	}
 	return nil
 }
@@ -1263,8 +1306,7 @@ var File_millrace_v1_subscription_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_subscription_proto_rawDesc = "" +
 	"\n" +
-	"\x1emillrace/v1/subscription.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18millrace/v1/action.proto\x1a\x17millrace/v1/check.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x18millrace/v1/format.proto\x1a\x18millrace/v1/status.proto\"\xe1\n" +
-	"\n" +
+	"\x1emillrace/v1/subscription.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18millrace/v1/action.proto\x1a\x17millrace/v1/check.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x18millrace/v1/filter.proto\x1a\x18millrace/v1/format.proto\x1a\x1amillrace/v1/registry.proto\x1a\x18millrace/v1/status.proto\"\xcd\r\n" +
 	"\fSubscription\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x12\n" +
@@ -1297,7 +1339,19 @@ const file_millrace_v1_subscription_proto_rawDesc = "" +
 	"\x03ack\x18\x16 \x01(\x0e2\x1d.millrace.v1.Subscription.AckH\bR\x03ack\x88\x01\x01\x12:\n" +
 	"\vack_timeout\x18\x17 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"ackTimeout\x127\n" +
-	"\x06status\x18\x18 \x01(\v2\x1f.millrace.v1.SubscriptionStatusR\x06status\"A\n" +
+	"\x06status\x18\x18 \x01(\v2\x1f.millrace.v1.SubscriptionStatusR\x06status\x12+\n" +
+	"\x06filter\x18\x19 \x01(\v2\x13.millrace.v1.FilterR\x06filter\x12.\n" +
+	"\x06schema\x18\x1a \x01(\v2\x16.millrace.v1.SchemaRefR\x06schema\x12=\n" +
+	"\n" +
+	"key_format\x18\x1b \x01(\x0e2\x19.millrace.v1.Format.ValueH\tR\tkeyFormat\x88\x01\x01\x125\n" +
+	"\n" +
+	"key_schema\x18\x1c \x01(\v2\x16.millrace.v1.SchemaRefR\tkeySchema\x12I\n" +
+	"\n" +
+	"properties\x18\x1d \x03(\v2).millrace.v1.Subscription.PropertiesEntryR\n" +
+	"properties\x1a=\n" +
+	"\x0fPropertiesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"A\n" +
 	"\tStartFrom\x12\x1a\n" +
 	"\x16START_FROM_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -1322,7 +1376,8 @@ const file_millrace_v1_subscription_proto_rawDesc = "" +
 	"\t_orderingB\x10\n" +
 	"\x0e_max_in_flightB\r\n" +
 	"\v_rate_limitB\x06\n" +
-	"\x04_ack\"\xc0\x01\n" +
+	"\x04_ackB\r\n" +
+	"\v_key_format\"\xc0\x01\n" +
 	"\x05Retry\x12&\n" +
 	"\fmax_attempts\x18\x01 \x01(\x05H\x00R\vmaxAttempts\x88\x01\x01\x12B\n" +
 	"\x0finitial_backoff\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x0einitialBackoff\x12:\n" +
@@ -1409,7 +1464,7 @@ func file_millrace_v1_subscription_proto_rawDescGZIP() []byte {
 }
 
 var file_millrace_v1_subscription_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_millrace_v1_subscription_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_millrace_v1_subscription_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_millrace_v1_subscription_proto_goTypes = []any{
 	(Subscription_StartFrom)(0),        // 0: millrace.v1.Subscription.StartFrom
 	(Subscription_Ordering)(0),         // 1: millrace.v1.Subscription.Ordering
@@ -1429,63 +1484,71 @@ var file_millrace_v1_subscription_proto_goTypes = []any{
 	(*TestSubscriptionResponse)(nil),   // 15: millrace.v1.TestSubscriptionResponse
 	(*AckRequest)(nil),                 // 16: millrace.v1.AckRequest
 	(*AckResponse)(nil),                // 17: millrace.v1.AckResponse
-	(*timestamppb.Timestamp)(nil),      // 18: google.protobuf.Timestamp
-	(Format_Value)(0),                  // 19: millrace.v1.Format.Value
-	(*Action)(nil),                     // 20: millrace.v1.Action
-	(*durationpb.Duration)(nil),        // 21: google.protobuf.Duration
-	(*SubscriptionStatus)(nil),         // 22: millrace.v1.SubscriptionStatus
-	(*fieldmaskpb.FieldMask)(nil),      // 23: google.protobuf.FieldMask
-	(*Connection)(nil),                 // 24: millrace.v1.Connection
-	(Check_Step)(0),                    // 25: millrace.v1.Check.Step
-	(*Check)(nil),                      // 26: millrace.v1.Check
-	(*emptypb.Empty)(nil),              // 27: google.protobuf.Empty
+	nil,                                // 18: millrace.v1.Subscription.PropertiesEntry
+	(*timestamppb.Timestamp)(nil),      // 19: google.protobuf.Timestamp
+	(Format_Value)(0),                  // 20: millrace.v1.Format.Value
+	(*Action)(nil),                     // 21: millrace.v1.Action
+	(*durationpb.Duration)(nil),        // 22: google.protobuf.Duration
+	(*SubscriptionStatus)(nil),         // 23: millrace.v1.SubscriptionStatus
+	(*Filter)(nil),                     // 24: millrace.v1.Filter
+	(*SchemaRef)(nil),                  // 25: millrace.v1.SchemaRef
+	(*fieldmaskpb.FieldMask)(nil),      // 26: google.protobuf.FieldMask
+	(*Connection)(nil),                 // 27: millrace.v1.Connection
+	(Check_Step)(0),                    // 28: millrace.v1.Check.Step
+	(*Check)(nil),                      // 29: millrace.v1.Check
+	(*emptypb.Empty)(nil),              // 30: google.protobuf.Empty
 }
 var file_millrace_v1_subscription_proto_depIdxs = []int32{
-	18, // 0: millrace.v1.Subscription.create_time:type_name -> google.protobuf.Timestamp
-	18, // 1: millrace.v1.Subscription.update_time:type_name -> google.protobuf.Timestamp
+	19, // 0: millrace.v1.Subscription.create_time:type_name -> google.protobuf.Timestamp
+	19, // 1: millrace.v1.Subscription.update_time:type_name -> google.protobuf.Timestamp
 	0,  // 2: millrace.v1.Subscription.start_from:type_name -> millrace.v1.Subscription.StartFrom
-	19, // 3: millrace.v1.Subscription.format:type_name -> millrace.v1.Format.Value
+	20, // 3: millrace.v1.Subscription.format:type_name -> millrace.v1.Format.Value
 	1,  // 4: millrace.v1.Subscription.ordering:type_name -> millrace.v1.Subscription.Ordering
 	4,  // 5: millrace.v1.Subscription.retry:type_name -> millrace.v1.Retry
-	20, // 6: millrace.v1.Subscription.action:type_name -> millrace.v1.Action
+	21, // 6: millrace.v1.Subscription.action:type_name -> millrace.v1.Action
 	5,  // 7: millrace.v1.Subscription.batch:type_name -> millrace.v1.Batch
 	2,  // 8: millrace.v1.Subscription.ack:type_name -> millrace.v1.Subscription.Ack
-	21, // 9: millrace.v1.Subscription.ack_timeout:type_name -> google.protobuf.Duration
-	22, // 10: millrace.v1.Subscription.status:type_name -> millrace.v1.SubscriptionStatus
-	21, // 11: millrace.v1.Retry.initial_backoff:type_name -> google.protobuf.Duration
-	21, // 12: millrace.v1.Retry.max_backoff:type_name -> google.protobuf.Duration
-	21, // 13: millrace.v1.Batch.max_wait:type_name -> google.protobuf.Duration
-	3,  // 14: millrace.v1.CreateSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
-	3,  // 15: millrace.v1.ListSubscriptionsResponse.subscriptions:type_name -> millrace.v1.Subscription
-	3,  // 16: millrace.v1.UpdateSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
-	23, // 17: millrace.v1.UpdateSubscriptionRequest.update_mask:type_name -> google.protobuf.FieldMask
-	3,  // 18: millrace.v1.TestSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
-	24, // 19: millrace.v1.TestSubscriptionRequest.connection:type_name -> millrace.v1.Connection
-	25, // 20: millrace.v1.TestSubscriptionResponse.failed_step:type_name -> millrace.v1.Check.Step
-	26, // 21: millrace.v1.TestSubscriptionResponse.checks:type_name -> millrace.v1.Check
-	6,  // 22: millrace.v1.SubscriptionService.CreateSubscription:input_type -> millrace.v1.CreateSubscriptionRequest
-	7,  // 23: millrace.v1.SubscriptionService.GetSubscription:input_type -> millrace.v1.GetSubscriptionRequest
-	8,  // 24: millrace.v1.SubscriptionService.ListSubscriptions:input_type -> millrace.v1.ListSubscriptionsRequest
-	10, // 25: millrace.v1.SubscriptionService.UpdateSubscription:input_type -> millrace.v1.UpdateSubscriptionRequest
-	11, // 26: millrace.v1.SubscriptionService.DeleteSubscription:input_type -> millrace.v1.DeleteSubscriptionRequest
-	12, // 27: millrace.v1.SubscriptionService.EnableSubscription:input_type -> millrace.v1.EnableSubscriptionRequest
-	13, // 28: millrace.v1.SubscriptionService.DisableSubscription:input_type -> millrace.v1.DisableSubscriptionRequest
-	14, // 29: millrace.v1.SubscriptionService.TestSubscription:input_type -> millrace.v1.TestSubscriptionRequest
-	16, // 30: millrace.v1.SubscriptionService.Ack:input_type -> millrace.v1.AckRequest
-	3,  // 31: millrace.v1.SubscriptionService.CreateSubscription:output_type -> millrace.v1.Subscription
-	3,  // 32: millrace.v1.SubscriptionService.GetSubscription:output_type -> millrace.v1.Subscription
-	9,  // 33: millrace.v1.SubscriptionService.ListSubscriptions:output_type -> millrace.v1.ListSubscriptionsResponse
-	3,  // 34: millrace.v1.SubscriptionService.UpdateSubscription:output_type -> millrace.v1.Subscription
-	27, // 35: millrace.v1.SubscriptionService.DeleteSubscription:output_type -> google.protobuf.Empty
-	3,  // 36: millrace.v1.SubscriptionService.EnableSubscription:output_type -> millrace.v1.Subscription
-	3,  // 37: millrace.v1.SubscriptionService.DisableSubscription:output_type -> millrace.v1.Subscription
-	15, // 38: millrace.v1.SubscriptionService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
-	17, // 39: millrace.v1.SubscriptionService.Ack:output_type -> millrace.v1.AckResponse
-	31, // [31:40] is the sub-list for method output_type
-	22, // [22:31] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	22, // 9: millrace.v1.Subscription.ack_timeout:type_name -> google.protobuf.Duration
+	23, // 10: millrace.v1.Subscription.status:type_name -> millrace.v1.SubscriptionStatus
+	24, // 11: millrace.v1.Subscription.filter:type_name -> millrace.v1.Filter
+	25, // 12: millrace.v1.Subscription.schema:type_name -> millrace.v1.SchemaRef
+	20, // 13: millrace.v1.Subscription.key_format:type_name -> millrace.v1.Format.Value
+	25, // 14: millrace.v1.Subscription.key_schema:type_name -> millrace.v1.SchemaRef
+	18, // 15: millrace.v1.Subscription.properties:type_name -> millrace.v1.Subscription.PropertiesEntry
+	22, // 16: millrace.v1.Retry.initial_backoff:type_name -> google.protobuf.Duration
+	22, // 17: millrace.v1.Retry.max_backoff:type_name -> google.protobuf.Duration
+	22, // 18: millrace.v1.Batch.max_wait:type_name -> google.protobuf.Duration
+	3,  // 19: millrace.v1.CreateSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
+	3,  // 20: millrace.v1.ListSubscriptionsResponse.subscriptions:type_name -> millrace.v1.Subscription
+	3,  // 21: millrace.v1.UpdateSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
+	26, // 22: millrace.v1.UpdateSubscriptionRequest.update_mask:type_name -> google.protobuf.FieldMask
+	3,  // 23: millrace.v1.TestSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
+	27, // 24: millrace.v1.TestSubscriptionRequest.connection:type_name -> millrace.v1.Connection
+	28, // 25: millrace.v1.TestSubscriptionResponse.failed_step:type_name -> millrace.v1.Check.Step
+	29, // 26: millrace.v1.TestSubscriptionResponse.checks:type_name -> millrace.v1.Check
+	6,  // 27: millrace.v1.SubscriptionService.CreateSubscription:input_type -> millrace.v1.CreateSubscriptionRequest
+	7,  // 28: millrace.v1.SubscriptionService.GetSubscription:input_type -> millrace.v1.GetSubscriptionRequest
+	8,  // 29: millrace.v1.SubscriptionService.ListSubscriptions:input_type -> millrace.v1.ListSubscriptionsRequest
+	10, // 30: millrace.v1.SubscriptionService.UpdateSubscription:input_type -> millrace.v1.UpdateSubscriptionRequest
+	11, // 31: millrace.v1.SubscriptionService.DeleteSubscription:input_type -> millrace.v1.DeleteSubscriptionRequest
+	12, // 32: millrace.v1.SubscriptionService.EnableSubscription:input_type -> millrace.v1.EnableSubscriptionRequest
+	13, // 33: millrace.v1.SubscriptionService.DisableSubscription:input_type -> millrace.v1.DisableSubscriptionRequest
+	14, // 34: millrace.v1.SubscriptionService.TestSubscription:input_type -> millrace.v1.TestSubscriptionRequest
+	16, // 35: millrace.v1.SubscriptionService.Ack:input_type -> millrace.v1.AckRequest
+	3,  // 36: millrace.v1.SubscriptionService.CreateSubscription:output_type -> millrace.v1.Subscription
+	3,  // 37: millrace.v1.SubscriptionService.GetSubscription:output_type -> millrace.v1.Subscription
+	9,  // 38: millrace.v1.SubscriptionService.ListSubscriptions:output_type -> millrace.v1.ListSubscriptionsResponse
+	3,  // 39: millrace.v1.SubscriptionService.UpdateSubscription:output_type -> millrace.v1.Subscription
+	30, // 40: millrace.v1.SubscriptionService.DeleteSubscription:output_type -> google.protobuf.Empty
+	3,  // 41: millrace.v1.SubscriptionService.EnableSubscription:output_type -> millrace.v1.Subscription
+	3,  // 42: millrace.v1.SubscriptionService.DisableSubscription:output_type -> millrace.v1.Subscription
+	15, // 43: millrace.v1.SubscriptionService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
+	17, // 44: millrace.v1.SubscriptionService.Ack:output_type -> millrace.v1.AckResponse
+	36, // [36:45] is the sub-list for method output_type
+	27, // [27:36] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_subscription_proto_init() }
@@ -1496,7 +1559,9 @@ func file_millrace_v1_subscription_proto_init() {
 	file_millrace_v1_action_proto_init()
 	file_millrace_v1_check_proto_init()
 	file_millrace_v1_connection_proto_init()
+	file_millrace_v1_filter_proto_init()
 	file_millrace_v1_format_proto_init()
+	file_millrace_v1_registry_proto_init()
 	file_millrace_v1_status_proto_init()
 	file_millrace_v1_subscription_proto_msgTypes[0].OneofWrappers = []any{}
 	file_millrace_v1_subscription_proto_msgTypes[1].OneofWrappers = []any{}
@@ -1508,7 +1573,7 @@ func file_millrace_v1_subscription_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_subscription_proto_rawDesc), len(file_millrace_v1_subscription_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,60 @@
+package dataplane
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/millrace-io/millrace/dataplane/deadletter"
+	"github.com/millrace-io/millrace/dataplane/kafka"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+func (r relayService) TestConnection(ctx context.Context, request *v1.TestConnectionRequest) (response *v1.TestConnectionResponse, err error) {
+	c, err := r.open(ctx, request.GetConnection())
+	if err == nil {
+		err = r.links.use(c, func(l *link) error {
+			response = l.cluster.Probe(ctx)
+			return nil
+		})
+	}
+	return response, relayError(err)
+}
+
+func (r relayService) TestSubscription(ctx context.Context, request *v1.TestSubscriptionRequest) (response *v1.TestSubscriptionResponse, err error) {
+	c, err := r.open(ctx, request.GetConnection())
+	if err == nil {
+		err = r.links.use(c, func(l *link) error {
+			response = checkSubscription(ctx, l, request.GetSubscription())
+			return nil
+		})
+	}
+	return response, relayError(err)
+}
+
+func checkSubscription(ctx context.Context, l *link, sub *v1.Subscription) *v1.TestSubscriptionResponse {
+	if probe := l.cluster.Probe(ctx); !probe.GetSuccess() {
+		return &v1.TestSubscriptionResponse{Error: probe.GetError(), FailedStep: probe.GetFailedStep().Enum(), Checks: probe.GetChecks()}
+	}
+	response := &v1.TestSubscriptionResponse{Success: true}
+	check := func(step v1.Check_Step, detail string, err error) {
+		if err != nil {
+			detail = err.Error()
+		}
+		if err != nil && response.GetSuccess() {
+			response.Success, response.Error, response.FailedStep = false, detail, &step
+		}
+		response.Checks = append(response.Checks, &v1.Check{Step: step, Passed: err == nil, Detail: detail})
+	}
+	settings := resource.SettingsOf(sub, nil)
+	topic, err := l.cluster.CheckRead(ctx, settings.Topic)
+	check(v1.Check_TOPIC, fmt.Sprintf("topic %q may be read", settings.Topic), err)
+	check(v1.Check_GROUP, fmt.Sprintf("group %q may be used, and has no members", settings.GroupID),
+		kafka.Patiently(ctx, prepareRetryFor, func() error { return l.cluster.CheckGroup(ctx, settings.GroupID) }))
+	if topic == nil {
+		topic = &kafka.Topic{Name: settings.Topic, Replication: kafka.DefaultReplication}
+	}
+	detail, err := deadletter.Topic{Cluster: l.cluster, Settings: &settings}.Check(ctx, topic)
+	check(v1.Check_DEAD_LETTER_TOPIC, detail, err)
+	return response
+}
