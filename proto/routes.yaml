@@ -51,6 +51,19 @@ http:
     - selector: millrace.v1.SecretService.DeleteSecret
       delete: /v1/{name=environments/*/secrets/*}
 
+    - selector: millrace.v1.SchemaService.CreateSchema
+      post: /v1/{parent=environments/*}/schemas
+      body: "schema"
+    - selector: millrace.v1.SchemaService.GetSchema
+      get: /v1/{name=environments/*/schemas/*}
+    - selector: millrace.v1.SchemaService.ListSchemas
+      get: /v1/{parent=environments/*}/schemas
+    - selector: millrace.v1.SchemaService.UpdateSchema
+      patch: /v1/{schema.name=environments/*/schemas/*}
+      body: "schema"
+    - selector: millrace.v1.SchemaService.DeleteSchema
+      delete: /v1/{name=environments/*/schemas/*}
+
     - selector: millrace.v1.SubscriptionService.CreateSubscription
       post: /v1/{parent=environments/*}/subscriptions
       body: "subscription"

@@ -517,6 +517,7 @@ type Resource struct {
 	//	*Resource_Connection
 	//	*Resource_Secret
 	//	*Resource_Subscription
+	//	*Resource_Schema
 	Kind          isResource_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -602,6 +603,15 @@ func (x *Resource) GetSubscription() *Subscription {
 	return nil
 }
 
+func (x *Resource) GetSchema() *Schema {
+	if x != nil {
+		if x, ok := x.Kind.(*Resource_Schema); ok {
+			return x.Schema
+		}
+	}
+	return nil
+}
+
 type isResource_Kind interface {
 	isResource_Kind()
 }
@@ -622,6 +632,10 @@ type Resource_Subscription struct {
 	Subscription *Subscription `protobuf:"bytes,5,opt,name=subscription,proto3,oneof"`
 }
 
+type Resource_Schema struct {
+	Schema *Schema `protobuf:"bytes,6,opt,name=schema,proto3,oneof"`
+}
+
 func (*Resource_Environment) isResource_Kind() {}
 
 func (*Resource_Connection) isResource_Kind() {}
@@ -629,6 +643,8 @@ func (*Resource_Connection) isResource_Kind() {}
 func (*Resource_Secret) isResource_Kind() {}
 
 func (*Resource_Subscription) isResource_Kind() {}
+
+func (*Resource_Schema) isResource_Kind() {}
 
 type ApplyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -793,7 +809,7 @@ var File_millrace_v1_environment_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_environment_proto_rawDesc = "" +
 	"\n" +
-	"\x1dmillrace/v1/environment.proto\x12\vmillrace.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x18millrace/v1/secret.proto\x1a\x1emillrace/v1/subscription.proto\"\xd2\x02\n" +
+	"\x1dmillrace/v1/environment.proto\x12\vmillrace.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x18millrace/v1/schema.proto\x1a\x18millrace/v1/secret.proto\x1a\x1emillrace/v1/subscription.proto\"\xd2\x02\n" +
 	"\vEnvironment\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x12\n" +
@@ -826,7 +842,7 @@ const file_millrace_v1_environment_proto_rawDesc = "" +
 	"\x18DeleteEnvironmentRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"\x8b\x02\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"\xba\x02\n" +
 	"\bResource\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12<\n" +
 	"\venvironment\x18\x02 \x01(\v2\x18.millrace.v1.EnvironmentH\x00R\venvironment\x129\n" +
@@ -834,7 +850,8 @@ const file_millrace_v1_environment_proto_rawDesc = "" +
 	"connection\x18\x03 \x01(\v2\x17.millrace.v1.ConnectionH\x00R\n" +
 	"connection\x12-\n" +
 	"\x06secret\x18\x04 \x01(\v2\x13.millrace.v1.SecretH\x00R\x06secret\x12?\n" +
-	"\fsubscription\x18\x05 \x01(\v2\x19.millrace.v1.SubscriptionH\x00R\fsubscriptionB\x06\n" +
+	"\fsubscription\x18\x05 \x01(\v2\x19.millrace.v1.SubscriptionH\x00R\fsubscription\x12-\n" +
+	"\x06schema\x18\x06 \x01(\v2\x13.millrace.v1.SchemaH\x00R\x06schemaB\x06\n" +
 	"\x04kind\"\x80\x01\n" +
 	"\fApplyRequest\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\tR\x06parent\x123\n" +
@@ -890,7 +907,8 @@ var file_millrace_v1_environment_proto_goTypes = []any{
 	(*Connection)(nil),               // 14: millrace.v1.Connection
 	(*Secret)(nil),                   // 15: millrace.v1.Secret
 	(*Subscription)(nil),             // 16: millrace.v1.Subscription
-	(*emptypb.Empty)(nil),            // 17: google.protobuf.Empty
+	(*Schema)(nil),                   // 17: millrace.v1.Schema
+	(*emptypb.Empty)(nil),            // 18: google.protobuf.Empty
 }
 var file_millrace_v1_environment_proto_depIdxs = []int32{
 	12, // 0: millrace.v1.Environment.create_time:type_name -> google.protobuf.Timestamp
@@ -903,26 +921,27 @@ var file_millrace_v1_environment_proto_depIdxs = []int32{
 	14, // 7: millrace.v1.Resource.connection:type_name -> millrace.v1.Connection
 	15, // 8: millrace.v1.Resource.secret:type_name -> millrace.v1.Secret
 	16, // 9: millrace.v1.Resource.subscription:type_name -> millrace.v1.Subscription
-	8,  // 10: millrace.v1.ApplyRequest.resources:type_name -> millrace.v1.Resource
-	11, // 11: millrace.v1.ApplyResponse.results:type_name -> millrace.v1.ApplyResponse.Result
-	0,  // 12: millrace.v1.ApplyResponse.Result.change:type_name -> millrace.v1.ApplyResponse.Result.Change
-	2,  // 13: millrace.v1.EnvironmentService.CreateEnvironment:input_type -> millrace.v1.CreateEnvironmentRequest
-	3,  // 14: millrace.v1.EnvironmentService.GetEnvironment:input_type -> millrace.v1.GetEnvironmentRequest
-	4,  // 15: millrace.v1.EnvironmentService.ListEnvironments:input_type -> millrace.v1.ListEnvironmentsRequest
-	6,  // 16: millrace.v1.EnvironmentService.UpdateEnvironment:input_type -> millrace.v1.UpdateEnvironmentRequest
-	7,  // 17: millrace.v1.EnvironmentService.DeleteEnvironment:input_type -> millrace.v1.DeleteEnvironmentRequest
-	9,  // 18: millrace.v1.EnvironmentService.Apply:input_type -> millrace.v1.ApplyRequest
-	1,  // 19: millrace.v1.EnvironmentService.CreateEnvironment:output_type -> millrace.v1.Environment
-	1,  // 20: millrace.v1.EnvironmentService.GetEnvironment:output_type -> millrace.v1.Environment
-	5,  // 21: millrace.v1.EnvironmentService.ListEnvironments:output_type -> millrace.v1.ListEnvironmentsResponse
-	1,  // 22: millrace.v1.EnvironmentService.UpdateEnvironment:output_type -> millrace.v1.Environment
-	17, // 23: millrace.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
-	10, // 24: millrace.v1.EnvironmentService.Apply:output_type -> millrace.v1.ApplyResponse
-	19, // [19:25] is the sub-list for method output_type
-	13, // [13:19] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	17, // 10: millrace.v1.Resource.schema:type_name -> millrace.v1.Schema
+	8,  // 11: millrace.v1.ApplyRequest.resources:type_name -> millrace.v1.Resource
+	11, // 12: millrace.v1.ApplyResponse.results:type_name -> millrace.v1.ApplyResponse.Result
+	0,  // 13: millrace.v1.ApplyResponse.Result.change:type_name -> millrace.v1.ApplyResponse.Result.Change
+	2,  // 14: millrace.v1.EnvironmentService.CreateEnvironment:input_type -> millrace.v1.CreateEnvironmentRequest
+	3,  // 15: millrace.v1.EnvironmentService.GetEnvironment:input_type -> millrace.v1.GetEnvironmentRequest
+	4,  // 16: millrace.v1.EnvironmentService.ListEnvironments:input_type -> millrace.v1.ListEnvironmentsRequest
+	6,  // 17: millrace.v1.EnvironmentService.UpdateEnvironment:input_type -> millrace.v1.UpdateEnvironmentRequest
+	7,  // 18: millrace.v1.EnvironmentService.DeleteEnvironment:input_type -> millrace.v1.DeleteEnvironmentRequest
+	9,  // 19: millrace.v1.EnvironmentService.Apply:input_type -> millrace.v1.ApplyRequest
+	1,  // 20: millrace.v1.EnvironmentService.CreateEnvironment:output_type -> millrace.v1.Environment
+	1,  // 21: millrace.v1.EnvironmentService.GetEnvironment:output_type -> millrace.v1.Environment
+	5,  // 22: millrace.v1.EnvironmentService.ListEnvironments:output_type -> millrace.v1.ListEnvironmentsResponse
+	1,  // 23: millrace.v1.EnvironmentService.UpdateEnvironment:output_type -> millrace.v1.Environment
+	18, // 24: millrace.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
+	10, // 25: millrace.v1.EnvironmentService.Apply:output_type -> millrace.v1.ApplyResponse
+	20, // [20:26] is the sub-list for method output_type
+	14, // [14:20] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_environment_proto_init() }
@@ -931,6 +950,7 @@ func file_millrace_v1_environment_proto_init() {
 		return
 	}
 	file_millrace_v1_connection_proto_init()
+	file_millrace_v1_schema_proto_init()
 	file_millrace_v1_secret_proto_init()
 	file_millrace_v1_subscription_proto_init()
 	file_millrace_v1_environment_proto_msgTypes[0].OneofWrappers = []any{}
@@ -939,6 +959,7 @@ func file_millrace_v1_environment_proto_init() {
 		(*Resource_Connection)(nil),
 		(*Resource_Secret)(nil),
 		(*Resource_Subscription)(nil),
+		(*Resource_Schema)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

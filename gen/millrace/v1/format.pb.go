@@ -27,7 +27,13 @@ const (
 	Format_VALUE_UNSPECIFIED Format_Value = 0
 	Format_TEXT              Format_Value = 1
 	Format_BYTES             Format_Value = 2
-	Format_JSON              Format_Value = 3
+	// Checked against a JSON Schema where one is named, or where Confluent's framing names one.
+	Format_JSON Format_Value = 3
+	Format_XML  Format_Value = 4
+	// A CBOR map.
+	Format_MAP      Format_Value = 5
+	Format_AVRO     Format_Value = 6
+	Format_PROTOBUF Format_Value = 7
 )
 
 // Enum value maps for Format_Value.
@@ -37,12 +43,20 @@ var (
 		1: "TEXT",
 		2: "BYTES",
 		3: "JSON",
+		4: "XML",
+		5: "MAP",
+		6: "AVRO",
+		7: "PROTOBUF",
 	}
 	Format_Value_value = map[string]int32{
 		"VALUE_UNSPECIFIED": 0,
 		"TEXT":              1,
 		"BYTES":             2,
 		"JSON":              3,
+		"XML":               4,
+		"MAP":               5,
+		"AVRO":              6,
+		"PROTOBUF":          7,
 	}
 )
 
@@ -73,7 +87,7 @@ func (Format_Value) EnumDescriptor() ([]byte, []int) {
 	return file_millrace_v1_format_proto_rawDescGZIP(), []int{0, 0}
 }
 
-// How a message's value is encoded.
+// How a message's value or key is encoded.
 type Format struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -114,13 +128,17 @@ var File_millrace_v1_format_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_format_proto_rawDesc = "" +
 	"\n" +
-	"\x18millrace/v1/format.proto\x12\vmillrace.v1\"G\n" +
-	"\x06Format\"=\n" +
+	"\x18millrace/v1/format.proto\x12\vmillrace.v1\"q\n" +
+	"\x06Format\"g\n" +
 	"\x05Value\x12\x15\n" +
 	"\x11VALUE_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04TEXT\x10\x01\x12\t\n" +
 	"\x05BYTES\x10\x02\x12\b\n" +
-	"\x04JSON\x10\x03B<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
+	"\x04JSON\x10\x03\x12\a\n" +
+	"\x03XML\x10\x04\x12\a\n" +
+	"\x03MAP\x10\x05\x12\b\n" +
+	"\x04AVRO\x10\x06\x12\f\n" +
+	"\bPROTOBUF\x10\aB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
 	file_millrace_v1_format_proto_rawDescOnce sync.Once

@@ -100,7 +100,7 @@ type PublishEventRequest struct {
 	//	*PublishEventRequest_BodyBytes
 	//	*PublishEventRequest_Tombstone
 	Content isPublishEventRequest_Content `protobuf_oneof:"content"`
-	// Default JSON, which is checked. TEXT and BYTES are written as they are.
+	// Default JSON, which is checked. TEXT and BYTES are written as they are; for the others the body is JSON.
 	BodyFormat Format_Value `protobuf:"varint,6,opt,name=body_format,json=bodyFormat,proto3,enum=millrace.v1.Format_Value" json:"body_format,omitempty"`
 	// With no partition, the key picks the one that Kafka's Java client picks. An empty key is a key.
 	//

@@ -21,10 +21,23 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// A Confluent-compatible schema registry.
+// A Confluent-compatible schema registry. Millrace only reads from it.
 type SchemaRegistry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Url           string                 `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as https://registry.example.com. Several, separated by commas, are tried in turn.
+	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	// For basic authentication. On Confluent Cloud, the API key.
+	Username string `protobuf:"bytes,2,opt,name=username,proto3" json:"username,omitempty"`
+	// As ${secret.ID}.
+	Password string `protobuf:"bytes,3,opt,name=password,proto3" json:"password,omitempty"`
+	// As ${secret.ID}. In place of username and password.
+	BearerToken string `protobuf:"bytes,4,opt,name=bearer_token,json=bearerToken,proto3" json:"bearer_token,omitempty"`
+	// PEM certificates to trust in place of the system's.
+	CaCertificate string `protobuf:"bytes,5,opt,name=ca_certificate,json=caCertificate,proto3" json:"ca_certificate,omitempty"`
+	// PEM, for mutual TLS.
+	ClientCertificate string `protobuf:"bytes,6,opt,name=client_certificate,json=clientCertificate,proto3" json:"client_certificate,omitempty"`
+	// The certificate's unencrypted key in PEM, as ${secret.ID}.
+	ClientKey     string `protobuf:"bytes,7,opt,name=client_key,json=clientKey,proto3" json:"client_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -66,6 +79,48 @@ func (x *SchemaRegistry) GetUrl() string {
 	return ""
 }
 
+func (x *SchemaRegistry) GetUsername() string {
+	if x != nil {
+		return x.Username
+	}
+	return ""
+}
+
+func (x *SchemaRegistry) GetPassword() string {
+	if x != nil {
+		return x.Password
+	}
+	return ""
+}
+
+func (x *SchemaRegistry) GetBearerToken() string {
+	if x != nil {
+		return x.BearerToken
+	}
+	return ""
+}
+
+func (x *SchemaRegistry) GetCaCertificate() string {
+	if x != nil {
+		return x.CaCertificate
+	}
+	return ""
+}
+
+func (x *SchemaRegistry) GetClientCertificate() string {
+	if x != nil {
+		return x.ClientCertificate
+	}
+	return ""
+}
+
+func (x *SchemaRegistry) GetClientKey() string {
+	if x != nil {
+		return x.ClientKey
+	}
+	return ""
+}
+
 // Names a schema.
 type SchemaRef struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -75,7 +130,9 @@ type SchemaRef struct {
 	//	*SchemaRef_Subject
 	Source isSchemaRef_Source `protobuf_oneof:"source"`
 	// Default: the latest.
-	Version       *int32 `protobuf:"varint,3,opt,name=version,proto3,oneof" json:"version,omitempty"`
+	Version *int32 `protobuf:"varint,3,opt,name=version,proto3,oneof" json:"version,omitempty"`
+	// For PROTOBUF, the message's full name. Default: the first in the file.
+	Message       string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -142,6 +199,13 @@ func (x *SchemaRef) GetVersion() int32 {
 	return 0
 }
 
+func (x *SchemaRef) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 type isSchemaRef_Source interface {
 	isSchemaRef_Source()
 }
@@ -164,13 +228,21 @@ var File_millrace_v1_registry_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_registry_proto_rawDesc = "" +
 	"\n" +
-	"\x1amillrace/v1/registry.proto\x12\vmillrace.v1\"\"\n" +
+	"\x1amillrace/v1/registry.proto\x12\vmillrace.v1\"\xf2\x01\n" +
 	"\x0eSchemaRegistry\x12\x10\n" +
-	"\x03url\x18\x01 \x01(\tR\x03url\"n\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x12\x1a\n" +
+	"\busername\x18\x02 \x01(\tR\busername\x12\x1a\n" +
+	"\bpassword\x18\x03 \x01(\tR\bpassword\x12!\n" +
+	"\fbearer_token\x18\x04 \x01(\tR\vbearerToken\x12%\n" +
+	"\x0eca_certificate\x18\x05 \x01(\tR\rcaCertificate\x12-\n" +
+	"\x12client_certificate\x18\x06 \x01(\tR\x11clientCertificate\x12\x1d\n" +
+	"\n" +
+	"client_key\x18\a \x01(\tR\tclientKey\"\x88\x01\n" +
 	"\tSchemaRef\x12\x10\n" +
 	"\x02id\x18\x01 \x01(\tH\x00R\x02id\x12\x1a\n" +
 	"\asubject\x18\x02 \x01(\tH\x00R\asubject\x12\x1d\n" +
-	"\aversion\x18\x03 \x01(\x05H\x01R\aversion\x88\x01\x01B\b\n" +
+	"\aversion\x18\x03 \x01(\x05H\x01R\aversion\x88\x01\x01\x12\x18\n" +
+	"\amessage\x18\x04 \x01(\tR\amessageB\b\n" +
 	"\x06sourceB\n" +
 	"\n" +
 	"\b_versionB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
