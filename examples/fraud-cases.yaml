@@ -1,4 +1,4 @@
-# Opens a case for each payment: many customers at once, and each one's payments in order.
+# Opens a case for each large, suspicious payment: many customers at once, and each one's payments in order.
 kind: Secret
 id: cases-token
 fromEnv: CASES_TOKEN
@@ -8,6 +8,9 @@ id: fraud-cases
 connection: main
 topic: payments
 format: JSON
+filter:
+  fields: [{path: data.status, value: suspicious}]
+  condition: value.data.amount > 1000
 maxConcurrency: 4
 ordering: KEY
 maxInFlight: 64

@@ -6,6 +6,7 @@ import (
 	"unicode"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/filter"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -54,6 +55,10 @@ func Subscription(sub *v1.Subscription) (f Faults) {
 	if batch := sub.GetBatch(); batch != nil {
 		between(&f, "batch.maxMessages", batch.MaxMessages, 1, resource.MaxBatchSize)
 		f.duration("batch.maxWait", batch.GetMaxWait(), 0, time.Minute)
+	}
+	if sub.GetFilter() != nil {
+		f.enum("filter.match", sub.GetFilter().GetMatch())
+		filter.Compile(sub.GetFilter(), func(field string, err error) { f.check("filter."+field, err) })
 	}
 	f.enum("ack", sub.GetAck())
 	f.duration("ackTimeout", sub.GetAckTimeout(), 100*time.Millisecond, 7*day)

@@ -42,7 +42,7 @@ func (g *Group) Ack(request *v1.AckRequest) (*v1.AckResponse, error) {
 			for _, offset := range s.scheduler.Held(p.id, last) {
 				s.scheduler.Ack(p.id, offset, now)
 			}
-			p.markDone(p.next, last+1)
+			p.markDone(p.unseen(), last+1)
 		}
 	}
 	s.dispatch(now, 0, nil)

@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	"github.com/millrace-io/millrace/dataplane/publish"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/filter"
 	"github.com/millrace-io/millrace/internal/store"
 )
 
@@ -32,6 +33,7 @@ type Config struct {
 	Survey
 	Subscription *Subscription
 	Action       *v1.Action
+	Filter       *v1.Filter
 	// Secrets opens those that the action uses.
 	Secrets func() (map[string]string, error)
 	// Formats returns those of the values and of the keys.
@@ -146,17 +148,17 @@ func (g *Group) open(ctx context.Context) (*shift, error) {
 	if err != nil {
 		return nil, err
 	}
-	source, act, err := g.prepare()
+	t, err := g.prepare()
 	if err != nil {
 		return nil, definitionError{err}
 	}
-	s := newShift(g, topic, source, act, findings)
+	s := newShift(g, topic, t, findings)
 	// The commit goes first, for it is what finds out that the group has members.
 	if err = s.commit(ctx, everything); err == nil {
 		err = s.save(ctx, func(p *partition) bool { return p.urgent })
 	}
 	if err != nil {
-		act.Close()
+		t.action.Close()
 		return nil, err
 	}
 	return s, nil
@@ -170,19 +172,30 @@ func (c *Config) partitionsOf(topic *kafka.Topic) []int32 {
 	return partitions
 }
 
-func (g *Group) prepare() (*event.Source, action.Action, error) {
+// task is what a shift does with each message.
+type task struct {
+	source *event.Source
+	// filter is nil where every message runs.
+	filter *filter.Filter
+	action action.Action
+}
+
+func (g *Group) prepare() (t task, err error) {
 	valueFormat, keyFormat, formatErr := g.Formats()
 	secrets, secretsErr := g.Secrets()
-	if err := errors.Join(formatErr, secretsErr); err != nil {
-		return nil, nil, err
+	err = errors.Join(formatErr, secretsErr)
+	if g.Filter != nil {
+		t.filter = filter.Compile(g.Filter, func(field string, fault error) { err = fmt.Errorf("filter.%s: %w", field, fault) })
 	}
-	source := &event.Source{
+	if err != nil {
+		return t, err
+	}
+	t.source = &event.Source{
 		Subscription: g.Settings.Name.ID, Topic: g.Settings.Topic, GroupID: g.Settings.GroupID,
 		Brokers: g.Cluster.Seeds(), Format: valueFormat, KeyFormat: keyFormat,
 	}
-	act, err := newAction(g.Action, action.Setup{Source: source, Secrets: secrets, Batched: g.Settings.Batched})
-	if err != nil {
-		return nil, nil, fmt.Errorf("the action cannot run: %w", err)
+	if t.action, err = newAction(g.Action, action.Setup{Source: t.source, Secrets: secrets, Batched: g.Settings.Batched}); err != nil {
+		return t, fmt.Errorf("the action cannot run: %w", err)
 	}
-	return source, act, nil
+	return t, nil
 }

@@ -3,12 +3,14 @@ package consume
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/fetch"
 	"github.com/millrace-io/millrace/dataplane/progress"
+	"github.com/millrace-io/millrace/dataplane/schedule"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/eventid"
@@ -34,6 +36,13 @@ type partition struct {
 	trouble trouble
 	// restartAt is where the next shift begins, once the log has turned out to end before the position.
 	restartAt *int64
+
+	// inbox holds the messages that the filter has not judged. sheds changes when some are taken back.
+	inbox         []event.Message
+	sheds         int
+	screenTrouble trouble
+	screenAfter   time.Time
+	filtered      int64
 }
 
 func newPartition(s *shift, f *finding) *partition {
@@ -84,18 +93,28 @@ func (p *partition) Receive(messages []event.Message, from, next, end int64) {
 		// Offsets with no message are transaction markers, aborted writes, or compacted away.
 		p.markDone(from, m.Offset)
 		from = m.Offset + 1
-		switch {
-		case p.IsDone(m.Offset):
-			p.reader.Free(m.Size())
-		case s.Settings.ManualAck && p.Delivered.Contains(m.Offset):
-			s.scheduler.AddDelivered(*m, now)
-		default:
-			s.scheduler.Add(*m, now)
+		if s.filter == nil {
+			p.admit(m, now)
 		}
 	}
 	p.markDone(from, next)
 	p.next = next
+	if s.filter != nil {
+		p.inbox = append(p.inbox, messages...)
+		s.screenSignal.raise()
+	}
 	s.dispatch(now, 0, nil)
+}
+
+func (p *partition) admit(m *event.Message, now schedule.Time) {
+	switch s := p.shift; {
+	case p.IsDone(m.Offset):
+		p.reader.Free(m.Size())
+	case s.Settings.ManualAck && p.Delivered.Contains(m.Offset):
+		s.scheduler.AddDelivered(*m, now)
+	default:
+		s.scheduler.Add(*m, now)
+	}
 }
 
 // Stopped implements fetch.Sink.
@@ -118,7 +137,12 @@ func (p *partition) shed() {
 	p.reader.Move(func(offset int64) int64 {
 		p.shift.mu.Lock()
 		defer p.shift.mu.Unlock()
-		if from, freed := p.shift.scheduler.Shed(p.id, p.reader.Excess(), clock()); freed > 0 {
+		excess := p.reader.Excess()
+		from, freed := p.shedInbox(excess)
+		if lower, more := p.shift.scheduler.Shed(p.id, excess-freed, clock()); more > 0 {
+			from, freed = lower, freed+more
+		}
+		if freed > 0 {
 			p.reader.Free(freed)
 			p.next, offset = from, from
 		}
@@ -144,7 +168,7 @@ func (p *partition) copy() *storev1.Position {
 		}
 	}
 	for _, r := range p.Delivered {
-		delivered.Add(max(r.From, p.next), r.To)
+		delivered.Add(max(r.From, p.unseen()), r.To)
 	}
 	record := p.Record()
 	record.Delivered, record.Notices = delivered.Lengths(p.Floor()), slices.Clone(p.notices)

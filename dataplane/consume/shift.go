@@ -6,9 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/deadletter"
-	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	"github.com/millrace-io/millrace/dataplane/progress"
 	"github.com/millrace-io/millrace/dataplane/schedule"
@@ -23,16 +21,15 @@ const maxUnacked = 10_000
 // change those (a new topic id, a reset from outside) ends it, and the group opens another.
 type shift struct {
 	*Config
+	task
 	topic       *kafka.Topic
-	source      *event.Source
-	action      action.Action
 	deadLetters deadletter.Topic
 	partitions  map[int32]*partition
 	seat        *slots.Seat
 
 	// Each of these wakes one of the shift's loops.
-	dispatchSignal, commitSignal, followSignal signal
-	workers                                    sync.WaitGroup
+	dispatchSignal, commitSignal, followSignal, screenSignal signal
+	workers                                                  sync.WaitGroup
 
 	mu        sync.Mutex
 	scheduler *schedule.Scheduler
@@ -65,12 +62,12 @@ func (s signal) raise() {
 	}
 }
 
-func newShift(g *Group, topic *kafka.Topic, source *event.Source, act action.Action, findings []finding) *shift {
+func newShift(g *Group, topic *kafka.Topic, task task, findings []finding) *shift {
 	s := &shift{
-		Config: &g.Config, topic: topic, source: source, action: act,
+		Config: &g.Config, topic: topic, task: task,
 		deadLetters:    deadletter.Topic{Cluster: g.Cluster, Producer: g.Producer, Settings: g.Settings},
 		partitions:     map[int32]*partition{},
-		dispatchSignal: newSignal(), commitSignal: newSignal(), followSignal: newSignal(),
+		dispatchSignal: newSignal(), commitSignal: newSignal(), followSignal: newSignal(), screenSignal: newSignal(),
 		metadataLimit: progress.MaxMetadata,
 	}
 	s.seat = g.Subscription.account.Seat(s.dispatchSignal.raise)
@@ -107,6 +104,9 @@ func (s *shift) run(ctx, runs context.Context, drain <-chan struct{}) error {
 	var loops sync.WaitGroup
 	loops.Go(func() { s.commitLoop(upkeep) })
 	loops.Go(func() { s.followLoop(upkeep) })
+	if s.filter != nil {
+		loops.Go(func() { s.screenLoop(upkeep) })
+	}
 	s.dispatchLoop(drain)
 	s.workers.Wait()
 	stopUpkeep()

@@ -52,9 +52,9 @@ func (s *shift) status() *v1.SubscriptionStatus {
 		p := s.partitions[id]
 		partition := &v1.PartitionStatus{
 			Partition: id, Group: int32(s.Claim.Group.Index), Owner: s.Claim.Worker,
-			Offset: p.Floor(), EndOffset: p.end, Lag: max(p.end-p.Floor(), 0),
+			Offset: p.Floor(), EndOffset: p.end, Lag: max(p.end-p.Floor(), 0), Filtered: p.filtered,
 			State:  v1.SubscriptionStatus_BLOCKED,
-			Reason: cmp.Or(p.trouble.blocking(), s.commitTrouble.blocking()),
+			Reason: cmp.Or(p.trouble.blocking(), p.screenTrouble.blocking(), s.commitTrouble.blocking()),
 		}
 		holdup := holdups[id]
 		if holdup.Blocked {

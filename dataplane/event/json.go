@@ -40,10 +40,14 @@ func (e *Event) appendTimestamp(dst []byte) []byte {
 	} else {
 		dst = append(time.UnixMilli(e.Timestamp).UTC().AppendFormat(append(dst, '"'), time.RFC3339Nano), '"')
 	}
-	if e.LogAppendTime {
-		return append(dst, `,"timestampType":"LogAppendTime"`...)
+	return format.AppendString(append(dst, `,"timestampType":`...), e.timestampType())
+}
+
+func (m *Message) timestampType() string {
+	if m.LogAppendTime {
+		return "LogAppendTime"
 	}
-	return append(dst, `,"timestampType":"CreateTime"`...)
+	return "CreateTime"
 }
 
 func appendComma(dst []byte, index int) []byte {

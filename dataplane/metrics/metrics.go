@@ -14,9 +14,9 @@ import (
 
 // Worker is all of one worker's metrics.
 type Worker struct {
-	deliveries, deadLetters *prometheus.CounterVec
-	runSeconds              *prometheus.HistogramVec
-	publishes               map[v1.PublishEventResponse_ErrorCode]prometheus.Counter
+	deliveries, deadLetters, filtered *prometheus.CounterVec
+	runSeconds                        *prometheus.HistogramVec
+	publishes                         map[v1.PublishEventResponse_ErrorCode]prometheus.Counter
 }
 
 // New registers the metrics. buffered returns the bytes of fetched messages held.
@@ -31,6 +31,9 @@ func New(registerer prometheus.Registerer, buffered func() int64) *Worker {
 		}, []string{"env", "subscription", "outcome"}),
 		deadLetters: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "millrace_dead_letters_total", Help: "Dead letters written.",
+		}, []string{"env", "subscription"}),
+		filtered: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "millrace_filtered_total", Help: "Messages that a filter dropped.",
 		}, []string{"env", "subscription"}),
 		runSeconds: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "millrace_run_seconds", Help: "How long runs take.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),
@@ -56,15 +59,16 @@ func (w *Worker) Published(response *v1.PublishEventResponse) {
 
 // Subscription is one subscription's series, looked up once so that counting is cheap.
 type Subscription struct {
-	deliveries  [v1.Outcome_UNAVAILABLE + 1]prometheus.Counter
-	deadLetters prometheus.Counter
-	runSeconds  prometheus.Observer
+	deliveries            [v1.Outcome_UNAVAILABLE + 1]prometheus.Counter
+	deadLetters, filtered prometheus.Counter
+	runSeconds            prometheus.Observer
 }
 
 // Subscription returns the series of one subscription.
 func (w *Worker) Subscription(name resource.Name) *Subscription {
 	s := &Subscription{
 		deadLetters: w.deadLetters.WithLabelValues(name.Env, name.ID),
+		filtered:    w.filtered.WithLabelValues(name.Env, name.ID),
 		runSeconds:  w.runSeconds.WithLabelValues(name.Env, name.ID),
 	}
 	for kind := v1.Outcome_SUCCEEDED; kind <= v1.Outcome_UNAVAILABLE; kind++ {
@@ -78,6 +82,7 @@ func (w *Worker) Forget(name resource.Name) {
 	labels := prometheus.Labels{"env": name.Env, "subscription": name.ID}
 	w.deliveries.DeletePartialMatch(labels)
 	w.deadLetters.Delete(labels)
+	w.filtered.Delete(labels)
 	w.runSeconds.Delete(labels)
 }
 
@@ -86,6 +91,9 @@ func (s *Subscription) Ran(kind v1.Outcome_Value, messages int, took time.Durati
 	s.deliveries[kind].Add(float64(messages))
 	s.runSeconds.Observe(took.Seconds())
 }
+
+// Filtered counts dropped messages.
+func (s *Subscription) Filtered(messages int) { s.filtered.Add(float64(messages)) }
 
 // DeadLetter counts one dead letter.
 func (s *Subscription) DeadLetter() { s.deadLetters.Inc() }

@@ -44,9 +44,7 @@ func (s *Scheduler) Finish(run *Run, result action.Result, now Time) {
 // Abort ends a run that never reached the target. Items named in undecodable go to the dead letters.
 func (s *Scheduler) Abort(run *Run, undecodable map[int]error, now Time) {
 	for i, err := range undecodable {
-		t := run.Items[i].troubled()
-		t.outcome = action.Rejected(err)
-		t.letter = &Letter{Item: run.Items[i], Outcome: t.outcome}
+		run.Items[i].reject(err)
 	}
 	if run.probe {
 		s.gate.probing = false
@@ -115,7 +113,7 @@ func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started
 		// The halves go again at once, and the refusal counts against neither.
 	case outcome.Kind == v1.Outcome_REJECTED:
 		it.attempts++
-		t.letter = &Letter{Item: it, Outcome: outcome, Attempts: int(it.attempts)}
+		it.reject(outcome.Err)
 	case t.failures+1 >= s.MaxAttempts && peers == 1:
 		it.attempts++
 		t.failures++

@@ -1,6 +1,9 @@
 package schedule
 
-import "github.com/millrace-io/millrace/dataplane/action"
+import (
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/event"
+)
 
 // Letter is an item on its way to the dead letters. Its lane waits until it is written.
 type Letter struct {
@@ -13,6 +16,20 @@ type Letter struct {
 
 	// err is why the last write failed.
 	err error
+}
+
+// AddRejected queues a message that goes to the dead letters in its turn, with no run.
+func (s *Scheduler) AddRejected(m event.Message, cause error, now Time) {
+	p, it := s.admit(m, now)
+	p.touch(it)
+	it.reject(cause)
+	s.enqueue(p, it, now)
+}
+
+func (it *Item) reject(cause error) {
+	t := it.troubled()
+	t.outcome = action.Rejected(cause)
+	t.letter = &Letter{Item: it, Outcome: t.outcome, Attempts: int(it.attempts)}
 }
 
 // TakeLetter returns a dead letter to write, or nil. Writes do not wait for the target's gate.

@@ -9,6 +9,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
 
 func findField(message protoreflect.MessageDescriptor, name string) protoreflect.FieldDescriptor {
@@ -35,6 +37,10 @@ func (d *decoder) fields(message protoreflect.Message, entries []entry, path str
 			continue
 		}
 		given[field], d.lines[at] = e.line, e.line
+		if target, ok := message.Interface().(*millracev1.Filter_Field); ok && field.Name() == "value" {
+			d.expected(target, e.value, at)
+			continue
+		}
 		if isNull(e.value) {
 			continue
 		}

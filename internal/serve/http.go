@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/millrace-io/millrace/gen/openapi"
+	"github.com/millrace-io/millrace/internal/filter"
 )
 
 // maxBody leaves room for a request of the largest size in base64.
@@ -21,12 +23,28 @@ const maxBody = MaxRequest * 3 / 2
 // Unset fields are written out, so that "success": false is seen. A misspelt field is an error.
 var marshaler = &runtime.JSONPb{MarshalOptions: protojson.MarshalOptions{EmitUnpopulated: true}}
 
+// exactFilters keeps the digits of a filter's numbers, which protobuf's JSON parser would round to doubles.
+type exactFilters struct{ *runtime.JSONPb }
+
+func (m exactFilters) NewDecoder(r io.Reader) runtime.Decoder {
+	return runtime.DecoderFunc(func(message any) error {
+		body, err := io.ReadAll(r)
+		if err != nil {
+			return err
+		}
+		if bytes.Contains(body, []byte(`"filter"`)) {
+			body = filter.KeepExact(body)
+		}
+		return m.JSONPb.NewDecoder(bytes.NewReader(body)).Decode(message)
+	})
+}
+
 // quotedValue matches the JSON parser's echo of a field named value, which is what a secret's is called.
 var quotedValue = regexp.MustCompile(`(?s)(field value): .*`)
 
 func newRoutes() *runtime.ServeMux {
 	return runtime.NewServeMux(
-		runtime.WithMarshalerOption(runtime.MIMEWildcard, marshaler),
+		runtime.WithMarshalerOption(runtime.MIMEWildcard, exactFilters{marshaler}),
 		runtime.WithOutgoingHeaderMatcher(func(string) (string, bool) { return "", false }),
 		runtime.WithErrorHandler(writeError))
 }

@@ -1,0 +1,120 @@
+package consume
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/format"
+)
+
+const (
+	// A turn at one partition ends at either of these, so that a slow filter still takes them in turn.
+	screenChunk = 512
+	screenSlice = 5 * time.Millisecond
+	screenRetry = time.Second
+)
+
+// verdict is what the filter made of one message.
+type verdict struct {
+	passes bool
+	err    error
+}
+
+// screenLoop takes fetched messages through the filter. It stands before the scheduler, so that
+// a dropped message costs no slot, token or place in a batch. It stands apart from the fetch loops,
+// so that one subscription's slow filter or schema registry holds up no other.
+func (s *shift) screenLoop(ctx context.Context) {
+	var chunk []event.Message
+	var verdicts []verdict
+	for ctx.Err() == nil {
+		var retry <-chan time.Time
+		moved := false
+		for _, p := range s.partitions {
+			s.mu.Lock()
+			chunk = append(chunk[:0], p.inbox[:min(len(p.inbox), screenChunk)]...)
+			sheds, due := p.sheds, time.Until(p.screenAfter)
+			s.mu.Unlock()
+			if len(chunk) > 0 && due > 0 {
+				retry = time.After(due)
+			} else if len(chunk) > 0 {
+				var err error
+				verdicts, err = s.judge(ctx, p, chunk, verdicts[:0])
+				p.sort(verdicts, sheds, err)
+				moved = true
+			}
+			clear(chunk)
+		}
+		if !moved {
+			select {
+			case <-ctx.Done():
+			case <-s.screenSignal:
+			case <-retry:
+			}
+		}
+	}
+}
+
+// judge stops early at an error that is no fault of the message.
+func (s *shift) judge(ctx context.Context, p *partition, chunk []event.Message, verdicts []verdict) ([]verdict, error) {
+	for i, start := 0, clock(); i < len(chunk) && (i == 0 || clock()-start < screenSlice); i++ {
+		e := p.event(&chunk[i], 1)
+		passes, err := e.Passes(ctx, s.filter)
+		if errors.Is(err, format.ErrUnavailable) || err != nil && ctx.Err() != nil {
+			return verdicts, err
+		}
+		verdicts = append(verdicts, verdict{passes, err})
+	}
+	return verdicts, nil
+}
+
+// sort takes the judged messages out of the inbox. They stay there until now, so that
+// an acknowledgement or a saved position never finds them in no place at all.
+func (p *partition) sort(verdicts []verdict, sheds int, stall error) {
+	s := p.shift
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.screenTrouble.set(stall); stall != nil {
+		p.screenAfter = time.Now().Add(screenRetry)
+	}
+	if sheds != p.sheds {
+		return
+	}
+	now, freed, dropped := clock(), 0, 0
+	for i, v := range verdicts {
+		switch m := &p.inbox[i]; {
+		case v.err != nil && !p.IsDone(m.Offset):
+			s.scheduler.AddRejected(*m, v.err, now)
+		case v.passes || p.IsDone(m.Offset):
+			p.admit(m, now)
+		default:
+			p.markDone(m.Offset, m.Offset+1)
+			freed, dropped = freed+m.Size(), dropped+1
+		}
+	}
+	clear(p.inbox[:len(verdicts)])
+	p.inbox = p.inbox[len(verdicts):]
+	p.filtered += int64(dropped)
+	s.Subscription.metrics.Filtered(dropped)
+	p.reader.Free(freed)
+	s.dispatch(now, 0, nil)
+}
+
+// shedInbox drops the newest unscreened messages until bytes are freed, and returns the lowest offset dropped.
+func (p *partition) shedInbox(bytes int) (from int64, freed int) {
+	for ; len(p.inbox) > 0 && freed < bytes; p.sheds++ {
+		last := &p.inbox[len(p.inbox)-1]
+		from, freed = last.Offset, freed+last.Size()
+		*last, p.inbox = event.Message{}, p.inbox[:len(p.inbox)-1]
+	}
+	return from, freed
+}
+
+// unseen is the first offset that the scheduler has not been given.
+func (p *partition) unseen() int64 {
+	if len(p.inbox) > 0 {
+		return p.inbox[0].Offset
+	}
+	return p.next
+}

@@ -1,0 +1,48 @@
+package event
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/millrace-io/millrace/dataplane/format"
+	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/filter"
+)
+
+// Passes decodes the event, and reports whether the filter takes it. An error is never a reason to drop it.
+func (e *Event) Passes(ctx context.Context, f *filter.Filter) (bool, error) {
+	if err := e.Decode(ctx); err != nil {
+		return false, err
+	}
+	if f.ReadsValue() && e.Body != nil && e.Source.Format.ContentType() != format.JSONType {
+		if err := format.CheckJSON(e.Body); err != nil {
+			return false, fmt.Errorf("the filter reads the value as JSON, and it is %w", err)
+		}
+	}
+	if matched := f.FieldsMatch(e.Body); !matched || f.Condition() == nil {
+		return matched, nil
+	}
+	holds, err := f.Condition().Holds(e.forExpressions())
+	if err != nil {
+		// It may quote the message, which may be any bytes.
+		return false, fmt.Errorf("the filter's condition failed: %.200q", err.Error())
+	}
+	return holds, nil
+}
+
+// forExpressions takes a copy, so that an event which meets no expression stays off the heap.
+func (e Event) forExpressions() *expr.Event {
+	return &expr.Event{
+		Value: e.Body, Text: e.Body, Payload: e.Value, ID: e.ID,
+		Key: func() []byte { return format.AppendJSON(nil, e.Source.KeyFormat, e.KeyBody) },
+		Headers: func(yield func(key, value []byte) bool) {
+			for _, h := range e.Headers {
+				if !yield(h.Key, h.Value) {
+					return
+				}
+			}
+		},
+		Subscription: e.Source.Subscription, GroupID: e.Source.GroupID, Topic: e.Source.Topic, Brokers: e.Source.Brokers,
+		Partition: int64(e.Partition), Offset: e.Offset, Attempt: int64(e.Attempt), Timestamp: e.Timestamp, TimestampType: e.timestampType(),
+	}
+}

@@ -1,0 +1,156 @@
+package expr
+
+import (
+	"encoding/base64"
+	"iter"
+	"strconv"
+	"strings"
+	"time"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"github.com/tidwall/gjson"
+)
+
+// Event is what an expression sees. Nothing in it is converted until an expression reads it.
+type Event struct {
+	// Value is valid JSON. It, Text and Payload are nil for a tombstone.
+	Value, Text, Payload []byte
+	// Key returns valid JSON.
+	Key     func() []byte
+	ID      func() string
+	Headers iter.Seq2[[]byte, []byte]
+
+	Subscription, GroupID, Topic string
+	Brokers                      []string
+	Partition, Offset, Attempt   int64
+	// Timestamp is in Unix milliseconds, or negative for none.
+	Timestamp     int64
+	TimestampType string
+}
+
+type variable struct {
+	of  *cel.Type
+	get func(*Event) ref.Val
+}
+
+// Those that can be null are dyn, so that they can be compared with it.
+var variables = map[string]variable{
+	"value":         {cel.DynType, func(e *Event) ref.Val { return fromJSON(gjson.ParseBytes(e.Value)) }},
+	"key":           {cel.DynType, func(e *Event) ref.Val { return fromJSON(gjson.ParseBytes(e.Key())) }},
+	"text":          {cel.DynType, func(e *Event) ref.Val { return text(e.Text) }},
+	"payload":       {cel.DynType, payload},
+	"headers":       {cel.ListType(cel.MapType(cel.StringType, cel.DynType)), headers},
+	"timestamp":     {cel.DynType, timestamp},
+	"timestampType": {cel.StringType, func(e *Event) ref.Val { return types.String(e.TimestampType) }},
+	"kind":          {cel.StringType, func(*Event) ref.Val { return types.String("kafka") }},
+	"id":            {cel.StringType, func(e *Event) ref.Val { return types.String(e.ID()) }},
+	"subscription":  {cel.StringType, func(e *Event) ref.Val { return types.String(e.Subscription) }},
+	"groupId":       {cel.StringType, func(e *Event) ref.Val { return types.String(e.GroupID) }},
+	"topic":         {cel.StringType, func(e *Event) ref.Val { return types.String(e.Topic) }},
+	"partition":     {cel.IntType, func(e *Event) ref.Val { return types.Int(e.Partition) }},
+	"offset":        {cel.IntType, func(e *Event) ref.Val { return types.Int(e.Offset) }},
+	"attempt":       {cel.IntType, func(e *Event) ref.Val { return types.Int(e.Attempt) }},
+	"brokers":       {cel.ListType(cel.StringType), func(e *Event) ref.Val { return types.NewStringList(adapter{}, e.Brokers) }},
+	"vars":          {cel.MapType(cel.StringType, cel.StringType), func(*Event) ref.Val { return types.NewStringStringMap(adapter{}, nil) }},
+}
+
+func text(b []byte) ref.Val {
+	if b == nil {
+		return types.NullValue
+	}
+	return types.String(strings.ToValidUTF8(string(b), "\uFFFD"))
+}
+
+func payload(e *Event) ref.Val {
+	if e.Payload == nil {
+		return types.NullValue
+	}
+	return types.String(base64.StdEncoding.EncodeToString(e.Payload))
+}
+
+func timestamp(e *Event) ref.Val {
+	if e.Timestamp < 0 {
+		return types.NullValue
+	}
+	return types.Timestamp{Time: time.UnixMilli(e.Timestamp).UTC()}
+}
+
+func headers(e *Event) ref.Val {
+	var list []ref.Val
+	for key, value := range e.Headers {
+		list = append(list, types.NewMap(adapter{}, map[string]ref.Val{"key": text(key), "value": text(value)}))
+	}
+	return types.NewRefValList(adapter{}, list)
+}
+
+// activation converts each variable once, for a loop may read it many times.
+type activation struct {
+	event *Event
+	known map[string]ref.Val
+}
+
+func (a *activation) Parent() cel.Activation { return nil }
+
+func (a *activation) ResolveName(name string) (any, bool) {
+	v, ok := variables[name]
+	if ok && a.known[name] == nil {
+		if a.known == nil {
+			a.known = map[string]ref.Val{}
+		}
+		a.known[name] = v.get(a.event)
+	}
+	return a.known[name], ok
+}
+
+// node is a part of a JSON text. It is converted when first read, and only one level deep.
+type node struct {
+	json      gjson.Result
+	converted ref.Val
+}
+
+type adapter struct{}
+
+func (adapter) NativeToValue(value any) ref.Val {
+	n, ok := value.(*node)
+	if !ok {
+		return types.DefaultTypeAdapter.NativeToValue(value)
+	}
+	if n.converted == nil {
+		n.converted = fromJSON(n.json)
+	}
+	return n.converted
+}
+
+func fromJSON(json gjson.Result) ref.Val {
+	switch {
+	case json.IsObject():
+		fields := map[string]any{}
+		for name, field := range json.ForEach {
+			fields[name.Str] = &node{json: field}
+		}
+		return types.NewStringInterfaceMap(adapter{}, fields)
+	case json.IsArray():
+		var elements []any
+		for _, element := range json.ForEach {
+			elements = append(elements, &node{json: element})
+		}
+		return types.NewDynamicList(adapter{}, elements)
+	case json.Type == gjson.String:
+		return types.String(json.Str)
+	case json.Type == gjson.Number:
+		// A whole number stays whole: ids are often too long for a double.
+		if n, err := strconv.ParseInt(json.Raw, 10, 64); err == nil {
+			return types.Int(n)
+		}
+		if n, err := strconv.ParseUint(json.Raw, 10, 64); err == nil {
+			return types.Uint(n)
+		}
+		return types.Double(json.Num)
+	case json.IsBool():
+		return types.Bool(json.Bool())
+	default:
+		return types.NullValue
+	}
+}

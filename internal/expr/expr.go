@@ -1,0 +1,98 @@
+// Package expr compiles and evaluates the CEL expressions in definitions.
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"sync"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/ext"
+)
+
+const (
+	maxLength = 8 << 10
+	// maxCost is in CEL's units: about one for each step, and for each ten bytes searched.
+	maxCost = 2_000_000
+)
+
+var environment = sync.OnceValues(func() (*cel.Env, error) {
+	options := []cel.EnvOption{
+		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), cel.ParserExpressionSizeLimit(maxLength),
+		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateDurationLiterals()),
+		ext.Strings(), ext.Encoders(),
+	}
+	for name, v := range variables {
+		options = append(options, cel.Variable(name, v.of))
+	}
+	return cel.NewEnv(options...)
+})
+
+// Condition is an expression that is true or false. It is safe for concurrent use.
+type Condition struct {
+	program cel.Program
+	// ReadsValue says whether the expression names the variable value.
+	ReadsValue bool
+}
+
+// NewCondition compiles one. The error says where it is wrong.
+func NewCondition(source string) (*Condition, error) {
+	env, err := environment()
+	if err != nil {
+		return nil, fmt.Errorf("preparing CEL: %w", err)
+	}
+	ast, issues := env.Compile(source)
+	if issues.Err() != nil {
+		first := issues.Errors()[0]
+		return nil, fmt.Errorf("at line %d, column %d: %s", max(first.Location.Line(), 1), first.Location.Column()+1,
+			strings.TrimSuffix(first.Message, " (in container '')"))
+	}
+	if kind := ast.OutputType(); kind != cel.BoolType && kind != cel.DynType {
+		return nil, fmt.Errorf("gives %s, and must give true or false", kind)
+	}
+	c := new(Condition)
+	for _, reference := range ast.NativeRep().ReferenceMap() {
+		c.ReadsValue = c.ReadsValue || reference.Name == "value"
+	}
+	if c.program, err = env.Program(ast, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize)); err != nil {
+		return nil, fmt.Errorf("cannot be run: %w", err)
+	}
+	return c, nil
+}
+
+// Holds evaluates the condition. A missing field makes it false; any other failure is an error.
+func (c *Condition) Holds(event *Event) (bool, error) {
+	result, _, err := c.program.Eval(&activation{event: event})
+	if err != nil {
+		if reflect.TypeOf(rootOf(err)) == missingFieldType() {
+			return false, nil
+		}
+		return false, err
+	}
+	holds, ok := result.(types.Bool)
+	if !ok {
+		return false, fmt.Errorf("it gave a %s, and must give true or false", result.Type().TypeName())
+	}
+	return bool(holds), nil
+}
+
+// missingFieldType is the type of CEL's error for an absent key or index.
+// That is not exported, so it is taken from an expression that is sure to cause one.
+var missingFieldType = sync.OnceValue(func() reflect.Type {
+	c, err := NewCondition("value.absent")
+	if err != nil {
+		panic(err)
+	}
+	_, _, err = c.program.Eval(&activation{event: &Event{Value: []byte("{}")}})
+	return reflect.TypeOf(rootOf(err))
+})
+
+func rootOf(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}

@@ -1,0 +1,100 @@
+// Package filter decides which messages run a subscription's action.
+package filter
+
+import (
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/tidwall/gjson"
+	"google.golang.org/protobuf/encoding/protojson"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/expr"
+)
+
+const (
+	maxFields = 100
+	// maxExpected also bounds how deeply a match recurses.
+	maxExpected = 8 << 10
+)
+
+// Filter is a compiled filter. It is safe for concurrent use.
+type Filter struct {
+	fields    []field
+	matchAny  bool
+	condition *expr.Condition
+}
+
+type field struct {
+	path     path
+	expected pattern
+}
+
+// Compile tells fault of each field of the definition that is wrong. The filter is then of no use.
+func Compile(definition *v1.Filter, fault func(field string, err error)) *Filter {
+	f := &Filter{matchAny: definition.GetMatch() == v1.Filter_ANY}
+	if len(definition.GetFields()) > maxFields {
+		fault("fields", fmt.Errorf("has more than %d", maxFields))
+		return f
+	}
+	for i, given := range definition.GetFields() {
+		path, err := parsePath(given.GetPath())
+		if err != nil {
+			fault(fmt.Sprintf("fields[%d].path", i), err)
+		}
+		expected, err := expectedOf(given)
+		if err != nil {
+			fault(fmt.Sprintf("fields[%d].value", i), err)
+		}
+		f.fields = append(f.fields, field{path, expected})
+	}
+	if definition.GetCondition() != "" {
+		var err error
+		if f.condition, err = expr.NewCondition(definition.GetCondition()); err != nil {
+			fault("condition", err)
+		}
+	} else if len(f.fields) == 0 {
+		fault("fields", errors.New("is required where there is no condition; to take every message, leave the filter out"))
+	}
+	return f
+}
+
+func expectedOf(given *v1.Filter_Field) (pattern, error) {
+	if given.GetExpected() == nil {
+		return pattern{}, errors.New("is required: give what the field must hold, which may be null")
+	}
+	text := []byte(given.GetValueJson())
+	if given.GetValue() != nil {
+		text, _ = protojson.Marshal(given.GetValue()) // One with no JSON form gives no text, which is refused below.
+	}
+	if len(text) > maxExpected {
+		return pattern{}, fmt.Errorf("has more than %d bytes", maxExpected)
+	}
+	if !gjson.ValidBytes(text) {
+		return pattern{}, errors.New("is not a JSON value")
+	}
+	return newPattern(gjson.ParseBytes(text)), nil
+}
+
+// ReadsValue reports whether the filter needs the value as JSON.
+func (f *Filter) ReadsValue() bool { return len(f.fields) > 0 || f.condition.ReadsValue }
+
+// FieldsMatch reports whether a value, which is valid JSON or nil, has the filter's fields.
+func (f *Filter) FieldsMatch(value []byte) bool {
+	if len(f.fields) == 0 {
+		return true
+	}
+	// The text is only read, and nothing of it is kept. A copy would cost as much as the match.
+	root := gjson.Parse(unsafe.String(unsafe.SliceData(value), len(value)))
+	for i := range f.fields {
+		found := f.fields[i].path.find(root)
+		if matched := found.Exists() && f.fields[i].expected.matches(found); matched == f.matchAny {
+			return matched
+		}
+	}
+	return !f.matchAny
+}
+
+// Condition returns the filter's condition, or nil.
+func (f *Filter) Condition() *expr.Condition { return f.condition }
