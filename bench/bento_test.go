@@ -28,19 +28,19 @@ type object = map[string]any
 type bentoSetup struct {
 	// ordered takes the kafka input, which is the one that can keep order, and not kafka_franz.
 	ordered bool
-	// batch, if set, is the size of batches that are split by key. The parts are posted side by
-	// side and each in order, and a partition's next batch waits for them all.
+	// batch, if set, is the size of the input's batches, whose messages are still posted one by one.
+	// For order they are split by key: the parts go side by side, and the next batch waits for them all.
 	batch    int
 	inFlight int
 }
 
 func bentoBridges(l load) []bridge {
-	fastest, ordered := bentoSetup{inFlight: 16}, bentoSetup{ordered: true, inFlight: 16, batch: 1024}
+	fastest, ordered := bentoSetup{inFlight: 16, batch: 64}, bentoSetup{ordered: true, inFlight: 16, batch: 1024}
 	switch {
 	case l.paced:
-		ordered.batch = 0
+		fastest.batch, ordered.batch = 0, 0
 	case l.delay > 0:
-		fastest.inFlight, ordered.inFlight = inFlight, inFlight
+		fastest, ordered = bentoSetup{inFlight: inFlight, batch: 4}, bentoSetup{ordered: true, inFlight: inFlight, batch: 4096}
 	}
 	fastest.inFlight, ordered.inFlight = cmp.Or(*peerInFlight, fastest.inFlight), cmp.Or(*peerInFlight, ordered.inFlight)
 	return []bridge{
@@ -59,7 +59,10 @@ func (s bentoSetup) String() string {
 		input = "kafka, checkpoint_limit 1"
 	}
 	if s.batch > 0 {
-		input += fmt.Sprintf(", batches of %d split by key", s.batch)
+		input += fmt.Sprintf(", batches of %d", s.batch)
+		if s.ordered {
+			input += " split by key"
+		}
 	}
 	return fmt.Sprintf("%s; a greedy broker of %d http_client outputs with max_in_flight 2; no server or metrics; %s", input, s.copies(), bentoGC)
 }
@@ -78,6 +81,8 @@ func (s bentoSetup) config(f *feed, url string) object {
 	}
 	if s.batch > 0 {
 		source["batching"] = object{"count": s.batch, "period": "20ms"}
+	}
+	if s.batch > 0 && s.ordered {
 		input["processors"] = []object{{"group_by_value": object{"value": "${! @kafka_key }"}}}
 	}
 	post := object{"url": url, "verb": "POST", "headers": object{"Content-Type": "application/json"}, "max_in_flight": 2, "timeout": "30s"}

@@ -23,8 +23,8 @@ const pacedInterval = time.Millisecond
 
 // enter starts a bridge with a topic and a target of its own.
 func (br bridge) enter(t *testing.T, b broker, l load) *entrant {
-	f, g := newFeed(t, b, l), startTarget(t, l.keys, l.delay)
-	e := &entrant{name: br.name, settings: br.settings, ordered: br.ordered, jvm: br.jvm, process: br.start(t, f, g.url)}
+	f, g := newFeed(t, b, l), startTarget(t, l.keys, 0)
+	e := &entrant{name: br.name, settings: br.settings, ordered: br.ordered, process: br.start(t, f, g.url)}
 	e.warm = func(n int) func() Result {
 		f.trim(t)
 		g.expect(f.next, n)
@@ -36,6 +36,14 @@ func (br bridge) enter(t *testing.T, b broker, l load) *entrant {
 			return r
 		}
 	}
+	if br.jvm {
+		// The compiler counts calls, not seconds. Several turns show it the idle paths too.
+		const step = 25_000
+		for left := *jvmWarmUp; left > 0; left -= step {
+			e.warm(min(left, step))()
+		}
+	}
+	g.delay.Store(int64(l.delay))
 	e.measured = e.warm
 	if l.paced {
 		e.size = max(keyRun, int(*turnTime/pacedInterval))
@@ -54,6 +62,8 @@ func (br bridge) enter(t *testing.T, b broker, l load) *entrant {
 				return r
 			}
 		}
+		// Single messages take other paths than a backlog does, in the broker too.
+		e.measured(e.size)()
 	}
 	return e
 }
@@ -75,7 +85,7 @@ func raceBridges(t *testing.T, b broker, l load) standings {
 			entrants = append(entrants, br.enter(t, b, l))
 		}
 	}
-	return contest(t, entrants).print()
+	return contest(t, entrants).report()
 }
 
 func isBareLoop(name string) bool { return name == bareFast || name == bareStandard }
@@ -116,7 +126,7 @@ func batchCase(t *testing.T, b broker) {
 	if systems.has(millrace) {
 		entrants = append(entrants, millraceBridge(&v1.Batch{Auto: true}).enter(t, b, backlogLoad))
 	}
-	s := contest(t, entrants).print()
+	s := contest(t, entrants).report()
 	atLeast("rate / the bare fetch's", s.of(millrace, rate)/s.of(bareFetch, rate), 0.4)
 }
 
@@ -137,7 +147,7 @@ func scaleCase(t *testing.T, b broker) {
 	add("10x messages", 10*n, load{partitions: 8, keys: keys})
 	add("10x partitions", n, load{partitions: 80, keys: keys})
 	add("10x keys", n, load{partitions: 8, keys: 10 * keys})
-	s := contest(t, entrants).print()
+	s := contest(t, entrants).report()
 	for _, e := range s[1:] {
 		note("%s: %.2f times the rate and %.2f times the peak memory", e.name, s.of(e.name, rate)/s.of("base", rate), s.of(e.name, peak)/s.of("base", peak))
 	}

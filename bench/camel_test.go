@@ -45,7 +45,8 @@ func camelBridges(l load) []bridge {
 		threads := cmp.Or(*peerInFlight, inFlight)
 		return []bridge{camelRoute{"pool", 1, threads}.bridge(camelFastest), camelRoute{"lanes", 1, threads}.bridge(camelOrdered)}
 	default:
-		return []bridge{camelRoute{"pool", 1, cmp.Or(*peerInFlight, 16)}.bridge(camelFastest), direct.bridge(camelOrdered)}
+		// With no wait at the target, more threads only take time from each other and from the compiler.
+		return []bridge{camelRoute{"pool", 1, cmp.Or(*peerInFlight, 4)}.bridge(camelFastest), direct.bridge(camelOrdered)}
 	}
 }
 

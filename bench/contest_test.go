@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"slices"
@@ -54,7 +55,6 @@ type entrant struct {
 	process        process
 	// ordered means that a message out of order fails the run.
 	ordered bool
-	jvm     bool
 	// warm is the turn that warms it up, and measured the one that counts.
 	warm, measured turn
 	// size is the messages in a measured turn. Zero takes as many as it handles in -turn.
@@ -75,7 +75,7 @@ func contest(t *testing.T, entrants []*entrant) standings {
 				t.Errorf("%s delivered %d messages out of order", e.name, s.Disorder)
 			}
 			if testing.Verbose() {
-				fmt.Printf("round %d, %s: %.0f/s %+v\n", round, e.name, s.rate(), s.Result)
+				fmt.Printf("round %d, %s: %.0f/s, %.1f µs of CPU each, %+v\n", round, e.name, s.rate(), cpu(s), s.Result)
 			}
 			e.samples = append(e.samples, s)
 		}
@@ -83,22 +83,16 @@ func contest(t *testing.T, entrants []*entrant) standings {
 	return entrants
 }
 
-// warmUp grows the turns to their full size, and goes on until the warm-up time has been worked.
+// warmUp grows the turns to their full size, and goes on until the warm-up time has passed.
 func (e *entrant) warmUp() {
-	left := *warmUp
-	if e.jvm {
-		left = *jvmWarmUp
-	}
+	// A backlog larger than the measured one would leave its mark on the peak memory.
+	most, start := cmp.Or(e.size, *messages), time.Now()
 	// A tiny turn says little about the rate, so sizes grow in steps.
-	const growth = 8
-	for n := min(64, *messages); ; {
-		r := e.warm(n)()
-		left -= r.Elapsed
-		fits := int(max(keyRun, min(r.rate()*turnTime.Seconds(), float64(*messages))))
-		if left <= 0 && fits <= growth*n {
-			if e.size == 0 {
-				e.size = fits
-			}
+	const growth = 6
+	for n := min(64, most); ; {
+		fits := int(min(max(keyRun, e.warm(n)().rate()*turnTime.Seconds()), float64(most)))
+		if fits <= growth*n && time.Since(start) >= *warmUp {
+			e.size = cmp.Or(e.size, fits)
 			return
 		}
 		n = min(fits, growth*n)

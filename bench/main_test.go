@@ -20,18 +20,20 @@ import (
 type benchCase struct {
 	name string
 	run  func(*testing.T, broker)
+	// once means on the first broker only: the case is long, and is about the worker alone.
+	once bool
 }
 
 var allCases = []benchCase{
-	{"backlog", backlogCase},
-	{"slow", slowCase},
-	{"latency", latencyCase},
-	{"publish", publishCase},
-	{"batch", batchCase},
-	{"scale", scaleCase},
-	{"weights", weightsCase},
-	{"fleet", fleetCase},
-	{"stall", stallCase},
+	{name: "backlog", run: backlogCase},
+	{name: "slow", run: slowCase},
+	{name: "latency", run: latencyCase},
+	{name: "publish", run: publishCase},
+	{name: "batch", run: batchCase},
+	{name: "scale", run: scaleCase, once: true},
+	{name: "weights", run: weightsCase, once: true},
+	{name: "fleet", run: fleetCase},
+	{name: "stall", run: stallCase},
 }
 
 var (
@@ -40,10 +42,10 @@ var (
 	systems = choose("systems", bareFast, bareStandard, bareFetch, bareProducer, millrace, camelFastest, camelOrdered, bentoFastest, bentoOrdered)
 
 	rounds    = flag.Int("rounds", 3, "measured turns of each system")
-	turnTime  = flag.Duration("turn", 2*time.Second, "how long a turn should take; a slow system gets fewer messages")
+	turnTime  = flag.Duration("turn", 1500*time.Millisecond, "how long a turn should take; a slow system gets fewer messages")
 	messages  = flag.Int("messages", 300_000, "the most messages in a turn")
 	warmUp    = flag.Duration("warmup", time.Second, "unmeasured work before a system's first turn")
-	jvmWarmUp = flag.Duration("jvm-warmup", 10*time.Second, "the same for a system that compiles as it runs")
+	jvmWarmUp = flag.Int("jvm-warmup", 150_000, "messages that Camel gets before that, for its compiler")
 
 	scaleMessages = flag.Int("scale-messages", 50_000, "messages of the scale case, before they are multiplied by ten")
 	subscriptions = flag.Int("subscriptions", 1000, "subscriptions of the fleet case")
@@ -79,11 +81,11 @@ func TestBench(t *testing.T) {
 	if *bentoPath == "" {
 		fmt.Println("Bento is left out: give the path of its binary with -bento.")
 	}
-	for _, name := range brokers.chosen {
+	for i, name := range brokers.chosen {
 		t.Run(name, func(t *testing.T) {
 			b := startBroker(t, name)
 			for _, c := range allCases {
-				if cases.has(c.name) {
+				if cases.has(c.name) && (i == 0 || !c.once) {
 					t.Run(c.name, func(t *testing.T) { c.run(t, b) })
 				}
 			}

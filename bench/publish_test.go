@@ -107,7 +107,7 @@ func publishCase(t *testing.T, b broker) {
 			return r
 		})
 	}
-	s := contest(t, entrants).print()
+	s := contest(t, entrants).report()
 	atLeast("rate with 256 callers / the bare producer's", s.of(label(millrace, inFlight), rate)/s.of(label(bareProducer, inFlight), rate), 0.5)
 	atMost("ms that a lone call's p50 is above the bare producer's", s.of(label(millrace, 1), p50)-s.of(label(bareProducer, 1), p50), 1)
 }

@@ -61,7 +61,7 @@ func (s standings) lowest(match func(string) bool, m metric) float64 {
 	return slices.Min(s.medians(match, m))
 }
 
-func (s standings) print() standings {
+func (s standings) report() standings {
 	if len(s) == 0 {
 		note("none of the chosen systems runs in this case")
 		return s
