@@ -3,6 +3,8 @@ package dataplane
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/millrace-io/millrace/dataplane/deadletter"
 	"github.com/millrace-io/millrace/dataplane/kafka"
@@ -14,7 +16,7 @@ func (r relayService) TestConnection(ctx context.Context, request *v1.TestConnec
 	c, err := r.open(ctx, request.GetConnection())
 	if err == nil {
 		err = r.links.use(c, func(l *link) error {
-			response = l.cluster.Probe(ctx)
+			response = checkConnection(ctx, l)
 			return nil
 		})
 	}
@@ -30,6 +32,25 @@ func (r relayService) TestSubscription(ctx context.Context, request *v1.TestSubs
 		})
 	}
 	return response, relayError(err)
+}
+
+// checkConnection goes on to the right to write, on the topics that the connection names.
+func checkConnection(ctx context.Context, l *link) *v1.TestConnectionResponse {
+	response := l.cluster.Probe(ctx)
+	if !response.GetSuccess() {
+		return response
+	}
+	for _, topic := range slices.Sorted(maps.Keys(l.byTopic)) {
+		check := &v1.Check{Step: v1.Check_TOPIC, Passed: true, Detail: fmt.Sprintf("topic %q may be written", topic)}
+		if _, err := l.cluster.CheckWrite(ctx, topic); err != nil {
+			check.Passed, check.Detail = false, err.Error()
+		}
+		if !check.GetPassed() && response.GetSuccess() {
+			response.Success, response.Error, response.FailedStep = false, check.GetDetail(), check.GetStep().Enum()
+		}
+		response.Checks = append(response.Checks, check)
+	}
+	return response
 }
 
 func checkSubscription(ctx context.Context, l *link, sub *v1.Subscription) *v1.TestSubscriptionResponse {

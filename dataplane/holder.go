@@ -79,6 +79,7 @@ func (h *holder) consume(held, runs context.Context, claim store.Claim, s *spec,
 		return
 	}
 	defer t.links.release(l)
+	fetcher := t.links.fetcher(l, s.definition.GetProperties())
 
 	t.mu.Lock()
 	if s.users++; s.users == 1 {
@@ -92,7 +93,7 @@ func (h *holder) consume(held, runs context.Context, claim store.Claim, s *spec,
 		Secrets:      s.secrets.open,
 		Formats:      s.formats,
 		Yield:        func(ctx context.Context, clusterID string) error { return s.yield(ctx, t.links, clusterID) },
-		Lease:        t.lease, Claim: claim, Mirror: t.Mirror, Fetcher: l.fetcher, Producer: l.producer,
+		Lease:        t.lease, Claim: claim, Mirror: t.Mirror, Fetcher: fetcher, Producer: l.producer,
 		Log: t.Log.With("env", s.settings.Name.Env, "subscription", s.settings.Name.ID, "group", h.group.Index),
 	})
 	h.running = group

@@ -8,6 +8,8 @@ import (
 	"github.com/millrace-io/millrace/dataplane/fetch"
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	"github.com/millrace-io/millrace/dataplane/publish"
+	"github.com/millrace-io/millrace/dataplane/signin"
+	"github.com/millrace-io/millrace/internal/property"
 )
 
 // linkIdleTimeout is how long the sockets of an unused connection stay open.
@@ -16,21 +18,61 @@ const linkIdleTimeout = time.Minute
 // link is a worker's sockets to one cluster. Connections that are alike share one, as do all their subscriptions.
 type link struct {
 	cluster  *kafka.Cluster
-	fetcher  *fetch.Fetcher
 	producer *publish.Producer
+	// properties are the connection's. produce is what they come to, and byTopic the same with a topic's own.
+	properties map[string]string
+	produce    property.Produce
+	byTopic    map[string]property.Produce
 
-	users int
-	used  time.Time
+	// The links' lock guards the rest.
+	fetchers map[property.Fetch]*fetch.Fetcher
+	users    int
+	used     time.Time
+}
+
+func newLink(c *connection, grants signin.Grants) *link {
+	properties := c.opened.GetProperties()
+	settings := property.Resolve(properties)
+	cluster := kafka.New(c.opened.GetBrokers(), signin.New(c.opened.GetSecurity(), grants, c.redactor.Excerpt), settings.Client)
+	l := &link{
+		cluster: cluster, producer: publish.New(cluster), fetchers: map[property.Fetch]*fetch.Fetcher{},
+		properties: properties, produce: settings.Produce, byTopic: map[string]property.Produce{},
+	}
+	for topic, own := range c.opened.GetTopics() {
+		l.byTopic[topic] = property.Resolve(properties, own.GetProperties()).Produce
+	}
+	return l
+}
+
+func (l *link) produceSettings(topic string) property.Produce {
+	if settings, ok := l.byTopic[topic]; ok {
+		return settings
+	}
+	return l.produce
 }
 
 type links struct {
 	budget *fetch.Budget
+	grants signin.Grants
 
 	mu    sync.Mutex
 	byKey map[string]*link
 }
 
-func newLinks(budget *fetch.Budget) *links { return &links{budget: budget, byKey: map[string]*link{}} }
+func newLinks(budget *fetch.Budget, grants signin.Grants) *links {
+	return &links{budget: budget, grants: grants, byKey: map[string]*link{}}
+}
+
+// fetcher returns the one that all subscriptions share whose properties come to the same.
+func (ls *links) fetcher(l *link, overrides map[string]string) *fetch.Fetcher {
+	settings := property.Resolve(l.properties, overrides).Fetch
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if l.fetchers[settings] == nil {
+		l.fetchers[settings] = fetch.New(l.cluster, ls.budget, settings)
+	}
+	return l.fetchers[settings]
+}
 
 // acquire must be followed by release, unless it fails.
 func (ls *links) acquire(c *connection) (*link, error) {
@@ -41,8 +83,7 @@ func (ls *links) acquire(c *connection) (*link, error) {
 	defer ls.mu.Unlock()
 	l := ls.byKey[c.key]
 	if l == nil {
-		cluster := kafka.New(c.opened.GetBrokers())
-		l = &link{cluster: cluster, fetcher: fetch.New(cluster, ls.budget), producer: publish.New(cluster)}
+		l = newLink(c, ls.grants)
 		ls.byKey[c.key] = l
 	}
 	l.users++
@@ -88,7 +129,9 @@ func (ls *links) sweep(idle time.Duration) {
 	ls.mu.Unlock()
 	for _, l := range unused {
 		l.producer.Close()
-		l.fetcher.Close()
+		for _, fetcher := range l.fetchers {
+			fetcher.Close()
+		}
 		l.cluster.Close()
 	}
 }

@@ -57,5 +57,6 @@ func (w *Worker) write(ctx context.Context, definitions *store.Definitions, requ
 	if err != nil {
 		return publish.Receipt{}, err
 	}
+	record.Settings = l.produceSettings(record.Topic)
 	return l.producer.Publish(ctx, record)
 }

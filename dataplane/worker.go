@@ -16,6 +16,7 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/fetch"
 	"github.com/millrace-io/millrace/dataplane/metrics"
+	"github.com/millrace-io/millrace/dataplane/signin"
 	"github.com/millrace-io/millrace/dataplane/slots"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
@@ -38,6 +39,7 @@ type Config struct {
 	BufferBytes int64
 	// DrainTimeout is how long a stop waits for runs before it cancels them.
 	DrainTimeout time.Duration
+	Grants       signin.Grants
 	Metrics      prometheus.Registerer
 	Log          *slog.Logger
 }
@@ -70,7 +72,7 @@ func New(config Config) *Worker {
 			StartTime: timestamppb.Now(), Slots: int32(config.Slots),
 		}},
 		connections: &connections{key: config.Key}, formats: newFormats(),
-		slots: slots.NewPool(config.Slots), links: newLinks(budget), metrics: metrics.New(config.Metrics, budget.Used),
+		slots: slots.NewPool(config.Slots), links: newLinks(budget, config.Grants), metrics: metrics.New(config.Metrics, budget.Used),
 	}
 }
 

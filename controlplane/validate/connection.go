@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/property"
+	"github.com/millrace-io/millrace/internal/security"
 )
 
 const maxBrokers = 100
@@ -20,6 +22,9 @@ var hostPattern = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]{0,252}$`)
 // Connection checks a connection, and rewrites its brokers as one host:port each.
 func Connection(connection *v1.Connection) (f Faults) {
 	f.description(connection.GetDescription())
+	f = append(f, securitySettings(connection.GetSecurity()).Under("security")...)
+	f.properties("properties", property.OnConnection, connection.GetProperties())
+	f.topics(connection.GetTopics())
 	var brokers []string
 	listed := 0
 	for i, list := range connection.GetBrokers() {
@@ -28,7 +33,7 @@ func Connection(connection *v1.Connection) (f Faults) {
 				f.Add("brokers", "has more than %d addresses; a few are enough, for they lead to the rest", maxBrokers)
 				return f
 			}
-			address, err := broker(text)
+			address, err := broker(text, listenerOf(connection.GetSecurity().GetMode()))
 			if f.check(fmt.Sprintf("brokers[%d]", i), err); !slices.Contains(brokers, address) {
 				brokers = append(brokers, address)
 			}
@@ -41,14 +46,26 @@ func Connection(connection *v1.Connection) (f Faults) {
 	return f
 }
 
-func broker(text string) (string, error) {
+// listenerOf returns Kafka's name for the protocol of a listener that serves the mode.
+func listenerOf(mode v1.Security_Mode) string {
+	switch {
+	case mode == v1.Security_PLAINTEXT || mode == v1.Security_SSL:
+		return mode.String()
+	case security.Encrypted(mode):
+		return v1.Security_SASL_SSL.String()
+	default:
+		return v1.Security_SASL_PLAINTEXT.String()
+	}
+}
+
+func broker(text, listener string) (string, error) {
 	if strings.Contains(text, "@") {
 		return "", errors.New("holds a user or a password: write only host:port")
 	}
 	address := strings.TrimSuffix(strings.ToLower(text), "/")
 	if scheme, rest, ok := strings.Cut(address, "://"); ok {
-		if scheme != "plaintext" {
-			return "", fmt.Errorf("%.100q is not a PLAINTEXT listener: write host:port", text)
+		if !strings.EqualFold(scheme, listener) {
+			return "", fmt.Errorf("%.100q is not a %s listener: write host:port, and set security.mode to match", text, listener)
 		}
 		address = rest
 	}

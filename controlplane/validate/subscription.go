@@ -7,6 +7,7 @@ import (
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/filter"
+	"github.com/millrace-io/millrace/internal/property"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -36,6 +37,7 @@ func Subscription(sub *v1.Subscription) (f Faults) {
 	if settings.DeadLetterTopic == sub.GetTopic() {
 		f.Add("deadLetterTopic", "is the topic itself, so a dead letter would be read again for ever: name another")
 	}
+	f.properties("properties", property.OnSubscription, sub.GetProperties())
 	f.enum("startFrom", sub.GetStartFrom())
 	f.enum("format", sub.GetFormat())
 	f.enum("ordering", sub.GetOrdering())

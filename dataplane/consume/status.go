@@ -36,7 +36,7 @@ func (g *Group) Status() *v1.SubscriptionStatus {
 // blocking returns the error's text once it is clear that it will not pass in a moment.
 func (t trouble) blocking() string {
 	_, lasting := errors.AsType[definitionError](t.err)
-	lasting = lasting || kafka.IsDenied(t.err) || errors.Is(t.err, kafka.ErrGroupInUse)
+	lasting = lasting || kafka.IsRefused(t.err) || errors.Is(t.err, kafka.ErrGroupInUse)
 	if t.err == nil || !lasting && time.Since(t.since) < troubleGrace {
 		return ""
 	}

@@ -5,21 +5,25 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/kafka"
+	"github.com/millrace-io/millrace/internal/property"
 )
 
 // Fetcher reads from one cluster. It is safe for concurrent use.
 type Fetcher struct {
-	cluster *kafka.Cluster
-	budget  *Budget
-	loops   sync.WaitGroup
+	cluster  *kafka.Cluster
+	budget   *Budget
+	settings property.Fetch
+	loops    sync.WaitGroup
 
-	mu      sync.Mutex
-	sources map[string]*source
+	mu             sync.Mutex
+	sources        map[string]*source
+	rackRestsUntil time.Time
 }
 
 // source is one broker, and the readers of the partitions that it leads.
@@ -32,19 +36,35 @@ type source struct {
 }
 
 // New returns a fetcher with no readers.
-func New(cluster *kafka.Cluster, budget *Budget) *Fetcher {
-	return &Fetcher{cluster: cluster, budget: budget, sources: map[string]*source{}}
+func New(cluster *kafka.Cluster, budget *Budget, settings property.Fetch) *Fetcher {
+	return &Fetcher{cluster: cluster, budget: budget, settings: settings, sources: map[string]*source{}}
 }
 
 // Close waits for the loops to end. Every reader must have been closed.
 func (f *Fetcher) Close() { f.loops.Wait() }
+
+// waits returns how long a broker may hold each loop's request. With fetch.min.bytes, being held is the point.
+func (f *Fetcher) waits() (brisk, idle time.Duration) {
+	if f.settings.MinBytes > 1 {
+		wait := cmp.Or(f.settings.MaxWait, gatherWait)
+		return wait, wait
+	}
+	idle = cmp.Or(f.settings.MaxWait, idleWait)
+	return min(briskWait, idle), idle
+}
+
+// maxPartitionBytes is the most that one request asks of one partition.
+func (f *Fetcher) maxPartitionBytes() int32 {
+	return cmp.Or(f.settings.MaxPartitionBytes, maxFetchBytes)
+}
 
 func (f *Fetcher) join(r *Reader, address string) {
 	s := f.sources[address]
 	if s == nil {
 		ctx, stop := context.WithCancel(context.Background())
 		s = &source{address: address, readers: map[*Reader]struct{}{}, stop: stop}
-		s.brisk, s.idle = newLoop(f, s, briskWait), newLoop(f, s, idleWait)
+		brisk, idle := f.waits()
+		s.brisk, s.idle = newLoop(f, s, brisk), newLoop(f, s, idle)
 		f.sources[address] = s
 		f.loops.Go(func() { s.brisk.run(ctx) })
 		f.loops.Go(func() { s.idle.run(ctx) })

@@ -16,6 +16,8 @@ import (
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/fetch"
 	"github.com/millrace-io/millrace/dataplane/kafka"
+	"github.com/millrace-io/millrace/dataplane/signin"
+	"github.com/millrace-io/millrace/internal/property"
 	"github.com/millrace-io/millrace/internal/testenv"
 )
 
@@ -32,7 +34,7 @@ func start(t *testing.T, budget int64, topics ...string) *rig {
 	for _, topic := range topics {
 		r.CreateTopic(t, topic, 1)
 	}
-	r.fetcher = fetch.New(kafka.New(r.Addrs), r.budget)
+	r.fetcher = fetch.New(kafka.New(r.Addrs, signin.Method{}, property.Client{}), r.budget, property.Fetch{})
 	t.Cleanup(r.fetcher.Close)
 	return r
 }

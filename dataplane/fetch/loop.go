@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/kafka"
+	"github.com/millrace-io/millrace/dataplane/signin"
 )
 
 // A poll cannot be cut short or added to, so each broker has two loops. The idle one holds
@@ -22,6 +24,8 @@ const (
 	briskWait = 25 * time.Millisecond
 	idleWait  = time.Second
 	idleAfter = 500 * time.Millisecond
+	// gatherWait is Kafka's default fetch.max.wait.ms.
+	gatherWait = 500 * time.Millisecond
 
 	maxResponseBytes = 8 << 20
 )
@@ -50,11 +54,13 @@ type part struct {
 	// moved are the readers that the answer took further.
 	moved []*Reader
 	err   error
+	// preferred is the replica that the answer sends them to.
+	preferred int32
 }
 
 func newLoop(f *Fetcher, s *source, wait time.Duration) *loop {
 	return &loop{
-		fetcher: f, source: s, wait: wait, conn: f.cluster.Conn(s.address),
+		fetcher: f, source: s, wait: wait, conn: f.cluster.ConnAs(s.address, f.settings.ClientID),
 		woken: make(chan struct{}, 1), parts: map[partitionKey]*part{},
 	}
 }
@@ -95,20 +101,22 @@ func (l *loop) turn() *sarama.FetchRequest {
 	if len(l.parts) == 0 {
 		return nil
 	}
+	settings := &l.fetcher.settings
 	request := &sarama.FetchRequest{
-		Version: 11, MaxWaitTime: int32(l.wait.Milliseconds()), MinBytes: 1, MaxBytes: maxResponseBytes,
+		Version: 11, MaxWaitTime: int32(l.wait.Milliseconds()), RackID: l.fetcher.rack(now),
+		MinBytes: max(settings.MinBytes, 1), MaxBytes: cmp.Or(settings.MaxBytes, maxResponseBytes),
 		Isolation: sarama.ReadCommitted, SessionEpoch: -1,
 	}
 	l.source.rounds++
 	for key, p := range l.parts {
-		p.offset = p.lead.offset.Load()
+		p.offset, p.preferred = p.lead.offset.Load(), noReplica
 		for _, r := range p.readers {
 			if r.offset.Load() == p.offset {
 				r.served = l.source.rounds
 				r.parked = r.parked || l == l.source.idle
 			}
 		}
-		bytes := min(int64(p.lead.fetchBytes.Load()), max(p.lead.room(), minFetchBytes))
+		bytes := min(int64(p.lead.fetchBytes.Load()), max(p.lead.room(), minFetchBytes), int64(l.fetcher.maxPartitionBytes()))
 		request.AddBlock(key.topic, key.partition, p.offset, int32(bytes), p.lead.epoch)
 	}
 	return request
@@ -164,7 +172,7 @@ func (l *loop) settle(now time.Time) {
 }
 
 func (l *loop) fetch(ctx context.Context, request *sarama.FetchRequest) {
-	call, cancel := context.WithTimeout(ctx, l.wait+kafka.RequestTimeout)
+	call, cancel := context.WithTimeout(ctx, l.wait+l.fetcher.cluster.CallTimeout())
 	defer cancel()
 	var response *sarama.FetchResponse
 	err := l.conn.Connect(call)
@@ -195,6 +203,7 @@ func (l *loop) deliver(key partitionKey, p *part, raw *sarama.FetchResponseBlock
 	case raw.Err != sarama.ErrNoError:
 		return raw.Err
 	}
+	p.preferred = raw.PreferredReadReplica
 	l.block.read(raw, key.partition, p.offset)
 	for _, r := range p.readers {
 		if r.offer(&l.block, &l.scratch) {
@@ -211,7 +220,7 @@ func (l *loop) stopFailed(whole bool) {
 	l.fetcher.mu.Lock()
 	for key, p := range l.parts {
 		for _, r := range p.readers {
-			if r.source != l.source {
+			if r.source != l.source || l.fetcher.redirect(r, p) {
 				continue
 			}
 			r.suspect = whole && undecodable(p.err)
@@ -232,5 +241,6 @@ func (l *loop) stopFailed(whole bool) {
 
 func undecodable(err error) bool {
 	_, network := errors.AsType[net.Error](err)
-	return !network && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, context.Canceled)
+	_, shutOut := errors.AsType[*signin.Error](err)
+	return !network && !shutOut && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, context.Canceled)
 }

@@ -43,6 +43,9 @@ type Reader struct {
 	// The rest is guarded by the fetcher's lock.
 	source *source
 	epoch  int32
+	// leader differs from the source's address while the reader is at a replica, until leaseEnds.
+	leader    string
+	leaseEnds time.Time
 	// active is when it last had messages or joined; served orders readers of one partition.
 	active time.Time
 	served uint64
@@ -71,8 +74,9 @@ func (r *Reader) Follow(p kafka.Partition) {
 	f := r.fetcher
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	r.epoch = p.Epoch
-	if r.source == nil || r.source.address != p.Leader {
+	stays := r.atReplica() && r.leader == p.Leader && time.Now().Before(r.leaseEnds)
+	r.leader, r.epoch = p.Leader, p.Epoch
+	if r.source == nil || r.source.address != p.Leader && !stays {
 		f.leave(r)
 		f.join(r, p.Leader)
 	}
@@ -177,7 +181,7 @@ func (r *Reader) offer(b *block, scratch *[]event.Message) bool {
 	if bytes := r.fetchBytes.Load(); next < b.next {
 		r.fetchBytes.Store(max(bytes/2, minFetchBytes))
 	} else if next < b.end {
-		r.fetchBytes.Store(min(bytes*2, maxFetchBytes))
+		r.fetchBytes.Store(min(bytes*2, r.fetcher.maxPartitionBytes()))
 	}
 	r.account(size)
 	r.offset.Store(next)

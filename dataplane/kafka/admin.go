@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/IBM/sarama"
 )
@@ -98,7 +97,7 @@ func (c *Cluster) CreateTopic(ctx context.Context, topic NewTopic, validateOnly 
 		response, err := ask(ctx, c, controller.Addr(), func(b *sarama.Broker) (*sarama.CreateTopicsResponse, error) {
 			return b.CreateTopics(&sarama.CreateTopicsRequest{
 				Version: 5, TopicDetails: map[string]*sarama.TopicDetail{topic.Name: detail},
-				Timeout: RequestTimeout - time.Second, ValidateOnly: validateOnly,
+				Timeout: c.RequestTimeout() * 9 / 10, ValidateOnly: validateOnly,
 			})
 		})
 		if err != nil {

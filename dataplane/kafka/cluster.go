@@ -1,12 +1,18 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/millrace-io/millrace/dataplane/signin"
+	"github.com/millrace-io/millrace/internal/property"
 )
 
 // connsPerBroker bounds the connections for short requests, however many subscriptions share them.
@@ -14,7 +20,11 @@ const connsPerBroker = 4
 
 // Cluster is one Kafka cluster as a worker sees it. It is safe for concurrent use, and runs no goroutine.
 type Cluster struct {
-	seeds []string
+	seeds    []string
+	method   signin.Method
+	settings property.Client
+	// served means that some request has been answered, so the security mode is the listener's.
+	served atomic.Bool
 	// refreshing is held by the one caller that asks for metadata on behalf of all.
 	refreshing chan struct{}
 
@@ -24,6 +34,7 @@ type Cluster struct {
 	contacts     []string
 	topics       map[string]*topicEntry
 	coordinators map[string]string
+	addresses    map[int32]string
 }
 
 type pool struct {
@@ -32,10 +43,12 @@ type pool struct {
 }
 
 // New returns a cluster without reaching it.
-func New(seeds []string) *Cluster {
+func New(seeds []string, method signin.Method, settings property.Client) *Cluster {
 	configureSarama()
 	return &Cluster{
 		seeds:        seeds,
+		method:       method,
+		settings:     settings,
 		refreshing:   make(chan struct{}, 1),
 		pools:        map[string]*pool{},
 		contacts:     slices.Clone(seeds),
@@ -46,6 +59,28 @@ func New(seeds []string) *Cluster {
 
 // Seeds returns the bootstrap addresses.
 func (c *Cluster) Seeds() []string { return c.seeds }
+
+// Address returns a broker's address from the latest metadata, or "".
+func (c *Cluster) Address(id int32) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.addresses[id]
+}
+
+// RequestTimeout bounds a request that the broker is not meant to hold.
+func (c *Cluster) RequestTimeout() time.Duration {
+	return cmp.Or(c.settings.RequestTimeout, defaultRequestTimeout)
+}
+
+// CallTimeout bounds such a request along with the connection that it may have to open.
+func (c *Cluster) CallTimeout() time.Duration { return c.RequestTimeout() + c.settings.SetupTimeout }
+
+func (c *Cluster) setupTimeout() time.Duration {
+	if c.method.SASL != nil {
+		return cmp.Or(c.settings.SetupTimeout, dialTimeout+signInTimeout)
+	}
+	return cmp.Or(c.settings.SetupTimeout, dialTimeout)
+}
 
 // Close closes the shared connections. No call may be under way.
 func (c *Cluster) Close() {
@@ -60,7 +95,7 @@ func (c *Cluster) Close() {
 
 // ask makes one short request of a broker, on a shared connection.
 func ask[R any](ctx context.Context, c *Cluster, address string, request func(*sarama.Broker) (R, error)) (R, error) {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.CallTimeout())
 	defer cancel()
 	var response R
 	conn, giveBack, err := c.borrow(ctx, address)
@@ -122,12 +157,16 @@ func askAny[R any](ctx context.Context, c *Cluster, request func(*sarama.Broker)
 			c.contacts = append(slices.Delete(c.contacts, i, i+1), address)
 		}
 		c.mu.Unlock()
-		if first == nil {
+		// A refusal says more than another broker's silence.
+		if first == nil || signin.IsRefused(err) && !signin.IsRefused(first) {
 			first = err
 		}
 		if ctx.Err() != nil {
 			break
 		}
+	}
+	if signin.IsRefused(first) {
+		return response, first
 	}
 	return response, fmt.Errorf("cannot reach Kafka: %w", first)
 }

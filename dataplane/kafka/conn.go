@@ -5,6 +5,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -13,12 +14,15 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/rcrowley/go-metrics"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
 
 const (
 	dialTimeout = 5 * time.Second
-	// RequestTimeout bounds a request that the broker is not meant to hold.
-	RequestTimeout = 10 * time.Second
+	// signInTimeout is what a token endpoint or a KDC may add to that.
+	signInTimeout         = 5 * time.Second
+	defaultRequestTimeout = 10 * time.Second
 	// trustIdleFor is how long a connection may lie idle before it is checked ahead of its next use.
 	trustIdleFor = time.Second
 	// maxDecompressedBatch keeps a compression bomb from taking all memory.
@@ -33,60 +37,99 @@ var configureSarama = sync.OnceFunc(func() {
 
 // Conn is a connection to one broker that opens when it is needed. It is for one goroutine at a time.
 type Conn struct {
-	address string
-	socket  net.Conn
-	broker  *sarama.Broker
-	used    time.Time
+	cluster           *Cluster
+	address, clientID string
+	// socket is beneath any TLS, so that closing it never waits.
+	socket net.Conn
+	broker *sarama.Broker
+	used   time.Time
+	// renewAt is shortly before the sign-in expires, if it does.
+	renewAt time.Time
 }
 
 // Conn returns a connection that is the caller's own, for requests that the broker holds.
-func (c *Cluster) Conn(address string) *Conn { return &Conn{address: address} }
+func (c *Cluster) Conn(address string) *Conn { return c.ConnAs(address, "") }
+
+// ConnAs is Conn with a client id, if not empty, in place of the cluster's.
+func (c *Cluster) ConnAs(address, clientID string) *Conn {
+	return &Conn{cluster: c, address: address, clientID: cmp.Or(clientID, c.settings.ID, "millrace")}
+}
 
 // openSocket hands sarama a socket that is already open, so that a context can close it.
 type openSocket struct{ net.Conn }
 
 func (s openSocket) Dial(_, _ string) (net.Conn, error) { return s.Conn, nil }
 
-// Connect makes sure that the connection is open. Its failure means that nothing was sent.
+// Connect makes sure that the connection is open and signed in. Its failure means that nothing was sent.
 func (c *Conn) Connect(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	if c.broker != nil && time.Since(c.used) > trustIdleFor {
-		// Brokers and firewalls close idle connections. A failure here closes this end too.
-		_ = c.Do(ctx, func(b *sarama.Broker) error {
-			_, err := b.ApiVersions(&sarama.ApiVersionsRequest{})
-			return err
-		})
+	// Signing in again on the same socket would save little, and a broker refuses it if the principal has changed.
+	if !c.renewAt.IsZero() && time.Now().After(c.renewAt) {
+		c.Close()
 	}
-	if c.broker != nil {
+	if c.broker != nil && time.Since(c.used) <= trustIdleFor {
 		return nil
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", c.address)
-	if err != nil {
-		return fmt.Errorf("broker %s: %w", c.address, err)
+	ctx, cancel := context.WithTimeout(ctx, c.cluster.setupTimeout())
+	defer cancel()
+	if c.broker != nil {
+		// Brokers and firewalls close idle connections. A failure here closes this end too.
+		if c.do(ctx, func(b *sarama.Broker) error {
+			_, err := b.ApiVersions(&sarama.ApiVersionsRequest{})
+			return err
+		}) == nil && c.broker != nil {
+			return nil
+		}
 	}
-	return c.handshake(ctx, socket)
+	if err := c.cluster.method.Err; err != nil {
+		return err
+	}
+	dialer := net.Dialer{Timeout: cmp.Or(c.cluster.settings.SetupTimeout, dialTimeout)}
+	socket, err := dialer.DialContext(ctx, "tcp", c.address)
+	if err != nil {
+		return c.named(err)
+	}
+	return c.named(c.handshake(ctx, socket, unheard))
 }
 
-func (c *Conn) handshake(ctx context.Context, socket net.Conn) error {
+func (c *Conn) handshake(ctx context.Context, socket net.Conn, passed func(v1.Check_Step, string, ...any)) error {
+	e := entry{method: &c.cluster.method, address: c.address, clientID: c.clientID, socket: socket, passed: passed}
+	if err := e.enter(ctx); err != nil {
+		_ = socket.Close() // It may be closed already.
+		return c.explain(ctx, err)
+	}
+	if c.renewAt = (time.Time{}); e.lifetime > 0 {
+		c.renewAt = time.Now().Add(e.lifetime / 5 * 4)
+	}
 	config := sarama.NewConfig()
-	config.ClientID = "millrace"
+	config.ClientID = c.clientID
 	config.Version = sarama.MaxVersion
-	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, openSocket{socket}
+	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, openSocket{e.socket}
 	// Contexts set the real limits.
 	config.Net.ReadTimeout, config.Net.WriteTimeout = time.Hour, time.Hour
 	c.socket, c.broker = socket, sarama.NewBroker(c.address)
-	return c.Do(ctx, func(b *sarama.Broker) error {
+	err := c.do(ctx, func(b *sarama.Broker) error {
 		if err := b.Open(config); err != nil {
 			return err
 		}
 		_, err := b.Connected()
 		return err
 	})
+	if err == nil && c.broker == nil {
+		err = fmt.Errorf("no answer: %w", ctx.Err())
+	}
+	return c.explain(ctx, err)
 }
 
 // Do makes requests on an open connection, and closes it if call fails or ctx ends.
 func (c *Conn) Do(ctx context.Context, call func(*sarama.Broker) error) error {
+	if err := c.do(ctx, call); err != nil {
+		return c.named(c.explain(ctx, err))
+	}
+	c.cluster.served.Store(true)
+	return nil
+}
+
+func (c *Conn) do(ctx context.Context, call func(*sarama.Broker) error) error {
 	socket := c.socket
 	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
 	err := call(c.broker)
@@ -95,11 +138,15 @@ func (c *Conn) Do(ctx context.Context, call func(*sarama.Broker) error) error {
 	if err != nil || interrupted {
 		c.Close()
 	}
+	if err != nil && interrupted {
+		return fmt.Errorf("no answer: %w", ctx.Err())
+	}
+	return err
+}
+
+func (c *Conn) named(err error) error {
 	if err == nil {
 		return nil
-	}
-	if interrupted {
-		err = fmt.Errorf("no answer: %w", ctx.Err())
 	}
 	return fmt.Errorf("broker %s: %w", c.address, err)
 }

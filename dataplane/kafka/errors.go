@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/millrace-io/millrace/dataplane/signin"
 )
 
 // DeniedError is a request that Kafka's ACLs refuse.
@@ -27,6 +29,9 @@ func IsDenied(err error) bool {
 	_, ok := errors.AsType[*DeniedError](err)
 	return ok
 }
+
+// IsRefused reports whether only a person can mend err: a missing right, or a failure to get in that will last.
+func IsRefused(err error) bool { return IsDenied(err) || signin.IsRefused(err) }
 
 // Patiently calls try again, for up to limit, while a cluster that answers says that it is not ready.
 // It does not wait for one that cannot be reached.

@@ -141,11 +141,13 @@ func (c *Cluster) metadata(ctx context.Context, topics []string, withRights bool
 		return nil, err
 	}
 	known := slices.Clone(c.seeds)
+	addresses := map[int32]string{}
 	for _, b := range response.Brokers {
-		known = append(known, b.Addr())
+		known, addresses[b.ID()] = append(known, b.Addr()), b.Addr()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.addresses = addresses
 	c.contacts = slices.DeleteFunc(c.contacts, func(address string) bool { return !slices.Contains(known, address) })
 	for _, address := range known {
 		if !slices.Contains(c.contacts, address) {

@@ -9,27 +9,32 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/IBM/sarama"
 
+	"github.com/millrace-io/millrace/dataplane/signin"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
+
+// maxProbeTime lets two rounds end before the control plane gives up on the test.
+const maxProbeTime = 10 * time.Second
 
 // Probe tries the cluster step by step, on connections of its own. It succeeds if one
 // seed answers and every broker can be reached at the address that it advertises.
 func (c *Cluster) Probe(ctx context.Context) *v1.TestConnectionResponse {
 	result := new(v1.TestConnectionResponse)
 	var metadata *sarama.MetadataResponse
-	var furthest *v1.Check
+	var furthest probe
 	for _, seed := range c.probeAll(ctx, c.seeds) {
 		result.Checks = append(result.Checks, seed.checks...)
-		if last := seed.last(); furthest == nil || last.GetStep() > furthest.GetStep() {
-			furthest = last
+		if len(seed.checks) > len(furthest.checks) {
+			furthest = seed
 		}
 		metadata = cmp.Or(metadata, seed.metadata)
 	}
 	if metadata == nil {
-		result.Error, result.FailedStep = furthest.GetDetail(), furthest.GetStep().Enum()
+		result.Error, result.FailedStep = furthest.last().GetDetail(), furthest.last().GetStep().Enum()
 		return result
 	}
 
@@ -62,9 +67,13 @@ func (p *probe) add(step v1.Check_Step, passed bool, detail string, args ...any)
 	p.checks = append(p.checks, &v1.Check{Step: step, Passed: passed, Detail: fmt.Sprintf(detail, args...)})
 }
 
+var securitySteps = []v1.Check_Step{v1.Check_CERTIFICATE, v1.Check_CREDENTIALS, v1.Check_AUTHENTICATION}
+
 func (p *probe) asAdvertised(broker *v1.TestConnectionResponse_Broker, cluster string) *v1.Check {
 	const advice = "broker %d advertises %s, which %s; mend its advertised.listeners"
 	switch step := v1.Check_ADVERTISED_ADDRESS; {
+	case p.metadata == nil && slices.Contains(securitySteps, p.last().GetStep()):
+		// The address leads somewhere, and the step says what is wrong there.
 	case p.metadata == nil:
 		p.add(step, false, advice+" (%s)", broker.GetId(), broker.GetAddress(), "cannot be reached from the worker", p.last().GetDetail())
 	case clusterID(p.metadata) != cluster:
@@ -76,7 +85,7 @@ func (p *probe) asAdvertised(broker *v1.TestConnectionResponse_Broker, cluster s
 }
 
 func (c *Cluster) probeAll(ctx context.Context, addresses []string) []probe {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	ctx, cancel := context.WithTimeout(ctx, min(c.setupTimeout(), maxProbeTime))
 	defer cancel()
 	probes := make([]probe, len(addresses))
 	var wg sync.WaitGroup
@@ -88,6 +97,10 @@ func (c *Cluster) probeAll(ctx context.Context, addresses []string) []probe {
 }
 
 func (c *Cluster) probe(ctx context.Context, address string) (p probe) {
+	if err := c.method.Err; err != nil {
+		p.add(v1.Check_CREDENTIALS, false, "%v", err)
+		return p
+	}
 	host, _, _ := net.SplitHostPort(address) // An address that does not split has no host to resolve.
 	ips, err := net.DefaultResolver.LookupHost(ctx, host)
 	if err != nil {
@@ -105,7 +118,8 @@ func (c *Cluster) probe(ctx context.Context, address string) (p probe) {
 
 	conn := c.Conn(address)
 	defer conn.Close()
-	if err = conn.handshake(ctx, socket); err == nil {
+	err = conn.handshake(ctx, socket, func(step v1.Check_Step, detail string, args ...any) { p.add(step, true, detail, args...) })
+	if err = conn.named(err); err == nil {
 		err = conn.Do(ctx, func(b *sarama.Broker) error {
 			p.metadata, err = getMetadata(b, nil, false)
 			return err
@@ -114,10 +128,11 @@ func (c *Cluster) probe(ctx context.Context, address string) (p probe) {
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("it stays silent")
 	}
-	if err != nil {
-		p.add(v1.Check_PROTOCOL, false, "%s does not answer in the Kafka protocol; is it a PLAINTEXT listener? (%v)", address, err)
-		return p
+	if failure, ok := errors.AsType[*signin.Error](err); ok {
+		p.add(failure.Step, false, "%v", err)
+	} else if err != nil {
+		p.checks = slices.DeleteFunc(p.checks, func(check *v1.Check) bool { return check.GetStep() == v1.Check_PROTOCOL })
+		p.add(v1.Check_PROTOCOL, false, "%s does not answer in the Kafka protocol; is it a broker's listener, of this security mode? (%v)", address, err)
 	}
-	p.add(v1.Check_PROTOCOL, true, "%s speaks the Kafka protocol", address)
 	return p
 }

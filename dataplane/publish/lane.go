@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -97,8 +98,10 @@ func (l *lane) seal(now time.Time) {
 		Version: 2, FirstTimestamp: now, MaxTimestamp: now, CompressionLevel: sarama.CompressionLevelDefault,
 		ProducerID: l.identity.id, ProducerEpoch: l.identity.epoch, FirstSequence: l.sequence,
 	}
-	count := 0
-	for l.bytes = 0; count < len(l.queue) && (count == 0 || l.bytes+l.queue[count].size <= l.maxBytes); count++ {
+	settings := &l.queue[0].record.Settings
+	l.batch.Codec = sarama.CompressionCodec(settings.Compression)
+	count, limit := 0, min(l.maxBytes, cmp.Or(int(settings.BatchBytes), maxBatchBytes))
+	for l.bytes = 0; count < len(l.queue) && (count == 0 || l.bytes+l.queue[count].size <= limit); count++ {
 		l.bytes += l.queue[count].size
 	}
 	l.sent, l.queue = l.queue[:count:count], slices.Clone(l.queue[count:])

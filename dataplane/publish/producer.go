@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/property"
 )
 
 // Record is what to write. A nil key or value is null.
@@ -29,6 +31,16 @@ type Record struct {
 	Headers    []event.Header
 	// Compress has the record's batch compressed.
 	Compress bool
+	// Settings are the topic's properties. A dead letter has none, so that none can keep it from being written.
+	Settings property.Produce
+}
+
+func (r *Record) contentBytes() int {
+	size := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size
 }
 
 // Receipt says where a record was written. The offset is -1 if Kafka knew the record as a duplicate and no more.
@@ -84,6 +96,14 @@ func (p *Producer) Close() {
 
 // Publish returns once the record is written, cannot be, or ctx has ended.
 func (p *Producer) Publish(ctx context.Context, record *Record) (Receipt, error) {
+	if limit := int(record.Settings.MaxRecordBytes); limit > 0 && record.contentBytes() > limit {
+		return Receipt{}, &Error{v1.PublishEventResponse_TOO_LARGE, fmt.Errorf("the event is larger than the connection's max.request.size, %d bytes", limit)}
+	}
+	if timeout := record.Settings.DeliveryTimeout; timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
 	topic, err := p.findTopic(ctx, record)
 	if err != nil {
 		return Receipt{}, err
@@ -94,7 +114,7 @@ func (p *Producer) Publish(ctx context.Context, record *Record) (Receipt, error)
 	l.queue = append(l.queue, c)
 	if !l.busy {
 		l.busy = true
-		p.route(l, topic.Partitions[l.partition].Leader)
+		p.routeAfter(record.Settings.Linger, l, topic.Partitions[l.partition].Leader)
 	}
 	p.mu.Unlock()
 
@@ -156,7 +176,7 @@ func topicRefusal(err error) *Error {
 		return &Error{v1.PublishEventResponse_NOT_FOUND, err}
 	case errors.Is(err, sarama.ErrInvalidTopic):
 		return &Error{v1.PublishEventResponse_INVALID, err}
-	case kafka.IsDenied(err):
+	case kafka.IsRefused(err):
 		return &Error{v1.PublishEventResponse_REFUSED, err}
 	}
 	return nil
@@ -184,7 +204,10 @@ func (p *Producer) laneFor(topic *kafka.Topic, record *Record) *lane {
 	switch {
 	case record.Partition != nil:
 		partition = *record.Partition
-	case record.Key != nil:
+	case record.Settings.Partitioner == property.ConsistentRandom && len(record.Key) > 0:
+		// librdkafka's default. Unlike Java's, it takes an empty key for none.
+		partition = int32(crc32.ChecksumIEEE(record.Key) % uint32(len(topic.Partitions)))
+	case record.Settings.Partitioner == property.Murmur2Random && record.Key != nil:
 		// It fails only where the key cannot be encoded.
 		partition, _ = murmur2.Partition(&sarama.ProducerMessage{Key: sarama.ByteEncoder(record.Key)}, int32(len(topic.Partitions)))
 	default:

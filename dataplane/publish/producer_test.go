@@ -18,7 +18,9 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	"github.com/millrace-io/millrace/dataplane/publish"
+	"github.com/millrace-io/millrace/dataplane/signin"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/property"
 	"github.com/millrace-io/millrace/internal/testenv"
 )
 
@@ -31,7 +33,7 @@ func start(t *testing.T, partitions int32, configs ...string) rig {
 	t.Parallel()
 	broker := testenv.StartEmbeddedKafka(t, kfake.NumBrokers(2))
 	broker.CreateTopic(t, "t", partitions, configs...)
-	cluster := kafka.New(broker.Addrs)
+	cluster := kafka.New(broker.Addrs, signin.Method{}, property.Client{})
 	producer := publish.New(cluster)
 	t.Cleanup(func() { producer.Close(); cluster.Close() })
 	return rig{broker, producer}

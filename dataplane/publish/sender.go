@@ -12,11 +12,7 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
 
-const (
-	maxRequestBytes = 8 << 20
-	// replicationTimeout is how long the broker may wait for its replicas.
-	replicationTimeout = 10 * time.Second
-)
+const maxRequestBytes = 8 << 20
 
 // sender writes to one broker. While a request is out, the next one fills:
 // a lone call never waits, and concurrent calls share batches.
@@ -44,6 +40,23 @@ func (p *Producer) route(l *lane, leader string) {
 	case s.woken <- struct{}{}:
 	default:
 	}
+}
+
+// routeAfter lets more records join the lane first. The caller holds the lock.
+func (p *Producer) routeAfter(linger time.Duration, l *lane, leader string) {
+	if linger == 0 {
+		p.route(l, leader)
+		return
+	}
+	p.workers.Go(func() {
+		select {
+		case <-p.ctx.Done():
+		case <-time.After(linger):
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.route(l, leader)
+		}
+	})
 }
 
 // retry routes a lane again after a pause, by fresh metadata. The caller holds the lock.
@@ -101,7 +114,7 @@ func (p *Producer) round(s *sender) bool {
 	request, lanes := p.gather(s, err)
 	var response *sarama.ProduceResponse
 	if len(lanes) > 0 {
-		ctx, cancel := context.WithTimeout(p.ctx, replicationTimeout+5*time.Second)
+		ctx, cancel := context.WithTimeout(p.ctx, p.cluster.RequestTimeout()*3/2)
 		defer cancel()
 		err = s.conn.Do(ctx, func(b *sarama.Broker) error {
 			response, err = b.Produce(request)
@@ -136,7 +149,7 @@ func (p *Producer) identify(s *sender) error {
 	if !needed {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(p.ctx, kafka.RequestTimeout)
+	ctx, cancel := context.WithTimeout(p.ctx, p.cluster.RequestTimeout())
 	defer cancel()
 	var response *sarama.InitProducerIDResponse
 	err := s.conn.Do(ctx, func(b *sarama.Broker) (err error) {
@@ -165,7 +178,8 @@ func (p *Producer) adopt(l *lane) bool {
 
 // gather builds a request from the waiting lanes, or after failure sends them all to be retried.
 func (p *Producer) gather(s *sender, failure error) (*sarama.ProduceRequest, []*lane) {
-	request := &sarama.ProduceRequest{Version: 8, RequiredAcks: sarama.WaitForAll, Timeout: int32(replicationTimeout.Milliseconds())}
+	// The timeout is how long the broker may wait for its replicas.
+	request := &sarama.ProduceRequest{Version: 8, RequiredAcks: sarama.WaitForAll, Timeout: int32(p.cluster.RequestTimeout().Milliseconds())}
 	now := time.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -177,6 +191,9 @@ func (p *Producer) gather(s *sender, failure error) (*sarama.ProduceRequest, []*
 		switch {
 		case errors.Is(failure, sarama.ErrClusterAuthorizationFailed):
 			l.failAll(&Error{v1.PublishEventResponse_REFUSED, kafka.Denied("WRITE", "topic", l.topic)})
+			p.retry(l)
+		case kafka.IsRefused(failure):
+			l.failAll(&Error{v1.PublishEventResponse_REFUSED, failure})
 			p.retry(l)
 		case failure != nil || !l.wanted():
 			l.cause = failure

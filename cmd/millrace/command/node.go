@@ -53,7 +53,7 @@ func (n *node) build(ctx context.Context) (err error) {
 	if f := n.workerFlags; f != nil {
 		n.worker = dataplane.New(dataplane.Config{
 			Store: n.store, Mirror: n.mirror, Key: n.credentials.Key, Address: n.url, Version: version(),
-			Slots: f.slots, BufferBytes: f.bufferMiB << 20, DrainTimeout: f.drainTimeout, Metrics: registry, Log: n.log,
+			Slots: f.slots, BufferBytes: f.bufferMiB << 20, DrainTimeout: f.drainTimeout, Grants: f.grants, Metrics: registry, Log: n.log,
 		})
 		config.RelayToken = n.worker.Token()
 	}

@@ -33,25 +33,37 @@ const (
 	Check_PROTOCOL Check_Step = 3
 	// The address that a broker advertises can be reached.
 	Check_ADVERTISED_ADDRESS Check_Step = 4
-	// The topic exists and may be read.
+	// The topic exists, and the ACLs let a subscription read it, or a connection write to it.
 	Check_TOPIC Check_Step = 5
 	// The group may be used, and has no members.
 	Check_GROUP Check_Step = 6
 	// The dead-letter topic may be written, or created.
 	Check_DEAD_LETTER_TOPIC Check_Step = 7
+	// The port speaks TLS if, and only if, the mode does.
+	Check_TLS Check_Step = 8
+	// The broker's certificate is trusted, in date, and for its name.
+	Check_CERTIFICATE Check_Step = 9
+	// The worker has something to sign in with: a usable key or keytab, a ticket, a token.
+	Check_CREDENTIALS Check_Step = 10
+	// The broker accepts the password, ticket, token or client certificate.
+	Check_AUTHENTICATION Check_Step = 11
 )
 
 // Enum value maps for Check_Step.
 var (
 	Check_Step_name = map[int32]string{
-		0: "STEP_UNSPECIFIED",
-		1: "NAME",
-		2: "TCP",
-		3: "PROTOCOL",
-		4: "ADVERTISED_ADDRESS",
-		5: "TOPIC",
-		6: "GROUP",
-		7: "DEAD_LETTER_TOPIC",
+		0:  "STEP_UNSPECIFIED",
+		1:  "NAME",
+		2:  "TCP",
+		3:  "PROTOCOL",
+		4:  "ADVERTISED_ADDRESS",
+		5:  "TOPIC",
+		6:  "GROUP",
+		7:  "DEAD_LETTER_TOPIC",
+		8:  "TLS",
+		9:  "CERTIFICATE",
+		10: "CREDENTIALS",
+		11: "AUTHENTICATION",
 	}
 	Check_Step_value = map[string]int32{
 		"STEP_UNSPECIFIED":   0,
@@ -62,6 +74,10 @@ var (
 		"TOPIC":              5,
 		"GROUP":              6,
 		"DEAD_LETTER_TOPIC":  7,
+		"TLS":                8,
+		"CERTIFICATE":        9,
+		"CREDENTIALS":        10,
+		"AUTHENTICATION":     11,
 	}
 )
 
@@ -158,11 +174,11 @@ var File_millrace_v1_check_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_check_proto_rawDesc = "" +
 	"\n" +
-	"\x17millrace/v1/check.proto\x12\vmillrace.v1\"\xe9\x01\n" +
+	"\x17millrace/v1/check.proto\x12\vmillrace.v1\"\xa8\x02\n" +
 	"\x05Check\x12+\n" +
 	"\x04step\x18\x01 \x01(\x0e2\x17.millrace.v1.Check.StepR\x04step\x12\x16\n" +
 	"\x06passed\x18\x02 \x01(\bR\x06passed\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"\x82\x01\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xc1\x01\n" +
 	"\x04Step\x12\x14\n" +
 	"\x10STEP_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04NAME\x10\x01\x12\a\n" +
@@ -171,7 +187,12 @@ const file_millrace_v1_check_proto_rawDesc = "" +
 	"\x12ADVERTISED_ADDRESS\x10\x04\x12\t\n" +
 	"\x05TOPIC\x10\x05\x12\t\n" +
 	"\x05GROUP\x10\x06\x12\x15\n" +
-	"\x11DEAD_LETTER_TOPIC\x10\aB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
+	"\x11DEAD_LETTER_TOPIC\x10\a\x12\a\n" +
+	"\x03TLS\x10\b\x12\x0f\n" +
+	"\vCERTIFICATE\x10\t\x12\x0f\n" +
+	"\vCREDENTIALS\x10\n" +
+	"\x12\x12\n" +
+	"\x0eAUTHENTICATION\x10\vB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
 	file_millrace_v1_check_proto_rawDescOnce sync.Once

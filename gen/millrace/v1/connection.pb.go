@@ -38,7 +38,7 @@ type Connection struct {
 	// Output only.
 	UpdateTime  *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
 	Description string                 `protobuf:"bytes,6,opt,name=description,proto3" json:"description,omitempty"`
-	// Bootstrap addresses, as host:port. Comma-separated lists and a PLAINTEXT:// prefix are tidied when saved.
+	// Bootstrap addresses, as host:port. Comma-separated lists and a prefix such as SASL_SSL:// are tidied when saved.
 	Brokers []string `protobuf:"bytes,7,rep,name=brokers,proto3" json:"brokers,omitempty"`
 	// Default PLAINTEXT.
 	Security *Security `protobuf:"bytes,8,opt,name=security,proto3" json:"security,omitempty"`

@@ -21,9 +21,140 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// How a connection is encrypted, and how Millrace signs in.
+type Security_Mode int32
+
+const (
+	Security_PLAINTEXT Security_Mode = 0
+	// TLS, with or without a client certificate.
+	Security_SSL Security_Mode = 1
+	// A password, with no TLS.
+	Security_SASL_PLAINTEXT Security_Mode = 2
+	// A password over TLS.
+	Security_SASL_SSL Security_Mode = 3
+	// Kerberos, with no TLS.
+	Security_SASL_GSSAPI Security_Mode = 4
+	// Kerberos over TLS.
+	Security_SASL_SSL_GSSAPI Security_Mode = 5
+	// An OAuth 2.0 token over TLS.
+	Security_SASL_SSL_OAUTHBEARER Security_Mode = 6
+	// Amazon MSK's IAM sign-in over TLS.
+	Security_AWS_MSK_IAM Security_Mode = 7
+)
+
+// Enum value maps for Security_Mode.
+var (
+	Security_Mode_name = map[int32]string{
+		0: "PLAINTEXT",
+		1: "SSL",
+		2: "SASL_PLAINTEXT",
+		3: "SASL_SSL",
+		4: "SASL_GSSAPI",
+		5: "SASL_SSL_GSSAPI",
+		6: "SASL_SSL_OAUTHBEARER",
+		7: "AWS_MSK_IAM",
+	}
+	Security_Mode_value = map[string]int32{
+		"PLAINTEXT":            0,
+		"SSL":                  1,
+		"SASL_PLAINTEXT":       2,
+		"SASL_SSL":             3,
+		"SASL_GSSAPI":          4,
+		"SASL_SSL_GSSAPI":      5,
+		"SASL_SSL_OAUTHBEARER": 6,
+		"AWS_MSK_IAM":          7,
+	}
+)
+
+func (x Security_Mode) Enum() *Security_Mode {
+	p := new(Security_Mode)
+	*p = x
+	return p
+}
+
+func (x Security_Mode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Security_Mode) Descriptor() protoreflect.EnumDescriptor {
+	return file_millrace_v1_security_proto_enumTypes[0].Descriptor()
+}
+
+func (Security_Mode) Type() protoreflect.EnumType {
+	return &file_millrace_v1_security_proto_enumTypes[0]
+}
+
+func (x Security_Mode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Security_Mode.Descriptor instead.
+func (Security_Mode) EnumDescriptor() ([]byte, []int) {
+	return file_millrace_v1_security_proto_rawDescGZIP(), []int{0, 0}
+}
+
+type Sasl_Mechanism int32
+
+const (
+	Sasl_PLAIN         Sasl_Mechanism = 0
+	Sasl_SCRAM_SHA_256 Sasl_Mechanism = 1
+	Sasl_SCRAM_SHA_512 Sasl_Mechanism = 2
+)
+
+// Enum value maps for Sasl_Mechanism.
+var (
+	Sasl_Mechanism_name = map[int32]string{
+		0: "PLAIN",
+		1: "SCRAM_SHA_256",
+		2: "SCRAM_SHA_512",
+	}
+	Sasl_Mechanism_value = map[string]int32{
+		"PLAIN":         0,
+		"SCRAM_SHA_256": 1,
+		"SCRAM_SHA_512": 2,
+	}
+)
+
+func (x Sasl_Mechanism) Enum() *Sasl_Mechanism {
+	p := new(Sasl_Mechanism)
+	*p = x
+	return p
+}
+
+func (x Sasl_Mechanism) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Sasl_Mechanism) Descriptor() protoreflect.EnumDescriptor {
+	return file_millrace_v1_security_proto_enumTypes[1].Descriptor()
+}
+
+func (Sasl_Mechanism) Type() protoreflect.EnumType {
+	return &file_millrace_v1_security_proto_enumTypes[1]
+}
+
+func (x Sasl_Mechanism) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Sasl_Mechanism.Descriptor instead.
+func (Sasl_Mechanism) EnumDescriptor() ([]byte, []int) {
+	return file_millrace_v1_security_proto_rawDescGZIP(), []int{2, 0}
+}
+
+// How a connection is encrypted, and how Millrace signs in. A part that the mode does not use is refused.
 type Security struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Mode  Security_Mode          `protobuf:"varint,1,opt,name=mode,proto3,enum=millrace.v1.Security_Mode" json:"mode,omitempty"`
+	// Optional in every mode with TLS.
+	Tls *Tls `protobuf:"bytes,2,opt,name=tls,proto3" json:"tls,omitempty"`
+	// For SASL_PLAINTEXT and SASL_SSL.
+	Sasl *Sasl `protobuf:"bytes,3,opt,name=sasl,proto3" json:"sasl,omitempty"`
+	// For SASL_GSSAPI and SASL_SSL_GSSAPI.
+	Kerberos *Kerberos `protobuf:"bytes,4,opt,name=kerberos,proto3" json:"kerberos,omitempty"`
+	// For SASL_SSL_OAUTHBEARER.
+	Oauth *OAuth `protobuf:"bytes,5,opt,name=oauth,proto3" json:"oauth,omitempty"`
+	// For AWS_MSK_IAM.
+	Aws           *AwsIam `protobuf:"bytes,6,opt,name=aws,proto3" json:"aws,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -58,6 +189,478 @@ func (*Security) Descriptor() ([]byte, []int) {
 	return file_millrace_v1_security_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *Security) GetMode() Security_Mode {
+	if x != nil {
+		return x.Mode
+	}
+	return Security_PLAINTEXT
+}
+
+func (x *Security) GetTls() *Tls {
+	if x != nil {
+		return x.Tls
+	}
+	return nil
+}
+
+func (x *Security) GetSasl() *Sasl {
+	if x != nil {
+		return x.Sasl
+	}
+	return nil
+}
+
+func (x *Security) GetKerberos() *Kerberos {
+	if x != nil {
+		return x.Kerberos
+	}
+	return nil
+}
+
+func (x *Security) GetOauth() *OAuth {
+	if x != nil {
+		return x.Oauth
+	}
+	return nil
+}
+
+func (x *Security) GetAws() *AwsIam {
+	if x != nil {
+		return x.Aws
+	}
+	return nil
+}
+
+// The client's side of TLS. The server's certificate is always verified.
+type Tls struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// PEM certificates to trust in place of the system's.
+	CaCertificate string `protobuf:"bytes,1,opt,name=ca_certificate,json=caCertificate,proto3" json:"ca_certificate,omitempty"`
+	// PEM, with any intermediates after it.
+	ClientCertificate string `protobuf:"bytes,2,opt,name=client_certificate,json=clientCertificate,proto3" json:"client_certificate,omitempty"`
+	// The certificate's key in PEM, as ${secret.ID}.
+	ClientKey string `protobuf:"bytes,3,opt,name=client_key,json=clientKey,proto3" json:"client_key,omitempty"`
+	// For an encrypted PKCS #8 key, as ${secret.ID}.
+	ClientKeyPassword string `protobuf:"bytes,4,opt,name=client_key_password,json=clientKeyPassword,proto3" json:"client_key_password,omitempty"`
+	// The name to ask for and to expect in the certificate. Default: the host that is dialled.
+	ServerName string `protobuf:"bytes,5,opt,name=server_name,json=serverName,proto3" json:"server_name,omitempty"`
+	// Accepts any name in a certificate that ca_certificate vouches for.
+	SkipHostnameVerification bool `protobuf:"varint,6,opt,name=skip_hostname_verification,json=skipHostnameVerification,proto3" json:"skip_hostname_verification,omitempty"`
+	unknownFields            protoimpl.UnknownFields
+	sizeCache                protoimpl.SizeCache
+}
+
+func (x *Tls) Reset() {
+	*x = Tls{}
+	mi := &file_millrace_v1_security_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tls) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tls) ProtoMessage() {}
+
+func (x *Tls) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_v1_security_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tls.ProtoReflect.Descriptor instead.
+func (*Tls) Descriptor() ([]byte, []int) {
+	return file_millrace_v1_security_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Tls) GetCaCertificate() string {
+	if x != nil {
+		return x.CaCertificate
+	}
+	return ""
+}
+
+func (x *Tls) GetClientCertificate() string {
+	if x != nil {
+		return x.ClientCertificate
+	}
+	return ""
+}
+
+func (x *Tls) GetClientKey() string {
+	if x != nil {
+		return x.ClientKey
+	}
+	return ""
+}
+
+func (x *Tls) GetClientKeyPassword() string {
+	if x != nil {
+		return x.ClientKeyPassword
+	}
+	return ""
+}
+
+func (x *Tls) GetServerName() string {
+	if x != nil {
+		return x.ServerName
+	}
+	return ""
+}
+
+func (x *Tls) GetSkipHostnameVerification() bool {
+	if x != nil {
+		return x.SkipHostnameVerification
+	}
+	return false
+}
+
+// A sign-in with a password.
+type Sasl struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Mechanism Sasl_Mechanism         `protobuf:"varint,1,opt,name=mechanism,proto3,enum=millrace.v1.Sasl_Mechanism" json:"mechanism,omitempty"`
+	Username  string                 `protobuf:"bytes,2,opt,name=username,proto3" json:"username,omitempty"`
+	// As ${secret.ID}.
+	Password      string `protobuf:"bytes,3,opt,name=password,proto3" json:"password,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sasl) Reset() {
+	*x = Sasl{}
+	mi := &file_millrace_v1_security_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sasl) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sasl) ProtoMessage() {}
+
+func (x *Sasl) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_v1_security_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sasl.ProtoReflect.Descriptor instead.
+func (*Sasl) Descriptor() ([]byte, []int) {
+	return file_millrace_v1_security_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Sasl) GetMechanism() Sasl_Mechanism {
+	if x != nil {
+		return x.Mechanism
+	}
+	return Sasl_PLAIN
+}
+
+func (x *Sasl) GetUsername() string {
+	if x != nil {
+		return x.Username
+	}
+	return ""
+}
+
+func (x *Sasl) GetPassword() string {
+	if x != nil {
+		return x.Password
+	}
+	return ""
+}
+
+// A sign-in with a keytab.
+type Kerberos struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as millrace@EXAMPLE.COM. The realm may be left to krb5_conf.
+	Principal string `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
+	// The first part of the brokers' principals. Default kafka.
+	ServiceName string `protobuf:"bytes,2,opt,name=service_name,json=serviceName,proto3" json:"service_name,omitempty"`
+	// The keytab in base64, as ${secret.ID}.
+	Keytab string `protobuf:"bytes,3,opt,name=keytab,proto3" json:"keytab,omitempty"`
+	// In place of keytab: a file inside each worker's --keytab-dir.
+	KeytabPath string `protobuf:"bytes,4,opt,name=keytab_path,json=keytabPath,proto3" json:"keytab_path,omitempty"`
+	// The realm's KDCs, as host or host:port. With neither this nor krb5_conf, they are looked up in DNS.
+	Kdcs []string `protobuf:"bytes,5,rep,name=kdcs,proto3" json:"kdcs,omitempty"`
+	// In place of kdcs: the text of a krb5.conf.
+	Krb5Conf      string `protobuf:"bytes,6,opt,name=krb5_conf,json=krb5Conf,proto3" json:"krb5_conf,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Kerberos) Reset() {
+	*x = Kerberos{}
+	mi := &file_millrace_v1_security_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Kerberos) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Kerberos) ProtoMessage() {}
+
+func (x *Kerberos) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_v1_security_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Kerberos.ProtoReflect.Descriptor instead.
+func (*Kerberos) Descriptor() ([]byte, []int) {
+	return file_millrace_v1_security_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Kerberos) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
+	}
+	return ""
+}
+
+func (x *Kerberos) GetServiceName() string {
+	if x != nil {
+		return x.ServiceName
+	}
+	return ""
+}
+
+func (x *Kerberos) GetKeytab() string {
+	if x != nil {
+		return x.Keytab
+	}
+	return ""
+}
+
+func (x *Kerberos) GetKeytabPath() string {
+	if x != nil {
+		return x.KeytabPath
+	}
+	return ""
+}
+
+func (x *Kerberos) GetKdcs() []string {
+	if x != nil {
+		return x.Kdcs
+	}
+	return nil
+}
+
+func (x *Kerberos) GetKrb5Conf() string {
+	if x != nil {
+		return x.Krb5Conf
+	}
+	return ""
+}
+
+// A sign-in with a token from OAuth 2.0's client credentials grant.
+type OAuth struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TokenEndpoint string                 `protobuf:"bytes,1,opt,name=token_endpoint,json=tokenEndpoint,proto3" json:"token_endpoint,omitempty"`
+	ClientId      string                 `protobuf:"bytes,2,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	// As ${secret.ID}. Optional where tls has a client certificate.
+	ClientSecret string   `protobuf:"bytes,3,opt,name=client_secret,json=clientSecret,proto3" json:"client_secret,omitempty"`
+	Scopes       []string `protobuf:"bytes,4,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	// Sent to the broker with the token, such as Confluent Cloud's logicalCluster and identityPoolId.
+	Extensions map[string]string `protobuf:"bytes,5,rep,name=extensions,proto3" json:"extensions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// For the token endpoint: its CA, and a client certificate for mutual TLS.
+	Tls *Tls `protobuf:"bytes,6,opt,name=tls,proto3" json:"tls,omitempty"`
+	// Sent to the token endpoint, for providers that ask for one.
+	Audience      string `protobuf:"bytes,7,opt,name=audience,proto3" json:"audience,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OAuth) Reset() {
+	*x = OAuth{}
+	mi := &file_millrace_v1_security_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OAuth) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OAuth) ProtoMessage() {}
+
+func (x *OAuth) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_v1_security_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OAuth.ProtoReflect.Descriptor instead.
+func (*OAuth) Descriptor() ([]byte, []int) {
+	return file_millrace_v1_security_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *OAuth) GetTokenEndpoint() string {
+	if x != nil {
+		return x.TokenEndpoint
+	}
+	return ""
+}
+
+func (x *OAuth) GetClientId() string {
+	if x != nil {
+		return x.ClientId
+	}
+	return ""
+}
+
+func (x *OAuth) GetClientSecret() string {
+	if x != nil {
+		return x.ClientSecret
+	}
+	return ""
+}
+
+func (x *OAuth) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+func (x *OAuth) GetExtensions() map[string]string {
+	if x != nil {
+		return x.Extensions
+	}
+	return nil
+}
+
+func (x *OAuth) GetTls() *Tls {
+	if x != nil {
+		return x.Tls
+	}
+	return nil
+}
+
+func (x *OAuth) GetAudience() string {
+	if x != nil {
+		return x.Audience
+	}
+	return ""
+}
+
+// A sign-in to Amazon MSK. With no access key it uses the worker's own identity, if the worker has --aws-identity.
+type AwsIam struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Region      string                 `protobuf:"bytes,1,opt,name=region,proto3" json:"region,omitempty"`
+	AccessKeyId string                 `protobuf:"bytes,2,opt,name=access_key_id,json=accessKeyId,proto3" json:"access_key_id,omitempty"`
+	// As ${secret.ID}.
+	SecretAccessKey string `protobuf:"bytes,3,opt,name=secret_access_key,json=secretAccessKey,proto3" json:"secret_access_key,omitempty"`
+	// For temporary keys, as ${secret.ID}.
+	SessionToken string `protobuf:"bytes,4,opt,name=session_token,json=sessionToken,proto3" json:"session_token,omitempty"`
+	// A role to assume first.
+	RoleArn string `protobuf:"bytes,5,opt,name=role_arn,json=roleArn,proto3" json:"role_arn,omitempty"`
+	// What the role's trust policy asks for, if anything.
+	ExternalId    string `protobuf:"bytes,6,opt,name=external_id,json=externalId,proto3" json:"external_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwsIam) Reset() {
+	*x = AwsIam{}
+	mi := &file_millrace_v1_security_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwsIam) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwsIam) ProtoMessage() {}
+
+func (x *AwsIam) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_v1_security_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwsIam.ProtoReflect.Descriptor instead.
+func (*AwsIam) Descriptor() ([]byte, []int) {
+	return file_millrace_v1_security_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *AwsIam) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *AwsIam) GetAccessKeyId() string {
+	if x != nil {
+		return x.AccessKeyId
+	}
+	return ""
+}
+
+func (x *AwsIam) GetSecretAccessKey() string {
+	if x != nil {
+		return x.SecretAccessKey
+	}
+	return ""
+}
+
+func (x *AwsIam) GetSessionToken() string {
+	if x != nil {
+		return x.SessionToken
+	}
+	return ""
+}
+
+func (x *AwsIam) GetRoleArn() string {
+	if x != nil {
+		return x.RoleArn
+	}
+	return ""
+}
+
+func (x *AwsIam) GetExternalId() string {
+	if x != nil {
+		return x.ExternalId
+	}
+	return ""
+}
+
 // Advanced settings for one topic that is published to.
 type TopicProperties struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -68,7 +671,7 @@ type TopicProperties struct {
 
 func (x *TopicProperties) Reset() {
 	*x = TopicProperties{}
-	mi := &file_millrace_v1_security_proto_msgTypes[1]
+	mi := &file_millrace_v1_security_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -80,7 +683,7 @@ func (x *TopicProperties) String() string {
 func (*TopicProperties) ProtoMessage() {}
 
 func (x *TopicProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_security_proto_msgTypes[1]
+	mi := &file_millrace_v1_security_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -93,7 +696,7 @@ func (x *TopicProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicProperties.ProtoReflect.Descriptor instead.
 func (*TopicProperties) Descriptor() ([]byte, []int) {
-	return file_millrace_v1_security_proto_rawDescGZIP(), []int{1}
+	return file_millrace_v1_security_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TopicProperties) GetProperties() map[string]string {
@@ -107,9 +710,69 @@ var File_millrace_v1_security_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_security_proto_rawDesc = "" +
 	"\n" +
-	"\x1amillrace/v1/security.proto\x12\vmillrace.v1\"\n" +
+	"\x1amillrace/v1/security.proto\x12\vmillrace.v1\"\x9d\x03\n" +
+	"\bSecurity\x12.\n" +
+	"\x04mode\x18\x01 \x01(\x0e2\x1a.millrace.v1.Security.ModeR\x04mode\x12\"\n" +
+	"\x03tls\x18\x02 \x01(\v2\x10.millrace.v1.TlsR\x03tls\x12%\n" +
+	"\x04sasl\x18\x03 \x01(\v2\x11.millrace.v1.SaslR\x04sasl\x121\n" +
+	"\bkerberos\x18\x04 \x01(\v2\x15.millrace.v1.KerberosR\bkerberos\x12(\n" +
+	"\x05oauth\x18\x05 \x01(\v2\x12.millrace.v1.OAuthR\x05oauth\x12%\n" +
+	"\x03aws\x18\x06 \x01(\v2\x13.millrace.v1.AwsIamR\x03aws\"\x91\x01\n" +
+	"\x04Mode\x12\r\n" +
+	"\tPLAINTEXT\x10\x00\x12\a\n" +
+	"\x03SSL\x10\x01\x12\x12\n" +
+	"\x0eSASL_PLAINTEXT\x10\x02\x12\f\n" +
+	"\bSASL_SSL\x10\x03\x12\x0f\n" +
+	"\vSASL_GSSAPI\x10\x04\x12\x13\n" +
+	"\x0fSASL_SSL_GSSAPI\x10\x05\x12\x18\n" +
+	"\x14SASL_SSL_OAUTHBEARER\x10\x06\x12\x0f\n" +
+	"\vAWS_MSK_IAM\x10\a\"\x89\x02\n" +
+	"\x03Tls\x12%\n" +
+	"\x0eca_certificate\x18\x01 \x01(\tR\rcaCertificate\x12-\n" +
+	"\x12client_certificate\x18\x02 \x01(\tR\x11clientCertificate\x12\x1d\n" +
 	"\n" +
-	"\bSecurity\"\x9e\x01\n" +
+	"client_key\x18\x03 \x01(\tR\tclientKey\x12.\n" +
+	"\x13client_key_password\x18\x04 \x01(\tR\x11clientKeyPassword\x12\x1f\n" +
+	"\vserver_name\x18\x05 \x01(\tR\n" +
+	"serverName\x12<\n" +
+	"\x1askip_hostname_verification\x18\x06 \x01(\bR\x18skipHostnameVerification\"\xb7\x01\n" +
+	"\x04Sasl\x129\n" +
+	"\tmechanism\x18\x01 \x01(\x0e2\x1b.millrace.v1.Sasl.MechanismR\tmechanism\x12\x1a\n" +
+	"\busername\x18\x02 \x01(\tR\busername\x12\x1a\n" +
+	"\bpassword\x18\x03 \x01(\tR\bpassword\"<\n" +
+	"\tMechanism\x12\t\n" +
+	"\x05PLAIN\x10\x00\x12\x11\n" +
+	"\rSCRAM_SHA_256\x10\x01\x12\x11\n" +
+	"\rSCRAM_SHA_512\x10\x02\"\xb5\x01\n" +
+	"\bKerberos\x12\x1c\n" +
+	"\tprincipal\x18\x01 \x01(\tR\tprincipal\x12!\n" +
+	"\fservice_name\x18\x02 \x01(\tR\vserviceName\x12\x16\n" +
+	"\x06keytab\x18\x03 \x01(\tR\x06keytab\x12\x1f\n" +
+	"\vkeytab_path\x18\x04 \x01(\tR\n" +
+	"keytabPath\x12\x12\n" +
+	"\x04kdcs\x18\x05 \x03(\tR\x04kdcs\x12\x1b\n" +
+	"\tkrb5_conf\x18\x06 \x01(\tR\bkrb5Conf\"\xcb\x02\n" +
+	"\x05OAuth\x12%\n" +
+	"\x0etoken_endpoint\x18\x01 \x01(\tR\rtokenEndpoint\x12\x1b\n" +
+	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12#\n" +
+	"\rclient_secret\x18\x03 \x01(\tR\fclientSecret\x12\x16\n" +
+	"\x06scopes\x18\x04 \x03(\tR\x06scopes\x12B\n" +
+	"\n" +
+	"extensions\x18\x05 \x03(\v2\".millrace.v1.OAuth.ExtensionsEntryR\n" +
+	"extensions\x12\"\n" +
+	"\x03tls\x18\x06 \x01(\v2\x10.millrace.v1.TlsR\x03tls\x12\x1a\n" +
+	"\baudience\x18\a \x01(\tR\baudience\x1a=\n" +
+	"\x0fExtensionsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd1\x01\n" +
+	"\x06AwsIam\x12\x16\n" +
+	"\x06region\x18\x01 \x01(\tR\x06region\x12\"\n" +
+	"\raccess_key_id\x18\x02 \x01(\tR\vaccessKeyId\x12*\n" +
+	"\x11secret_access_key\x18\x03 \x01(\tR\x0fsecretAccessKey\x12#\n" +
+	"\rsession_token\x18\x04 \x01(\tR\fsessionToken\x12\x19\n" +
+	"\brole_arn\x18\x05 \x01(\tR\aroleArn\x12\x1f\n" +
+	"\vexternal_id\x18\x06 \x01(\tR\n" +
+	"externalId\"\x9e\x01\n" +
 	"\x0fTopicProperties\x12L\n" +
 	"\n" +
 	"properties\x18\x01 \x03(\v2,.millrace.v1.TopicProperties.PropertiesEntryR\n" +
@@ -130,19 +793,37 @@ func file_millrace_v1_security_proto_rawDescGZIP() []byte {
 	return file_millrace_v1_security_proto_rawDescData
 }
 
-var file_millrace_v1_security_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_millrace_v1_security_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_millrace_v1_security_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_millrace_v1_security_proto_goTypes = []any{
-	(*Security)(nil),        // 0: millrace.v1.Security
-	(*TopicProperties)(nil), // 1: millrace.v1.TopicProperties
-	nil,                     // 2: millrace.v1.TopicProperties.PropertiesEntry
+	(Security_Mode)(0),      // 0: millrace.v1.Security.Mode
+	(Sasl_Mechanism)(0),     // 1: millrace.v1.Sasl.Mechanism
+	(*Security)(nil),        // 2: millrace.v1.Security
+	(*Tls)(nil),             // 3: millrace.v1.Tls
+	(*Sasl)(nil),            // 4: millrace.v1.Sasl
+	(*Kerberos)(nil),        // 5: millrace.v1.Kerberos
+	(*OAuth)(nil),           // 6: millrace.v1.OAuth
+	(*AwsIam)(nil),          // 7: millrace.v1.AwsIam
+	(*TopicProperties)(nil), // 8: millrace.v1.TopicProperties
+	nil,                     // 9: millrace.v1.OAuth.ExtensionsEntry
+	nil,                     // 10: millrace.v1.TopicProperties.PropertiesEntry
 }
 var file_millrace_v1_security_proto_depIdxs = []int32{
-	2, // 0: millrace.v1.TopicProperties.properties:type_name -> millrace.v1.TopicProperties.PropertiesEntry
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	0,  // 0: millrace.v1.Security.mode:type_name -> millrace.v1.Security.Mode
+	3,  // 1: millrace.v1.Security.tls:type_name -> millrace.v1.Tls
+	4,  // 2: millrace.v1.Security.sasl:type_name -> millrace.v1.Sasl
+	5,  // 3: millrace.v1.Security.kerberos:type_name -> millrace.v1.Kerberos
+	6,  // 4: millrace.v1.Security.oauth:type_name -> millrace.v1.OAuth
+	7,  // 5: millrace.v1.Security.aws:type_name -> millrace.v1.AwsIam
+	1,  // 6: millrace.v1.Sasl.mechanism:type_name -> millrace.v1.Sasl.Mechanism
+	9,  // 7: millrace.v1.OAuth.extensions:type_name -> millrace.v1.OAuth.ExtensionsEntry
+	3,  // 8: millrace.v1.OAuth.tls:type_name -> millrace.v1.Tls
+	10, // 9: millrace.v1.TopicProperties.properties:type_name -> millrace.v1.TopicProperties.PropertiesEntry
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_security_proto_init() }
@@ -155,13 +836,14 @@ func file_millrace_v1_security_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_security_proto_rawDesc), len(file_millrace_v1_security_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   3,
+			NumEnums:      2,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_millrace_v1_security_proto_goTypes,
 		DependencyIndexes: file_millrace_v1_security_proto_depIdxs,
+		EnumInfos:         file_millrace_v1_security_proto_enumTypes,
 		MessageInfos:      file_millrace_v1_security_proto_msgTypes,
 	}.Build()
 	File_millrace_v1_security_proto = out.File

@@ -1,0 +1,216 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-io/millrace/dataplane/signin"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// maxEntryResponse bounds what a stranger can make the worker allocate.
+const maxEntryResponse = 1 << 20
+
+var (
+	errExpectsTLS = signin.Refusal(v1.Check_TLS, "the listener expects TLS: choose a security mode with SSL")
+	errNoTLS      = signin.Refusal(v1.Check_TLS, "the listener has no TLS: choose a security mode without SSL, or the port of another listener")
+)
+
+// entry takes a new socket through TLS and SASL, before sarama gets it. sarama's own sign-in wants a keytab
+// on disk, fetches tokens with no context, and does not say at which step it failed.
+type entry struct {
+	method            *signin.Method
+	address, clientID string
+	socket            net.Conn
+	// passed hears of each step that went well.
+	passed func(step v1.Check_Step, detail string, args ...any)
+	// lifetime is how long the broker honours the sign-in, or 0 for ever.
+	lifetime time.Duration
+}
+
+func (e *entry) enter(ctx context.Context) error {
+	if err := e.greet(ctx); err != nil || e.method.SASL == nil {
+		return err
+	}
+	return e.signIn(ctx)
+}
+
+func (e *entry) greet(ctx context.Context) error {
+	if e.method.TLS != nil {
+		if err := e.encrypt(ctx); err != nil {
+			return err
+		}
+	}
+	if _, err := e.ask(ctx, kmsg.NewPtrApiVersionsRequest()); err != nil {
+		// Under TLS 1.3 the verdict on the client's certificate comes after the handshake.
+		if alerted(err) {
+			return certificateRefusal(err)
+		}
+		return err
+	}
+	e.passed(v1.Check_PROTOCOL, "%s speaks the Kafka protocol", e.address)
+	return nil
+}
+
+func (e *entry) encrypt(ctx context.Context) error {
+	config, asked := e.method.TLS.Clone(), false
+	host, _, _ := net.SplitHostPort(e.address) // It has been dialled.
+	config.ServerName = cmp.Or(config.ServerName, host)
+	config.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		if asked = true; e.method.TLS.GetClientCertificate == nil {
+			return new(tls.Certificate), nil
+		}
+		return e.method.TLS.GetClientCertificate(request)
+	}
+	secured := tls.Client(e.socket, config)
+	err := secured.HandshakeContext(ctx)
+	switch untrusted := signin.Untrusted(err, "security.tls"); {
+	case untrusted != "":
+		return signin.Refusal(v1.Check_CERTIFICATE, "its %s", untrusted)
+	case alerted(err) && asked:
+		return certificateRefusal(err)
+	case err != nil:
+		return signin.Setback(v1.Check_TLS, "the TLS handshake failed: %v", err)
+	}
+	state := secured.ConnectionState()
+	e.socket = secured
+	e.passed(v1.Check_TLS, "%s speaks %s", e.address, tls.VersionName(state.Version))
+	e.passed(v1.Check_CERTIFICATE, "its certificate is trusted, until %s", state.PeerCertificates[0].NotAfter.Format(time.DateOnly))
+	return nil
+}
+
+// alerted reports whether the other end sent a TLS alert. crypto/tls has no type for that.
+func alerted(err error) bool {
+	failure, ok := errors.AsType[*net.OpError](err)
+	return ok && failure.Op == "remote error"
+}
+
+func certificateRefusal(err error) error {
+	return signin.Refusal(v1.Check_AUTHENTICATION, "it wants a client certificate that it trusts: check security.tls.clientCertificate (%v)", err)
+}
+
+func (e *entry) propose(ctx context.Context, mechanism string) (code sarama.KError, offered string, err error) {
+	response, err := e.ask(ctx, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: mechanism})
+	if err != nil {
+		return 0, "", err
+	}
+	answer := response.(*kmsg.SASLHandshakeResponse)
+	return sarama.KError(answer.ErrorCode), fmt.Sprintf("%.200s", strings.Join(answer.SupportedMechanisms, ", ")), nil
+}
+
+func (e *entry) signIn(ctx context.Context) error {
+	name := e.method.SASL.Name()
+	switch code, offered, err := e.propose(ctx, name); {
+	case err != nil:
+		return signin.Setback(v1.Check_AUTHENTICATION, "it broke off the sign-in; does the listener have SASL? (%v)", err)
+	case code == sarama.ErrIllegalSASLState:
+		return signin.Refusal(v1.Check_AUTHENTICATION, "the listener has no SASL: choose the security mode PLAINTEXT or SSL, or the port of another listener")
+	case code != sarama.ErrNoError:
+		return signin.Refusal(v1.Check_AUTHENTICATION, "the listener does not take the mechanism %s: it offers %s", name, offered)
+	}
+	session, message, err := e.method.SASL.Authenticate(ctx, e.address)
+	if _, explained := errors.AsType[*signin.Error](err); explained {
+		return err
+	} else if err != nil {
+		return signin.Refusal(v1.Check_CREDENTIALS, "the credentials cannot be used for %s: %v", name, err)
+	}
+	e.passed(v1.Check_CREDENTIALS, "the worker has credentials for %s", name)
+	for done := false; !done || len(message) > 0; {
+		response, err := e.ask(ctx, &kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: message})
+		if err != nil {
+			return signin.Setback(v1.Check_AUTHENTICATION, "it broke off the %s sign-in: perhaps %s (%v)", name, e.method.Advice, err)
+		}
+		answer := response.(*kmsg.SASLAuthenticateResponse)
+		if answer.ErrorCode != 0 {
+			return e.method.Rejected(*cmp.Or(answer.ErrorMessage, new(sarama.KError(answer.ErrorCode).Error())))
+		}
+		if e.lifetime = time.Duration(answer.SessionLifetimeMillis) * time.Millisecond; done {
+			break
+		}
+		if done, message, err = session.Challenge(answer.SASLAuthBytes); err != nil {
+			return e.method.Rejected(err.Error())
+		}
+	}
+	e.passed(v1.Check_AUTHENTICATION, "%s accepts the %s sign-in", e.address, name)
+	return nil
+}
+
+// ask makes one request, of a version with no tagged fields in its headers.
+func (e *entry) ask(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	socket := e.socket
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	// Where the write fails, the read may still find the alert that says why.
+	_, writeErr := socket.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID(e.clientID)).AppendRequest(nil, request, 0))
+	body, err := readFrame(socket)
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("no answer: %w", ctx.Err())
+	}
+	if err = cmp.Or(err, writeErr); err != nil {
+		return nil, err
+	}
+	response := request.ResponseKind()
+	return response, response.ReadFrom(body)
+}
+
+func readFrame(socket io.Reader) ([]byte, error) {
+	const correlationID, tlsAlert = 4, 0x1503
+	var head [4]byte
+	if _, err := io.ReadFull(socket, head[:]); err != nil {
+		return nil, err
+	}
+	size := binary.BigEndian.Uint32(head[:])
+	if size>>16 == tlsAlert {
+		return nil, errExpectsTLS
+	}
+	if size < correlationID || size > maxEntryResponse {
+		return nil, fmt.Errorf("its answer begins with %q, which is not Kafka's protocol", head)
+	}
+	frame := make([]byte, size)
+	_, err := io.ReadFull(socket, frame)
+	return frame[correlationID:], err
+}
+
+// explain finds out whether a broker hung up because the mode is not its listener's, which Kafka never says.
+// It asks on a new socket, sends no credentials, and stops asking once the cluster has served any request.
+func (c *Conn) explain(ctx context.Context, cause error) error {
+	failure, atStep := errors.AsType[*signin.Error](cause)
+	tlsFailed := atStep && failure.Step == v1.Check_TLS && !failure.Refused
+	method := &c.cluster.method
+	if cause == nil || c.cluster.served.Load() || !tlsFailed && (atStep || method.SASL != nil) {
+		return cause
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", c.address)
+	if err != nil {
+		return cause
+	}
+	defer socket.Close()
+	if tlsFailed {
+		method = new(signin.Method)
+	}
+	e := entry{method: method, address: c.address, clientID: c.clientID, socket: socket, passed: unheard}
+	if e.greet(ctx) != nil {
+		return cause
+	}
+	if tlsFailed {
+		return errNoTLS
+	}
+	if code, offered, _ := e.propose(ctx, ""); code == sarama.ErrUnsupportedSASLMechanism {
+		return signin.Refusal(v1.Check_AUTHENTICATION, "the listener wants a sign-in by %s: choose a security mode with SASL", offered)
+	}
+	return cause
+}
+
+func unheard(v1.Check_Step, string, ...any) {}
