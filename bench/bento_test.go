@@ -32,11 +32,14 @@ type bentoSetup struct {
 	// For order they are split by key: the parts go side by side, and the next batch waits for them all.
 	batch    int
 	inFlight int
+	filtered bool
 }
 
 func bentoBridges(l load) []bridge {
 	fastest, ordered := bentoSetup{inFlight: 16, batch: 64}, bentoSetup{ordered: true, inFlight: 16, batch: 1024}
 	switch {
+	case l.filtered:
+		fastest.batch, fastest.filtered, ordered.filtered = 1024, true, true
 	case l.paced:
 		fastest.batch, ordered.batch = 0, 0
 	case l.delay > 0:
@@ -64,6 +67,9 @@ func (s bentoSetup) String() string {
 			input += " split by key"
 		}
 	}
+	if s.filtered {
+		input += "; a Bloblang mapping that deletes"
+	}
 	return fmt.Sprintf("%s; a greedy broker of %d http_client outputs with max_in_flight 2; no server or metrics; %s", input, s.copies(), bentoGC)
 }
 
@@ -82,17 +88,29 @@ func (s bentoSetup) config(f *feed, url string) object {
 	if s.batch > 0 {
 		source["batching"] = object{"count": s.batch, "period": "20ms"}
 	}
+	processors := []object{}
+	if s.filtered {
+		processors = append(processors, object{"mapping": `root = if this.bin != "00" { deleted() }`})
+	}
 	if s.batch > 0 && s.ordered {
-		input["processors"] = []object{{"group_by_value": object{"value": "${! @kafka_key }"}}}
+		processors = append(processors, object{"group_by_value": object{"value": "${! @kafka_key }"}})
+	}
+	// Those of the input run one at a time, which keeps order. Those of the pipeline use every core.
+	pipeline := object{"threads": -1}
+	if s.ordered {
+		input["processors"] = processors
+	} else if s.filtered {
+		pipeline["processors"] = processors
 	}
 	post := object{"url": url, "verb": "POST", "headers": object{"Content-Type": "application/json"}, "max_in_flight": 2, "timeout": "30s"}
 	return object{
 		// It would otherwise listen on every interface.
-		"http":    object{"enabled": false},
-		"metrics": object{"none": object{}},
-		"logger":  object{"level": "WARN"},
-		"input":   input,
-		"output":  object{"broker": object{"pattern": "greedy", "copies": s.copies(), "outputs": []object{{"http_client": post}}}},
+		"http":     object{"enabled": false},
+		"metrics":  object{"none": object{}},
+		"logger":   object{"level": "WARN"},
+		"input":    input,
+		"pipeline": pipeline,
+		"output":   object{"broker": object{"pattern": "greedy", "copies": s.copies(), "outputs": []object{{"http_client": post}}}},
 	}
 }
 

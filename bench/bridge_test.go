@@ -24,14 +24,19 @@ const pacedInterval = time.Millisecond
 // enter starts a bridge with a topic and a target of its own.
 func (br bridge) enter(t *testing.T, b broker, l load) *entrant {
 	f, g := newFeed(t, b, l), startTarget(t, l.keys, 0)
+	if l.filtered {
+		g.stride = bins
+	}
 	e := &entrant{name: br.name, settings: br.settings, ordered: br.ordered, process: br.start(t, f, g.url)}
 	e.warm = func(n int) func() Result {
+		n = max(n, 2*g.stride)
 		f.trim(t)
 		g.expect(f.next, n)
 		release := f.stage(t, n)
 		return func() Result {
 			release()
 			r := g.await(t).result()
+			r.Messages = n
 			r.Elapsed += l.delay // The last call is answered that long after it arrives.
 			return r
 		}
@@ -74,7 +79,10 @@ func (y tally) result() Result {
 
 // raceBridges runs all the chosen bridges on one load, and prints their table.
 func raceBridges(t *testing.T, b broker, l load) standings {
-	bridges := []bridge{bareBridge(bareFast), bareBridge(bareStandard), millraceBridge(nil)}
+	return contest(t, enterWithPeers(t, b, l, bareBridge(bareFast), bareBridge(bareStandard), millraceBridge(nil))).report()
+}
+
+func enterWithPeers(t *testing.T, b broker, l load, bridges ...bridge) []*entrant {
 	bridges = append(bridges, camelBridges(l)...)
 	if *bentoPath != "" {
 		bridges = append(bridges, bentoBridges(l)...)
@@ -85,7 +93,7 @@ func raceBridges(t *testing.T, b broker, l load) standings {
 			entrants = append(entrants, br.enter(t, b, l))
 		}
 	}
-	return contest(t, entrants).report()
+	return entrants
 }
 
 func isBareLoop(name string) bool { return name == bareFast || name == bareStandard }
@@ -124,10 +132,30 @@ func batchCase(t *testing.T, b broker) {
 		entrants = append(entrants, enterBareFetch(t, b, backlogLoad))
 	}
 	if systems.has(millrace) {
-		entrants = append(entrants, millraceBridge(&v1.Batch{Auto: true}).enter(t, b, backlogLoad))
+		entrants = append(entrants, millraceBridge(&v1.Subscription{Batch: &v1.Batch{Auto: true}}).enter(t, b, backlogLoad))
 	}
 	s := contest(t, entrants).report()
 	atLeast("rate / the bare fetch's", s.of(millrace, rate)/s.of(bareFetch, rate), 0.4)
+}
+
+func filterCase(t *testing.T, b broker) {
+	heading(b, "filter: the backlog through a filter that drops 99%%")
+	l := backlogLoad
+	l.filtered = true
+	byField := millraceBridge(&v1.Subscription{Filter: &v1.Filter{
+		Fields: []*v1.Filter_Field{{Path: "bin", Expected: &v1.Filter_Field_ValueJson{ValueJson: `"00"`}}},
+	}})
+	byCondition := millraceBridge(&v1.Subscription{Filter: &v1.Filter{Condition: `value.bin == "00"`}})
+	byCondition.name = millraceCEL
+	entrants := enterWithPeers(t, b, l, byField, byCondition)
+	if systems.has(bareFetch) {
+		entrants = append(entrants, enterBareFetch(t, b, l))
+	}
+	s := contest(t, entrants).report()
+	for _, name := range []string{millrace, millraceCEL} {
+		atLeast(name+": rate / the bare fetch's", s.of(name, rate)/s.of(bareFetch, rate), 0.3)
+		atLeast(name+": rate / the best peer's", s.of(name, rate)/s.highest(isPeer, rate), 3)
+	}
 }
 
 func scaleCase(t *testing.T, b broker) {

@@ -49,6 +49,8 @@ func (b broker) deleteAtEnd(t *testing.T, topics ...string) {
 
 // load is the shape of a topic and of the target that it goes to.
 type load struct {
+	// filtered means that only one bin is to reach the target.
+	filtered         bool
 	partitions, keys int
 	delay            time.Duration
 	// paced means that messages come one by one, and latency counts.

@@ -38,6 +38,9 @@ type camelRoute struct {
 func camelBridges(l load) []bridge {
 	direct := camelRoute{kind: "direct", consumers: l.partitions}
 	switch {
+	case l.filtered:
+		// So few reach the target that a queue would gain nothing.
+		return []bridge{camelRoute{kind: "filter", consumers: 2}.bridge(camelOrdered)}
 	case l.paced:
 		// A queue only adds to the latency, so the route in order is also the fastest.
 		return []bridge{direct.bridge(camelOrdered)}
@@ -54,6 +57,8 @@ func (r camelRoute) String() string {
 	switch r.kind {
 	case "pool":
 		return fmt.Sprintf("one SEDA queue with %d threads, so offsets are committed ahead of delivery", r.threads)
+	case "filter":
+		return "a Java predicate on Jackson's streaming parser, then straight into camel-http"
 	case "lanes":
 		return fmt.Sprintf("%d SEDA queues picked by key with a thread each, so offsets are committed ahead of delivery", r.threads)
 	default:

@@ -14,10 +14,12 @@ const (
 	messageSize = 1024
 	// keyRun messages in a row share a key, so that a system which ignores keys shows.
 	keyRun = 4
+	// Messages go into bins in turn. A filter takes the bin "00".
+	bins = 100
 
 	// The fields have fixed places, so that neither the producer nor the target spends time on JSON.
 	messageMark = `{"seq":"`
-	messageHead = messageMark + `0000000000","key":"00000000","sent":"0000000000000000","pad":"`
+	messageHead = messageMark + `0000000000","key":"00000000","sent":"0000000000000000","bin":"00","pad":"`
 	messageTail = `"}`
 )
 
@@ -27,6 +29,7 @@ var (
 	seqField  = field{len(messageMark), 10}
 	keyField  = field{seqField.at + seqField.width + len(`","key":"`), 8}
 	sentField = field{keyField.at + keyField.width + len(`","sent":"`), 16}
+	binField  = field{sentField.at + sentField.width + len(`","bin":"`), 2}
 )
 
 func (f field) in(body []byte) []byte { return body[f.at : f.at+f.width] }
@@ -66,6 +69,7 @@ func newMessage(seq, keys int) []byte {
 	body = append(append(body, pad...), messageTail...)
 	seqField.put(body, seq)
 	keyField.put(body, keyOf(seq, keys))
+	binField.put(body, seq%bins)
 	sentField.put(body, int(clock()))
 	return body
 }

@@ -5,12 +5,16 @@ package bench
 import (
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/testenv"
 )
 
 const (
-	millrace = "millrace"
+	millrace    = "millrace"
+	millraceCEL = "millrace-cel"
 	// inFlight is the most calls at once, for Millrace and the bare loops.
 	inFlight     = 256
 	connectionID = "main"
@@ -47,15 +51,15 @@ func forward(topic, url string) *v1.Subscription {
 	return s
 }
 
-// millraceBridge takes a nil batch for one message in each call.
-func millraceBridge(batch *v1.Batch) bridge {
+// millraceBridge takes the fields to add to the subscription, or nil.
+func millraceBridge(more *v1.Subscription) bridge {
 	settings := "dataplane with default flags; format JSON, ordering KEY, maxInFlight 256"
-	if batch != nil {
-		settings += ", automatic batches"
+	if more != nil {
+		settings += ", " + protojson.MarshalOptions{}.Format(more)
 	}
 	return bridge{name: millrace, settings: settings, ordered: true, start: func(t *testing.T, f *feed, url string) process {
 		c, s := startCluster(t, f.broker, 1), forward(f.topic, url)
-		s.Batch = batch
+		proto.Merge(s, more)
 		c.Define(t, testenv.Subscription(f.topic, s))
 		c.WaitState(t, f.topic, v1.SubscriptionStatus_RUNNING)
 		return c.workers[0]

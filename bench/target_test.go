@@ -22,6 +22,8 @@ type target struct {
 	delay atomic.Int64
 	calls atomic.Int64
 	ended chan struct{}
+	// Every stride'th message is expected. Any other counts as a repeat.
+	stride int
 
 	mu sync.Mutex
 	// newest is the highest sequence number that each key has had.
@@ -36,8 +38,8 @@ type span struct{ from, to time.Duration }
 
 // tally is what has arrived of the messages that are expected.
 type tally struct {
-	firstSeq int
-	seen     []bool
+	first int
+	seen  []bool
 	// delays run from each message's send time to its first arrival.
 	delays []time.Duration
 	// arrivals runs from the first to the last.
@@ -49,7 +51,7 @@ type tally struct {
 func startTarget(t *testing.T, keys int, delay time.Duration) *target {
 	listener, err := net.Listen("tcp", testenv.FreeAddr(t))
 	testenv.Must(t, "listen as the target", err)
-	g := &target{url: "http://" + listener.Addr().String() + "/", newest: make([]int, keys), tally: &tally{}, ended: make(chan struct{})}
+	g := &target{url: "http://" + listener.Addr().String() + "/", newest: make([]int, keys), tally: &tally{}, stride: 1, ended: make(chan struct{})}
 	g.delay.Store(int64(delay))
 	server := &fasthttp.Server{
 		Handler: g.handle, MaxRequestBodySize: 1 << 30, Logger: quiet{},
@@ -95,8 +97,8 @@ func (g *target) record(message []byte, now time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	y := g.tally
-	i := seq - y.firstSeq
-	if i < 0 || i >= len(y.seen) || y.seen[i] {
+	i := seq/g.stride - y.first
+	if seq%g.stride != 0 || i < 0 || i >= len(y.seen) || y.seen[i] {
 		y.repeats++
 		return
 	}
@@ -118,7 +120,9 @@ func (g *target) record(message []byte, now time.Duration) {
 func (g *target) expect(firstSeq, n int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.tally = &tally{firstSeq: firstSeq, seen: make([]bool, n), delays: make([]time.Duration, 0, n), complete: make(chan struct{})}
+	first := (firstSeq + g.stride - 1) / g.stride
+	n = (firstSeq+n+g.stride-1)/g.stride - first
+	g.tally = &tally{first: first, seen: make([]bool, n), delays: make([]time.Duration, 0, n), complete: make(chan struct{})}
 }
 
 // await returns the tally once all have arrived. It fails the test when they stop coming.

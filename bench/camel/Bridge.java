@@ -1,3 +1,8 @@
+import com.fasterxml.jackson.core.JsonFactory;
+import com.fasterxml.jackson.core.JsonParser;
+import com.fasterxml.jackson.core.JsonToken;
+import java.io.IOException;
+import java.io.UncheckedIOException;
 import org.apache.camel.Endpoint;
 import org.apache.camel.Exchange;
 import org.apache.camel.ProducerTemplate;
@@ -9,6 +14,7 @@ import org.apache.camel.main.Main;
 public final class Bridge extends RouteBuilder {
     private final String kafka = System.getProperty("kafka");
     private final String http = System.getProperty("http");
+    private final JsonFactory json = new JsonFactory();
     private final int threads = Integer.getInteger("threads");
 
     public static void main(String[] args) throws Exception {
@@ -21,9 +27,25 @@ public final class Bridge extends RouteBuilder {
     public void configure() {
         switch (System.getProperty("route")) {
             case "direct" -> from(kafka).to(http);
+            case "filter" -> from(kafka).filter(this::passes).to(http);
             case "pool" -> pool();
             case "lanes" -> lanes();
-            default -> throw new IllegalArgumentException("route must be direct, pool or lanes");
+            default -> throw new IllegalArgumentException("route must be direct, filter, pool or lanes");
+        }
+    }
+
+    /** Reads the whole message, so that one which is not JSON is found, but builds no tree. */
+    private boolean passes(Exchange exchange) {
+        try (JsonParser parser = json.createParser(exchange.getIn().getBody(byte[].class))) {
+            boolean passes = false;
+            for (JsonToken token = parser.nextToken(); token != null; token = parser.nextToken()) {
+                if (token == JsonToken.VALUE_STRING && "bin".equals(parser.currentName())) {
+                    passes = "00".equals(parser.getText());
+                }
+            }
+            return passes;
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
         }
     }
 

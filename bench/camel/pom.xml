@@ -27,6 +27,11 @@
       <artifactId>camel-seda</artifactId>
       <version>${camel.version}</version>
     </dependency>
+    <dependency>
+      <groupId>com.fasterxml.jackson.core</groupId>
+      <artifactId>jackson-core</artifactId>
+      <version>2.22.4</version>
+    </dependency>
     <!-- Camel brings no logging back end, so a route would fail in silence. -->
     <dependency>
       <groupId>org.slf4j</groupId>
