@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// maxShare is the most that one partition holds, however little the others need.
-	maxShare = 16 << 20
+	// spareShares are kept for partitions that are yet to have messages, so that they seldom wait for others to give back.
+	spareShares = 4
 	// minRefill keeps a partition that is nearly full from fetching a few messages at a time.
 	minRefill = 512 << 10
 	// reclaimInterval bounds how often all readers are looked over.
@@ -33,7 +33,7 @@ func NewBudget(total int64) *Budget { return &Budget{total: total, readers: map[
 // Used returns the bytes held now.
 func (b *Budget) Used() int64 { return b.used.Load() }
 
-func (b *Budget) share() int64 { return min(b.total/max(b.holders.Load(), 1), maxShare) }
+func (b *Budget) share() int64 { return b.total / (b.holders.Load() + spareShares) }
 
 // reclaim asks those who filled up while shares were larger to give some back.
 func (b *Budget) reclaim() {

@@ -6,9 +6,12 @@ package format
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
+	"slices"
+	"strings"
+	"unsafe"
 
+	"github.com/segmentio/asm/base64"
 	"github.com/segmentio/encoding/json"
 )
 
@@ -47,13 +50,28 @@ func AppendJSON(dst []byte, f Format, body []byte) []byte {
 	case body == nil:
 		return append(dst, "null"...)
 	case f == Text:
-		return AppendString(dst, string(body))
+		return AppendString(dst, unsafe.String(unsafe.SliceData(body), len(body))) // It is only read, and not kept.
 	case f == Bytes:
-		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), body), '"')
+		size := base64.StdEncoding.EncodedLen(len(body))
+		dst = slices.Grow(append(dst, '"'), size+1)
+		base64.StdEncoding.Encode(dst[len(dst):len(dst)+size], body)
+		return append(dst[:len(dst)+size], '"')
 	default:
 		return append(dst, body...)
 	}
 }
 
 // AppendString appends text as a JSON string. Bytes that are not UTF-8 become U+FFFD.
-func AppendString(dst []byte, text string) []byte { return json.AppendEscape(dst, text, 0) }
+func AppendString(dst []byte, text string) []byte {
+	// The library goes byte by byte from the first quote on, and the text is often JSON. So it gets
+	// the pieces between the quotes, and where two pieces meet, the first one's closing quote becomes a backslash.
+	for first := true; ; first = false {
+		piece, rest, more := strings.Cut(text, `"`)
+		if !first {
+			dst[len(dst)-1] = '\\'
+		}
+		if dst, text = json.AppendEscape(dst, piece, 0), rest; !more {
+			return dst
+		}
+	}
+}

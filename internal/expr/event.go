@@ -10,7 +10,8 @@ import (
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
-	"github.com/tidwall/gjson"
+
+	"github.com/millrace-io/millrace/internal/rawjson"
 )
 
 // Event is what an expression sees. Nothing in it is converted until an expression reads it.
@@ -37,8 +38,8 @@ type variable struct {
 
 // Those that can be null are dyn, so that they can be compared with it.
 var variables = map[string]variable{
-	"value":         {cel.DynType, func(e *Event) ref.Val { return fromJSON(gjson.ParseBytes(e.Value)) }},
-	"key":           {cel.DynType, func(e *Event) ref.Val { return fromJSON(gjson.ParseBytes(e.Key())) }},
+	"value":         {cel.DynType, func(e *Event) ref.Val { return fromJSON(rawjson.Of(e.Value)) }},
+	"key":           {cel.DynType, func(e *Event) ref.Val { return fromJSON(rawjson.Of(e.Key())) }},
 	"text":          {cel.DynType, func(e *Event) ref.Val { return text(e.Text) }},
 	"payload":       {cel.DynType, payload},
 	"headers":       {cel.ListType(cel.MapType(cel.StringType, cel.DynType)), headers},
@@ -88,25 +89,38 @@ func headers(e *Event) ref.Val {
 // activation converts each variable once, for a loop may read it many times.
 type activation struct {
 	event *Event
-	known map[string]ref.Val
+	known []binding
+	few   [2]binding
+}
+
+type binding struct {
+	name  string
+	value ref.Val
 }
 
 func (a *activation) Parent() cel.Activation { return nil }
 
 func (a *activation) ResolveName(name string) (any, bool) {
-	v, ok := variables[name]
-	if ok && a.known[name] == nil {
-		if a.known == nil {
-			a.known = map[string]ref.Val{}
+	for _, b := range a.known {
+		if b.name == name {
+			return b.value, true
 		}
-		a.known[name] = v.get(a.event)
 	}
-	return a.known[name], ok
+	v, ok := variables[name]
+	if !ok {
+		return nil, false
+	}
+	if a.known == nil {
+		a.known = a.few[:0]
+	}
+	value := v.get(a.event)
+	a.known = append(a.known, binding{name, value})
+	return value, true
 }
 
 // node is a part of a JSON text. It is converted when first read, and only one level deep.
 type node struct {
-	json      gjson.Result
+	json      rawjson.Value
 	converted ref.Val
 }
 
@@ -123,33 +137,36 @@ func (adapter) NativeToValue(value any) ref.Val {
 	return n.converted
 }
 
-func fromJSON(json gjson.Result) ref.Val {
-	switch {
-	case json.IsObject():
-		fields := map[string]any{}
-		for name, field := range json.ForEach {
-			fields[name.Str] = &node{json: field}
+func fromJSON(json rawjson.Value) ref.Val {
+	switch rawjson.KindOf(json) {
+	case rawjson.Object:
+		raw := rawjson.Fields(json)
+		fields, nodes := make(map[string]any, len(raw)), make([]node, 0, len(raw))
+		for name, field := range raw {
+			nodes = append(nodes, node{json: field})
+			fields[name] = &nodes[len(nodes)-1]
 		}
 		return types.NewStringInterfaceMap(adapter{}, fields)
-	case json.IsArray():
+	case rawjson.Array:
 		var elements []any
-		for _, element := range json.ForEach {
+		for _, element := range rawjson.Elements(json) {
 			elements = append(elements, &node{json: element})
 		}
 		return types.NewDynamicList(adapter{}, elements)
-	case json.Type == gjson.String:
-		return types.String(json.Str)
-	case json.Type == gjson.Number:
+	case rawjson.String:
+		return types.String(rawjson.Text(json))
+	case rawjson.Number:
 		// A whole number stays whole: ids are often too long for a double.
-		if n, err := strconv.ParseInt(json.Raw, 10, 64); err == nil {
+		if n, err := strconv.ParseInt(string(json), 10, 64); err == nil {
 			return types.Int(n)
 		}
-		if n, err := strconv.ParseUint(json.Raw, 10, 64); err == nil {
+		if n, err := strconv.ParseUint(string(json), 10, 64); err == nil {
 			return types.Uint(n)
 		}
-		return types.Double(json.Num)
-	case json.IsBool():
-		return types.Bool(json.Bool())
+		n, _ := strconv.ParseFloat(string(json), 64) // One out of range is infinite.
+		return types.Double(n)
+	case rawjson.Bool:
+		return types.Bool(json[0] == 't')
 	default:
 		return types.NullValue
 	}

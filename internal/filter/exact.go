@@ -1,10 +1,12 @@
 package filter
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
+	"github.com/millrace-io/millrace/internal/rawjson"
 )
 
 // decimal is a number as digits × 10^exponent, in the one form that equal numbers share.
@@ -30,15 +32,11 @@ func parseDecimal(number string) decimal {
 
 // FitsDoubles reports whether every number in a JSON text comes back the same from a double.
 // One that does not must travel in valueJson, for the API's value holds numbers as doubles.
-func FitsDoubles(json string) bool { return fitsDoubles(gjson.Parse(json)) }
-
-func fitsDoubles(json gjson.Result) bool {
-	if json.Type == gjson.JSON {
-		for _, member := range json.ForEach {
-			if !fitsDoubles(member) {
-				return false
-			}
-		}
+func FitsDoubles(json rawjson.Value) bool {
+	if rawjson.KindOf(json) == rawjson.Number {
+		double, err := strconv.ParseFloat(string(json), 64)
+		return err == nil && parseDecimal(string(json)) == parseDecimal(strconv.FormatFloat(double, 'e', -1, 64))
 	}
-	return json.Type != gjson.Number || parseDecimal(json.Raw) == parseDecimal(strconv.FormatFloat(json.Num, 'e', -1, 64))
+	members := slices.AppendSeq(rawjson.Elements(json), maps.Values(rawjson.Fields(json)))
+	return !slices.ContainsFunc(members, func(member rawjson.Value) bool { return !FitsDoubles(member) })
 }

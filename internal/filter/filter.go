@@ -2,15 +2,15 @@
 package filter
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
-	"unsafe"
 
-	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/encoding/protojson"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/rawjson"
 )
 
 const (
@@ -71,10 +71,10 @@ func expectedOf(given *v1.Filter_Field) (pattern, error) {
 	if len(text) > maxExpected {
 		return pattern{}, fmt.Errorf("has more than %d bytes", maxExpected)
 	}
-	if !gjson.ValidBytes(text) {
+	if !json.Valid(text) {
 		return pattern{}, errors.New("is not a JSON value")
 	}
-	return newPattern(gjson.ParseBytes(text)), nil
+	return newPattern(rawjson.Of(text)), nil
 }
 
 // ReadsValue reports whether the filter needs the value as JSON.
@@ -85,11 +85,10 @@ func (f *Filter) FieldsMatch(value []byte) bool {
 	if len(f.fields) == 0 {
 		return true
 	}
-	// The text is only read, and nothing of it is kept. A copy would cost as much as the match.
-	root := gjson.Parse(unsafe.String(unsafe.SliceData(value), len(value)))
+	root := rawjson.Of(value)
+	top := rawjson.Fields(root)
 	for i := range f.fields {
-		found := f.fields[i].path.find(root)
-		if matched := found.Exists() && f.fields[i].expected.matches(found); matched == f.matchAny {
+		if matched := f.fields[i].expected.matches(f.fields[i].path.find(root, top)); matched == f.matchAny {
 			return matched
 		}
 	}

@@ -86,9 +86,9 @@ func TestFaults(t *testing.T) {
 
 func TestKeepExact(t *testing.T) {
 	const fields = `"filter":{"fields":[{"value" : [9007199254740993],"path":"a"},{"path":"b","value":0.1},{"path":"c","value":1e999}]}`
-	const exact = `"filter":{"fields":[{"valueJson":"[9007199254740993]","path":"a"},{"path":"b","value":0.1},{"path":"c","valueJson":"1e999"}]}`
-	for _, around := range []string{"\n {_}", `{"resources":[{"secret":{"value":9007199254740993}},{"subscription":{_}}]}`} {
-		if got := filter.KeepExact([]byte(strings.Replace(around, "_", fields, 1))); string(got) != strings.Replace(around, "_", exact, 1) {
+	const exact = `"filter":{"fields":[{"path":"a","valueJson":"[9007199254740993]"},{"path":"b","value":0.1},{"path":"c","valueJson":"1e999"}]}`
+	for _, around := range []string{"{_}", `{"subscription":{_}}`, `{"resources":[{"secret":{"value":9007199254740993}},{"subscription":{_}}]}`} {
+		if got := filter.KeepExact([]byte("\n" + strings.Replace(around, "_", fields, 1))); string(got) != strings.Replace(around, "_", exact, 1) {
 			t.Errorf("got %s", got)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
+	"github.com/millrace-io/millrace/internal/rawjson"
 )
 
 const maxPath = 1024
@@ -51,22 +51,21 @@ func parsePath(text string) (path, error) {
 	return p, nil
 }
 
-// find returns a result that does not exist where the value has no such field.
-func (p path) find(value gjson.Result) gjson.Result {
-	for _, s := range p {
-		value = s.take(value)
-	}
-	return value
-}
-
-// take returns the last of several fields with one name, as most JSON parsers, and so most targets, do.
-func (s step) take(value gjson.Result) (found gjson.Result) {
-	if s.index < 0 && value.IsObject() || s.index >= 0 && value.IsArray() {
-		for key, member := range value.ForEach {
-			if s.index < 0 && key.Str == s.name || s.index >= 0 && int(key.Num) == s.index {
-				found = member
+// find returns nil where the value has no such field. top is the value's own fields, which all paths start from.
+func (p path) find(value rawjson.Value, top map[string]rawjson.Value) rawjson.Value {
+	for i, s := range p {
+		switch {
+		case s.index >= 0:
+			elements := rawjson.Elements(value)
+			if s.index >= len(elements) {
+				return nil
 			}
+			value = elements[s.index]
+		case i == 0:
+			value = top[s.name]
+		default:
+			value = rawjson.Fields(value)[s.name]
 		}
 	}
-	return found
+	return value
 }

@@ -1,51 +1,58 @@
 package filter
 
 import (
+	"bytes"
 	"slices"
 
-	"github.com/tidwall/gjson"
+	"github.com/millrace-io/millrace/internal/rawjson"
 )
 
 // pattern is an expected value, taken apart once.
 type pattern struct {
-	json gjson.Result
-	// names go with members in an object. An array has members only.
-	names   []string
-	members []pattern
-	number  decimal
+	json     rawjson.Value
+	fields   map[string]pattern
+	elements []pattern
+	number   decimal
+	text     string
 }
 
-func newPattern(json gjson.Result) pattern {
-	p := pattern{json: json}
-	if json.Type == gjson.Number {
-		p.number = parseDecimal(json.Raw)
+func newPattern(json rawjson.Value) pattern {
+	p := pattern{json: json, fields: map[string]pattern{}, text: rawjson.Text(json)}
+	if rawjson.KindOf(json) == rawjson.Number {
+		p.number = parseDecimal(string(json))
 	}
-	if json.Type == gjson.JSON {
-		for name, member := range json.ForEach {
-			p.names, p.members = append(p.names, name.Str), append(p.members, newPattern(member))
-		}
+	for name, field := range rawjson.Fields(json) {
+		p.fields[name] = newPattern(field)
+	}
+	for _, element := range rawjson.Elements(json) {
+		p.elements = append(p.elements, newPattern(element))
 	}
 	return p
 }
 
 // matches is a superset test: the value may hold more than the pattern, at every depth.
-func (p *pattern) matches(value gjson.Result) bool {
-	switch {
-	case !value.Exists() || value.Type != p.json.Type || value.IsArray() != p.json.IsArray():
+func (p *pattern) matches(value rawjson.Value) bool {
+	kind := rawjson.KindOf(value)
+	if kind != rawjson.KindOf(p.json) {
 		return false
-	case p.json.IsObject():
-		for i, name := range p.names {
-			if !p.members[i].matches(step{name, -1}.take(value)) {
+	}
+	switch kind {
+	case rawjson.Object:
+		fields := rawjson.Fields(value)
+		for name, field := range p.fields {
+			if !field.matches(fields[name]) {
 				return false
 			}
 		}
 		return true
-	case p.json.IsArray():
-		elements := value.Array()
-		return !slices.ContainsFunc(p.members, func(member pattern) bool { return !slices.ContainsFunc(elements, member.matches) })
-	case value.Type == gjson.Number:
-		return parseDecimal(value.Raw) == p.number
+	case rawjson.Array:
+		elements := rawjson.Elements(value)
+		return !slices.ContainsFunc(p.elements, func(element pattern) bool { return !slices.ContainsFunc(elements, element.matches) })
+	case rawjson.Number:
+		return parseDecimal(string(value)) == p.number
+	case rawjson.String:
+		return rawjson.Text(value) == p.text
 	default:
-		return value.Str == p.json.Str
+		return bytes.Equal(value, p.json)
 	}
 }

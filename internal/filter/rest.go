@@ -3,8 +3,15 @@ package filter
 import (
 	"encoding/json"
 
-	"github.com/tidwall/gjson"
+	"github.com/millrace-io/millrace/internal/rawjson"
 )
+
+// places are the ways from the top of a REST body to a filter's fields. An empty name is each element of an array.
+var places = [][]string{
+	{"filter", "fields", ""},
+	{"subscription", "filter", "fields", ""},
+	{"resources", "", "subscription", "filter", "fields", ""},
+}
 
 // KeepExact rewrites a REST body so that the filter values in it keep their digits: a value
 // that does not fit doubles becomes valueJson. A body with no such value is returned as it is.
@@ -12,40 +19,40 @@ func KeepExact(body []byte) []byte {
 	if !json.Valid(body) {
 		return body
 	}
-	var kept []byte
-	copied := 0
-	// A filter is at most this deep, in the resources of an Apply.
-	const maxDepth = 6
-	var walk func(value gjson.Result, at string, depth int)
-	walk = func(value gjson.Result, at string, depth int) {
-		if value.Type != gjson.JSON || depth > maxDepth {
-			return
-		}
-		for name, member := range value.ForEach {
-			if at != "filter.fields" || name.Str != "value" {
-				walk(member, under(at, name.Str), depth+1)
-			} else if len(member.Raw) <= maxExpected && !FitsDoubles(member.Raw) {
-				quoted, _ := json.Marshal(member.Raw) // A string always has a JSON form.
-				kept = append(append(append(kept, body[copied:name.Index]...), `"valueJson":`...), quoted...)
-				copied = member.Index + len(member.Raw)
-			}
+	for _, place := range places {
+		if changed := rewrite(rawjson.Of(body), place); changed != nil {
+			body = changed
 		}
 	}
-	walk(gjson.ParseBytes(body), "", 0)
-	if kept == nil {
-		return body
-	}
-	return append(kept, body[copied:]...)
+	return body
 }
 
-// under names a place by its last two names at most. An array's element has none.
-func under(at, name string) string {
+// rewrite returns nil if nothing changes.
+func rewrite(value rawjson.Value, place []string) (changed rawjson.Value) {
+	// What is marshalled here was valid JSON a moment ago.
+	fields := rawjson.Fields(value)
 	switch {
-	case name == "":
-		return at
-	case at == "filter":
-		return "filter." + name
+	case len(place) == 0:
+		if expected := fields["value"]; len(expected) <= maxExpected && fields["valueJson"] == nil && !FitsDoubles(expected) {
+			delete(fields, "value")
+			fields["valueJson"], _ = json.Marshal(string(expected))
+			changed, _ = json.Marshal(fields)
+		}
+	case place[0] == "":
+		elements, some := rawjson.Elements(value), false
+		for i := range elements {
+			if element := rewrite(elements[i], place[1:]); element != nil {
+				elements[i], some = element, true
+			}
+		}
+		if some {
+			changed, _ = json.Marshal(elements)
+		}
 	default:
-		return name
+		if field := rewrite(fields[place[0]], place[1:]); field != nil {
+			fields[place[0]] = field
+			changed, _ = json.Marshal(fields)
+		}
 	}
+	return changed
 }

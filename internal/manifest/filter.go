@@ -18,7 +18,7 @@ func (d *decoder) expected(field *millracev1.Filter_Field, node *yaml.Node, path
 	}
 	text, value := d.asJSON(node, path), new(structpb.Value)
 	field.Expected = &millracev1.Filter_Field_ValueJson{ValueJson: text}
-	if filter.FitsDoubles(text) && value.UnmarshalJSON([]byte(text)) == nil {
+	if filter.FitsDoubles([]byte(text)) && value.UnmarshalJSON([]byte(text)) == nil {
 		field.Expected = &millracev1.Filter_Field_Value{Value: value}
 	}
 }

@@ -31,6 +31,7 @@ const (
 	// MaxRequest bounds a request, in its gRPC form.
 	MaxRequest = 32 << 20
 
+	callWorkers   = 512
 	headerTimeout = 10 * time.Second
 	// stopTimeout is how long a stop waits for the calls under way.
 	stopTimeout = 5 * time.Second
@@ -71,6 +72,10 @@ func New(config Config) (*Server, error) {
 	s.GRPC = grpc.NewServer(
 		grpc.MaxRecvMsgSize(MaxRequest),
 		grpc.WaitForHandlers(true),
+		// A new goroutine for each call spends a sixth of a publish on growing its stack.
+		grpc.NumStreamWorkers(callWorkers),
+		// Fixed windows spare the pings by which gRPC would size them.
+		grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(8<<20),
 		grpc.ChainUnaryInterceptor(recovery.UnaryServerInterceptor(recovered), s.authorizeUnary, config.Interceptor),
 		grpc.ChainStreamInterceptor(recovery.StreamServerInterceptor(recovered), s.authorizeStream))
 	reflection.Register(s.GRPC)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"runtime"
 	"sync"
 	"time"
 
@@ -21,7 +22,10 @@ import (
 	"github.com/millrace-io/millrace/internal/store"
 )
 
-const compactEvery = 30 * time.Minute
+const (
+	compactEvery = 30 * time.Minute
+	heapFloor    = 16 << 20
+)
 
 // node is one server process: a control plane, a worker, or both.
 type node struct {
@@ -95,6 +99,11 @@ func (n *node) run(ctx context.Context) error {
 // serve returns when ctx ends or a part fails. The parts stop in order: the worker
 // drains while acknowledgements can still reach it, and both need the mirror.
 func (n *node) serve(ctx context.Context) error {
+	if n.worker != nil {
+		// With little live data, the collector would run hundreds of times a second under a stream
+		// of publishes. Go has no floor for the heap, but memory that is never touched acts as one.
+		defer runtime.KeepAlive(make([]byte, heapFloor))
+	}
 	working, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,13 +20,16 @@ func (c *call) setBatch(events []event.Event) {
 	// The key differs for each set of events, so that a target does not mistake half a batch for the whole.
 	digest := xxhash.New()
 	var id [48]byte
+	size := 0
 	for i := range events {
+		size += events[i].Size()
 		_, _ = digest.Write(events[i].Series.Append(id[:0], events[i].Offset)) // It never fails.
 	}
 	c.add("Idempotency-Key", fmt.Appendf(c.buf, "batch-%x", binary.BigEndian.AppendUint64(nil, digest.Sum64())))
 	c.add("Millrace-Batch-Size", strconv.AppendInt(c.buf, int64(len(events)), 10))
 
-	c.batch = append(c.batch, '[')
+	// An event holds its value three times, once of them in base64.
+	c.batch = append(slices.Grow(c.batch, size*7/2), '[')
 	for i := range events {
 		c.batch = append(events[i].AppendJSON(c.batch), ',')
 	}

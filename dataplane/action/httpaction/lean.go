@@ -2,6 +2,7 @@ package httpaction
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,6 +10,8 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strconv"
+	"sync"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -17,14 +20,16 @@ import (
 
 const (
 	maxReplyHeader = 256 << 10
+	maxJoined      = 15 << 10
 	maxInterim     = 16
 )
 
-// lean is the HTTP/1.1 transport. fasthttp writes and reads the messages. Its client is not
+// lean is the HTTP/1.1 transport. fasthttp writes the shared headers, and reads replies. Its client is not
 // used, because that cannot cancel a call, nor tell a stale connection from a lost reply.
 type lean struct {
 	*endpoint
-	host string
+	// head is the request line and the headers that all calls share.
+	head []byte
 	pool *pool
 }
 
@@ -39,7 +44,14 @@ func newLean(e *endpoint) (*lean, error) {
 		target.Host = host
 		address = net.JoinHostPort(target.Hostname(), map[string]string{"http": "80", "https": "443"}[e.url.Scheme])
 	}
-	return &lean{e, cmp.Or(e.header.Get("Host"), host), newPool(address, e)}, nil
+	var header fasthttp.RequestHeader
+	header.SetMethod(http.MethodPost)
+	header.SetRequestURI(e.url.RequestURI())
+	for name := range e.header {
+		header.Set(name, e.header.Get(name))
+	}
+	header.SetHost(cmp.Or(e.header.Get("Host"), host))
+	return &lean{e, bytes.TrimSuffix(header.Header(), []byte("\r\n")), newPool(address, e)}, nil
 }
 
 func (l *lean) close() { l.pool.close() }
@@ -51,9 +63,8 @@ func (l *lean) post(ctx context.Context, c *call) error {
 	if err != nil {
 		return fmt.Errorf("no connection: %w", err)
 	}
-	stop := context.AfterFunc(ctx, conn.close)
 	reusable, err := l.exchange(conn, c, deadline)
-	if stop() && reusable {
+	if reusable {
 		l.pool.put(conn)
 	} else {
 		conn.close()
@@ -83,31 +94,27 @@ func (l *lean) exchange(conn *conn, c *call, deadline time.Time) (reusable bool,
 	return reusable && writeErr == nil, nil
 }
 
+// write relies on the fields being fit for a header: they are numbers, ids and an escaped key.
 func (l *lean) write(conn *conn, c *call) error {
-	header := &conn.request
-	if len(header.Host()) == 0 {
-		header.SetMethod(http.MethodPost)
-		header.SetRequestURI(l.url.RequestURI())
-		for name := range l.header {
-			header.Set(name, l.header.Get(name))
-		}
-		header.SetHost(l.host)
-		header.DisableNormalizing()
-	}
+	scratch, _ := requests.Get().(*[]byte)
+	defer requests.Put(scratch)
+	request := append((*scratch)[:0], l.head...)
 	for _, f := range c.fields {
-		header.AddBytesV(f.name, f.value)
+		request = append(append(append(append(request, f.name...), ": "...), f.value...), "\r\n"...)
 	}
-	header.SetContentLength(len(c.body))
+	request = append(strconv.AppendInt(append(request, "Content-Length: "...), int64(len(c.body)), 10), "\r\n\r\n"...)
 	// One write for a small message, and no copy of a large one.
-	conn.parts = [2][]byte{header.Header(), c.body}
-	conn.buffers = conn.parts[:]
-	_, err := conn.buffers.WriteTo(conn.stream)
-	conn.parts = [2][]byte{}
-	for _, f := range c.fields {
-		header.Del(f.name)
+	joined := min(len(c.body), maxJoined)
+	request = append(request, c.body[:joined]...)
+	*scratch = request
+	_, err := conn.stream.Write(request)
+	if err == nil && joined < len(c.body) {
+		_, err = conn.stream.Write(c.body[joined:])
 	}
 	return err
 }
+
+var requests = sync.Pool{New: func() any { return new([]byte) }}
 
 func read(conn *conn, c *call) (reusable bool, err error) {
 	response := &conn.response

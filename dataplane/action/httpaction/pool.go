@@ -30,13 +30,29 @@ type conn struct {
 	// stream is the socket, or TLS over it.
 	socket, stream net.Conn
 	reader         *bufio.Reader
-	request        fasthttp.RequestHeader
 	response       fasthttp.Response
-	parts          [2][]byte
-	buffers        net.Buffers
 	idleSince      time.Time
-	// close is a field so that handing it to a context costs no allocation.
-	close func()
+	// The socket is closed when watched is. An action's calls all have one context,
+	// so watching it once for each connection is far cheaper than once for each call.
+	watched <-chan struct{}
+	unwatch func() bool
+}
+
+// watch reports whether the connection is still open.
+func (c *conn) watch(ctx context.Context) bool {
+	if c.unwatch != nil && c.watched == ctx.Done() {
+		return true
+	}
+	if c.unwatch != nil && !c.unwatch() {
+		return false
+	}
+	c.watched, c.unwatch = ctx.Done(), context.AfterFunc(ctx, func() { _ = c.socket.Close() })
+	return true
+}
+
+func (c *conn) close() {
+	c.unwatch()
+	_ = c.socket.Close()
 }
 
 func newPool(address string, e *endpoint) *pool {
@@ -54,21 +70,22 @@ func newPool(address string, e *endpoint) *pool {
 func (p *pool) take(ctx context.Context, now, deadline time.Time) (*conn, error) {
 	for c := p.pop(); c != nil; c = p.pop() {
 		// Finding now that the target has hung up is safe. After the write, it might have acted.
-		if now.Sub(c.idleSince) < trustIdleFor || quiet(c.socket) {
+		if c.watch(ctx) && (now.Sub(c.idleSince) < trustIdleFor || quiet(c.socket)) {
 			return c, nil
 		}
 		c.close()
 	}
-	ctx, cancel := context.WithDeadline(ctx, deadline)
+	opening, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", p.address)
+	socket, err := new(net.Dialer).DialContext(opening, "tcp", p.address)
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{socket: socket, stream: socket, close: func() { _ = socket.Close() }}
+	c := &conn{socket: socket, stream: socket}
+	c.watch(ctx)
 	if p.tls != nil {
 		secure := tls.Client(socket, p.tls)
-		if err := secure.HandshakeContext(ctx); err != nil {
+		if err := secure.HandshakeContext(opening); err != nil {
 			c.close()
 			return nil, err
 		}

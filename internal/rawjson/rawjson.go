@@ -1,0 +1,65 @@
+// Package rawjson reads a JSON text one level at a time, so that only what is looked at is decoded, and numbers keep their digits.
+package rawjson
+
+import (
+	"bytes"
+
+	"github.com/segmentio/encoding/json"
+)
+
+// Value is valid JSON with no space around it, or nil for one that is missing.
+type Value = json.RawMessage
+
+// Kind is a value's type.
+type Kind int
+
+// The kinds.
+const (
+	Missing Kind = iota
+	Null
+	Bool
+	Number
+	String
+	Array
+	Object
+)
+
+// Of takes valid JSON. What is read from it shares its bytes.
+func Of(text []byte) Value { return bytes.TrimSpace(text) }
+
+// KindOf tells by the first byte.
+func KindOf(v Value) Kind {
+	if len(v) == 0 {
+		return Missing
+	}
+	switch v[0] {
+	case 'n':
+		return Null
+	case 't', 'f':
+		return Bool
+	case '"':
+		return String
+	case '[':
+		return Array
+	case '{':
+		return Object
+	default:
+		return Number
+	}
+}
+
+// Fields returns an object's fields, or nil. Of several with one name it keeps the last, as most parsers, and so most targets, do.
+func Fields(v Value) map[string]Value { return read[map[string]Value](v, Object) }
+
+// Elements returns an array's elements, or nil.
+func Elements(v Value) []Value { return read[[]Value](v, Array) }
+
+// Text returns what a string holds, or "".
+func Text(v Value) string { return read[string](v, String) }
+
+func read[T map[string]Value | []Value | string](v Value, kind Kind) (result T) {
+	if KindOf(v) == kind {
+		_, _ = json.Parse(v, &result, json.ZeroCopy) // It is valid, and of this kind.
+	}
+	return result
+}
