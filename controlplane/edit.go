@@ -63,6 +63,7 @@ func (p *Plane) commit(ctx context.Context, validateOnly bool, build func(*edit)
 			return nil, err
 		}
 		e.checkReferences()
+		e.checkFormats()
 		if err := invalid(e.faults...); err != nil {
 			return nil, err
 		}
@@ -145,7 +146,11 @@ func (k kind[T]) put(e *edit, name resource.Name, next T, path string) v1.ApplyR
 	for _, kept := range []protoreflect.Name{"uid", "etag", "create_time", "update_time"} {
 		copyField(m, old.ProtoReflect(), field(kept))
 	}
-	e.faults = append(e.faults, k.check(next).Under(path)...)
+	faults := k.check(next)
+	if len(faults) == 0 && k.settle != nil {
+		faults = k.settle(e, next, old)
+	}
+	e.faults = append(e.faults, faults.Under(path)...)
 	if proto.Equal(next, old) {
 		return v1.ApplyResponse_Result_UNCHANGED
 	}

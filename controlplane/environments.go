@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/schema"
 )
 
 type environmentService struct {
@@ -44,9 +45,10 @@ func (s environmentService) Apply(ctx context.Context, r *v1.ApplyRequest) (*v1.
 	}
 	response := new(v1.ApplyResponse)
 	return response, s.change(ctx, r.GetValidateOnly(), func(e *edit) error {
-		response.Results = nil
-		for i, given := range r.GetResources() {
-			response.Results = append(response.Results, e.apply(env, given, fmt.Sprintf("resources[%d]", i)))
+		response.Results = make([]*v1.ApplyResponse_Result, len(r.GetResources()))
+		// A schema is compiled as it is put, and so must come after those that it refers to.
+		for _, i := range schema.Order(r.GetResources()) {
+			response.Results[i] = e.apply(env, r.GetResources()[i], fmt.Sprintf("resources[%d]", i))
 		}
 		// Looked up last, for the request may create it.
 		if e.Environments[env.String()] == nil {
@@ -66,12 +68,14 @@ func (e *edit) apply(env resource.Name, given *v1.Resource, path string) *v1.App
 		return environments.apply(e, env, given.GetId(), of.Environment, path)
 	case *v1.Resource_Connection:
 		return connections.apply(e, env, given.GetId(), of.Connection, path)
+	case *v1.Resource_Schema:
+		return schemas.apply(e, env, given.GetId(), of.Schema, path)
 	case *v1.Resource_Secret:
 		return secrets.apply(e, env, given.GetId(), of.Secret, path)
 	case *v1.Resource_Subscription:
 		return subscriptions.apply(e, env, given.GetId(), of.Subscription, path)
 	}
-	e.faults.Add(path, "has no kind: give an environment, a connection, a secret or a subscription")
+	e.faults.Add(path, "has no kind: give an environment, a connection, a schema, a secret or a subscription")
 	return nil
 }
 

@@ -34,6 +34,8 @@ type kind[T definition] struct {
 	reveal func(*seal.Key, *store.Definitions, T)
 	// inherit, if set, fills in the fields that stay as they are when left out. old may be nil.
 	inherit func(next, old T)
+	// settle, if set, completes a resource that passed its check, from the others. old may be nil.
+	settle func(e *edit, next, old T) validate.Faults
 }
 
 var environments = kind[*v1.Environment]{

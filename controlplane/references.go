@@ -17,7 +17,7 @@ type reference struct {
 	to    resource.Name
 }
 
-// referencesOf lists what a connection or a subscription uses.
+// referencesOf lists what a connection, a schema or a subscription uses.
 func (e *edit) referencesOf(text string) (references []reference) {
 	name := resource.Split(text)
 	addSecrets := func(prefix string, templates map[string]resource.Template) {
@@ -34,7 +34,7 @@ func (e *edit) referencesOf(text string) (references []reference) {
 		addSecrets("action.", resource.TemplatesOf(sub.GetAction()))
 	}
 	addSecrets("", resource.TemplatesOf(e.Connections[text]))
-	return references
+	return append(references, e.schemasUsedBy(name)...)
 }
 
 func (e *edit) checkReferences() {

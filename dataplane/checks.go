@@ -17,6 +17,7 @@ func (r relayService) TestConnection(ctx context.Context, request *v1.TestConnec
 	if err == nil {
 		err = r.links.use(c, func(l *link) error {
 			response = checkConnection(ctx, l)
+			testConnectionRegistry(ctx, c, response)
 			return nil
 		})
 	}
@@ -28,6 +29,7 @@ func (r relayService) TestSubscription(ctx context.Context, request *v1.TestSubs
 	if err == nil {
 		err = r.links.use(c, func(l *link) error {
 			response = checkSubscription(ctx, l, request.GetSubscription())
+			testSubscriptionRegistry(ctx, c, request.GetSubscription(), response)
 			return nil
 		})
 	}

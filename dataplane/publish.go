@@ -45,11 +45,12 @@ func (w *Worker) write(ctx context.Context, definitions *store.Definitions, requ
 		return publish.Receipt{}, publish.Invalid("connection", err)
 	}
 	defer w.links.release(l)
-	bodyFormat, err := w.formats.get(formatChoice{definitions, c, env, cmp.Or(request.GetBodyFormat(), v1.Format_JSON), request.GetSchema()})
+	body, key := cmp.Or(request.GetBodyFormat(), v1.Format_JSON), cmp.Or(request.GetKeyFormat(), v1.Format_TEXT)
+	bodyFormat, err := w.formats.get(formatChoice{definitions, c, env, body, publishedSchema(request.GetSchema(), body, request.GetTopic(), "value")})
 	if err != nil {
 		return publish.Receipt{}, publish.Invalid("bodyFormat", err)
 	}
-	keyFormat, err := w.formats.get(formatChoice{definitions, c, env, cmp.Or(request.GetKeyFormat(), v1.Format_TEXT), request.GetKeySchema()})
+	keyFormat, err := w.formats.get(formatChoice{definitions, c, env, key, publishedSchema(request.GetKeySchema(), key, request.GetTopic(), "key")})
 	if err != nil {
 		return publish.Receipt{}, publish.Invalid("keyFormat", err)
 	}

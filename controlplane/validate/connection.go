@@ -25,6 +25,7 @@ func Connection(connection *v1.Connection) (f Faults) {
 	f = append(f, securitySettings(connection.GetSecurity()).Under("security")...)
 	f.properties("properties", property.OnConnection, connection.GetProperties())
 	f.topics(connection.GetTopics())
+	f = append(f, schemaRegistry(connection.GetSchemaRegistry()).Under("schemaRegistry")...)
 	var brokers []string
 	listed := 0
 	for i, list := range connection.GetBrokers() {

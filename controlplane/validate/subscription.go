@@ -40,6 +40,7 @@ func Subscription(sub *v1.Subscription) (f Faults) {
 	f.properties("properties", property.OnSubscription, sub.GetProperties())
 	f.enum("startFrom", sub.GetStartFrom())
 	f.enum("format", sub.GetFormat())
+	f.schemaRefs(sub)
 	f.enum("ordering", sub.GetOrdering())
 	between(&f, "maxConcurrency", sub.MaxConcurrency, 1, 1000)
 	between(&f, "relativeWeight", sub.RelativeWeight, resource.MinWeight, resource.MaxWeight)

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+
+	"github.com/millrace-io/millrace/internal/schema"
 )
 
 func deleteCommand() *cobra.Command {
@@ -64,7 +66,14 @@ A subscription's offsets and dead letters stay in Kafka.`,
 func deletable(cmd *cobra.Command, paths []string) ([]target, error) {
 	m, err := load(cmd, paths, false)
 	var targets []target
+	// Schemas go before those that they refer to.
+	order := schema.Order(m.Resources())
+	slices.Reverse(order)
+	order = slices.DeleteFunc(order, func(i int) bool { return m[i].Resource.GetSchema() == nil })
 	for _, document := range m {
+		if document.Resource.GetSchema() != nil {
+			document, order = m[order[0]], order[1:]
+		}
 		if t := targetOf(document); t == (target{environments, defaultEnvironment}) {
 			cmd.PrintErrf("%s is kept: it always exists\n", t)
 		} else {

@@ -14,7 +14,7 @@ import (
 
 // kinds lists each kind after those that it uses, so deleting goes from the end. A kind whose
 // service follows the standard methods needs only an entry here for get, describe, delete and completion.
-var kinds = []*kind{environments, secrets, connections, subscriptions, workers}
+var kinds = []*kind{environments, secrets, schemas, connections, subscriptions, workers}
 
 var (
 	environments = newKind([]string{"env", "envs"}, []string{"AGE", "DESCRIPTION"},
@@ -22,6 +22,11 @@ var (
 
 	secrets = newKind([]string{"sec"}, []string{"AGE", "DESCRIPTION"},
 		func(s *millracev1.Secret) []string { return []string{age(s.GetCreateTime()), s.GetDescription()} })
+
+	schemas = newKind(nil, []string{"FORMAT", "VERSION", "AGE", "DESCRIPTION"},
+		func(s *millracev1.Schema) []string {
+			return []string{enumText(s.GetFormat()), number(s.GetVersion()), age(s.GetCreateTime()), s.GetDescription()}
+		})
 
 	connections = newKind([]string{"conn", "conns"}, []string{"BROKERS", "AGE", "DESCRIPTION"},
 		func(c *millracev1.Connection) []string {

@@ -28,10 +28,11 @@ const (
 
 // event is the flags of publish.
 type event struct {
-	connection, topic, body, file, format, key string
-	tombstone                                  bool
-	partition                                  int32
-	headers                                    []string
+	connection, topic, body, file, key string
+	bodyEncoding, keyEncoding          encoding
+	tombstone                          bool
+	partition                          int32
+	headers                            []string
 }
 
 func publishCommand() *cobra.Command {
@@ -40,9 +41,11 @@ func publishCommand() *cobra.Command {
 		Use:   "publish CONNECTION TOPIC [BODY]",
 		Short: "Write one event to a topic",
 		Long: `Write one event to a topic, and wait until all in-sync replicas have it.
-The body is the argument, --body, --file or standard input, byte for byte.`,
+The body is the argument, --body, --file or standard input. It is written byte for byte,
+except in the formats avro, protobuf, xml and map, for which it is given as JSON.`,
 		Example: `  millrace publish main payments '{"amount": 1200}' --key account-7
   millrace publish main images --format bytes --header type=png < logo.png
+  millrace publish main orders '{"id": 7}' --format avro --subject orders-value
   millrace publish main accounts --key account-7 --tombstone`,
 		Args: cobra.MaximumNArgs(3),
 	}
@@ -68,25 +71,14 @@ The body is the argument, --body, --file or standard input, byte for byte.`,
 	flags.StringVar(&e.body, "body", "", "the body, in place of the argument")
 	flags.StringVarP(&e.file, "file", "f", "", "read the body from this `path`; - is standard input")
 	flags.BoolVar(&e.tombstone, "tombstone", false, "write a null value")
-	flags.StringVar(&e.format, "format", "", "the body's format: "+strings.Join(bodyFormats(), ", ")+" (default json, which is checked)")
 	flags.StringVar(&e.key, "key", "", "the key, which picks the partition as Kafka's Java client does")
 	flags.Int32Var(&e.partition, "partition", 0, "the partition, whatever the key")
 	flags.StringArrayVar(&e.headers, "header", nil, "a header, as `name=value`; may be repeated")
+	e.bodyEncoding.addTo(c, cmd, "", "body", "json, which is checked")
+	e.keyEncoding.addTo(c, cmd, "key-", "key", "text")
 	completeFlag(cmd, "connection", c.completeIDs(connections))
-	completeFlag(cmd, "format", cobra.FixedCompletions(bodyFormats(), cobra.ShellCompDirectiveNoFileComp))
 	cmd.ValidArgsFunction = c.completeFirstID(connections)
 	return cmd
-}
-
-func bodyFormats() []string {
-	var names []string
-	for value, name := range millracev1.Format_Value_name {
-		if value != 0 {
-			names = append(names, strings.ToLower(name))
-		}
-	}
-	slices.Sort(names)
-	return names
 }
 
 // request puts text that is not UTF-8 in the bytes fields, because a proto string cannot carry it.
@@ -100,13 +92,12 @@ func (e *event) request(c *client, cmd *cobra.Command, args []string) (*millrace
 	if e.connection == "" || e.topic == "" {
 		return nil, Usagef("name a connection and a topic: millrace publish CONNECTION TOPIC [BODY]")
 	}
-	if e.format != "" && !slices.Contains(bodyFormats(), strings.ToLower(e.format)) {
-		return nil, Usagef("--format: %q is not one of %s", e.format, strings.Join(bodyFormats(), ", "))
-	}
-	request := &millracev1.PublishEventRequest{
-		Connection: c.name(target{connections, e.connection}),
-		Topic:      e.topic,
-		BodyFormat: millracev1.Format_Value(millracev1.Format_Value_value[strings.ToUpper(e.format)]),
+	request := &millracev1.PublishEventRequest{Connection: c.name(target{connections, e.connection}), Topic: e.topic}
+	var bodyErr, keyErr error
+	request.BodyFormat, request.Schema, bodyErr = e.bodyEncoding.choice(cmd)
+	request.KeyFormat, request.KeySchema, keyErr = e.keyEncoding.choice(cmd)
+	if err := cmp.Or(bodyErr, keyErr); err != nil {
+		return nil, err
 	}
 	if cmd.Flags().Changed("partition") {
 		request.Partition = &e.partition

@@ -47,6 +47,9 @@ func (d *decoder) document(node *yaml.Node) *Document {
 	if secret := resource.GetSecret(); secret != nil {
 		extra = append(extra, fromEnv, fromFile)
 		entries = d.secret(secret, entries)
+	} else if schema := resource.GetSchema(); schema != nil {
+		extra = append(extra, fromFile)
+		entries = d.schema(schema, entries)
 	}
 	entries = slices.DeleteFunc(entries, func(e entry) bool {
 		field := findField(body.Descriptor(), e.key)

@@ -102,7 +102,7 @@ func (l *loader) file(path string) {
 }
 
 func (l *loader) stream(name, dir string, r io.Reader) {
-	text, err := readText(r)
+	text, err := ReadText(r)
 	if err != nil {
 		l.fail(name, err)
 		return
@@ -140,8 +140,8 @@ func (l *loader) fail(file string, err error) {
 	l.faults = append(l.faults, &Error{File: file, Message: err.Error()})
 }
 
-// readText drops a byte order mark, and decodes UTF-16 that has one. Other bytes pass unchanged.
-func readText(r io.Reader) (string, error) {
+// ReadText drops a byte order mark, and decodes UTF-16 that has one. Other bytes pass unchanged.
+func ReadText(r io.Reader) (string, error) {
 	content, err := io.ReadAll(io.LimitReader(r, maxFileSize+1))
 	if err != nil {
 		return "", err

@@ -84,7 +84,7 @@ func readSecretFile(dir, path string) (string, error) {
 		return "", fmt.Errorf("%w; a relative path starts at the manifest's folder", err)
 	}
 	defer file.Close()
-	value, err := readText(file)
+	value, err := ReadText(file)
 	if line, ok := strings.CutSuffix(value, "\n"); ok {
 		value = strings.TrimSuffix(line, "\r")
 	}

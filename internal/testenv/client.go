@@ -24,6 +24,7 @@ type Client struct {
 	millracev1.ConnectionServiceClient
 	millracev1.EnvironmentServiceClient
 	millracev1.PublishServiceClient
+	millracev1.SchemaServiceClient
 	millracev1.SecretServiceClient
 	millracev1.SubscriptionServiceClient
 	millracev1.WorkerServiceClient
@@ -65,6 +66,7 @@ func (s *Server) ClientWithToken(t testing.TB, token string) *Client {
 		ConnectionServiceClient:   millracev1.NewConnectionServiceClient(conn),
 		EnvironmentServiceClient:  millracev1.NewEnvironmentServiceClient(conn),
 		PublishServiceClient:      millracev1.NewPublishServiceClient(conn),
+		SchemaServiceClient:       millracev1.NewSchemaServiceClient(conn),
 		SecretServiceClient:       millracev1.NewSecretServiceClient(conn),
 		SubscriptionServiceClient: millracev1.NewSubscriptionServiceClient(conn),
 		WorkerServiceClient:       millracev1.NewWorkerServiceClient(conn),

@@ -47,6 +47,8 @@ const (
 	Check_CREDENTIALS Check_Step = 10
 	// The broker accepts the password, ticket, token or client certificate.
 	Check_AUTHENTICATION Check_Step = 11
+	// The schema registry answers, accepts the credentials, and has the subjects that a subscription names.
+	Check_SCHEMA_REGISTRY Check_Step = 12
 )
 
 // Enum value maps for Check_Step.
@@ -64,6 +66,7 @@ var (
 		9:  "CERTIFICATE",
 		10: "CREDENTIALS",
 		11: "AUTHENTICATION",
+		12: "SCHEMA_REGISTRY",
 	}
 	Check_Step_value = map[string]int32{
 		"STEP_UNSPECIFIED":   0,
@@ -78,6 +81,7 @@ var (
 		"CERTIFICATE":        9,
 		"CREDENTIALS":        10,
 		"AUTHENTICATION":     11,
+		"SCHEMA_REGISTRY":    12,
 	}
 )
 
@@ -174,11 +178,11 @@ var File_millrace_v1_check_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_check_proto_rawDesc = "" +
 	"\n" +
-	"\x17millrace/v1/check.proto\x12\vmillrace.v1\"\xa8\x02\n" +
+	"\x17millrace/v1/check.proto\x12\vmillrace.v1\"\xbd\x02\n" +
 	"\x05Check\x12+\n" +
 	"\x04step\x18\x01 \x01(\x0e2\x17.millrace.v1.Check.StepR\x04step\x12\x16\n" +
 	"\x06passed\x18\x02 \x01(\bR\x06passed\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xc1\x01\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xd6\x01\n" +
 	"\x04Step\x12\x14\n" +
 	"\x10STEP_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04NAME\x10\x01\x12\a\n" +
@@ -192,7 +196,8 @@ const file_millrace_v1_check_proto_rawDesc = "" +
 	"\vCERTIFICATE\x10\t\x12\x0f\n" +
 	"\vCREDENTIALS\x10\n" +
 	"\x12\x12\n" +
-	"\x0eAUTHENTICATION\x10\vB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
+	"\x0eAUTHENTICATION\x10\v\x12\x13\n" +
+	"\x0fSCHEMA_REGISTRY\x10\fB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
 	file_millrace_v1_check_proto_rawDescOnce sync.Once

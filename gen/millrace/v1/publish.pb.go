@@ -112,6 +112,7 @@ type PublishEventRequest struct {
 	Partition  *int32                           `protobuf:"varint,9,opt,name=partition,proto3,oneof" json:"partition,omitempty"`
 	Headers    []*PublishEventRequest_Header    `protobuf:"bytes,10,rep,name=headers,proto3" json:"headers,omitempty"`
 	// The schema to write the body with. Publishing never registers one.
+	// For AVRO and PROTOBUF the default is the subject <topic>-value, and for the key <topic>-key.
 	Schema *SchemaRef `protobuf:"bytes,11,opt,name=schema,proto3" json:"schema,omitempty"`
 	// Default TEXT.
 	KeyFormat     Format_Value `protobuf:"varint,12,opt,name=key_format,json=keyFormat,proto3,enum=millrace.v1.Format_Value" json:"key_format,omitempty"`

@@ -1,0 +1,89 @@
+package validate
+
+import (
+	"fmt"
+	"net/url"
+	"strings"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/schema"
+)
+
+const (
+	maxSchemaText = 256 << 10
+	maxReferences = 100
+)
+
+// Schema checks a schema's fields. Compiling its text takes its references, and so is done by the caller.
+func Schema(s *v1.Schema) (f Faults) {
+	f.description(s.GetDescription())
+	if !schema.Takes(s.GetFormat()) {
+		f.Add("format", "must be AVRO, PROTOBUF or JSON")
+	}
+	if size := len(s.GetText()); size == 0 {
+		f.Add("text", "is required; in a manifest, fromFile reads it from a file")
+	} else if size > maxSchemaText {
+		f.Add("text", "has %d bytes, and the most is %d: split it, and use references", size, maxSchemaText)
+	}
+	if len(s.GetReferences()) > maxReferences {
+		f.Add("references", "has more than %d", maxReferences)
+		return f
+	}
+	seen := map[string]bool{}
+	for i, r := range s.GetReferences() {
+		field := fmt.Sprintf("references[%d]", i)
+		if r.GetName() == "" {
+			f.Add(field+".name", "is required: give the type's full name, the import's path, or the $ref")
+		} else if seen[r.GetName()] {
+			f.Add(field+".name", "is given twice")
+		}
+		seen[r.GetName()] = true
+		f.check(field+".id", resource.CheckID(r.GetId()))
+		if r.Version != nil && r.GetVersion() < 1 {
+			f.Add(field+".version", "counts from 1: leave it out for the latest")
+		}
+	}
+	return f
+}
+
+func (f *Faults) schemaRefs(sub *v1.Subscription) {
+	f.enum("keyFormat", sub.GetKeyFormat())
+	for _, use := range schema.UsesOf(sub) {
+		f.check(use.Field, schema.CheckRef(use.Format, use.Ref))
+	}
+}
+
+// No fault here quotes a value, for it may be a credential.
+func schemaRegistry(r *v1.SchemaRegistry) (f Faults) {
+	if r == nil {
+		return nil
+	}
+	f.plainField("url", r.GetUrl(), false)
+	usesTLS := r.GetCaCertificate()+r.GetClientCertificate() != ""
+	for text := range strings.SplitSeq(r.GetUrl(), ",") {
+		text = strings.TrimSpace(text)
+		switch address, err := url.Parse(text); {
+		case strings.HasPrefix(text, "${secret."):
+		case strings.Contains(text, "@"):
+			f.Add("url", "holds a credential: use username, and password as ${secret.ID}")
+		case err != nil || address.Hostname() == "" || address.Scheme != "https" && address.Scheme != "http" || strings.ContainsAny(text, "?#"):
+			f.Add("url", "must be a URL with no query, such as https://registry.example.com")
+		case address.Scheme == "http" && usesTLS:
+			f.Add("url", "must start with https:// for the certificates to have any effect")
+		}
+	}
+	f.plainField("username", r.GetUsername(), r.GetPassword() != "")
+	f.secretField("password", r.GetPassword(), r.GetUsername() != "")
+	f.secretField("bearerToken", r.GetBearerToken(), false)
+	if r.GetBearerToken() != "" && r.GetUsername() != "" {
+		f.Add("bearerToken", "cannot be given together with username: keep one")
+	}
+	f.certificates("caCertificate", r.GetCaCertificate())
+	f.certificates("clientCertificate", r.GetClientCertificate())
+	f.secretField("clientKey", r.GetClientKey(), r.GetClientCertificate() != "")
+	if r.GetClientCertificate() == "" && r.GetClientKey() != "" {
+		f.Add("clientCertificate", "is required with a key")
+	}
+	return f
+}

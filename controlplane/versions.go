@@ -1,0 +1,133 @@
+package controlplane
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/millrace-io/millrace/controlplane/validate"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/schema"
+)
+
+// maxSchemaBytes keeps a schema, which is one record with all its versions, inside one transaction.
+const maxSchemaBytes = 1 << 20
+
+// addVersion compiles a schema, and gives it a new version unless it equals its latest.
+// Its references must have been put already.
+func (e *edit) addVersion(next, old *v1.Schema) (f validate.Faults) {
+	if old != nil && old.GetFormat() != next.GetFormat() {
+		f.Add("format", "is %v, and cannot be changed: save the %v schema under another id", old.GetFormat(), next.GetFormat())
+		return f
+	}
+	name, catalog := resource.Split(next.GetName()), schema.Catalog(e.Schemas)
+	version := &v1.Schema_Version{Version: old.GetVersion() + 1, Text: next.GetText(), CreateTime: timestamppb.Now()}
+	for i, r := range next.GetReferences() {
+		field := fmt.Sprintf("references[%d]", i)
+		if e.reaches(name.Sibling(resource.Schemas, r.GetId()), name, map[resource.Name]bool{}) {
+			f.Add(field, "schema %q leads back to this one, and neither could ever be deleted: put what they share in a third", r.GetId())
+		} else if _, used, err := catalog.Find(name.Env, r.GetId(), next.GetFormat(), r.GetVersion()); err != nil {
+			f.Add(field, "%v", err)
+		} else {
+			version.References = append(version.References, &v1.Schema_Reference{Name: r.GetName(), Id: r.GetId(), Version: new(used.GetVersion())})
+		}
+	}
+	if len(f) > 0 {
+		return f
+	}
+	if old != nil && sameContent(version, old.GetVersions()[len(old.GetVersions())-1]) {
+		return nil
+	}
+	if _, err := catalog.Compile(name.Env, next.GetFormat(), version); err != nil {
+		f.Add("text", "is not a valid %v schema: %v", next.GetFormat(), err)
+		return f
+	}
+	next.Version, next.Versions = version.GetVersion(), append(slices.Clip(next.GetVersions()), version)
+	if proto.Size(next) > maxSchemaBytes {
+		f.Add("text", "would take the schema and its %d versions over %d KiB: save it under a new id", old.GetVersion(), maxSchemaBytes>>10)
+	}
+	return f
+}
+
+func sameContent(a, b *v1.Schema_Version) bool {
+	return a.GetText() == b.GetText() &&
+		slices.EqualFunc(a.GetReferences(), b.GetReferences(), func(a, b *v1.Schema_Reference) bool { return proto.Equal(a, b) })
+}
+
+// reaches follows the references of all versions.
+func (e *edit) reaches(from, to resource.Name, seen map[resource.Name]bool) bool {
+	if from == to || seen[from] {
+		return from == to
+	}
+	seen[from] = true
+	return slices.ContainsFunc(e.schemasUsedBy(from), func(r reference) bool { return e.reaches(r.to, to, seen) })
+}
+
+// schemasUsedBy lists the standalone schemas that a subscription uses, or any version of a schema.
+func (e *edit) schemasUsedBy(name resource.Name) (references []reference) {
+	for _, use := range schema.UsesOf(e.Subscriptions[name.String()]) {
+		if id := use.Ref.GetId(); resource.CheckID(id) == nil {
+			references = append(references, reference{use.Field + ".id", name.Sibling(resource.Schemas, id)})
+		}
+	}
+	for _, version := range e.Schemas[name.String()].GetVersions() {
+		for _, r := range version.GetReferences() {
+			references = append(references, reference{"references", name.Sibling(resource.Schemas, r.GetId())})
+		}
+	}
+	return references
+}
+
+// checkFormats makes sure that each subscription which the change touches, itself or
+// through its connection or schema, still has the schemas that its formats need.
+func (e *edit) checkFormats() {
+	for _, text := range slices.Sorted(maps.Keys(e.Subscriptions)) {
+		name, sub := resource.Split(text), e.Subscriptions[text]
+		for _, use := range schema.UsesOf(sub) {
+			if !schema.Takes(use.Format) {
+				continue
+			}
+			source, field := name.Sibling(resource.Connections, sub.GetConnection()).String(), "schemaRegistry"
+			if id := use.Ref.GetId(); id != "" {
+				source, field = name.Sibling(resource.Schemas, id).String(), "text"
+			}
+			// What is missing or malformed has a fault already.
+			if e.paths[text] == "" && e.paths[source] == "" || !e.Has(source) || schema.CheckRef(use.Format, use.Ref) != nil {
+				continue
+			}
+			if err := e.checkUse(name.Env, source, use); err != nil && e.paths[text] != "" {
+				e.faults.Add(e.paths[text]+"."+use.Field, "%v", err)
+			} else if err != nil {
+				e.faults.Add(e.paths[source]+"."+field, "%s needs it as it was: %v", describe(name), err)
+			}
+		}
+	}
+}
+
+// checkUse gets the name of the schema or the connection that the use takes its schema from.
+func (e *edit) checkUse(env, source string, use schema.Use) error {
+	if connection := e.Connections[source]; connection != nil {
+		if connection.GetSchemaRegistry() == nil && (use.Ref != nil || schema.Needs(use.Format)) {
+			return fmt.Errorf("%s has no schemaRegistry to find the %v schema in: give it one, or name a standalone schema by its id",
+				describe(resource.Split(source)), use.Format)
+		}
+		return nil
+	} else if e.Schemas[source].GetVersion() == 0 {
+		// It is new, and has a fault of its own.
+		return nil
+	}
+	catalog := schema.Catalog(e.Schemas)
+	_, version, err := catalog.Find(env, use.Ref.GetId(), use.Format, use.Ref.GetVersion())
+	if err != nil || use.Format != v1.Format_PROTOBUF {
+		return err
+	}
+	compiled, err := catalog.Compile(env, use.Format, version)
+	if err == nil {
+		_, err = compiled.Protobuf.Message(use.Ref.GetMessage())
+	}
+	return err
+}

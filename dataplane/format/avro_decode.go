@@ -1,0 +1,225 @@
+package format
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/twmb/avro/atype"
+
+	"github.com/millrace-io/millrace/internal/schema"
+)
+
+var errShort = errors.New("the message ends too early")
+
+// avroCodec goes straight between Avro's binary encoding and JSON. A library's tree of Go values
+// would lose the order of fields, a decimal's scale, and the byte at which a message went wrong.
+type avroCodec struct{ root *schema.AvroType }
+
+func (c avroCodec) decode(value []byte) ([]byte, error) {
+	r := avroReader{output: newOutput(value), rest: value}
+	err := r.value(c.root)
+	if err == nil && len(r.rest) > 0 {
+		err = fmt.Errorf("%d bytes are left over, so it was written with another schema", len(r.rest))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w (byte %d of the datum)", err, len(value)-len(r.rest))
+	}
+	return r.json, nil
+}
+
+type avroReader struct {
+	output
+	rest []byte
+}
+
+func (r *avroReader) value(t *schema.AvroType) error {
+	if t.Kind == atype.Union {
+		branch, err := r.index(len(t.Branches), "union")
+		if err != nil {
+			return err
+		}
+		t = t.Branches[branch]
+	}
+	if err := r.count(); err != nil {
+		return err
+	}
+	switch t.Kind {
+	case atype.Null:
+		r.raw("null")
+		return nil
+	case atype.Boolean:
+		b, err := r.take(1)
+		if err != nil {
+			return err
+		} else if b[0] > 1 {
+			return fmt.Errorf("%d is not a boolean", b[0])
+		}
+		r.json = strconv.AppendBool(r.json, b[0] == 1)
+		return nil
+	case atype.Int, atype.Long:
+		return r.integer(t)
+	case atype.Float:
+		b, err := r.take(4)
+		if err == nil {
+			r.json = appendFloat(r.json, float64(math.Float32frombits(binary.LittleEndian.Uint32(b))), 32)
+		}
+		return err
+	case atype.Double:
+		b, err := r.take(8)
+		if err == nil {
+			r.json = appendFloat(r.json, math.Float64frombits(binary.LittleEndian.Uint64(b)), 64)
+		}
+		return err
+	case atype.String:
+		text, err := r.string()
+		r.text(text)
+		return err
+	case atype.Bytes, atype.Fixed:
+		return r.blob(t)
+	case atype.Enum:
+		symbol, err := r.index(len(t.Symbols), "enum")
+		if err == nil {
+			r.text(t.Symbols[symbol])
+		}
+		return err
+	case atype.Array:
+		return r.blocks("[]", func(i int) error {
+			r.next()
+			if err := r.value(t.Element); err != nil {
+				return inElement(i, err)
+			}
+			return nil
+		})
+	case atype.Map:
+		return r.blocks("{}", func(int) error {
+			key, err := r.string()
+			if err != nil {
+				return err
+			}
+			return r.member(key, t.Element)
+		})
+	default:
+		return r.record(t)
+	}
+}
+
+func (r *avroReader) record(t *schema.AvroType) error {
+	err := r.open('{')
+	for i := 0; i < len(t.Fields) && err == nil; i++ {
+		err = r.member(t.Fields[i].Name, t.Fields[i].Type)
+	}
+	r.close('}')
+	return err
+}
+
+func (r *avroReader) member(name string, t *schema.AvroType) error {
+	r.key(name)
+	if err := r.value(t); err != nil {
+		return inField(name, err)
+	}
+	return nil
+}
+
+// blocks reads the items of an array or a map, which come in counted blocks up to an empty one.
+func (r *avroReader) blocks(brackets string, item func(index int) error) error {
+	if err := r.open(brackets[0]); err != nil {
+		return err
+	}
+	for index := 0; ; {
+		count, err := r.long()
+		if err == nil && count < 0 {
+			// A negative count is followed by the block's size, for readers that skip it.
+			count = -max(count, -math.MaxInt64)
+			_, err = r.long()
+		}
+		if err != nil {
+			return err
+		} else if count == 0 {
+			r.close(brackets[1])
+			return nil
+		}
+		for range count {
+			if err := item(index); err != nil {
+				return err
+			}
+			index++
+		}
+	}
+}
+
+func (r *avroReader) integer(t *schema.AvroType) error {
+	n, err := r.long()
+	if err != nil {
+		return err
+	} else if t.Kind == atype.Int && n != int64(int32(n)) {
+		return errors.New("the number is too large for an int")
+	}
+	if text, ok := formatAvroTime(t.Logical, n); ok {
+		r.text(text)
+	} else {
+		r.json = strconv.AppendInt(r.json, n, 10)
+	}
+	return nil
+}
+
+func (r *avroReader) blob(t *schema.AvroType) (err error) {
+	var b []byte
+	if t.Kind == atype.Fixed {
+		b, err = r.take(int64(t.Size))
+	} else {
+		b, err = r.bytes()
+	}
+	if err != nil {
+		return err
+	}
+	return r.logicalBytes(t, b)
+}
+
+func (r *avroReader) long() (int64, error) {
+	n, size := binary.Varint(r.rest)
+	if size == 0 {
+		return 0, errShort
+	} else if size < 0 {
+		return 0, errors.New("a number has more than 64 bits")
+	}
+	r.rest = r.rest[size:]
+	return n, nil
+}
+
+func (r *avroReader) index(choices int, of string) (int64, error) {
+	i, err := r.long()
+	if err == nil && (i < 0 || i >= int64(choices)) {
+		err = fmt.Errorf("the %s has %d choices, and no index %d", of, choices, i)
+	}
+	return i, err
+}
+
+func (r *avroReader) take(size int64) (b []byte, err error) {
+	if size < 0 {
+		return nil, fmt.Errorf("%d is not a length", size)
+	} else if size > int64(len(r.rest)) {
+		return nil, errShort
+	}
+	b, r.rest = r.rest[:size], r.rest[size:]
+	return b, nil
+}
+
+func (r *avroReader) bytes() ([]byte, error) {
+	size, err := r.long()
+	if err != nil {
+		return nil, err
+	}
+	return r.take(size)
+}
+
+func (r *avroReader) string() (string, error) {
+	b, err := r.bytes()
+	if err == nil && !utf8.Valid(b) {
+		return "", errNotUTF8
+	}
+	return string(b), err
+}

@@ -1,0 +1,194 @@
+package format
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/tidwall/gjson"
+	"github.com/twmb/avro/atype"
+
+	"github.com/millrace-io/millrace/internal/schema"
+)
+
+const (
+	secondsPerDay = 86_400
+	clockLayout   = "15:04:05.999999999"
+	localLayout   = time.DateOnly + "T" + clockLayout
+	// The Unix times of the years 1 and 10000, between which ISO 8601 needs no sign.
+	firstSecond, endSecond = -62_135_596_800, 253_402_300_800
+)
+
+// avroTimes says how each logical type of time is written, and how many of its units make a second. A date has none.
+var avroTimes = map[string]struct {
+	layout    string
+	perSecond int64
+}{
+	atype.Date:                 {time.DateOnly, 0},
+	atype.TimeMillis:           {clockLayout, 1e3},
+	atype.TimeMicros:           {clockLayout, 1e6},
+	atype.TimestampMillis:      {time.RFC3339Nano, 1e3},
+	atype.TimestampMicros:      {time.RFC3339Nano, 1e6},
+	atype.TimestampNanos:       {time.RFC3339Nano, 1e9},
+	atype.LocalTimestampMillis: {localLayout, 1e3},
+	atype.LocalTimestampMicros: {localLayout, 1e6},
+	atype.LocalTimestampNanos:  {localLayout, 1e9},
+}
+
+// durationParts are the three counts of Avro's duration, in order.
+var durationParts = []string{"months", "days", "milliseconds"}
+
+// formatAvroTime declines what is out of range, such as the largest long for "never", which then stays a number.
+func formatAvroTime(logical string, n int64) (string, bool) {
+	kind, ok := avroTimes[logical]
+	if !ok {
+		return "", false
+	}
+	seconds, nanoseconds := n*secondsPerDay, int64(0)
+	if kind.perSecond != 0 {
+		seconds, nanoseconds = n/kind.perSecond, n%kind.perSecond*(1e9/kind.perSecond)
+	}
+	if nanoseconds < 0 {
+		seconds, nanoseconds = seconds-1, nanoseconds+1e9
+	}
+	if seconds < firstSecond || seconds >= endSecond || kind.layout == clockLayout && (seconds < 0 || seconds >= secondsPerDay) {
+		return "", false
+	}
+	return time.Unix(seconds, nanoseconds).UTC().Format(kind.layout), true
+}
+
+func parseAvroTime(logical, text string) (int64, error) {
+	kind := avroTimes[logical]
+	t, err := time.Parse(kind.layout, text)
+	if err != nil {
+		return 0, fmt.Errorf("expected a %s such as %q", logical, time.Date(2024, 1, 31, 17, 30, 0, 250e6, time.UTC).Format(kind.layout))
+	} else if kind.perSecond == 0 {
+		return t.Unix() / secondsPerDay, nil
+	} else if kind.layout == clockLayout {
+		// With no date, Parse gives the year 0.
+		t = t.AddDate(1970, 0, 0)
+	}
+	unit := 1e9 / kind.perSecond
+	if int64(t.Nanosecond())%unit != 0 {
+		return 0, fmt.Errorf("the time is finer than a %s holds", logical)
+	} else if unit == 1 && (t.Before(time.Unix(0, math.MinInt64)) || t.After(time.Unix(0, math.MaxInt64))) {
+		return 0, fmt.Errorf("the time is outside the range of a %s", logical)
+	}
+	return t.Unix()*kind.perSecond + int64(t.Nanosecond())/unit, nil
+}
+
+// logicalBytes writes what a bytes or a fixed stands for.
+func (o *output) logicalBytes(t *schema.AvroType, b []byte) error {
+	switch t.Logical {
+	case atype.Decimal:
+		return o.decimal(decimal{fromTwosComplement(b), t.Scale})
+	case atype.BigDecimal:
+		inner := avroReader{rest: b}
+		unscaled, err := inner.bytes()
+		if err != nil {
+			return err
+		}
+		scale, err := inner.long()
+		if err != nil {
+			return err
+		}
+		return o.decimal(decimal{fromTwosComplement(unscaled), int(scale)})
+	case atype.UUID:
+		o.text(uuid.UUID(b).String())
+	case atype.Duration:
+		o.raw("{")
+		for i, part := range durationParts {
+			o.key(part)
+			o.json = fmt.Append(o.json, binary.LittleEndian.Uint32(b[4*i:]))
+		}
+		o.raw("}")
+	default:
+		o.binary(b)
+	}
+	return nil
+}
+
+// logicalBytesOf is the reverse of logicalBytes.
+func logicalBytesOf(t *schema.AvroType, logical string, v gjson.Result) (b []byte, err error) {
+	switch logical {
+	case atype.Decimal, atype.BigDecimal:
+		return decimalBytes(t, v)
+	case atype.UUID:
+		id, err := parseUUID(v.Str)
+		return id[:], err
+	case atype.Duration:
+		members := v.Map()
+		for _, part := range durationParts {
+			n, ok := parseInteger(members[part].Raw, 64)
+			if !ok || n < 0 || n > math.MaxUint32 || len(members) != len(durationParts) {
+				return nil, errors.New("expected months, days and milliseconds, each a whole number from 0")
+			}
+			b = binary.LittleEndian.AppendUint32(b, uint32(n))
+		}
+		return b, nil
+	}
+	if b, err = base64.StdEncoding.DecodeString(v.Str); err != nil {
+		return nil, errors.New("expected bytes in base64")
+	}
+	return b, nil
+}
+
+func parseUUID(text string) (uuid.UUID, error) {
+	id, err := uuid.Parse(text)
+	if err != nil || len(text) != len(id.String()) {
+		return id, errors.New(`expected a uuid such as "123e4567-e89b-12d3-a456-426614174000"`)
+	}
+	return id, nil
+}
+
+// decimalBytes also takes the number as a string, which is how a caller with only floats keeps it exact.
+func decimalBytes(t *schema.AvroType, v gjson.Result) ([]byte, error) {
+	d, ok := parseDecimal(cmp.Or(v.Str, v.Raw))
+	if !ok {
+		return nil, expected("a decimal number", v)
+	}
+	if t.Logical == atype.BigDecimal {
+		var inner avroWriter
+		inner.string(string(twosComplement(d.unscaled, 0)))
+		inner.long(int64(d.scale))
+		return inner.datum, nil
+	}
+	if t.Scale > maxDigits {
+		return nil, errLongNumber
+	}
+	unscaled, exact := d.at(t.Scale)
+	if !exact {
+		return nil, fmt.Errorf("the decimal has more than %d digits after the point", t.Scale)
+	} else if len(new(big.Int).Abs(unscaled).String()) > t.Precision {
+		return nil, fmt.Errorf("the decimal has more than %d digits before the point", t.Precision-t.Scale)
+	} else if t.Size > maxSize {
+		return nil, errLongNumber
+	}
+	return twosComplement(unscaled, t.Size), nil
+}
+
+func fromTwosComplement(b []byte) *big.Int {
+	n := new(big.Int).SetBytes(b)
+	if len(b) > 0 && b[0] >= 0x80 {
+		n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(b))))
+	}
+	return n
+}
+
+// twosComplement returns the fewest bytes that hold n, but at least size.
+func twosComplement(n *big.Int, size int) []byte {
+	if n.Sign() >= 0 {
+		return n.FillBytes(make([]byte, max(size, n.BitLen()/8+1)))
+	}
+	b := twosComplement(new(big.Int).Not(n), size)
+	for i := range b {
+		b[i] = ^b[i]
+	}
+	return b
+}

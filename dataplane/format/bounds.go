@@ -1,0 +1,185 @@
+package format
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"runtime"
+)
+
+// The limits of every format that is converted to or from JSON.
+const (
+	// maxSize is the largest value or body that is converted.
+	maxSize = 16 << 20
+	// maxNesting counts objects and arrays.
+	maxNesting = 100
+	maxValues  = 1_000_000
+	// maxDigits bounds a number's length and its exponent, since arithmetic on digits is quadratic.
+	maxDigits = 1000
+	// largeSize is where a conversion must wait for a core.
+	largeSize = 32 << 10
+)
+
+var (
+	errTooDeep    = fmt.Errorf("it is nested more than %d deep", maxNesting)
+	errTooMany    = fmt.Errorf("it holds more than %d values", maxValues)
+	errLongNumber = fmt.Errorf("a number has more than %d digits, or an exponent beyond that", maxDigits)
+	errNotUTF8    = errors.New("the text is not UTF-8")
+
+	// cores keeps a thousand runs from each holding the working memory of a large message at once.
+	cores = make(chan struct{}, runtime.GOMAXPROCS(0))
+)
+
+// codec converts between values and JSON, with no I/O. encode gets only what passed checkBody.
+type codec interface {
+	decode(value []byte) (body []byte, err error)
+	encode(body []byte) (value []byte, err error)
+}
+
+// converted is the Format of a codec, inside the limits.
+type converted struct {
+	codec codec
+	// name completes "does not fit …".
+	name string
+}
+
+func (*converted) ContentType() string { return JSONType }
+
+func (c *converted) Decode(ctx context.Context, value []byte) ([]byte, error) {
+	return bounded(ctx, value, func() ([]byte, error) {
+		body, err := c.codec.decode(value)
+		if err != nil {
+			return nil, fmt.Errorf("does not fit %s: %w", c.name, err)
+		}
+		return body, nil
+	})
+}
+
+func (c *converted) Encode(ctx context.Context, body []byte) ([]byte, error) {
+	return bounded(ctx, body, func() ([]byte, error) {
+		if err := checkBody(body); err != nil {
+			return nil, err
+		}
+		value, err := c.codec.encode(body)
+		if err != nil {
+			return nil, fmt.Errorf("does not fit %s: %w", c.name, err)
+		}
+		return value, nil
+	})
+}
+
+func bounded(ctx context.Context, input []byte, convert func() ([]byte, error)) (output []byte, err error) {
+	if len(input) > maxSize {
+		return nil, fmt.Errorf("it has %d bytes, and the most that this format takes is %d MiB", len(input), maxSize>>20)
+	}
+	if len(input) >= largeSize {
+		select {
+		case cores <- struct{}{}:
+			defer func() { <-cores }()
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%w: %w", ErrUnavailable, ctx.Err())
+		}
+	}
+	// Libraries parse what anyone may write here. A message that trips one would end every worker in turn.
+	defer func() {
+		if cause := recover(); cause != nil {
+			output, err = nil, fmt.Errorf("converting it failed: %.200s", fmt.Sprint(cause))
+		}
+	}()
+	return convert()
+}
+
+// checkBody is CheckJSON with the limits.
+func checkBody(body []byte) error {
+	if err := CheckJSON(body); err != nil {
+		return err
+	}
+	depth, values := 0, 1
+	for i := 0; i < len(body); i++ {
+		var err error
+		start := i
+		switch c := body[i]; {
+		case c == '"':
+			for i++; body[i] != '"'; i++ {
+				if body[i] == '\\' {
+					i++
+				}
+			}
+		case c == '{' || c == '[':
+			depth, values = depth+1, values+1
+		case c == '}' || c == ']':
+			depth--
+		case c == ',':
+			values++
+		case c >= '0' && c <= '9':
+			for i+1 < len(body) && inNumber(body[i+1]) {
+				i++
+			}
+			err = checkNumber(body[start : i+1])
+		}
+		if depth > maxNesting {
+			err = errTooDeep
+		} else if values > maxValues {
+			err = errTooMany
+		}
+		if err != nil {
+			return fmt.Errorf("at byte %d: %w", start, err)
+		}
+	}
+	return nil
+}
+
+// output is the JSON that a value is decoded into.
+type output struct {
+	json []byte
+	// limit stops a few bytes from standing for gigabytes, as in an Avro array of a trillion nulls.
+	limit         int
+	depth, values int
+}
+
+func newOutput(value []byte) output {
+	return output{json: make([]byte, 0, 2*len(value)+16), limit: min(1<<20+256*len(value), 4*maxSize)}
+}
+
+// count is called for each value.
+func (o *output) count() error {
+	if o.values++; o.values > maxValues {
+		return errTooMany
+	} else if len(o.json) > o.limit {
+		return fmt.Errorf("it stands for more than %d bytes of JSON", o.limit)
+	}
+	return nil
+}
+
+func (o *output) open(bracket byte) error {
+	if o.depth++; o.depth > maxNesting {
+		return errTooDeep
+	}
+	o.json = append(o.json, bracket)
+	return nil
+}
+
+func (o *output) close(bracket byte) {
+	o.depth--
+	o.json = append(o.json, bracket)
+}
+
+// next comes before each element of an array.
+func (o *output) next() {
+	if last := o.json[len(o.json)-1]; last != '[' && last != '{' {
+		o.json = append(o.json, ',')
+	}
+}
+
+// key comes before each member of an object.
+func (o *output) key(name string) {
+	o.next()
+	o.json = append(AppendString(o.json, name), ':')
+}
+
+func (o *output) text(text string) { o.json = AppendString(o.json, text) }
+func (o *output) raw(json string)  { o.json = append(o.json, json...) }
+func (o *output) binary(b []byte) {
+	o.json = append(base64.StdEncoding.AppendEncode(append(o.json, '"'), b), '"')
+}

@@ -1,0 +1,266 @@
+package format
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math/big"
+	"slices"
+	"sort"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fxamacker/cbor/v2"
+	"github.com/tidwall/gjson"
+)
+
+// Map is a JSON object as a CBOR map (RFC 8949).
+var Map Format = &converted{cborCodec{}, "MAP"}
+
+// Major types, which are the top three bits of an item, and tags.
+const (
+	cborArray, cborMap, cborTag = 4, 5, 6
+
+	// The library knows the tags up to this: two of times, and two of bignums.
+	lastScalarTag = 3
+	tagDecimal    = 4
+)
+
+// The options are constants, and so cannot fail.
+var (
+	cborDecoding, _ = cbor.DecOptions{
+		MaxNestedLevels:  maxNesting + 2, // A decimal is an array, and may hold a bignum.
+		MaxArrayElements: maxValues, MaxMapPairs: maxValues, DupMapKey: cbor.DupMapKeyEnforcedAPF,
+	}.DecMode()
+	cborEncoding, _ = cbor.CoreDetEncOptions().EncMode()
+)
+
+type cborCodec struct{}
+
+func (cborCodec) decode(value []byte) ([]byte, error) {
+	var root cborItem
+	if err := cborDecoding.Unmarshal(value, &root); err != nil {
+		return nil, fmt.Errorf("not valid CBOR at byte %d: %w", firstFault(value), cborError(err))
+	} else if root[0]>>5 != cborMap {
+		return nil, errors.New("it is CBOR, but not a map")
+	}
+	r := cborReader{newOutput(value)}
+	err := r.item(root)
+	return r.json, err
+}
+
+// firstFault finds what the library does not tell: the shortest start of the value that is wrong, and not merely short.
+func firstFault(value []byte) int {
+	return sort.Search(len(value), func(last int) bool {
+		err := cborDecoding.Wellformed(value[:last+1])
+		return err != nil && !errors.Is(err, io.ErrUnexpectedEOF)
+	})
+}
+
+func cborError(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return errShort
+	}
+	return fmt.Errorf("%.200s", strings.TrimPrefix(err.Error(), "cbor: "))
+}
+
+// cborItem is one encoded item. Reading a level at a time applies the limits before the memory is taken.
+type cborItem []byte
+
+// UnmarshalCBOR need not copy: Unmarshal passes parts of the value, which outlives them.
+func (item *cborItem) UnmarshalCBOR(data []byte) error {
+	*item = data
+	return nil
+}
+
+type cborReader struct{ output }
+
+func (r *cborReader) item(item cborItem) error {
+	if err := r.count(); err != nil {
+		return err
+	}
+	for item[0]>>5 == cborTag {
+		number, size := tagOf(item)
+		if number == tagDecimal {
+			return r.decimalFraction(item[size:])
+		} else if number <= lastScalarTag {
+			break
+		}
+		item = item[size:]
+	}
+	switch item[0] >> 5 {
+	case cborArray:
+		return r.array(item)
+	case cborMap:
+		return r.mapping(item)
+	}
+	return r.scalar(item)
+}
+
+// tagOf reads the head of a well-formed tag. The library's RawTag would copy the content at each level.
+func tagOf(item cborItem) (number uint64, size int) {
+	if number = uint64(item[0] & 31); number < 24 {
+		return number, 1
+	}
+	size, number = 1+1<<(number-24), 0
+	for _, b := range item[1:size] {
+		number = number<<8 | uint64(b)
+	}
+	return number, size
+}
+
+func (r *cborReader) array(item cborItem) error {
+	var elements []cborItem
+	if err := cborDecoding.Unmarshal(item, &elements); err != nil {
+		return cborError(err)
+	} else if r.values+len(elements) > maxValues {
+		return errTooMany
+	} else if err := r.open('['); err != nil {
+		return err
+	}
+	defer r.close(']')
+	for i, element := range elements {
+		r.next()
+		if err := r.item(element); err != nil {
+			return inElement(i, err)
+		}
+	}
+	return nil
+}
+
+func (r *cborReader) mapping(item cborItem) error {
+	var entries map[cborKey]cborItem
+	if err := cborDecoding.Unmarshal(item, &entries); err != nil {
+		return cborError(err)
+	} else if r.values+len(entries) > maxValues {
+		return errTooMany
+	} else if err := r.open('{'); err != nil {
+		return err
+	}
+	defer r.close('}')
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		r.key(string(key))
+		if err := r.item(entries[key]); err != nil {
+			return inField(string(key), err)
+		}
+	}
+	return nil
+}
+
+// cborKey is text, or an integer in digits.
+type cborKey string
+
+func (key *cborKey) UnmarshalCBOR(data []byte) error {
+	const negativeInteger, text = 1, 3
+	if major := data[0] >> 5; major == text {
+		return cborDecoding.Unmarshal(data, (*string)(key))
+	} else if major > negativeInteger {
+		return errors.New("a key is neither text nor an integer")
+	}
+	var n big.Int
+	err := cborDecoding.Unmarshal(data, &n)
+	*key = cborKey(n.String())
+	return err
+}
+
+func (r *cborReader) decimalFraction(content cborItem) error {
+	var parts struct {
+		_        struct{} `cbor:",toarray"`
+		Exponent int32
+		Mantissa big.Int
+	}
+	if err := cborDecoding.Unmarshal(content, &parts); err != nil {
+		return errors.New("a decimal fraction is not an exponent and a mantissa")
+	}
+	return r.decimal(decimal{&parts.Mantissa, -int(parts.Exponent)})
+}
+
+func (r *cborReader) scalar(item cborItem) error {
+	var value any
+	if err := cborDecoding.Unmarshal(item, &value); err != nil {
+		return cborError(err)
+	}
+	switch v := value.(type) {
+	case nil:
+		r.raw("null")
+	case bool, uint64, int64:
+		r.json = fmt.Append(r.json, v)
+	case float64:
+		r.json = appendTypedFloat(r.json, v)
+	case big.Int:
+		return r.decimal(decimal{unscaled: &v})
+	case string:
+		r.text(v)
+	case []byte:
+		r.binary(v)
+	case time.Time:
+		r.text(v.UTC().Format(time.RFC3339Nano))
+	default:
+		return errors.New("a simple value has no counterpart in JSON")
+	}
+	return nil
+}
+
+// appendTypedFloat writes 1.0 and not 1, so that a float stays one when the body is published again.
+func appendTypedFloat(dst []byte, f float64) []byte {
+	start := len(dst)
+	if dst = appendFloat(dst, f, 64); !bytes.ContainsAny(dst[start:], `.e"`) {
+		dst = append(dst, ".0"...)
+	}
+	return dst
+}
+
+func (cborCodec) encode(body []byte) ([]byte, error) {
+	root := gjson.ParseBytes(body)
+	if !root.IsObject() {
+		return nil, expected("an object", root)
+	}
+	value, err := cborValue(root)
+	if err != nil {
+		return nil, err
+	}
+	return cborEncoding.Marshal(value)
+}
+
+func cborValue(v gjson.Result) (_ any, err error) {
+	switch {
+	case v.Type == gjson.Number:
+		return cborNumber(v.Raw), nil
+	case v.IsArray():
+		elements := []any{}
+		v.ForEach(func(_, element gjson.Result) bool {
+			var value any
+			if value, err = cborValue(element); err != nil {
+				err = inElement(len(elements), err)
+			}
+			elements = append(elements, value)
+			return err == nil
+		})
+		return elements, err
+	case v.IsObject():
+		members, err := membersOf(v)
+		entries := make(map[string]any, len(members))
+		for i := 0; i < len(members) && err == nil; i++ {
+			if entries[members[i].name], err = cborValue(members[i].value); err != nil {
+				err = inField(members[i].name, err)
+			}
+		}
+		return entries, err
+	}
+	return v.Value(), nil
+}
+
+// cborNumber picks a type that reads back with the same digits.
+func cborNumber(number string) any {
+	if f, err := strconv.ParseFloat(number, 64); err == nil && string(appendTypedFloat(nil, f)) == number {
+		return f
+	}
+	d, _ := parseDecimal(number) // checkBody has passed it.
+	if d.scale == 0 {
+		return d.unscaled
+	}
+	return cbor.Tag{Number: tagDecimal, Content: []any{-d.scale, d.unscaled}}
+}

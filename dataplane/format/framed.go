@@ -1,0 +1,150 @@
+package format
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/schema"
+)
+
+// headerSize is a zero byte and a schema id of four bytes, big-endian.
+const headerSize = 5
+
+// Registry finds schemas of a format. Where it cannot tell, its error wraps ErrUnavailable.
+type Registry interface {
+	ByID(ctx context.Context, format v1.Format_Value, id uint32) (*schema.Schema, error)
+	// BySubject takes version 0 for the latest.
+	BySubject(ctx context.Context, format v1.Format_Value, subject string, version int32) (id uint32, _ *schema.Schema, _ error)
+}
+
+// Framed returns the format of Confluent's wire format. ref may be nil; its subject is
+// the schema to write with, and the one for messages that have no framing.
+func Framed(registry Registry, format v1.Format_Value, ref *v1.SchemaRef) Format {
+	return &framed{registry: registry, format: format, ref: ref}
+}
+
+type framed struct {
+	registry Registry
+	format   v1.Format_Value
+	ref      *v1.SchemaRef
+	// bare is kept once found, so that a retry reads a message as its first attempt did.
+	bare atomic.Pointer[Format]
+}
+
+func isFramed(value []byte) bool { return len(value) >= headerSize && value[0] == 0 }
+
+func (*framed) ContentType() string { return JSONType }
+
+func (f *framed) Decode(ctx context.Context, value []byte) ([]byte, error) {
+	if !isFramed(value) {
+		return f.decodeBare(ctx, value)
+	}
+	id, datum := binary.BigEndian.Uint32(value[1:]), value[headerSize:]
+	s, err := f.registry.ByID(ctx, f.format, id)
+	if err != nil {
+		return nil, err
+	}
+	var message protoreflect.MessageDescriptor
+	if s.Protobuf != nil {
+		message, datum, err = readIndexes(s.Protobuf.File, datum)
+	}
+	if err == nil {
+		datum, err = datumFormat(s, message).Decode(ctx, datum)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("schema id %d: %w", id, err)
+	}
+	return datum, nil
+}
+
+func (f *framed) decodeBare(ctx context.Context, value []byte) ([]byte, error) {
+	if f.ref.GetSubject() == "" && f.format == v1.Format_JSON {
+		return JSON.Decode(ctx, value)
+	} else if f.ref.GetSubject() == "" {
+		return nil, errors.New("it does not start with Confluent's framing, a zero byte and a schema id: for messages with none, name their schema")
+	}
+	if f.bare.Load() == nil {
+		_, s, message, err := f.named(ctx)
+		if err != nil {
+			// The subscription names it, so every message would fail alike until someone registers it.
+			return nil, fmt.Errorf("the schema is %w: %w", ErrUnavailable, err)
+		}
+		f.bare.CompareAndSwap(nil, new(datumFormat(s, message)))
+	}
+	return (*f.bare.Load()).Decode(ctx, value)
+}
+
+func (f *framed) Encode(ctx context.Context, body []byte) ([]byte, error) {
+	if f.ref.GetSubject() == "" && f.format == v1.Format_JSON {
+		return JSON.Encode(ctx, body)
+	}
+	id, s, message, err := f.named(ctx)
+	if err != nil {
+		return nil, err
+	}
+	datum, err := datumFormat(s, message).Encode(ctx, body)
+	if err != nil {
+		return nil, err
+	}
+	value := binary.BigEndian.AppendUint32(make([]byte, 1, headerSize+1+len(datum)), id)
+	if message != nil {
+		value = appendIndexes(value, message)
+	}
+	return append(value, datum...), nil
+}
+
+func (f *framed) named(ctx context.Context) (id uint32, s *schema.Schema, message protoreflect.MessageDescriptor, err error) {
+	if id, s, err = f.registry.BySubject(ctx, f.format, f.ref.GetSubject(), f.ref.GetVersion()); err == nil {
+		message, err = messageOf(s, f.ref.GetMessage())
+	}
+	return id, s, message, err
+}
+
+// readIndexes reads the path from the file to the message: a count and that many indexes,
+// all zigzag varints. The count 0 stands for the first message.
+func readIndexes(file protoreflect.FileDescriptor, value []byte) (message protoreflect.MessageDescriptor, datum []byte, err error) {
+	errIndexes := errors.New("the message indexes after the id name no message of the schema")
+	count, size := binary.Varint(value)
+	if size <= 0 || count < 0 {
+		return nil, nil, errIndexes
+	}
+	value = value[size:]
+	choices := file.Messages()
+	for range max(count, 1) {
+		var index int64
+		if count > 0 {
+			if index, size = binary.Varint(value); size <= 0 {
+				return nil, nil, errIndexes
+			}
+			value = value[size:]
+		}
+		if index < 0 || index >= int64(choices.Len()) || choices.Get(int(index)).IsMapEntry() {
+			return nil, nil, errIndexes
+		}
+		message = choices.Get(int(index))
+		choices = message.Messages()
+	}
+	return message, value, nil
+}
+
+func appendIndexes(dst []byte, message protoreflect.MessageDescriptor) []byte {
+	var path []int64
+	for d := protoreflect.Descriptor(message); d.Parent() != nil; d = d.Parent() {
+		path = append(path, int64(d.Index()))
+	}
+	if len(path) == 1 && path[0] == 0 {
+		return append(dst, 0)
+	}
+	dst = binary.AppendVarint(dst, int64(len(path)))
+	for _, index := range slices.Backward(path) {
+		dst = binary.AppendVarint(dst, index)
+	}
+	return dst
+}

@@ -1,0 +1,111 @@
+package format
+
+import (
+	"bytes"
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+)
+
+// decimal is an exact number: unscaled × 10^-scale.
+type decimal struct {
+	unscaled *big.Int
+	scale    int
+}
+
+func inNumber(c byte) bool {
+	return c >= '0' && c <= '9' || c == '.' || c == 'e' || c == 'E' || c == '+' || c == '-'
+}
+
+func checkNumber(number []byte) error {
+	if len(number) > maxDigits {
+		return errLongNumber
+	}
+	if at := bytes.IndexAny(number, "eE"); at >= 0 {
+		if exponent, err := strconv.Atoi(string(number[at+1:])); err != nil || exponent > maxDigits || exponent < -maxDigits {
+			return errLongNumber
+		}
+	}
+	return nil
+}
+
+// parseDecimal keeps trailing zeros. ok is false for anything but a number inside the limits.
+func parseDecimal(number string) (d decimal, ok bool) {
+	if checkNumber([]byte(number)) != nil {
+		return d, false
+	}
+	digits, power, _ := strings.Cut(strings.ToLower(number), "e")
+	exponent, _ := strconv.Atoi(power) // Checked above, or absent.
+	whole, fraction, _ := strings.Cut(digits, ".")
+	if strings.ContainsAny(fraction, "+-") {
+		return d, false
+	}
+	d.unscaled, ok = new(big.Int).SetString(whole+fraction, 10)
+	d.scale = len(fraction) - exponent
+	return d, ok
+}
+
+// at returns the unscaled value at another scale, unless that would lose a digit.
+func (d decimal) at(scale int) (_ *big.Int, exact bool) {
+	shift := scale - d.scale
+	power := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(max(shift, -shift))), nil)
+	if shift >= 0 {
+		return power.Mul(d.unscaled, power), true
+	}
+	quotient, remainder := new(big.Int).QuoRem(d.unscaled, power, new(big.Int))
+	return quotient, remainder.Sign() == 0
+}
+
+// parseInteger also takes a whole number that is written as 5.0 or 5e3.
+func parseInteger(number string, bits int) (int64, bool) {
+	if n, err := strconv.ParseInt(number, 10, bits); err == nil {
+		return n, true
+	}
+	d, ok := parseDecimal(number)
+	if !ok {
+		return 0, false
+	}
+	whole, exact := d.at(0)
+	n, err := strconv.ParseInt(whole.String(), 10, bits)
+	return n, exact && err == nil
+}
+
+func (o *output) decimal(d decimal) error {
+	const bitsPerDigit = 3.33
+	if float64(d.unscaled.BitLen()) > maxDigits*bitsPerDigit || d.scale > 2*maxDigits || d.scale < -maxDigits {
+		return errLongNumber
+	}
+	digits, negative := strings.CutPrefix(d.unscaled.String(), "-")
+	if negative {
+		o.raw("-")
+	}
+	switch {
+	case d.scale < 0:
+		o.raw(digits + "e" + strconv.Itoa(-d.scale))
+	case d.scale == 0:
+		o.raw(digits)
+	default:
+		digits = strings.Repeat("0", max(d.scale+1-len(digits), 0)) + digits
+		o.raw(digits[:len(digits)-d.scale] + "." + digits[len(digits)-d.scale:])
+	}
+	return nil
+}
+
+// nonFinite names the floats that JSON has no number for.
+var nonFinite = map[string]float64{"NaN": math.NaN(), "Infinity": math.Inf(1), "-Infinity": math.Inf(-1)}
+
+// appendFloat writes the fewest digits that read back as the same float of that many bits.
+func appendFloat(dst []byte, f float64, bits int) []byte {
+	switch size := math.Abs(f); {
+	case math.IsNaN(f):
+		return append(dst, `"NaN"`...)
+	case math.IsInf(f, 1):
+		return append(dst, `"Infinity"`...)
+	case math.IsInf(f, -1):
+		return append(dst, `"-Infinity"`...)
+	case size != 0 && (size < 1e-6 || size >= 1e21):
+		return strconv.AppendFloat(dst, f, 'e', -1, bits)
+	}
+	return strconv.AppendFloat(dst, f, 'f', -1, bits)
+}

@@ -1,0 +1,287 @@
+package format
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/dynamicpb"
+)
+
+// protobufCodec reads bodies with protojson, but writes its own: protojson quotes 64-bit numbers, which
+// filters could not compare, varies its spaces on purpose, and follows Any inside Any with no bound.
+type protobufCodec struct {
+	message protoreflect.MessageDescriptor
+	types   *dynamicpb.Types
+}
+
+func (c protobufCodec) encode(body []byte) ([]byte, error) {
+	m := dynamicpb.NewMessage(c.message)
+	if err := (protojson.UnmarshalOptions{Resolver: c.types}).Unmarshal(body, m); err != nil {
+		return nil, protoError(err)
+	}
+	return proto.MarshalOptions{Deterministic: true}.Marshal(m)
+}
+
+func (c protobufCodec) decode(value []byte) ([]byte, error) {
+	r := protoReader{output: newOutput(value), types: c.types}
+	m, err := r.parse(c.message, value)
+	if err == nil {
+		err = r.message(m)
+	}
+	return r.json, err
+}
+
+// protoError drops the library's prefix, and the no-break spaces that it varies its messages with.
+func protoError(err error) error {
+	return fmt.Errorf("%.300s", strings.TrimPrefix(strings.Join(strings.Fields(err.Error()), " "), "proto: "))
+}
+
+type protoReader struct {
+	output
+	types *dynamicpb.Types
+	// surveyed counts the fields of all that was parsed, and parsed its bytes.
+	surveyed, parsed int
+}
+
+func (r *protoReader) parse(descriptor protoreflect.MessageDescriptor, value []byte) (*dynamicpb.Message, error) {
+	// Each Any copies what it holds.
+	if r.parsed += len(value); r.parsed > 4*maxSize {
+		return nil, errors.New("its Any fields are nested too deeply for its size")
+	}
+	if err := r.survey(descriptor, value, 0, r.depth+1); err != nil {
+		return nil, err
+	}
+	m := dynamicpb.NewMessage(descriptor)
+	if err := (proto.UnmarshalOptions{Resolver: r.types, RecursionLimit: 2 * maxNesting}).Unmarshal(value, m); err != nil {
+		return nil, protoError(err)
+	}
+	return m, nil
+}
+
+// survey applies the limits before anything is allocated, and finds the place of a fault, which Unmarshal does not tell.
+func (r *protoReader) survey(descriptor protoreflect.MessageDescriptor, value []byte, offset, depth int) error {
+	if depth > maxNesting {
+		return errTooDeep
+	}
+	for at := 0; at < len(value); {
+		number, wire, size := protowire.ConsumeTag(value[at:])
+		if size < 0 {
+			return fmt.Errorf("byte %d of the datum does not start a field", offset+at)
+		}
+		at += size
+		field := descriptor.Fields().ByNumber(number)
+		size, err := r.surveyField(field, number, wire, value[at:], offset+at, depth)
+		if err != nil && field != nil {
+			return inField(field.TextName(), err)
+		} else if err != nil {
+			return fmt.Errorf("the unknown field %d: %w", number, err)
+		}
+		at += size
+	}
+	return nil
+}
+
+func (r *protoReader) surveyField(field protoreflect.FieldDescriptor, number protowire.Number, wire protowire.Type, rest []byte, offset, depth int) (int, error) {
+	size := protowire.ConsumeFieldValue(number, wire, rest)
+	if size < 0 {
+		return 0, fmt.Errorf("%w (byte %d of the datum)", protoError(protowire.ParseError(size)), offset)
+	} else if r.surveyed++; r.surveyed > maxValues {
+		return 0, errTooMany
+	} else if field == nil {
+		return size, nil
+	}
+	if wire == protowire.StartGroupType && field.Message() != nil {
+		content, _ := protowire.ConsumeGroup(number, rest)
+		return size, r.survey(field.Message(), content, offset, depth+1)
+	} else if wire != protowire.BytesType {
+		return size, nil
+	}
+	switch content, _ := protowire.ConsumeBytes(rest); {
+	case field.Message() != nil:
+		return size, r.survey(field.Message(), content, offset+size-len(content), depth+1)
+	case field.Kind() == protoreflect.StringKind && !utf8.Valid(content):
+		return 0, errNotUTF8
+	case field.Kind() != protoreflect.StringKind && field.Kind() != protoreflect.BytesKind:
+		// Packed numbers, of at most ten bytes each.
+		r.surveyed += len(content) / 10
+	}
+	return size, nil
+}
+
+func (r *protoReader) message(m protoreflect.Message) error {
+	descriptor := m.Descriptor()
+	if descriptor.FullName() == "google.protobuf.Any" {
+		return r.packed(m)
+	} else if isWrapper(descriptor) {
+		field := descriptor.Fields().ByNumber(1)
+		return r.single(field, m.Get(field))
+	} else if hasOwnJSON(descriptor) {
+		return r.wellKnown(m)
+	}
+	if err := r.open('{'); err != nil {
+		return err
+	}
+	defer r.close('}')
+	return r.fields(m)
+}
+
+func isWrapper(d protoreflect.MessageDescriptor) bool {
+	return d.ParentFile().Path() == "google/protobuf/wrappers.proto"
+}
+
+func hasOwnJSON(d protoreflect.MessageDescriptor) bool {
+	return d.FullName().Parent() == "google.protobuf" &&
+		slices.Contains([]protoreflect.Name{"Any", "Timestamp", "Duration", "FieldMask", "Struct", "Value", "ListValue"}, d.Name())
+}
+
+func (r *protoReader) wellKnown(m protoreflect.Message) error {
+	text, err := protojson.Marshal(m.Interface())
+	if err != nil {
+		return protoError(err)
+	}
+	compact := bytes.NewBuffer(r.json)
+	err = json.Compact(compact, text)
+	r.json = compact.Bytes()
+	return err
+}
+
+// packed writes an Any. One of a type that the schema does not hold keeps its bytes.
+func (r *protoReader) packed(m protoreflect.Message) error {
+	fields := m.Descriptor().Fields()
+	url, value := m.Get(fields.ByNumber(1)).String(), m.Get(fields.ByNumber(2)).Bytes()
+	if err := r.open('{'); err != nil {
+		return err
+	}
+	defer r.close('}')
+	if url == "" && len(value) == 0 {
+		return nil
+	}
+	r.key("@type")
+	r.text(url)
+	known, _ := r.types.FindMessageByURL(url) // Its only error is that there is none.
+	if known == nil {
+		r.key("value")
+		r.binary(value)
+		return nil
+	}
+	inner, err := r.parse(known.Descriptor(), value)
+	if err != nil {
+		return err
+	} else if d := inner.Descriptor(); !isWrapper(d) && !hasOwnJSON(d) {
+		return r.fields(inner)
+	}
+	r.key("value")
+	return r.message(inner)
+}
+
+// fields writes those with no presence even at their zero value, so that a filter can match false or 0.
+func (r *protoReader) fields(m protoreflect.Message) error {
+	var written, extensions []protoreflect.FieldDescriptor
+	for i, declared := 0, m.Descriptor().Fields(); i < declared.Len(); i++ {
+		if field := declared.Get(i); !field.HasPresence() || m.Has(field) {
+			written = append(written, field)
+		}
+	}
+	if m.Descriptor().ExtensionRanges().Len() > 0 {
+		m.Range(func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool {
+			if field.IsExtension() {
+				extensions = append(extensions, field)
+			}
+			return true
+		})
+		slices.SortFunc(extensions, func(a, b protoreflect.FieldDescriptor) int { return cmp.Compare(a.Number(), b.Number()) })
+	}
+	for _, field := range append(written, extensions...) {
+		var err error
+		switch r.key(field.TextName()); {
+		case field.IsMap():
+			err = r.mapping(field.MapValue(), m.Get(field).Map())
+		case field.IsList():
+			err = r.list(field, m.Get(field).List())
+		default:
+			err = r.single(field, m.Get(field))
+		}
+		if err != nil {
+			return inField(field.TextName(), err)
+		}
+	}
+	return nil
+}
+
+func (r *protoReader) list(field protoreflect.FieldDescriptor, list protoreflect.List) error {
+	if err := cmp.Or(r.count(), r.open('[')); err != nil {
+		return err
+	}
+	defer r.close(']')
+	for i := range list.Len() {
+		r.next()
+		if err := r.single(field, list.Get(i)); err != nil {
+			return inElement(i, err)
+		}
+	}
+	return nil
+}
+
+func (r *protoReader) mapping(field protoreflect.FieldDescriptor, entries protoreflect.Map) error {
+	if err := cmp.Or(r.count(), r.open('{')); err != nil {
+		return err
+	}
+	defer r.close('}')
+	byKey := make(map[string]protoreflect.Value, entries.Len())
+	entries.Range(func(key protoreflect.MapKey, value protoreflect.Value) bool {
+		byKey[key.String()] = value
+		return true
+	})
+	for _, key := range slices.Sorted(maps.Keys(byKey)) {
+		r.key(key)
+		if err := r.single(field, byKey[key]); err != nil {
+			return inField(key, err)
+		}
+	}
+	return nil
+}
+
+func (r *protoReader) single(field protoreflect.FieldDescriptor, value protoreflect.Value) error {
+	if err := r.count(); err != nil {
+		return err
+	}
+	switch field.Kind() {
+	case protoreflect.MessageKind, protoreflect.GroupKind:
+		return r.message(value.Message())
+	case protoreflect.StringKind:
+		r.text(value.String())
+	case protoreflect.BytesKind:
+		r.binary(value.Bytes())
+	case protoreflect.BoolKind:
+		r.json = strconv.AppendBool(r.json, value.Bool())
+	case protoreflect.FloatKind:
+		r.json = appendFloat(r.json, value.Float(), 32)
+	case protoreflect.DoubleKind:
+		r.json = appendFloat(r.json, value.Float(), 64)
+	case protoreflect.Uint32Kind, protoreflect.Uint64Kind, protoreflect.Fixed32Kind, protoreflect.Fixed64Kind:
+		r.json = strconv.AppendUint(r.json, value.Uint(), 10)
+	case protoreflect.EnumKind:
+		if field.Enum().FullName() == "google.protobuf.NullValue" {
+			r.raw("null")
+		} else if symbol := field.Enum().Values().ByNumber(value.Enum()); symbol != nil {
+			r.text(string(symbol.Name()))
+		} else {
+			r.json = strconv.AppendInt(r.json, int64(value.Enum()), 10)
+		}
+	default:
+		r.json = strconv.AppendInt(r.json, value.Int(), 10)
+	}
+	return nil
+}

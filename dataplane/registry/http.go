@@ -1,0 +1,170 @@
+package registry
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/format"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+const (
+	requestTimeout = 10 * time.Second
+	maxReply       = 8 << 20
+	// probePath needs no right to any subject.
+	probePath = "/schemas/types"
+)
+
+// errNotFound is the registry's own word that it has no such schema, subject or version.
+var errNotFound = errors.New("not found")
+
+// api makes the requests, all of them GET.
+type api struct {
+	urls          []string
+	client        *http.Client
+	authorization string
+	redact        func(string) string
+	// preferred is the index of the URL that answered last.
+	preferred atomic.Int32
+}
+
+func newAPI(config *v1.SchemaRegistry, redact func(string) string) (*api, error) {
+	tlsConfig, err := tlsOf(config)
+	if err != nil {
+		return nil, err
+	}
+	a := &api{redact: redact, client: &http.Client{
+		Timeout: requestTimeout,
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, MaxConnsPerHost: 8, IdleConnTimeout: 30 * time.Second,
+		},
+		// Following one would show the credentials, or the client certificate, to an address that nobody configured.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	for text := range strings.SplitSeq(config.GetUrl(), ",") {
+		a.urls = append(a.urls, strings.TrimRight(strings.TrimSpace(text), "/"))
+	}
+	if token := strings.TrimSpace(config.GetBearerToken()); token != "" {
+		a.authorization = "Bearer " + token
+	} else if config.GetUsername() != "" {
+		pair := base64.StdEncoding.EncodeToString([]byte(config.GetUsername() + ":" + config.GetPassword()))
+		a.authorization = "Basic " + pair
+		a.redact = func(text string) string { return redact(strings.ReplaceAll(text, pair, "[secret]")) }
+	}
+	return a, nil
+}
+
+func tlsOf(config *v1.SchemaRegistry) (*tls.Config, error) {
+	c := &tls.Config{MinVersion: tls.VersionTLS12}
+	if ca := config.GetCaCertificate(); ca != "" {
+		if c.RootCAs = x509.NewCertPool(); !c.RootCAs.AppendCertsFromPEM([]byte(ca)) {
+			return nil, errors.New("schemaRegistry.caCertificate holds no PEM certificate")
+		}
+	}
+	if config.GetClientCertificate() != "" {
+		pair, err := tls.X509KeyPair([]byte(config.GetClientCertificate()), []byte(config.GetClientKey()))
+		if err != nil {
+			return nil, fmt.Errorf("schemaRegistry.clientCertificate and clientKey are not a PEM certificate and its unencrypted key: %w", err)
+		}
+		c.Certificates = []tls.Certificate{pair}
+	}
+	return c, nil
+}
+
+// unavailable is a failure that says nothing about the message.
+func (a *api) unavailable(text string, args ...any) error {
+	return fmt.Errorf("the schema registry is %w: %s", format.ErrUnavailable, a.redact(fmt.Sprintf(text, args...)))
+}
+
+// get asks each URL in turn, until one answers. Its error is errNotFound, or wraps format.ErrUnavailable.
+func get[T any](ctx context.Context, a *api, path string) (reply T, err error) {
+	first := int(a.preferred.Load())
+	for i := range a.urls {
+		at := (first + i) % len(a.urls)
+		var body []byte
+		if body, err = a.getFrom(ctx, a.urls[at], path); err == nil && json.Unmarshal(body, &reply) != nil {
+			err = a.unavailable("%s does not answer as a schema registry does: check schemaRegistry.url", a.urls[at])
+		}
+		if !errors.Is(err, format.ErrUnavailable) {
+			a.preferred.Store(int32(at))
+			break
+		}
+		// Moved on at once, so that a caller with little time does not spend it on the same URL again.
+		a.preferred.Store(int32((at + 1) % len(a.urls)))
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	return reply, err
+}
+
+func (a *api) getFrom(ctx context.Context, base, path string) ([]byte, error) {
+	status, body, err := a.request(ctx, base+path)
+	if err != nil {
+		if failure, ok := errors.AsType[*url.Error](err); ok {
+			err = failure.Err
+		}
+		return nil, a.unavailable("%s: %v", base, err)
+	}
+	var refusal struct {
+		Code    int    `json:"error_code"`
+		Message string `json:"message"`
+	}
+	if status != http.StatusOK {
+		_ = json.Unmarshal(body, &refusal) // A proxy answers with anything.
+	}
+	switch {
+	case status == http.StatusOK:
+		return body, nil
+	// 40401 to 40403 are a subject, a version and a schema. A bare 404 may come from a wrong URL, and must not make dead letters.
+	case status == http.StatusNotFound && (refusal.Code/100 == http.StatusNotFound || path != probePath && a.isRegistry(ctx, base)):
+		return nil, errNotFound
+	// A subject or a version that could never exist.
+	case status == http.StatusUnprocessableEntity && refusal.Code/100 == http.StatusUnprocessableEntity:
+		return nil, errNotFound
+	case status == http.StatusNotFound:
+		return nil, a.unavailable("%s answered 404, and not as a registry does: check schemaRegistry.url", base)
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return nil, a.unavailable("%s answered %d: check the credentials in schemaRegistry, and their right to read", base, status)
+	case status/100 == 3:
+		return nil, a.unavailable("%s answered %d, and redirects are not followed: put the final address in schemaRegistry.url", base, status)
+	}
+	return nil, a.unavailable("%s answered %d %s", base, status, refusal.Message)
+}
+
+func (a *api) isRegistry(ctx context.Context, base string) bool {
+	body, err := a.getFrom(ctx, base, probePath)
+	return err == nil && json.Unmarshal(body, new([]string)) == nil
+}
+
+func (a *api) request(ctx context.Context, address string) (status int, body []byte, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return 0, nil, err
+	}
+	request.Header.Set("Accept", "application/vnd.schemaregistry.v1+json, application/json")
+	request.Header.Set("User-Agent", "millrace")
+	if a.authorization != "" {
+		request.Header.Set("Authorization", a.authorization)
+	}
+	response, err := a.client.Do(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer response.Body.Close()
+	if body, err = io.ReadAll(io.LimitReader(response.Body, maxReply+1)); len(body) > maxReply {
+		err = fmt.Errorf("its reply is larger than %d MiB", maxReply>>20)
+	}
+	return response.StatusCode, body, err
+}

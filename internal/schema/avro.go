@@ -1,0 +1,211 @@
+package schema
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/twmb/avro"
+	"github.com/twmb/avro/atype"
+)
+
+// AvroType is a node of an Avro schema with its names resolved, so a recursive record is a cycle.
+type AvroType struct {
+	// Kind and Logical are constants of atype. Logical is empty unless it is known and fits the kind.
+	Kind, Logical string
+	// Name is the full name of a record, an enum or a fixed.
+	Name   string
+	Fields []AvroField
+	// Element is the type of an array's items, or a map's values.
+	Element                *AvroType
+	Branches               []*AvroType
+	Symbols                []string
+	Size, Precision, Scale int
+}
+
+// AvroField is a field of a record.
+type AvroField struct {
+	Name string
+	Type *AvroType
+	// Default is empty, or JSON for the type without its logical types, with bytes in base64.
+	Default string
+}
+
+func (t *AvroType) String() string {
+	switch {
+	case t.Logical != "":
+		return t.Logical
+	case t.Name != "":
+		return t.Kind + " " + t.Name
+	case t.Kind == atype.Union:
+		names := make([]string, len(t.Branches))
+		for i, branch := range t.Branches {
+			names[i] = branch.String()
+		}
+		return strings.Join(names, " or ")
+	}
+	return t.Kind
+}
+
+func compileAvro(text string, references []Reference, lenient bool) (*AvroType, error) {
+	var cache avro.SchemaCache
+	named := avroNames{}
+	parse := func(text string) (*AvroType, error) {
+		var options []avro.SchemaOpt
+		if lenient {
+			text, options = withoutBadDefaults(text), []avro.SchemaOpt{avro.WithLaxNames(nil)}
+		}
+		parsed, err := cache.Parse(text, options...)
+		if err != nil {
+			return nil, err
+		}
+		return named.link(parsed.Root(), "")
+	}
+	for _, r := range references {
+		if _, err := parse(r.Text); err != nil {
+			return nil, fmt.Errorf("the reference %q: %w", r.Name, err)
+		}
+	}
+	return parse(text)
+}
+
+// avroNames holds the named types by full name.
+type avroNames map[string]*AvroType
+
+func (named avroNames) link(node *avro.SchemaNode, namespace string) (_ *AvroType, err error) {
+	t := &AvroType{Kind: node.Type, Symbols: node.Symbols, Size: node.Size, Precision: node.Precision, Scale: node.Scale}
+	t.Logical = logicalType(node)
+	switch node.Type {
+	case atype.Null, atype.Boolean, atype.Int, atype.Long, atype.Float, atype.Double, atype.String, atype.Bytes:
+	case atype.Array:
+		t.Element, err = named.link(node.Items, namespace)
+	case atype.Map:
+		t.Element, err = named.link(node.Values, namespace)
+	case atype.Union:
+		t.Branches = make([]*AvroType, len(node.Branches))
+		for i := 0; i < len(node.Branches) && err == nil; i++ {
+			t.Branches[i], err = named.link(&node.Branches[i], namespace)
+		}
+	case atype.Record, atype.Error, atype.Enum, atype.Fixed:
+		return named.define(t, node)
+	default:
+		if t = named[fullName(namespace, node.Type)]; t == nil {
+			t = named[strings.TrimPrefix(node.Type, ".")]
+		}
+		if t == nil {
+			err = fmt.Errorf("the type %q is used before it is defined", node.Type)
+		}
+	}
+	return t, err
+}
+
+func (named avroNames) define(t *AvroType, node *avro.SchemaNode) (_ *AvroType, err error) {
+	if t.Name = fullName(node.Namespace, node.Name); named[t.Name] != nil {
+		return named[t.Name], nil
+	}
+	if named[t.Name] = t; t.Kind == atype.Enum || t.Kind == atype.Fixed {
+		return t, nil
+	}
+	t.Kind = atype.Record
+	namespace := t.Name[:max(strings.LastIndex(t.Name, "."), 0)]
+	for _, f := range node.Fields {
+		field := AvroField{Name: f.Name}
+		if field.Type, err = named.link(&f.Type, namespace); err != nil {
+			return nil, err
+		}
+		if f.HasDefault {
+			text, err := json.Marshal(withFiniteNumbers(f.Default))
+			if err != nil {
+				return nil, fmt.Errorf("the default of %s.%s: %w", t.Name, f.Name, err)
+			}
+			field.Default = string(text)
+		}
+		t.Fields = append(t.Fields, field)
+	}
+	return t, nil
+}
+
+func fullName(namespace, name string) string {
+	if namespace == "" || strings.Contains(name, ".") {
+		return name
+	}
+	return namespace + "." + name
+}
+
+// logicalType leaves out one that is unknown or on the wrong type, as the specification demands.
+func logicalType(node *avro.SchemaNode) string {
+	fits := false
+	switch node.LogicalType {
+	case atype.Date, atype.TimeMillis:
+		fits = node.Type == atype.Int
+	case atype.TimeMicros, atype.TimestampMillis, atype.TimestampMicros, atype.TimestampNanos,
+		atype.LocalTimestampMillis, atype.LocalTimestampMicros, atype.LocalTimestampNanos:
+		fits = node.Type == atype.Long
+	case atype.Decimal:
+		fits = (node.Type == atype.Bytes || node.Type == atype.Fixed) && node.Precision > 0
+	case atype.BigDecimal:
+		fits = node.Type == atype.Bytes
+	case atype.UUID:
+		fits = node.Type == atype.String || node.Type == atype.Fixed && node.Size == 16
+	case atype.Duration:
+		fits = node.Type == atype.Fixed && node.Size == 12
+	}
+	if !fits {
+		return ""
+	}
+	return node.LogicalType
+}
+
+// withFiniteNumbers names the floats that JSON has no number for.
+func withFiniteNumbers(value any) any {
+	switch v := value.(type) {
+	case float32:
+		return withFiniteNumbers(float64(v))
+	case float64:
+		if math.IsNaN(v) || math.IsInf(v, 0) {
+			return strings.NewReplacer("+", "", "Inf", "Infinity").Replace(fmt.Sprint(v))
+		}
+	case []any:
+		for i := range v {
+			v[i] = withFiniteNumbers(v[i])
+		}
+	case map[string]any:
+		for key := range v {
+			v[key] = withFiniteNumbers(v[key])
+		}
+	}
+	return value
+}
+
+// withoutBadDefaults keeps only the defaults that are sure to be right: those of a field that parses alone.
+// Reading needs none, and a publisher is told which field it must now give.
+func withoutBadDefaults(text string) string {
+	var root any
+	decoder := json.NewDecoder(strings.NewReader(text))
+	if decoder.UseNumber(); decoder.Decode(&root) != nil {
+		return text
+	}
+	var visit func(any)
+	visit = func(value any) {
+		switch v := value.(type) {
+		case []any:
+			for _, element := range v {
+				visit(element)
+			}
+		case map[string]any:
+			for _, key := range []string{"type", "fields", "items", "values"} {
+				visit(v[key])
+			}
+			if _, has := v["default"]; has {
+				field, _ := json.Marshal(map[string]any{"name": "f", "type": v["type"], "default": v["default"]}) // It came from JSON.
+				if _, err := avro.Parse(`{"type":"record","name":"_","fields":[` + string(field) + `]}`); err != nil {
+					delete(v, "default")
+				}
+			}
+		}
+	}
+	visit(root)
+	cleaned, _ := json.Marshal(root) // It came from JSON.
+	return string(cleaned)
+}

@@ -1,0 +1,127 @@
+// Package schema compiles Avro, Protobuf and JSON schemas with their references. It does no I/O:
+// the control plane uses it to check a schema, and workers to read and write messages.
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+const (
+	// MaxSources bounds the schemas that one may refer to, at all depths together.
+	MaxSources = 1000
+	// maxNesting keeps the parsers' recursion far from the end of the stack.
+	maxNesting = 1000
+)
+
+// Source is a schema's text and what it refers to.
+type Source struct {
+	Text       string
+	References []Reference
+}
+
+// Reference is a source under the name that another one calls it.
+type Reference struct {
+	Name string
+	*Source
+}
+
+// Schema is a compiled schema. The field for its format is set. It is safe for concurrent use.
+type Schema struct {
+	Format   v1.Format_Value
+	Avro     *AvroType
+	Protobuf *Protobuf
+	JSON     *JSON
+}
+
+// Takes reports whether a format works with a schema.
+func Takes(format v1.Format_Value) bool { return format == v1.Format_JSON || Needs(format) }
+
+// Needs reports whether a format means nothing without a schema.
+func Needs(format v1.Format_Value) bool {
+	return format == v1.Format_AVRO || format == v1.Format_PROTOBUF
+}
+
+// Compile checks a schema strictly.
+func Compile(format v1.Format_Value, source *Source) (*Schema, error) {
+	return compile(format, source, false)
+}
+
+// CompileRegistered forgives what registries let in, for messages have been written with it already:
+// Avro defaults and names that break the rules, and one name for two versions of a reference.
+func CompileRegistered(format v1.Format_Value, source *Source) (*Schema, error) {
+	return compile(format, source, true)
+}
+
+func compile(format v1.Format_Value, source *Source, lenient bool) (*Schema, error) {
+	references, err := flatten(source, lenient)
+	if err != nil {
+		return nil, err
+	}
+	s := &Schema{Format: format}
+	switch format {
+	case v1.Format_AVRO:
+		if s.Avro, err = compileAvro(source.Text, references, false); err != nil && lenient {
+			s.Avro, err = compileAvro(source.Text, references, true)
+		}
+	case v1.Format_PROTOBUF:
+		s.Protobuf, err = compileProtobuf(source.Text, references)
+	case v1.Format_JSON:
+		s.JSON, err = compileJSON(source.Text, references)
+	default:
+		err = fmt.Errorf("the format %v has no schemas", format)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%.600s", strings.Join(strings.Fields(err.Error()), " "))
+	}
+	return s, nil
+}
+
+// flatten lists the references at all depths once each, every one after those that it uses.
+func flatten(root *Source, lenient bool) (flat []Reference, err error) {
+	seen := map[string]*Source{}
+	var visit func(*Source) error
+	visit = func(source *Source) error {
+		if nestedTooDeeply(source.Text) {
+			return fmt.Errorf("it is nested more than %d deep", maxNesting)
+		}
+		for _, r := range source.References {
+			if first := seen[r.Name]; first != nil {
+				if first.Text != r.Text && !lenient {
+					return fmt.Errorf("its references give the name %q to two different schemas: make them agree on one version", r.Name)
+				}
+				continue
+			}
+			seen[r.Name] = r.Source
+			if err := visit(r.Source); err != nil {
+				return err
+			}
+			flat = append(flat, r)
+		}
+		return nil
+	}
+	if strings.TrimSpace(root.Text) == "" {
+		return nil, errors.New("it is empty")
+	}
+	err = visit(root)
+	return flat, err
+}
+
+// nestedTooDeeply counts brackets in strings and comments too, which no real schema notices.
+func nestedTooDeeply(text string) bool {
+	depth := 0
+	for i := range len(text) {
+		switch text[i] {
+		case '{', '[':
+			if depth++; depth > maxNesting {
+				return true
+			}
+		case '}', ']':
+			depth = max(depth-1, 0)
+		}
+	}
+	return false
+}

@@ -1,0 +1,160 @@
+package testenv
+
+import (
+	"cmp"
+	"crypto/tls"
+	"encoding/binary"
+	"encoding/json"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// Registered is a schema in a Registry.
+type Registered struct {
+	ID      uint32 `json:"id"`
+	Subject string `json:"subject"`
+	Version int32  `json:"version"`
+	// Type is empty for Avro, as Confluent's registry has it.
+	Type       string      `json:"schemaType,omitempty"`
+	Text       string      `json:"schema"`
+	References []Reference `json:"references,omitempty"`
+	// Serialized, if set, answers ?format=serialized in place of the text.
+	Serialized string `json:"-"`
+}
+
+// Reference names a version of a subject.
+type Reference struct {
+	Name    string `json:"name"`
+	Subject string `json:"subject"`
+	Version int32  `json:"version"`
+}
+
+// As returns a reference to the schema.
+func (s Registered) As(name string) []Reference { return []Reference{{name, s.Subject, s.Version}} }
+
+// Frame puts Confluent's header for the schema before a datum.
+func (s Registered) Frame(datum string) string {
+	return string(binary.BigEndian.AppendUint32([]byte{0}, s.ID)) + datum
+}
+
+// Registry stands in for the reading half of Confluent's schema registry. Any other request fails the test.
+type Registry struct {
+	URL string
+
+	mu        sync.Mutex
+	schemas   []Registered
+	requests  []string
+	intercept func(http.ResponseWriter, *http.Request) bool
+}
+
+// StartRegistry serves HTTPS if it gets a config, and else HTTP.
+func StartRegistry(t testing.TB, config *tls.Config) *Registry {
+	r, routes := new(Registry), http.NewServeMux()
+	routes.HandleFunc("GET /schemas/ids/{id}", r.byID)
+	routes.HandleFunc("GET /subjects/{subject}/versions/{version}", r.bySubject)
+	routes.HandleFunc("GET /subjects", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, []string{}) })
+	routes.HandleFunc("GET /schemas/types", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, []string{"AVRO"}) })
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		r.mu.Lock()
+		r.requests = append(r.requests, request.URL.Path)
+		intercept := r.intercept
+		r.mu.Unlock()
+		if request.Method != http.MethodGet {
+			t.Errorf("the registry got %s %s, and must only be read", request.Method, request.URL)
+		}
+		if intercept == nil || !intercept(w, request) {
+			routes.ServeHTTP(w, request)
+		}
+	}))
+	// Tests refuse handshakes on purpose.
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	if server.TLS = config; config != nil {
+		server.StartTLS()
+	} else {
+		server.Start()
+	}
+	t.Cleanup(server.Close)
+	r.URL = server.URL
+	return r
+}
+
+// Register adds the next version of a subject, and returns it with its id and version.
+func (r *Registry) Register(s Registered) Registered {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s.ID, s.Version = uint32(len(r.schemas)+1), 1
+	for _, other := range r.schemas {
+		if other.Subject == s.Subject {
+			s.Version++
+		}
+	}
+	r.schemas = append(r.schemas, s)
+	return s
+}
+
+// Intercept shows each request to a function first, which returns true if it has answered. Nil undoes it.
+func (r *Registry) Intercept(intercept func(http.ResponseWriter, *http.Request) bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.intercept = intercept
+}
+
+// Fail answers every request with a status.
+func (r *Registry) Fail(status int) {
+	r.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+		w.WriteHeader(status)
+		return true
+	})
+}
+
+// Requests returns the path of each request so far.
+func (r *Registry) Requests() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.requests)
+}
+
+func (r *Registry) byID(w http.ResponseWriter, request *http.Request) {
+	r.serve(w, request, 40403, func(s Registered) bool { return strconv.Itoa(int(s.ID)) == request.PathValue("id") })
+}
+
+func (r *Registry) bySubject(w http.ResponseWriter, request *http.Request) {
+	r.serve(w, request, 40401, func(s Registered) bool {
+		version := request.PathValue("version")
+		return s.Subject == request.PathValue("subject") && (version == "latest" || version == strconv.Itoa(int(s.Version)))
+	})
+}
+
+func (r *Registry) serve(w http.ResponseWriter, request *http.Request, notFound int, matches func(Registered) bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range slices.Backward(r.schemas) {
+		if matches(s) {
+			if request.URL.Query().Get("format") == "serialized" {
+				s.Text = cmp.Or(s.Serialized, s.Text)
+			}
+			answer(w, http.StatusOK, s)
+			return
+		}
+	}
+	answer(w, http.StatusNotFound, map[string]int{"error_code": notFound})
+}
+
+func answer[T any](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/vnd.schemaregistry.v1+json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // The caller may have hung up.
+}
+
+// Schema is a resource for Client.Define.
+func Schema(id string, format millracev1.Format_Value, text string, references ...*millracev1.Schema_Reference) *millracev1.Resource {
+	return &millracev1.Resource{Id: id, Kind: &millracev1.Resource_Schema{Schema: &millracev1.Schema{Format: format, Text: text, References: references}}}
+}
