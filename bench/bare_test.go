@@ -30,6 +30,7 @@ const (
 	bareStandard = "bare-nethttp"
 	bareFetch    = "bare-fetch"
 	bareProducer = "bare-producer"
+	bareGRPC     = "bare-grpc"
 )
 
 func startBare(t *testing.T, name string, f *feed, url string) process {
@@ -91,6 +92,8 @@ func serveBare(args []string) error {
 	switch *name {
 	case bareProducer:
 		err = registerProducer(*addr, *topic)
+	case bareGRPC:
+		err = serveIdle(*target, failed)
 	case bareFetch:
 		counter := &Counter{}
 		err = errors.Join(rpc.Register(counter), consume(*addr, *topic, counter.count))

@@ -40,7 +40,7 @@ var allCases = []benchCase{
 var (
 	cases   = choose("cases", caseNames()...)
 	brokers = choose("brokers", embeddedBroker, apacheBroker)
-	systems = choose("systems", bareFast, bareStandard, bareFetch, bareProducer, millrace, millraceCEL, camelFastest, camelOrdered, bentoFastest, bentoOrdered)
+	systems = choose("systems", bareFast, bareStandard, bareFetch, bareProducer, bareGRPC, millrace, millraceCEL, camelFastest, camelOrdered, bentoFastest, bentoOrdered)
 
 	rounds    = flag.Int("rounds", 3, "measured turns of each system")
 	turnTime  = flag.Duration("turn", 1500*time.Millisecond, "how long a turn should take; a slow system gets fewer messages")

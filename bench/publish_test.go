@@ -3,15 +3,22 @@
 package bench
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/rpc"
+	"runtime/debug"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/IBM/sarama"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/testenv"
@@ -69,6 +76,27 @@ func (p *Producer) Publish(calls Calls, r *Result) (err error) {
 	return err
 }
 
+// idleService answers at once and writes nothing. No server of this RPC can be faster on the same cores.
+type idleService struct {
+	v1.UnimplementedPublishServiceServer
+}
+
+func (idleService) PublishEvent(context.Context, *v1.PublishEventRequest) (*v1.PublishEventResponse, error) {
+	return &v1.PublishEventResponse{Success: true, Partition: wrapperspb.Int32(1), Offset: wrapperspb.Int64(1)}, nil
+}
+
+func serveIdle(address string, failed chan<- error) error {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	server := grpc.NewServer(grpc.NumStreamWorkers(2*inFlight), grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(8<<20))
+	v1.RegisterPublishServiceServer(server, idleService{})
+	debug.SetGCPercent(800)
+	go func() { failed <- server.Serve(listener) }()
+	return nil
+}
+
 func publishCase(t *testing.T, b broker) {
 	heading(b, "publish: PublishEvent at a worker, 8 partitions, 256 callers and one")
 	label := func(name string, callers int) string { return fmt.Sprintf("%s x%d", name, callers) }
@@ -98,7 +126,7 @@ func publishCase(t *testing.T, b broker) {
 	}
 	if systems.has(millrace) {
 		f, worker := newFeed(t, b, backlogLoad), startCluster(t, b, 1).workers[0]
-		publish := publishEvent(t, worker.server.Client(t), f.topic)
+		publish := publishEvent(t, worker.server.Addr, f.topic)
 		// The worker learns of the connection a moment after it is saved.
 		testenv.Eventually(t, "a first event", func() error { return publish(nil, []byte("{}")) })
 		enter(millrace, "dataplane with default flags; JSON, checked; one gRPC connection from the harness", f, worker, func(calls Calls) Result {
@@ -107,13 +135,32 @@ func publishCase(t *testing.T, b broker) {
 			return r
 		})
 	}
+	if systems.has(bareGRPC) {
+		f, address := newFeed(t, b, backlogLoad), testenv.FreeAddr(t)
+		p, publish := startBare(t, bareGRPC, f, address), publishEvent(t, address, f.topic)
+		call := func(n int) func() Result {
+			return func() Result {
+				r, err := Calls{inFlight, n}.run(publish)
+				testenv.Must(t, "call the idle server", err)
+				return r
+			}
+		}
+		entrants = append(entrants, &entrant{
+			name: label(bareGRPC, inFlight), settings: "the same callers, and a gRPC server that does nothing; GOGC=800", process: p, warm: call, measured: call,
+		})
+	}
 	s := contest(t, entrants).report()
 	atLeast("rate with 256 callers / the bare producer's", s.of(label(millrace, inFlight), rate)/s.of(label(bareProducer, inFlight), rate), 0.5)
 	atMost("ms that a lone call's p50 is above the bare producer's", s.of(label(millrace, 1), p50)-s.of(label(bareProducer, 1), p50), 1)
 }
 
-func publishEvent(t *testing.T, client *testenv.Client, topic string) func(key, body []byte) error {
-	ctx, connection := t.Context(), testenv.ConnectionName(connectionID)
+func publishEvent(t *testing.T, address, topic string) func(key, body []byte) error {
+	conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(8<<20))
+	testenv.Must(t, "dial "+address, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	client, connection := v1.NewPublishServiceClient(conn), testenv.ConnectionName(connectionID)
+	ctx := metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer "+testenv.AdminToken)
 	return func(key, body []byte) error {
 		response, err := client.PublishEvent(ctx, &v1.PublishEventRequest{
 			Connection: connection, Topic: topic,

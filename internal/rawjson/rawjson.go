@@ -49,17 +49,31 @@ func KindOf(v Value) Kind {
 }
 
 // Fields returns an object's fields, or nil. Of several with one name it keeps the last, as most parsers, and so most targets, do.
-func Fields(v Value) map[string]Value { return read[map[string]Value](v, Object) }
+func Fields(v Value) (fields map[string]Value) {
+	if KindOf(v) == Object {
+		// Left to itself, the library makes room for 64 fields each time.
+		fields = map[string]Value{}
+		read(v, &fields)
+	}
+	return fields
+}
 
 // Elements returns an array's elements, or nil.
-func Elements(v Value) []Value { return read[[]Value](v, Array) }
+func Elements(v Value) (elements []Value) {
+	if KindOf(v) == Array {
+		read(v, &elements)
+	}
+	return elements
+}
 
 // Text returns what a string holds, or "".
-func Text(v Value) string { return read[string](v, String) }
-
-func read[T map[string]Value | []Value | string](v Value, kind Kind) (result T) {
-	if KindOf(v) == kind {
-		_, _ = json.Parse(v, &result, json.ZeroCopy) // It is valid, and of this kind.
+func Text(v Value) (text string) {
+	if KindOf(v) == String {
+		read(v, &text)
 	}
-	return result
+	return text
+}
+
+func read[T map[string]Value | []Value | string](v Value, into *T) {
+	_, _ = json.Parse(v, into, json.ZeroCopy) // It is valid, and of this kind.
 }
