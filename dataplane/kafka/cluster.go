@@ -35,6 +35,7 @@ type Cluster struct {
 	topics       map[string]*topicEntry
 	coordinators map[string]string
 	addresses    map[int32]string
+	refusals     map[string]refusal
 }
 
 type pool struct {
@@ -54,6 +55,7 @@ func New(seeds []string, method signin.Method, settings property.Client) *Cluste
 		contacts:     slices.Clone(seeds),
 		topics:       map[string]*topicEntry{},
 		coordinators: map[string]string{},
+		refusals:     map[string]refusal{},
 	}
 }
 

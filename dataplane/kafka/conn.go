@@ -80,7 +80,7 @@ func (c *Conn) Connect(ctx context.Context) error {
 			return nil
 		}
 	}
-	if err := c.cluster.method.Err; err != nil {
+	if err := cmp.Or(c.cluster.method.Err, c.named(c.cluster.recentRefusal(c.address))); err != nil {
 		return err
 	}
 	dialer := net.Dialer{Timeout: cmp.Or(c.cluster.settings.SetupTimeout, dialTimeout)}
@@ -93,7 +93,8 @@ func (c *Conn) Connect(ctx context.Context) error {
 
 func (c *Conn) handshake(ctx context.Context, socket net.Conn, passed func(v1.Check_Step, string, ...any)) error {
 	e := entry{method: &c.cluster.method, address: c.address, clientID: c.clientID, socket: socket, passed: passed}
-	if err := e.enter(ctx); err != nil {
+	err := e.enter(ctx)
+	if c.cluster.noteEntry(c.address, err); err != nil {
 		_ = socket.Close() // It may be closed already.
 		return c.explain(ctx, err)
 	}
@@ -107,7 +108,7 @@ func (c *Conn) handshake(ctx context.Context, socket net.Conn, passed func(v1.Ch
 	// Contexts set the real limits.
 	config.Net.ReadTimeout, config.Net.WriteTimeout = time.Hour, time.Hour
 	c.socket, c.broker = socket, sarama.NewBroker(c.address)
-	err := c.do(ctx, func(b *sarama.Broker) error {
+	err = c.do(ctx, func(b *sarama.Broker) error {
 		if err := b.Open(config); err != nil {
 			return err
 		}

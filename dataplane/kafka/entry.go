@@ -22,10 +22,7 @@ import (
 // maxEntryResponse bounds what a stranger can make the worker allocate.
 const maxEntryResponse = 1 << 20
 
-var (
-	errExpectsTLS = signin.Refusal(v1.Check_TLS, "the listener expects TLS: choose a security mode with SSL")
-	errNoTLS      = signin.Refusal(v1.Check_TLS, "the listener has no TLS: choose a security mode without SSL, or the port of another listener")
-)
+var errExpectsTLS = signin.Refusal(v1.Check_TLS, "the listener expects TLS: choose a security mode with SSL")
 
 // entry takes a new socket through TLS and SASL, before sarama gets it. sarama's own sign-in wants a keytab
 // on disk, fetches tokens with no context, and does not say at which step it failed.
@@ -179,38 +176,6 @@ func readFrame(socket io.Reader) ([]byte, error) {
 	frame := make([]byte, size)
 	_, err := io.ReadFull(socket, frame)
 	return frame[correlationID:], err
-}
-
-// explain finds out whether a broker hung up because the mode is not its listener's, which Kafka never says.
-// It asks on a new socket, sends no credentials, and stops asking once the cluster has served any request.
-func (c *Conn) explain(ctx context.Context, cause error) error {
-	failure, atStep := errors.AsType[*signin.Error](cause)
-	tlsFailed := atStep && failure.Step == v1.Check_TLS && !failure.Refused
-	method := &c.cluster.method
-	if cause == nil || c.cluster.served.Load() || !tlsFailed && (atStep || method.SASL != nil) {
-		return cause
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", c.address)
-	if err != nil {
-		return cause
-	}
-	defer socket.Close()
-	if tlsFailed {
-		method = new(signin.Method)
-	}
-	e := entry{method: method, address: c.address, clientID: c.clientID, socket: socket, passed: unheard}
-	if e.greet(ctx) != nil {
-		return cause
-	}
-	if tlsFailed {
-		return errNoTLS
-	}
-	if code, offered, _ := e.propose(ctx, ""); code == sarama.ErrUnsupportedSASLMechanism {
-		return signin.Refusal(v1.Check_AUTHENTICATION, "the listener wants a sign-in by %s: choose a security mode with SASL", offered)
-	}
-	return cause
 }
 
 func unheard(v1.Check_Step, string, ...any) {}

@@ -12,10 +12,10 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/property"
 )
 
-// maxBatchBytes stays under Kafka's default max.message.bytes.
-const maxBatchBytes = 900 << 10
+const maxBatchBytes = property.MaxBatchBytes
 
 type identity struct {
 	id    int64

@@ -26,7 +26,7 @@ type token struct {
 }
 
 // tokens shares one token among a cluster's connections, and renews it after three quarters of its life.
-// A connection signs in again after four fifths of what was left, so it never gets the same token twice.
+// A connection signs in again after four fifths of what was left, and so with a new one.
 type tokens struct {
 	fetch func(context.Context) (token, error)
 	// distrusted means that a broker has refused the token.

@@ -71,7 +71,11 @@ type definition struct {
 	set      func(s *Settings, value string) error
 }
 
-const mebibyte = 1 << 20
+const (
+	mebibyte = 1 << 20
+	// MaxBatchBytes stays under Kafka's default max.message.bytes.
+	MaxBatchBytes = 900 << 10
+)
 
 var definitions = map[string]definition{
 	"client.id": {OnSubscription, func(s *Settings, v string) error {
@@ -94,7 +98,7 @@ var definitions = map[string]definition{
 	"partitioner": {OnTopic, func(s *Settings, v string) error {
 		return choice(&s.Produce.Partitioner, v, "murmur2_random", "consistent_random")
 	}},
-	"batch.size":          {OnTopic, func(s *Settings, v string) error { return number(&s.Produce.BatchBytes, v, 1, 1_000_000) }},
+	"batch.size":          {OnTopic, func(s *Settings, v string) error { return number(&s.Produce.BatchBytes, v, 1, MaxBatchBytes) }},
 	"max.request.size":    {OnTopic, func(s *Settings, v string) error { return number(&s.Produce.MaxRecordBytes, v, 1, 100*mebibyte) }},
 	"linger.ms":           {OnTopic, func(s *Settings, v string) error { return millis(&s.Produce.Linger, v, 0, 1000) }},
 	"delivery.timeout.ms": {OnTopic, func(s *Settings, v string) error { return millis(&s.Produce.DeliveryTimeout, v, 2000, 120_000) }},
