@@ -15,7 +15,7 @@ import (
 // Commands returns the client's commands, each with the client's flags.
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
-		applyCommand(), getCommand(), describeCommand(), deleteCommand(),
+		applyCommand(), importCommand(), getCommand(), describeCommand(), deleteCommand(),
 		enableCommand(), disableCommand(), testCommand(), publishCommand(), ackCommand(),
 	}
 }

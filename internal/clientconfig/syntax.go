@@ -1,0 +1,68 @@
+package clientconfig
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/magiconair/properties"
+)
+
+var (
+	// librdkafkaLine matches the settings that only librdkafka has and that may hold a backslash, which is no escape there.
+	librdkafkaLine = regexp.MustCompile(`(?m)^[ \t]*(sasl\.(username|password|oauthbearer\.client\.secret|kerberos\.keytab)|ssl\.(ca|certificate|key)\.location)[ \t=:].*$`)
+	// Java ends a value at a backslash that has blanks after it. Nobody means that.
+	paddedContinuation = regexp.MustCompile(`(?m)\\[ \t]+$`)
+
+	jaasHead   = regexp.MustCompile(`^([\w.$]+)\s+(?i:required|requisite|sufficient|optional)\b\s*`)
+	jaasOption = regexp.MustCompile(`(?s)^([\w.$-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;"']+))\s*`)
+	jaasEscape = regexp.MustCompile(`(?s)\\(.)`)
+)
+
+func parseProperties(text string) (map[string]string, error) {
+	// The library ends a continued line at the LF of a CRLF.
+	text = strings.ReplaceAll(text, "\r\n", "\n") + "\n"
+	text = librdkafkaLine.ReplaceAllStringFunc(text, func(line string) string { return strings.ReplaceAll(line, `\`, `\\`) })
+	text = paddedContinuation.ReplaceAllLiteralString(text, `\`)
+	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+	if !utf8.ValidString(text) {
+		loader.Encoding = properties.ISO_8859_1 // Java's own default.
+	}
+	parsed, err := loader.LoadBytes([]byte(text))
+	if err != nil {
+		// Its message can quote the line, so only the line's number is kept.
+		line := 0
+		_, _ = fmt.Sscanf(err.Error(), "properties: Line %d", &line)
+		return nil, fmt.Errorf(`near line %d: not a property: write name=value, and each backslash as \\`, max(line, 1))
+	}
+	values := parsed.Map()
+	for key, value := range values {
+		values[key] = strings.TrimSpace(value) // As Kafka's clients do.
+	}
+	return values, nil
+}
+
+// parseJAAS reads the one login module of sasl.jaas.config.
+func parseJAAS(text string) (module string, options map[string]string, err error) {
+	options = map[string]string{}
+	if text == "" {
+		return "", options, nil
+	}
+	head := jaasHead.FindStringSubmatch(text)
+	if head == nil {
+		return "", options, errors.New(`must begin with a login module and the word required`)
+	}
+	for text = text[len(head[0]):]; text != ";" && text != ""; {
+		option := jaasOption.FindStringSubmatch(text)
+		if option == nil {
+			return "", options, fmt.Errorf(`option %d is not of the form name="value", with straight quotes and one ; after the last`, len(options)+1)
+		}
+		options[option[1]], text = jaasEscape.ReplaceAllString(option[2]+option[3], "$1")+option[4], text[len(option[0]):]
+		if strings.ContainsAny(option[4], "“”‘’") {
+			return "", options, fmt.Errorf(`option %d has curly quotes: write name="value"`, len(options))
+		}
+	}
+	return head[1], options, nil
+}
