@@ -41,7 +41,14 @@ type KafkaOptions struct {
 	Authorizer bool
 	// Properties are added to each broker's settings, and override them.
 	Properties map[string]string
+	// Listeners are opened besides the PLAINTEXT one, on a cluster of one broker.
+	Listeners []Listener
+	// JavaOptions go to each JVM.
+	JavaOptions []string
 }
+
+// Listener is a port of a broker. Its name must be in capitals.
+type Listener struct{ Name, Protocol, Addr string }
 
 // ApacheKafka is a cluster in KRaft mode, in which each process is both broker and controller.
 type ApacheKafka struct {
@@ -49,7 +56,8 @@ type ApacheKafka struct {
 	// Brokers are indexed by their ids.
 	Brokers []*Process
 
-	jars string
+	jars        string
+	javaOptions []string
 }
 
 // StartApacheKafka starts a cluster, and waits until it serves. It needs Java and Maven.
@@ -60,6 +68,7 @@ func StartApacheKafka(t testing.TB, options KafkaOptions) *ApacheKafka {
 		addrs, controllers = append(addrs, FreeAddr(t)), append(controllers, FreeAddr(t))
 	}
 	k := &ApacheKafka{Kafka: connectKafka(t, addrs), jars: kafkaJars(t, cmp.Or(options.Version, KafkaVersion))}
+	k.javaOptions = options.JavaOptions
 	clusterID := rand.Text()[:21] + "A" // 16 bytes in base64.
 	for id := range addrs {
 		dir := t.TempDir()
@@ -86,6 +95,7 @@ func (o KafkaOptions) settings(id int, addrs, controllers []string, dataDir stri
 	settings := map[string]string{
 		"node.id":                        strconv.Itoa(id),
 		"process.roles":                  "broker,controller",
+		"broker.rack":                    "rack-" + strconv.Itoa(id),
 		"log.dirs":                       dataDir,
 		"listeners":                      "PLAINTEXT://" + addrs[id] + ",CONTROLLER://" + controllers[id],
 		"advertised.listeners":           "PLAINTEXT://" + addrs[id],
@@ -111,6 +121,11 @@ func (o KafkaOptions) settings(id int, addrs, controllers []string, dataDir stri
 		"broker.heartbeat.interval.ms":         "500",
 		"num.network.threads":                  "2",
 		"num.io.threads":                       "4",
+	}
+	for _, l := range o.Listeners {
+		settings["listeners"] += "," + l.Name + "://" + l.Addr
+		settings["advertised.listeners"] += "," + l.Name + "://" + l.Addr
+		settings["listener.security.protocol.map"] += "," + l.Name + ":" + l.Protocol
 	}
 	if o.Authorizer {
 		settings["authorizer.class.name"] = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
@@ -152,7 +167,7 @@ func (k *ApacheKafka) runTool(t testing.TB, tool Tool, stdin string, args ...str
 }
 
 func (k *ApacheKafka) java(tempDir, class string, args ...string) *exec.Cmd {
-	cmd := exec.Command("java", slices.Concat([]string{
+	cmd := exec.Command("java", slices.Concat(k.javaOptions, []string{
 		// The optimising compiler and a concurrent collector cost a short run more than they return.
 		"-Xms64m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
 		// Compression libraries unpack themselves there, and a killed JVM leaves them behind.

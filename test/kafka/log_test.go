@@ -162,7 +162,12 @@ func (c *cluster) topicChanges(t *testing.T) {
 	// The new log is longer than the old position, so no offset is out of range to give it away.
 	_, err = c.kafka.Admin.DeleteTopic(t.Context(), r.name)
 	testenv.Must(t, "delete the topic", err)
-	c.kafka.CreateTopic(t, r.name, 1)
+	// Under ZooKeeper the name stays taken for a moment.
+	testenv.Eventually(t, "the topic to be created again", func() error {
+		_, err := c.kafka.Admin.CreateTopic(t.Context(), 1, 1, nil, r.name)
+		return err
+	})
+	c.kafka.WaitPartitions(t, r.name, 1)
 	write("re-created", 0, numbers(10, 30))
 	r.waitNotice(t, "beginning")
 	if deliveries := r.target.Deliveries(); deliveries[0].ID == deliveries[10].ID {

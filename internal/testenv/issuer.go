@@ -1,0 +1,91 @@
+package testenv
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/tls"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+const (
+	// ClientSecret is that of every client of an Issuer. One with a certificate needs none.
+	ClientSecret = "the-oauth-client-secret"
+	// TokenLife is short, so that a test sees several tokens.
+	TokenLife = 5 * time.Second
+)
+
+// Issuer is an OAuth 2.0 token endpoint over TLS. Its tokens are signed, and for the audience kafka unless another is asked for.
+type Issuer struct {
+	// URL is the endpoint's, and the tokens' issuer.
+	URL string
+	// KeysURL is a file: URL of the key set that verifies them.
+	KeysURL string
+
+	key    *rsa.PrivateKey
+	mu     sync.Mutex
+	issued map[string]int
+}
+
+// StartIssuer serves with a certificate from the authority, and trusts that for its clients' too.
+func StartIssuer(t testing.TB, authority *Identity) *Issuer {
+	t.Helper()
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	Must(t, "make a signing key", err)
+	keys := filepath.Join(t.TempDir(), "jwks.json")
+	Must(t, "write the key set", os.WriteFile(keys, fmt.Appendf(nil,
+		`{"keys":[{"kty":"RSA","kid":"1","alg":"RS256","use":"sig","e":"AQAB","n":%q}]}`, base64.RawURLEncoding.EncodeToString(key.N.Bytes())), 0o600))
+	i := &Issuer{KeysURL: "file:" + keys, key: key, issued: map[string]int{}}
+	server := httptest.NewUnstartedServer(http.HandlerFunc(i.serve))
+	server.TLS, server.Config.ErrorLog = authority.ServerTLS(t, tls.VerifyClientCertIfGiven), log.New(io.Discard, "", 0)
+	i.URL = "https://" + server.Listener.Addr().String()
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	return i
+}
+
+// Issued counts a client's tokens.
+func (i *Issuer) Issued(client string) int {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.issued[client]
+}
+
+func (i *Issuer) serve(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	client, secret, _ := r.BasicAuth()
+	client, secret = cmp.Or(client, r.FormValue("client_id")), cmp.Or(secret, r.FormValue("client_secret"))
+	certified := len(r.TLS.PeerCertificates) > 0 && r.TLS.PeerCertificates[0].Subject.CommonName == client
+	if r.FormValue("grant_type") != "client_credentials" || secret != ClientSecret && !certified {
+		w.WriteHeader(http.StatusUnauthorized)
+		// Like some real ones, it repeats what it was sent.
+		fmt.Fprintf(w, `{"error":"invalid_client","error_description":%q}`, "no such secret: "+secret)
+		return
+	}
+	token := jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.MapClaims{
+		"iss": i.URL, "sub": client, "aud": cmp.Or(r.FormValue("audience"), "kafka"), "scope": cmp.Or(r.FormValue("scope"), "default"),
+		"iat": time.Now().Unix(), "exp": time.Now().Add(TokenLife).Unix() + 1,
+	})
+	token.Header["kid"] = "1"
+	signed, err := token.SignedString(i.key)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.issued[client]++
+	fmt.Fprintf(w, `{"access_token":%q,"token_type":"Bearer","expires_in":%d}`, signed, TokenLife/time.Second)
+}
