@@ -100,7 +100,10 @@ func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started
 	}
 	t.outcome = outcome
 	if outcome.Kind == v1.Outcome_UNAVAILABLE {
-		t.stalls++
+		// In an outage the gate does the backing off. A wait of the item's own would outlast the recovery.
+		if othersSucceed {
+			t.stalls++
+		}
 		retry(t.stalls)
 		return
 	}
