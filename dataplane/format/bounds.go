@@ -139,7 +139,7 @@ type output struct {
 }
 
 func newOutput(value []byte) output {
-	return output{json: make([]byte, 0, 2*len(value)+16), limit: min(1<<20+256*len(value), 4*maxSize)}
+	return output{json: make([]byte, 0, 2*len(value)+16), limit: min(256<<10+256*len(value), 4*maxSize)}
 }
 
 // count is called for each value.

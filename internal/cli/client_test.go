@@ -133,7 +133,7 @@ func TestCompletion(t *testing.T) {
 	serve(t, list, list, list)
 	t.Setenv("MILLRACE_ENV", "prod")
 	for line, want := range map[string]string{
-		"get s":              "secret\nsubscription\n:4\n",
+		"get s":              "secret\nschema\nsubscription\n:4\n",
 		"test s":             "subscription\n:4\n",
 		"describe sub f":     "fraud\nfees\n:4\n",
 		"delete sub/a":       "sub/audit\n:4\n",

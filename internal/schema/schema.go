@@ -15,6 +15,8 @@ const (
 	MaxSources = 1000
 	// maxNesting keeps the parsers' recursion far from the end of the stack.
 	maxNesting = 1000
+	// maxBrackets does the same where closing brackets in comments hide the depth.
+	maxBrackets = 200_000
 )
 
 // Source is a schema's text and what it refers to.
@@ -56,7 +58,13 @@ func CompileRegistered(format v1.Format_Value, source *Source) (*Schema, error) 
 	return compile(format, source, true)
 }
 
-func compile(format v1.Format_Value, source *Source, lenient bool) (*Schema, error) {
+func compile(format v1.Format_Value, source *Source, lenient bool) (_ *Schema, err error) {
+	// A schema that trips a library must not end each worker that meets its id.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("compiling it failed: %.200s", fmt.Sprint(cause))
+		}
+	}()
 	references, err := flatten(source, lenient)
 	if err != nil {
 		return nil, err
@@ -87,6 +95,8 @@ func flatten(root *Source, lenient bool) (flat []Reference, err error) {
 	visit = func(source *Source) error {
 		if nestedTooDeeply(source.Text) {
 			return fmt.Errorf("it is nested more than %d deep", maxNesting)
+		} else if strings.Count(source.Text, "{")+strings.Count(source.Text, "[")+strings.Count(source.Text, "<") > maxBrackets {
+			return fmt.Errorf("it has more than %d opening brackets", maxBrackets)
 		}
 		for _, r := range source.References {
 			if first := seen[r.Name]; first != nil {

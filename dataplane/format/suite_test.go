@@ -1,0 +1,216 @@
+package format_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/millrace-io/millrace/dataplane/format"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/schema"
+)
+
+const (
+	// exact holds what a float64 would round, and text that must stay text.
+	exact = `{"id":9007199254740993,"name":"5\" disk \\ <b> é\u0000","rate":0.1000000000000000055}`
+
+	exactAvro = `{"type":"record","name":"R","fields":[{"name":"id","type":"long"},{"name":"name","type":["null","string"]},
+		{"name":"rate","type":{"type":"bytes","logicalType":"decimal","precision":20,"scale":19}}]}`
+	listAvro = `{"type":"record","name":"Node","namespace":"a.b","fields":[{"name":"next","type":["null","Node"]},
+		{"name":"tags","type":{"type":"map","values":{"type":"array","items":["null","double","string"]}}}]}`
+	exactSchema = `{"type":"object","properties":{"id":{"const":9007199254740993}},"required":["id"]}`
+	treeProto   = `syntax = "proto3"; package p; import "google/protobuf/any.proto"; import "google/protobuf/struct.proto";
+		message Tree { int64 id = 1; repeated Tree kids = 2; map<string, bytes> blobs = 3; google.protobuf.Any any = 4; google.protobuf.Struct free = 5;
+		  message Leaf { string name = 1; } }`
+)
+
+func compile(t testing.TB, name v1.Format_Value, text string, references ...schema.Reference) *schema.Schema {
+	t.Helper()
+	s, err := schema.Compile(name, &schema.Source{Text: text, References: references})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func unframed(t testing.TB, name v1.Format_Value, text string) format.Format {
+	t.Helper()
+	f, err := format.Unframed(compile(t, name, text), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return f
+}
+
+// oneSchema is a registry whose only schema has the id 7.
+type oneSchema struct{ *schema.Schema }
+
+func (r oneSchema) ByID(_ context.Context, _ v1.Format_Value, id uint32) (*schema.Schema, error) {
+	if id != 7 {
+		return nil, fmt.Errorf("no schema id %d", id)
+	}
+	return r.Schema, nil
+}
+
+func (r oneSchema) BySubject(context.Context, v1.Format_Value, string, int32) (uint32, *schema.Schema, error) {
+	return 7, r.Schema, nil
+}
+
+func framed(t testing.TB, name v1.Format_Value, text, message string) format.Format {
+	t.Helper()
+	return format.Framed(oneSchema{compile(t, name, text)}, name, &v1.SchemaRef{Source: &v1.SchemaRef_Subject{Subject: "s"}, Message: message})
+}
+
+// sample is a format with bodies that it must give back byte for byte.
+type sample struct {
+	name   string
+	format format.Format
+	bodies []string
+}
+
+// samples is where a new format joins the suite.
+func samples(t testing.TB) []sample {
+	list := []string{`{"next":{"next":null,"tags":{}},"tags":{"b":[1.5,null,"x"],"a":[]}}`}
+	tree := []string{`{"id":0,"kids":[],"blobs":{}}`, `{"id":9007199254740993,"kids":[{"id":-1,"kids":[],"blobs":{"a":"AP8=","b":""}}],"blobs":{},` +
+		`"any":{"@type":"type.googleapis.com/p.Tree.Leaf","name":"é"},"free":{"a":[1,null],"b":{}}}`}
+	return []sample{
+		{"TEXT", format.Text, []string{"", "héllo", exact}},
+		{"BYTES", format.Bytes, []string{"", "\x00\xff"}},
+		{"JSON", format.JSON, []string{exact, " [1, 2] ", "null"}},
+		{"XML", format.XML, []string{`{"a":""}`, `{"s:a":{"@xmlns:s":"urn:s","@q":"5\" <&>\n","#text":"x","id":"9007199254740993","b":["\r\n ",{"@c":"","#text":" "}]}}`}},
+		{"MAP", format.Map, []string{exact, `{}`, `{"payload":{"a":[1,1.0,1.50,-0.0,1e400,-18446744073709551617,true,null,[],{}]},"properties":{"":"é"}}`}},
+		{"AVRO", unframed(t, v1.Format_AVRO, exactAvro), []string{exact}},
+		{"AVRO recursive", unframed(t, v1.Format_AVRO, listAvro), list},
+		{"AVRO framed", framed(t, v1.Format_AVRO, listAvro, ""), list},
+		{"PROTOBUF", unframed(t, v1.Format_PROTOBUF, treeProto), tree},
+		{"PROTOBUF framed", framed(t, v1.Format_PROTOBUF, treeProto, ""), tree},
+		{"PROTOBUF nested", framed(t, v1.Format_PROTOBUF, treeProto, "Tree.Leaf"), []string{`{"name":"x"}`}},
+		{"JSON Schema", unframed(t, v1.Format_JSON, exactSchema), []string{exact}},
+		{"JSON Schema framed", framed(t, v1.Format_JSON, exactSchema, ""), []string{exact}},
+	}
+}
+
+func TestEveryFormatGivesBackItsBodies(t *testing.T) {
+	for _, s := range samples(t) {
+		t.Run(s.name, func(t *testing.T) {
+			for _, body := range s.bodies {
+				value := encode(t, s.format, body)
+				expectBody(t, s.format, value, body)
+				if again := encode(t, s.format, body); again != value {
+					t.Errorf("%s was written as %x, and then as %x", body, value, again)
+				}
+			}
+		})
+	}
+}
+
+// checkAnyValue holds for all bytes: JSON or an error, the same each time, and never by way of a panic.
+func checkAnyValue(t *testing.T, s sample, value []byte) {
+	t.Helper()
+	before := bytes.Clone(value)
+	body, err := s.format.Decode(t.Context(), value)
+	again, errAgain := s.format.Decode(t.Context(), value)
+	_, errEncode := s.format.Encode(t.Context(), value)
+	switch {
+	case !bytes.Equal(value, before):
+		t.Errorf("%s changed the value %x", s.name, before)
+	case (err == nil) != (errAgain == nil) || err == nil && !bytes.Equal(body, again):
+		t.Errorf("%s read %x as %s (%v), and then as %s (%v)", s.name, value, body, err, again, errAgain)
+	case errors.Is(err, format.ErrUnavailable) || strings.Contains(fmt.Sprint(err, errEncode), "converting it failed"):
+		t.Errorf("%s on %x: %v, %v", s.name, value, err, errEncode)
+	case err == nil && s.format.ContentType() == format.JSONType && format.CheckJSON(body) != nil:
+		t.Errorf("%s read %x as %q, which is not JSON", s.name, value, body)
+	}
+}
+
+func TestEveryFormatSurvivesDamage(t *testing.T) {
+	for _, s := range samples(t) {
+		for _, body := range s.bodies {
+			value := []byte(encode(t, s.format, body))
+			for i := range value {
+				checkAnyValue(t, s, value[:i])
+				for _, b := range []byte{0, 1, 0x7f, 0x80, 0xc4, 0xff} {
+					damaged := bytes.Clone(value)
+					damaged[i] = b
+					checkAnyValue(t, s, damaged)
+				}
+			}
+		}
+	}
+}
+
+func FuzzEveryFormatSurvivesAnyBytes(f *testing.F) {
+	all := samples(f)
+	for _, s := range all {
+		for _, body := range s.bodies {
+			f.Add([]byte(body))
+			f.Add([]byte(encode(f, s.format, body)))
+		}
+	}
+	f.Fuzz(func(t *testing.T, value []byte) {
+		for _, s := range all {
+			checkAnyValue(t, s, value)
+		}
+	})
+}
+
+func TestEveryConvertedFormatHasTheLimits(t *testing.T) {
+	for _, s := range samples(t)[3:] {
+		t.Run(s.name, func(t *testing.T) {
+			refuseBody(t, s.format, `{"a":`, "not valid JSON at byte 5")
+			refuseBody(t, s.format, strings.Repeat(`{"a":`, 101)+"1"+strings.Repeat("}", 101), "at byte 500: it is nested more than 100 deep")
+			refuseBody(t, s.format, `{"a":1e999999999}`, "at byte 5: a number has more than 1000 digits")
+			refuseValue(t, s.format, strings.Repeat("x", 16<<20+1), "the most that this format takes is 16 MiB")
+		})
+	}
+	refuseBody(t, format.Map, `{"a":[`+strings.Repeat("1,", 1_000_000)+`1]}`, "more than 1000000 values")
+}
+
+func encode(t testing.TB, f format.Format, body string) string {
+	t.Helper()
+	value, err := f.Encode(t.Context(), []byte(body))
+	if err != nil {
+		t.Fatalf("%.300s: %v", body, err)
+	}
+	return string(value)
+}
+
+func expectBody(t *testing.T, f format.Format, value, want string) {
+	t.Helper()
+	if body, err := f.Decode(t.Context(), []byte(value)); err != nil || string(body) != want {
+		t.Errorf("%.300q:\n got %s, %v\nwant %s", value, body, err, want)
+	}
+}
+
+func expectValue(t *testing.T, f format.Format, body, want string) {
+	t.Helper()
+	if value := encode(t, f, body); value != want {
+		t.Errorf("%s:\n got %q (%x)\nwant %q (%x)", body, value, value, want, want)
+	}
+}
+
+func refuseValue(t *testing.T, f format.Format, value, want string) {
+	t.Helper()
+	if body, err := f.Decode(t.Context(), []byte(value)); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("%.100q: got %.100s, %v; want an error with %q", value, body, err, want)
+	}
+}
+
+func refuseBody(t *testing.T, f format.Format, body, want string) {
+	t.Helper()
+	if value, err := f.Encode(t.Context(), []byte(body)); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("%.100s: got %.100q, %v; want an error with %q", body, value, err, want)
+	}
+}
+
+func unhex(digits string) string {
+	b, err := hex.DecodeString(strings.ReplaceAll(digits, " ", ""))
+	if err != nil {
+		panic(err)
+	}
+	return string(b)
+}
