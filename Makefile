@@ -29,8 +29,9 @@ race: ## Run them under the race detector (needs a C compiler)
 
 # The fault suite runs alone and without the race detector, since it needs the cores to keep its rate.
 .PHONY: integration
-integration: ## Run the tests against Apache Kafka, and the short fault suite (needs Java and Maven)
+integration: ## Run the tests against Apache Kafka and other formats' peers, and the short fault suite (needs Java, Maven and Python)
 	go test -tags integration -count=1 -timeout 15m -race ./test/kafka
+	go test -tags integration -count=1 -timeout 15m ./test/interop
 	go test -tags integration -count=1 -timeout 15m ./test/faults
 
 .PHONY: soak
