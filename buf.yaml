@@ -11,6 +11,9 @@ lint:
     - RPC_RESPONSE_STANDARD_NAME
     - RPC_REQUEST_RESPONSE_UNIQUE
   ignore_only:
+    # PLAINTEXT and PLAIN are what leaving the field out means.
+    ENUM_ZERO_VALUE_SUFFIX:
+      - proto/millrace/v1/security.proto
     RPC_REQUEST_STANDARD_NAME:
       - proto/millrace/relay
 breaking:

@@ -47,6 +47,7 @@ func (d *decoder) choice(node *yaml.Node, path string, names []string) (int, boo
 	if !ok {
 		return 0, false
 	}
+	text = strings.ReplaceAll(text, "-", "_") // Kafka writes SCRAM-SHA-512.
 	if i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, text) }); i >= 0 {
 		return i, true
 	}
