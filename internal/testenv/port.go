@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"syscall"
 	"testing"
 )
 
@@ -36,6 +37,9 @@ func FreeAddr(t testing.TB) string {
 }
 
 func canListen(addr string) bool {
+	// A child forked meanwhile would hold the socket until its exec, and the port would stay taken.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
 		return false
