@@ -66,11 +66,12 @@ func formatAvroTime(logical string, n int64) (string, bool) {
 func parseAvroTime(logical, text string) (int64, error) {
 	kind := avroTimes[logical]
 	t, err := time.Parse(kind.layout, text)
-	if err != nil {
+	switch {
+	case err != nil:
 		return 0, fmt.Errorf("expected a %s such as %q", logical, time.Date(2024, 1, 31, 17, 30, 0, 250e6, time.UTC).Format(kind.layout))
-	} else if kind.perSecond == 0 {
+	case kind.perSecond == 0:
 		return t.Unix() / secondsPerDay, nil
-	} else if kind.layout == clockLayout {
+	case kind.layout == clockLayout:
 		// With no date, Parse gives the year 0.
 		t = t.AddDate(1970, 0, 0)
 	}
@@ -163,11 +164,12 @@ func decimalBytes(t *schema.AvroType, v gjson.Result) ([]byte, error) {
 		return nil, errLongNumber
 	}
 	unscaled, exact := d.at(t.Scale)
-	if !exact {
+	switch {
+	case !exact:
 		return nil, fmt.Errorf("the decimal has more than %d digits after the point", t.Scale)
-	} else if len(new(big.Int).Abs(unscaled).String()) > t.Precision {
+	case len(new(big.Int).Abs(unscaled).String()) > t.Precision:
 		return nil, fmt.Errorf("the decimal has more than %d digits before the point", t.Precision-t.Scale)
-	} else if t.Size > maxSize {
+	case t.Size > maxSize:
 		return nil, errLongNumber
 	}
 	return twosComplement(unscaled, t.Size), nil

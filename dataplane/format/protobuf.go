@@ -95,17 +95,20 @@ func (r *protoReader) survey(descriptor protoreflect.MessageDescriptor, value []
 
 func (r *protoReader) surveyField(field protoreflect.FieldDescriptor, number protowire.Number, wire protowire.Type, rest []byte, offset, depth int) (int, error) {
 	size := protowire.ConsumeFieldValue(number, wire, rest)
-	if size < 0 {
+	switch r.surveyed++; {
+	case size < 0:
 		return 0, fmt.Errorf("%w (byte %d of the datum)", protoError(protowire.ParseError(size)), offset)
-	} else if r.surveyed++; r.surveyed > maxValues {
+	case r.surveyed > maxValues:
 		return 0, errTooMany
-	} else if field == nil {
+	case field == nil:
 		return size, nil
-	}
-	if wire == protowire.StartGroupType && field.Message() != nil {
+	case number == 1 && field.ContainingMessage().IsMapEntry() && wire != keyWireType(field.Kind()):
+		// Unmarshal panics where such a key follows a good one.
+		return 0, fmt.Errorf("it is not a %v (byte %d of the datum)", field.Kind(), offset)
+	case wire == protowire.StartGroupType && field.Message() != nil:
 		content, _ := protowire.ConsumeGroup(number, rest)
 		return size, r.survey(field.Message(), content, offset, depth+1)
-	} else if wire != protowire.BytesType {
+	case wire != protowire.BytesType:
 		return size, nil
 	}
 	switch content, _ := protowire.ConsumeBytes(rest); {
@@ -120,14 +123,27 @@ func (r *protoReader) surveyField(field protoreflect.FieldDescriptor, number pro
 	return size, nil
 }
 
+func keyWireType(kind protoreflect.Kind) protowire.Type {
+	switch kind {
+	case protoreflect.StringKind:
+		return protowire.BytesType
+	case protoreflect.Fixed32Kind, protoreflect.Sfixed32Kind:
+		return protowire.Fixed32Type
+	case protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind:
+		return protowire.Fixed64Type
+	default:
+		return protowire.VarintType
+	}
+}
+
 func (r *protoReader) message(m protoreflect.Message) error {
-	descriptor := m.Descriptor()
-	if descriptor.FullName() == "google.protobuf.Any" {
+	switch descriptor := m.Descriptor(); {
+	case descriptor.FullName() == "google.protobuf.Any":
 		return r.packed(m)
-	} else if isWrapper(descriptor) {
+	case isWrapper(descriptor):
 		field := descriptor.Fields().ByNumber(1)
 		return r.single(field, m.Get(field))
-	} else if hasOwnJSON(descriptor) {
+	case hasOwnJSON(descriptor):
 		return r.wellKnown(m)
 	}
 	if err := r.open('{'); err != nil {

@@ -45,6 +45,7 @@ func field(number protowire.Number, content string) string {
 func TestProtobufFaultsAndBounds(t *testing.T) {
 	f := unframed(t, v1.Format_PROTOBUF, treeProto)
 	refuseValue(t, f, field(2, field(2, unhex("08 80"))), "at kids.kids.id: unexpected EOF (byte 5 of the datum)")
+	refuseValue(t, f, field(3, unhex("0a0161 0801")), "at blobs.key: it is not a string")
 	refuseValue(t, f, unhex("08 01 00"), "byte 2 of the datum does not start a field")
 	refuseValue(t, f, strings.Repeat(field(2, ""), 1_000_001), "more than 1000000 values")
 	expectBody(t, f, field(4, field(1, "x/Other")+field(2, "\x08\x01")), `{"id":0,"kids":[],"blobs":{},"any":{"@type":"x/Other","value":"CAE="}}`)

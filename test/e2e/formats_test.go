@@ -66,8 +66,9 @@ func TestEachFormatIsPublishedAndConsumed(t *testing.T) {
 		id, target := strings.ToLower(format.String()), testenv.StartTarget(t)
 		body, key, ref := `{"id":9007199254740993}`, `{"id":7}`, byID(id)
 		if format == v1.Format_XML {
-			body, key, ref = `{"id":"9007199254740993"}`, `{"id":"7"}`, nil
-		} else if format == v1.Format_MAP {
+			body, key = `{"id":"9007199254740993"}`, `{"id":"7"}`
+		}
+		if format == v1.Format_XML || format == v1.Format_MAP {
 			ref = nil
 		}
 		r.kafka.CreateTopic(t, id, 1)
