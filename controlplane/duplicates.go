@@ -3,7 +3,6 @@ package controlplane
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -23,7 +22,7 @@ const (
 )
 
 // reading is what a subscription's position is kept under, but for the cluster.
-type reading struct{ env, topic, group string }
+type reading struct{ topic, group string }
 
 func readingOf(d *store.Definitions, name string) (reading, *v1.Connection) {
 	sub := d.Subscriptions[name]
@@ -31,46 +30,60 @@ func readingOf(d *store.Definitions, name string) (reading, *v1.Connection) {
 		return reading{}, nil
 	}
 	settings := resource.SettingsOf(sub, nil)
-	return reading{settings.Name.Env, settings.Topic, settings.GroupID}, d.Connections[settings.Connection.String()]
+	return reading{settings.Topic, settings.GroupID}, d.Connections[settings.Connection.String()]
 }
 
-// checkDuplicates refuses two subscriptions that would commit to one place. It looks only at
-// those whose place changes, so a pair that slipped through can still be disabled or mended.
+// checkDuplicates refuses two subscriptions that would commit to one place: in one environment always,
+// and across environments once both are enabled. It looks only at those that move or are being
+// enabled, so a pair that slipped through can still be disabled or mended.
 func (e *edit) checkDuplicates(ctx context.Context, clusters *clusters) error {
 	settled := map[reading][]string{}
-	var moved []string
-	for name := range maps.Keys(e.Subscriptions) {
-		now, connection := readingOf(e.Definitions, name)
-		if e.Changed(name) || e.Changed(connection.GetName()) {
-			before, connectionBefore := readingOf(e.before, name)
-			if now != before || !slices.Equal(connection.GetBrokers(), connectionBefore.GetBrokers()) {
-				moved = append(moved, name)
-				continue
-			}
+	var arriving []string
+	for name := range e.Subscriptions {
+		if e.moves(name) || e.Subscriptions[name].GetEnabled() && !e.before.Subscriptions[name].GetEnabled() {
+			arriving = append(arriving, name)
+		} else {
+			place, _ := readingOf(e.Definitions, name)
+			settled[place] = append(settled[place], name)
 		}
-		settled[now] = append(settled[now], name)
 	}
-	slices.SortFunc(moved, func(a, b string) int { return slices.Index(e.named, a) - slices.Index(e.named, b) })
-	for _, name := range moved {
-		now, connection := readingOf(e.Definitions, name)
-		for _, other := range settled[now] {
-			if _, otherConnection := readingOf(e.Definitions, other); clusters.same(ctx, connection, otherConnection) {
+	slices.SortFunc(arriving, func(a, b string) int { return slices.Index(e.named, a) - slices.Index(e.named, b) })
+	for _, name := range arriving {
+		place, connection := readingOf(e.Definitions, name)
+		for _, otherName := range settled[place] {
+			sub, other := e.Subscriptions[name], e.Subscriptions[otherName]
+			rivals := sub.GetEnabled() && other.GetEnabled() || resource.Split(name).Env == resource.Split(otherName).Env && (e.moves(name) || e.moves(otherName))
+			if _, otherConnection := readingOf(e.Definitions, otherName); rivals && clusters.same(ctx, connection, otherConnection) {
 				field := e.paths[name] + ".groupId"
 				if e.paths[name] == "" {
 					field = e.paths[connection.GetName()] + ".brokers"
 				}
-				return duplicate(field, e.Subscriptions[name], e.Subscriptions[other])
+				return duplicate(field, sub, other)
 			}
 		}
-		settled[now] = append(settled[now], name)
+		settled[place] = append(settled[place], name)
 	}
 	return nil
 }
 
+// moves reports whether the edit gives a subscription another topic, group id or list of brokers.
+func (e *edit) moves(name string) bool {
+	now, connection := readingOf(e.Definitions, name)
+	if !e.Changed(name) && !e.Changed(connection.GetName()) {
+		return false
+	}
+	before, connectionBefore := readingOf(e.before, name)
+	return now != before || !slices.Equal(connection.GetBrokers(), connectionBefore.GetBrokers())
+}
+
 func duplicate(field string, sub, other *v1.Subscription) error {
-	advice := fmt.Sprintf("Subscription %q reads it with the same group id: give each its own groupId.", resource.Split(other.GetName()).ID)
-	text := duplicateText
-	if actionKind(sub) != actionKind(other) {
+	otherName := resource.Split(other.GetName())
+	text, advice := duplicateText, fmt.Sprintf("Subscription %q reads it with the same group id: give each its own groupId.", otherName.ID)
+	switch {
+	case otherName.Env != resource.Split(sub.GetName()).Env:
+		text = fmt.Sprintf("Subscription %q of environment %q reads this topic with this group id, and the two would overwrite each other's position.", otherName.ID, otherName.Env)
+		advice = "Give each its own groupId."
+	case actionKind(sub) != actionKind(other):
 		text = "Two subscriptions with the same cluster, topic and group id would overwrite each other's position, even with different actions."
 	}
 	return &refusalError{codes.AlreadyExists, text, []validate.Fault{{Field: field, Text: text + " " + advice}}}

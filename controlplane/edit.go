@@ -3,7 +3,6 @@ package controlplane
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
@@ -11,17 +10,10 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/millrace-io/millrace/controlplane/validate"
-	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/seal"
 	"github.com/millrace-io/millrace/internal/store"
-)
-
-const (
-	prepareTimeout = 20 * time.Second
-	// stopWait is how long a call that stops a subscription waits for its runs to finish.
-	stopWait = 5 * time.Second
 )
 
 // edit is one atomic change of definitions.
@@ -75,54 +67,6 @@ func (p *Plane) commit(ctx context.Context, validateOnly bool, build func(*edit)
 		}
 		if err := p.Store.Commit(ctx, e.Draft); !errors.Is(err, store.ErrConflict) {
 			return e, err
-		}
-	}
-}
-
-// takeEffect fixes the start of enabled subscriptions, so that no message after the call is missed,
-// and waits a while for stopped ones to let go, so that their offsets can be changed after it.
-func (p *Plane) takeEffect(ctx context.Context, e *edit) {
-	// From here on this replica's mirror has the change, and every claim made before it.
-	if _, err := p.Mirror.Sync(ctx); err != nil {
-		return
-	}
-	var enabled []string
-	stopped := map[string]bool{}
-	for name, sub := range e.Subscriptions {
-		connection := resource.Split(name).Sibling(resource.Connections, sub.GetConnection()).String()
-		if sub.GetEnabled() && (e.paths[name] != "" || e.Changed(connection)) {
-			enabled = append(enabled, name)
-		}
-	}
-	for _, name := range e.named {
-		if e.before.Subscriptions[name] != nil && !e.Subscriptions[name].GetEnabled() {
-			stopped[name] = true
-		}
-	}
-	if len(enabled) > 0 {
-		// With no worker or no broker, the first owner does this, and the status says why it waits.
-		_, _ = askAny(ctx, p.relay, prepareTimeout, relayv1.RelayServiceClient.Prepare, &relayv1.PrepareRequest{Subscriptions: enabled})
-	}
-	if len(stopped) > 0 {
-		p.awaitRelease(ctx, stopped)
-	}
-}
-
-func (p *Plane) awaitRelease(ctx context.Context, names map[string]bool) {
-	ctx, cancel := context.WithTimeout(ctx, stopWait)
-	defer cancel()
-	for ctx.Err() == nil {
-		snapshot, changed := p.Mirror.Snapshot()
-		held := false
-		for group := range snapshot.Claims {
-			held = held || names[group.Subscription]
-		}
-		if !held {
-			return
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
 		}
 	}
 }

@@ -73,6 +73,14 @@ func (r relayService) Prepare(ctx context.Context, request *relayv1.PrepareReque
 	return new(relayv1.PrepareResponse), relayError(all.Wait())
 }
 
+func (r relayService) Adopt(ctx context.Context, _ *relayv1.AdoptRequest) (*relayv1.AdoptResponse, error) {
+	snapshot, err := r.Mirror.Sync(ctx)
+	for t := r.current(); err == nil && t != nil && t.reconciled.Load() < snapshot.Revision(); t, err = r.current(), ctx.Err() {
+		pause(ctx, time.Millisecond)
+	}
+	return new(relayv1.AdoptResponse), relayError(err)
+}
+
 func (r relayService) Preview(ctx context.Context, request *relayv1.PreviewRequest) (preview *v1.SubscriptionStatus, err error) {
 	snapshot, err := r.Mirror.Sync(ctx)
 	if err != nil {

@@ -47,10 +47,10 @@ func (w *Worker) specsOf(definitions *store.Definitions, old map[string]*spec) m
 		return cmp.Or(a.GetCreateTime().AsTime().Compare(b.GetCreateTime().AsTime()), cmp.Compare(a.GetName(), b.GetName()))
 	})
 	specs := make(map[string]*spec, len(enabled))
-	alike := map[[3]string][]*spec{}
+	alike := map[[2]string][]*spec{}
 	for _, sub := range enabled {
 		s := w.newSpec(definitions, sub)
-		key := [3]string{s.settings.Name.Env, s.settings.Topic, s.settings.GroupID}
+		key := [2]string{s.settings.Topic, s.settings.GroupID}
 		s.elders = slices.Clip(alike[key])
 		for _, elder := range s.elders {
 			s.version += " " + elder.settings.UID + elder.connection.key
@@ -89,8 +89,8 @@ func (s *spec) yield(ctx context.Context, ls *links, clusterID string) error {
 		id, err := ls.clusterID(call, elder.connection)
 		cancel()
 		if err == nil && id == clusterID {
-			return fmt.Errorf("subscription %q reads the same topic of the same cluster with the group id %q: give one of them another groupId",
-				elder.settings.Name.ID, s.settings.GroupID)
+			return fmt.Errorf("subscription %q of environment %q reads the same topic of the same cluster with the group id %q: give one of them another groupId",
+				elder.settings.Name.ID, elder.settings.Name.Env, s.settings.GroupID)
 		}
 	}
 	return nil

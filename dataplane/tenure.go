@@ -3,6 +3,7 @@ package dataplane
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/plan"
@@ -21,6 +22,8 @@ type tenure struct {
 
 	definitions *store.Definitions
 	specs       map[string]*spec
+	// reconciled is the revision of the definitions that the holders have been told of.
+	reconciled atomic.Int64
 
 	mu      sync.Mutex
 	holders map[store.Group]*holder
@@ -56,7 +59,7 @@ func (t *tenure) run(held, runs context.Context) {
 		snapshot, changed := t.Mirror.Snapshot()
 		t.adopt(snapshot.Definitions)
 		started, finished := t.reconcile(snapshot)
-		if finished {
+		if t.reconciled.Store(snapshot.Revision()); finished {
 			return
 		}
 		for _, h := range started {

@@ -115,7 +115,7 @@ func (s *shift) commit(ctx context.Context, which func(*partition) bool) error {
 	for id, p := range selected {
 		records[id], p.uncommitted = p.Record(), false
 	}
-	limit := s.metadataLimit
+	limit := *s.metadataLimit
 	s.mu.Unlock()
 	if len(records) == 0 {
 		return nil
@@ -136,7 +136,7 @@ func (s *shift) commit(ctx context.Context, which func(*partition) bool) error {
 			p.uncommitted = true
 		}
 		if errors.Is(err, kafka.ErrMetadataTooLarge) {
-			s.metadataLimit /= 2
+			*s.metadataLimit /= 2
 		}
 		s.commitSignal.raise()
 	}

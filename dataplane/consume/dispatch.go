@@ -1,6 +1,7 @@
 package consume
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -25,11 +26,14 @@ func (s *shift) dispatch(now schedule.Time, released int, own *schedule.Run) (co
 	}
 	for {
 		wanted := s.wanted(now)
-		if wanted == 0 && released == 0 && !s.asking {
+		if wanted == 0 && released == 0 && s.askingSince == 0 {
 			break
 		}
 		got := s.seat.Exchange(released, wanted, now)
-		released, s.asking = 0, got < wanted
+		released, s.askingSince = 0, cmp.Or(s.askingSince, now)
+		if got == wanted {
+			s.askingSince = 0
+		}
 		for range got {
 			s.pace.spend()
 			if own != nil && !continued {
@@ -41,7 +45,7 @@ func (s *shift) dispatch(now schedule.Time, released int, own *schedule.Run) (co
 			s.scheduler.Take(run, now)
 			s.workers.Go(func() { s.work(run) })
 		}
-		if s.asking {
+		if got < wanted {
 			break
 		}
 	}
@@ -71,7 +75,7 @@ func (s *shift) nextWake(now schedule.Time) schedule.Time {
 func (s *shift) writesLetters() bool { return !s.ending || !s.lettersFailing }
 
 func (s *shift) drained() bool {
-	return s.ending && !s.asking && s.scheduler.Idle()
+	return s.ending && s.askingSince == 0 && s.scheduler.Idle()
 }
 
 // work makes one run after another for as long as there is one to make, which spares a goroutine's start for each.
@@ -120,16 +124,14 @@ func decode(ctx context.Context, events []event.Event) (undecodable map[int]erro
 
 func (s *shift) finish(run *schedule.Run, result action.Result) (continued bool) {
 	now := clock()
-	s.Subscription.metrics.Ran(result.Kind, len(run.Items), now-run.Started)
-	if result.Kind == v1.Outcome_SUCCEEDED {
-		s.Subscription.lastSuccess.Store(int64(now))
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if result.Kind != v1.Outcome_SUCCEEDED {
-		s.scheduler.SawSuccess(schedule.Time(s.Subscription.lastSuccess.Load()))
+	s.scheduler.SawSuccess(schedule.Time(s.Subscription.lastSuccess.Load()))
+	tally := s.scheduler.Finish(run, result, now)
+	if tally[v1.Outcome_SUCCEEDED] > 0 {
+		s.Subscription.lastSuccess.Store(int64(now))
 	}
-	s.scheduler.Finish(run, result, now)
+	s.Subscription.metrics.Ran(tally[:], now-run.Started)
 	return s.dispatch(now, 1, run)
 }
 

@@ -88,9 +88,6 @@ func (s *shift) follow(ctx context.Context, maxAge time.Duration, stopped map[*p
 		err = errPartitionsAdded
 	}
 	if err != nil {
-		for _, p := range s.partitions {
-			p.reader.Stop()
-		}
 		s.end(err)
 		<-ctx.Done()
 		return err

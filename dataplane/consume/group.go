@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/fetch"
 	"github.com/millrace-io/millrace/dataplane/format"
 	"github.com/millrace-io/millrace/dataplane/kafka"
+	"github.com/millrace-io/millrace/dataplane/progress"
 	"github.com/millrace-io/millrace/dataplane/publish"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/filter"
@@ -52,6 +53,8 @@ type Config struct {
 // Group is one claimed partition group.
 type Group struct {
 	Config
+	// metadataLimit falls where the broker allows less. It outlasts a shift, and only the current one uses it.
+	metadataLimit int
 
 	mu sync.Mutex
 	// shift is nil while the group is not reading, and trouble then says why.
@@ -73,7 +76,7 @@ func (t *trouble) set(err error) {
 }
 
 // New returns a group that is pending until it is run.
-func New(config Config) *Group { return &Group{Config: config} }
+func New(config Config) *Group { return &Group{Config: config, metadataLimit: progress.MaxMetadata} }
 
 // Blocked returns a group that cannot be run, and whose status says why.
 func Blocked(cause error) *Group { return &Group{trouble: trouble{err: definitionError{cause}}} }

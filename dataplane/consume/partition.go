@@ -84,7 +84,7 @@ func (p *partition) Receive(messages []event.Message, from, next, end int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p.trouble.err = nil
-	if p.end = max(end, next); next == from || s.closed {
+	if p.end = max(end, next); next == from || s.ending {
 		return
 	}
 	now := clock()

@@ -34,8 +34,11 @@ func (s *shift) screenLoop(ctx context.Context) {
 		for _, p := range s.partitions {
 			s.mu.Lock()
 			chunk = append(chunk[:0], p.inbox[:min(len(p.inbox), screenChunk)]...)
-			sheds, due := p.sheds, time.Until(p.screenAfter)
+			sheds, due, ending := p.sheds, time.Until(p.screenAfter), s.ending
 			s.mu.Unlock()
+			if ending {
+				return
+			}
 			if len(chunk) > 0 && due > 0 {
 				retry = time.After(due)
 			} else if len(chunk) > 0 {
@@ -78,7 +81,8 @@ func (p *partition) sort(verdicts []verdict, sheds int, stall error) {
 	if p.screenTrouble.set(stall); stall != nil {
 		p.screenAfter = time.Now().Add(screenRetry)
 	}
-	if sheds != p.sheds {
+	// Once the shift is ending, the filter may be the old one, and the next shift must judge.
+	if sheds != p.sheds || s.ending {
 		return
 	}
 	now, freed, dropped := clock(), 0, 0

@@ -8,7 +8,6 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/deadletter"
 	"github.com/millrace-io/millrace/dataplane/kafka"
-	"github.com/millrace-io/millrace/dataplane/progress"
 	"github.com/millrace-io/millrace/dataplane/schedule"
 	"github.com/millrace-io/millrace/dataplane/slots"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -38,15 +37,15 @@ type shift struct {
 	runs context.Context //nolint:containedctx // Runs start from callbacks that have none.
 	// alarm is when the dispatch loop wakes by itself, or 0.
 	alarm schedule.Time
-	// asking means that the seat waits for slots.
-	asking bool
+	// askingSince is since when the seat has waited for slots, or 0.
+	askingSince schedule.Time
 	// ending means that no run starts. closed means that positions no longer change.
 	ending, closed bool
 	// lettersFailing means that the last dead letter could not be written.
 	lettersFailing bool
 	cause          error
 	commitTrouble  trouble
-	metadataLimit  int
+	metadataLimit  *int
 	streak         streak
 	weakness       string
 }
@@ -68,7 +67,7 @@ func newShift(g *Group, topic *kafka.Topic, task task, findings []finding) *shif
 		deadLetters:    deadletter.Topic{Cluster: g.Cluster, Producer: g.Producer, Settings: g.Settings},
 		partitions:     map[int32]*partition{},
 		dispatchSignal: newSignal(), commitSignal: newSignal(), followSignal: newSignal(), screenSignal: newSignal(),
-		metadataLimit: progress.MaxMetadata,
+		metadataLimit: &g.metadataLimit,
 	}
 	s.seat = g.Subscription.account.Seat(s.dispatchSignal.raise)
 	s.scheduler = schedule.New(schedule.Config{
@@ -125,12 +124,13 @@ func (s *shift) run(ctx, runs context.Context, drain <-chan struct{}) error {
 	return s.cause
 }
 
-// end lets the runs under way finish, and starts no more.
+// end lets the runs under way finish. It starts no more, and takes in no more messages.
 func (s *shift) end(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.ending {
 		s.ending, s.cause = true, cause
+		s.scheduler.Drain()
 		s.dispatchSignal.raise()
 	}
 }
@@ -140,14 +140,20 @@ func (s *shift) end(cause error) {
 func (s *shift) dispatchLoop(drain <-chan struct{}) {
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
-	for {
+	for fetching := true; ; {
 		s.mu.Lock()
 		now := clock()
 		s.alarm = now // No earlier time can come up, so dispatch will not signal this loop.
 		s.dispatch(now, 0, nil)
 		s.alarm = s.nextWake(now)
-		drained, alarm := s.drained(), s.alarm
+		ending, drained, alarm := s.ending, s.drained(), s.alarm
 		s.mu.Unlock()
+		if ending && fetching {
+			fetching = false
+			for _, p := range s.partitions {
+				p.reader.Stop()
+			}
+		}
 		if drained {
 			return
 		}

@@ -47,7 +47,10 @@ func (s *shift) status() *v1.SubscriptionStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status := &v1.SubscriptionStatus{State: v1.SubscriptionStatus_RUNNING}
-	blocked, holdups := s.scheduler.Blocked(clock()), s.scheduler.Holdups()
+	now, holdups, slow := clock(), s.scheduler.Holdups(), ""
+	if s.askingSince != 0 && now-s.askingSince > troubleGrace {
+		slow = "all of the worker's slots that it may use are taken: raise --slots or relativeWeight, or add a worker"
+	}
 	for _, id := range slices.Sorted(maps.Keys(s.partitions)) {
 		p := s.partitions[id]
 		partition := &v1.PartitionStatus{
@@ -60,8 +63,8 @@ func (s *shift) status() *v1.SubscriptionStatus {
 		if holdup.Blocked {
 			partition.Reason = cmp.Or(partition.GetReason(), holdup.Reason)
 		}
-		if partition.Reason = cmp.Or(partition.GetReason(), blocked); partition.GetReason() == "" {
-			partition.State, partition.Reason = v1.SubscriptionStatus_RUNNING, holdup.Reason
+		if partition.Reason = cmp.Or(partition.GetReason(), s.scheduler.Blocked(now, p.reader != nil && p.reader.Full())); partition.GetReason() == "" {
+			partition.State, partition.Reason = v1.SubscriptionStatus_RUNNING, cmp.Or(holdup.Reason, slow)
 		}
 		if partition.GetState() > status.GetState() || status.GetReason() == "" && partition.GetReason() != "" {
 			status.State, status.Reason = partition.GetState(), partition.GetReason()

@@ -51,6 +51,8 @@ type Reader struct {
 	served uint64
 	// parked means that it is part of a long poll. suspect means that it must be fetched alone.
 	parked, suspect bool
+	// stopped is closed, for those who hold this lock.
+	stopped bool
 }
 
 type partitionKey struct {
@@ -74,6 +76,9 @@ func (r *Reader) Follow(p kafka.Partition) {
 	f := r.fetcher
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if r.stopped {
+		return
+	}
 	stays := r.atReplica() && r.leader == p.Leader && time.Now().Before(r.leaseEnds)
 	r.leader, r.epoch = p.Leader, p.Epoch
 	if r.source == nil || r.source.address != p.Leader && !stays {
@@ -100,6 +105,7 @@ func (r *Reader) Stop() {
 	r.deliver.Unlock()
 	r.fetcher.mu.Lock()
 	defer r.fetcher.mu.Unlock()
+	r.stopped = true
 	r.fetcher.leave(r)
 }
 

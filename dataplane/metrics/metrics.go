@@ -27,7 +27,7 @@ func New(registerer prometheus.Registerer, buffered func() int64) *Worker {
 	}, func() float64 { return float64(buffered()) })
 	w := &Worker{
 		deliveries: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "millrace_deliveries_total", Help: "Messages handed to an action, by the run's outcome.",
+			Name: "millrace_deliveries_total", Help: "Messages handed to an action, by outcome.",
 		}, []string{"env", "subscription", "outcome"}),
 		deadLetters: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "millrace_dead_letters_total", Help: "Dead letters written.",
@@ -86,9 +86,13 @@ func (w *Worker) Forget(name resource.Name) {
 	w.runSeconds.Delete(labels)
 }
 
-// Ran counts one run.
-func (s *Subscription) Ran(kind v1.Outcome_Value, messages int, took time.Duration) {
-	s.deliveries[kind].Add(float64(messages))
+// Ran counts one run, and its messages by outcome.
+func (s *Subscription) Ran(byOutcome []int, took time.Duration) {
+	for kind, messages := range byOutcome {
+		if messages > 0 {
+			s.deliveries[kind].Add(float64(messages))
+		}
+	}
 	s.runSeconds.Observe(took.Seconds())
 }
 

@@ -35,8 +35,14 @@ type worker struct {
 	id     string
 	load   float64
 	groups []int
-	// bySubscription counts its groups, to spread a subscription where load alone does not decide.
-	bySubscription map[string]int
+	// bySubscription holds its groups' indexes, sorted, to spread a subscription where load alone does not decide.
+	bySubscription map[string][]int
+}
+
+// upTo counts the worker's groups of g's subscription, up to g's index.
+func (w *worker) upTo(g *Group) int {
+	count, _ := slices.BinarySearch(w.bySubscription[g.Subscription], g.Index+1)
+	return count
 }
 
 type planner struct {
@@ -54,7 +60,7 @@ func Compute(s Snapshot) Assignment {
 	}
 	byID := map[string]*worker{}
 	for _, id := range slices.Sorted(slices.Values(s.Workers)) {
-		byID[id] = &worker{id: id, bySubscription: map[string]int{}}
+		byID[id] = &worker{id: id, bySubscription: map[string][]int{}}
 		p.workers = append(p.workers, byID[id])
 	}
 	var ownerless []int
@@ -89,14 +95,15 @@ func heaviestFirst(groups []Group) []int {
 func (p *planner) give(g int, to *worker) {
 	to.load += p.groups[g].Weight
 	to.groups = append(to.groups, g)
-	to.bySubscription[p.groups[g].Subscription]++
+	group := &p.groups[g]
+	to.bySubscription[group.Subscription] = slices.Insert(to.bySubscription[group.Subscription], to.upTo(group), group.Index)
 	p.result[g] = to.id
 }
 
 func (p *planner) lightestFor(g int) *worker {
 	best, sub := p.workers[0], p.groups[g].Subscription
 	for _, w := range p.workers[1:] {
-		if w.load < best.load-slack || w.load < best.load+slack && w.bySubscription[sub] < best.bySubscription[sub] {
+		if w.load < best.load-slack || w.load < best.load+slack && len(w.bySubscription[sub]) < len(best.bySubscription[sub]) {
 			best = w
 		}
 	}
@@ -113,7 +120,8 @@ func (p *planner) moveOne() bool {
 			g := from.groups[at]
 			from.groups = slices.Delete(from.groups, at, at+1)
 			from.load -= p.groups[g].Weight
-			from.bySubscription[p.groups[g].Subscription]--
+			sub, end := p.groups[g].Subscription, from.upTo(&p.groups[g])
+			from.bySubscription[sub] = slices.Delete(from.bySubscription[sub], end-1, end)
 			p.give(g, to)
 			return true
 		}
@@ -136,7 +144,11 @@ func (p *planner) bestMove(from, to *worker) int {
 		if best >= 0 && (bestFree && !free || free == bestFree && gain < bestGain-slack) {
 			continue
 		}
-		spread := from.bySubscription[group.Subscription] - to.bySubscription[group.Subscription]
+		spread := 2 * (len(from.bySubscription[group.Subscription]) - len(to.bySubscription[group.Subscription]))
+		// Groups past the topic's partitions are idle, and the plan does not know which. So the low indexes are spread too.
+		if from.upTo(group)-to.upTo(group) > 1 {
+			spread++
+		}
 		if best < 0 || free != bestFree || gain > bestGain+slack || spread > bestSpread {
 			best, bestFree, bestGain, bestSpread = at, free, gain, spread
 		}

@@ -123,3 +123,16 @@ func TestASubscriptionIsSpreadWhenAWorkerJoins(t *testing.T) {
 		t.Errorf("a subscription's groups share a worker: %v", a)
 	}
 }
+
+func TestTheGroupsThatHavePartitionsAreSpread(t *testing.T) {
+	s := plan.Snapshot{Workers: workers(2)}
+	for index := range 12 {
+		s.Groups = append(s.Groups, plan.Group{Subscription: "s", Index: index, Weight: 10, Owner: "w0"})
+	}
+	a := plan.Compute(s)
+	for index := 0; index < len(a); index += 2 {
+		if a[index] == a[index+1] {
+			t.Fatalf("the plan is %v", a)
+		}
+	}
+}

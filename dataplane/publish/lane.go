@@ -143,8 +143,8 @@ func (l *lane) settle(answer *sarama.ProduceResponseBlock, err error) bool {
 	case sarama.ErrOutOfOrderSequenceNumber, sarama.ErrUnknownProducerID, sarama.ErrInvalidProducerEpoch:
 		l.requeue()
 		l.renew()
-	case sarama.ErrNotEnoughReplicas:
-		// It is refused before the append. Only an earlier try can have been written.
+	case sarama.ErrNotEnoughReplicas, sarama.ErrUnknownTopicOrPartition:
+		// It is refused before the append, or the log is gone. Only an earlier try can have been written.
 		if !l.doubted() {
 			l.requeue()
 		}

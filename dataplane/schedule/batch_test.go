@@ -131,3 +131,19 @@ func TestAnAutomaticBatchGrowsUpToItsAim(t *testing.T) {
 		t.Errorf("at 100 ms a message, the size is %d", size)
 	}
 }
+
+func TestAMessageGetsAllItsAttemptsOnceItStandsAlone(t *testing.T) {
+	r := newRig(t, batched(&v1.Subscription{}, 64))
+	r.add(strings.Repeat("a", 64))
+	alone := 0
+	for ; r.TakeLetter() == nil; r.wait(time.Second) {
+		for _, run := range r.takeAll() {
+			if r.finish(failed, run); len(run.Items) == 1 {
+				alone++
+			}
+		}
+	}
+	if alone != 5 || r.now > 30*time.Second {
+		t.Errorf("it had %d tries alone, and was given up at %v", alone, r.now)
+	}
+}

@@ -10,8 +10,11 @@ import (
 // singledOutFor is how long a message may stay unavailable while others succeed, before that counts as failing.
 const singledOutFor = 5 * time.Minute
 
+// Tally counts a run's items by outcome. Those that only follow a failed one again are in none.
+type Tally [v1.Outcome_UNAVAILABLE + 1]int
+
 // Finish applies the result of a run.
-func (s *Scheduler) Finish(run *Run, result action.Result, now Time) {
+func (s *Scheduler) Finish(run *Run, result action.Result, now Time) (tally Tally) {
 	outcome := result.Outcome
 	// One wait for the whole run keeps its items together.
 	var due Time
@@ -23,6 +26,7 @@ func (s *Scheduler) Finish(run *Run, result action.Result, now Time) {
 		switch {
 		case it.lane.halted && outcome.Kind == v1.Outcome_SUCCEEDED:
 			// An earlier item of its lane has not succeeded, so this one must follow it again.
+			continue
 		case itemOutcome.Kind == v1.Outcome_SUCCEEDED:
 			s.succeed(it, now)
 		default:
@@ -33,12 +37,15 @@ func (s *Scheduler) Finish(run *Run, result action.Result, now Time) {
 			}
 			s.setBack(it, itemOutcome, peers, run.Started, now, &due)
 		}
+		tally[itemOutcome.Kind]++
 	}
-	if outcome.Kind == v1.Outcome_SUCCEEDED && len(result.Except) == len(run.Items) {
+	// A reply of 200 in which nothing succeeded is no sign that the target works.
+	if outcome.Kind == v1.Outcome_SUCCEEDED && tally[v1.Outcome_SUCCEEDED] == 0 {
 		outcome = result.Except[0]
 	}
 	s.observe(run, outcome, now)
 	s.release(run, now)
+	return tally
 }
 
 // Abort ends a run that never reached the target. Items named in undecodable go to the dead letters.
@@ -82,7 +89,7 @@ func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started
 	if t.lastTry == 0 {
 		t.lastTry = started
 	}
-	othersSucceed := s.lastSuccess > t.lastTry
+	othersSucceed, sinceLastTry := s.lastSuccess > t.lastTry, now-t.lastTry
 	t.lastTry = now
 	retry := func(tries int) {
 		if *due == 0 {
@@ -92,9 +99,8 @@ func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started
 	}
 
 	if outcome.Kind == v1.Outcome_UNAVAILABLE && othersSucceed {
-		if t.singledOut == 0 {
-			t.singledOut = now
-		} else if now-t.singledOut >= singledOutFor {
+		// A long gap between two tries is an outage, of which only the end saw successes.
+		if t.singledOut += min(sinceLastTry, time.Minute); t.singledOut >= singledOutFor {
 			outcome.Kind = v1.Outcome_FAILED
 		}
 	}
@@ -117,7 +123,11 @@ func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started
 	case outcome.Kind == v1.Outcome_REJECTED:
 		it.attempts++
 		it.reject(outcome.Err)
-	case t.failures+1 >= s.MaxAttempts && peers == 1:
+	case peers > 1:
+		// Only failures alone count towards MaxAttempts: until then, another may be the cause.
+		it.attempts++
+		retry(1)
+	case t.failures+1 >= s.MaxAttempts:
 		it.attempts++
 		t.failures++
 		// A success since both this item's last try and the last give-up shows that the target works.
@@ -130,9 +140,6 @@ func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started
 		retry(t.failures)
 	}
 }
-
-// LastSuccess returns when a run last succeeded, or 0.
-func (s *Scheduler) LastSuccess() Time { return s.lastSuccess }
 
 // SawSuccess tells of a success in another group of the subscription.
 func (s *Scheduler) SawSuccess(at Time) { s.lastSuccess = max(s.lastSuccess, at) }

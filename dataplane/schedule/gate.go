@@ -12,12 +12,15 @@ const (
 	throttledProbeGap = time.Second
 	// windowGrowth is added for each success, so the window grows by this share in each round of runs.
 	windowGrowth = 1.0 / 16
+	// With no overload for overloadMemory, the window doubles in each round.
+	overloadMemory = 10 * time.Second
 )
 
 // gate decides how many runs the target should get at once.
 type gate struct {
 	// window is MaxInFlight, lowered while the target is overloaded.
-	window float64
+	window     float64
+	overloaded Time
 	// strikes counts the rounds of runs that found the target unavailable, since it last answered.
 	strikes int
 	// epoch changes with each strike, so that runs which were under way together count once.
@@ -66,13 +69,20 @@ func (s *Scheduler) observe(run *Run, outcome action.Outcome, now Time) {
 		g.strikes = 0
 		if outcome.Kind == v1.Outcome_SUCCEEDED {
 			g.throttled = false
-			g.window = min(g.window+max(1/g.window, windowGrowth), float64(s.MaxInFlight))
+			growth := max(1/g.window, windowGrowth)
+			if now-g.overloaded > overloadMemory {
+				growth = 1
+			}
+			g.window = min(g.window+growth, float64(s.MaxInFlight))
 		} else {
 			g.cause = outcome.Err
 		}
 		return
 	}
 	g.cause = outcome.Err
+	if outcome.Overloaded {
+		g.overloaded = now
+	}
 	if outcome.RetryAfter > 0 {
 		g.retryAfter = max(g.retryAfter, now+outcome.RetryAfter)
 	}

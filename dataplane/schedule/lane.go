@@ -36,8 +36,8 @@ type trouble struct {
 	// failures counts towards MaxAttempts. stalls counts tries since, at the target or at the dead-letter topic.
 	failures, stalls int
 	lastTry          Time
-	// singledOut is since when it has been unavailable while others succeed.
-	singledOut Time
+	// singledOut is for how long it has been unavailable while others succeed.
+	singledOut time.Duration
 	outcome    action.Outcome
 	letter     *Letter
 }

@@ -34,15 +34,20 @@ func (it *Item) reject(cause error) {
 
 // TakeLetter returns a dead letter to write, or nil. Writes do not wait for the target's gate.
 func (s *Scheduler) TakeLetter() *Letter {
-	if len(s.letters) == 0 || len(s.writing) >= s.MaxInFlight {
-		return nil
+	for len(s.letters) > 0 && len(s.writing) < s.MaxInFlight {
+		letter := s.letters[0].cursor.letter
+		s.letters[0], s.letters = nil, s.letters[1:]
+		if !s.draining || letter.Attempts > 0 {
+			s.writing[letter] = struct{}{}
+			return letter
+		}
 	}
-	l := s.letters[0]
-	s.letters[0] = nil
-	s.letters = s.letters[1:]
-	s.writing[l.cursor.letter] = struct{}{}
-	return l.cursor.letter
+	return nil
 }
+
+// Drain leaves to the next owner the dead letters that no target has seen. That
+// repeats nothing, and lets a user stop a bad filter or format before it has done more.
+func (s *Scheduler) Drain() { s.draining = true }
 
 // Written makes the letter's item done.
 func (s *Scheduler) Written(letter *Letter, now Time) {

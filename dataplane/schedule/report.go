@@ -3,7 +3,8 @@ package schedule
 import "fmt"
 
 // Blocked says why the whole group is not moving, or returns "".
-func (s *Scheduler) Blocked(now Time) string {
+// full says that the buffer has no room for more messages.
+func (s *Scheduler) Blocked(now Time, full bool) string {
 	switch g := &s.gate; {
 	case g.strikes > 0 || now < g.retryAfter:
 		return fmt.Sprintf("backing off: %v", g.cause)
@@ -11,8 +12,8 @@ func (s *Scheduler) Blocked(now Time) string {
 		return fmt.Sprintf("%s; the last error: %v", throttledReason, g.cause)
 	case g.throttled:
 		return throttledReason
-	case s.ManualAck && s.unacked.len >= s.MaxUnacked:
-		return fmt.Sprintf("%d messages await acknowledgement, which is the most allowed: the target must call :ack", s.unacked.len)
+	case s.unacked.len >= s.MaxUnacked || full && s.unacked.len > 0 && s.readyLanes+s.running+len(s.waiting) == 0:
+		return fmt.Sprintf("%d messages await acknowledgement, and there is no room for more: the target must call :ack", s.unacked.len)
 	}
 	return ""
 }
@@ -40,7 +41,9 @@ func (s *Scheduler) Holdups() map[int32]Holdup {
 		consider(l.head)
 	}
 	for letter := range s.writing {
-		consider(letter.Item)
+		if letter.err != nil {
+			consider(letter.Item)
+		}
 	}
 	holdups := map[int32]Holdup{}
 	for id, it := range oldest {

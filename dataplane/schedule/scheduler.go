@@ -44,6 +44,7 @@ type Scheduler struct {
 	writing map[*Letter]struct{}
 
 	running, runningItems   int
+	draining                bool
 	gate                    gate
 	sizer                   sizer
 	lastSuccess, lastGiveUp Time

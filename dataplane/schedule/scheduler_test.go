@@ -77,8 +77,8 @@ func TestAnUnavailableTargetGetsProbesAndNoAttemptIsCounted(t *testing.T) {
 			probed[run.Items[0].Offset] = true
 			r.finish(unavailable, run)
 		}
-		if r.TakeLetter() != nil || !strings.Contains(r.Blocked(r.now), "the target says no") {
-			t.Fatalf("there is a dead letter, or it shows %q", r.Blocked(r.now))
+		if r.TakeLetter() != nil || !strings.Contains(r.Blocked(r.now, false), "the target says no") {
+			t.Fatalf("there is a dead letter, or it shows %q", r.Blocked(r.now, false))
 		}
 	}
 	if probes > 130 || len(probed) != 6 {
@@ -86,8 +86,8 @@ func TestAnUnavailableTargetGetsProbesAndNoAttemptIsCounted(t *testing.T) {
 	}
 	r.wait(time.Minute)
 	r.finish(succeeded, r.takeAll()...)
-	if runs := r.takeAll(); len(runs) != 3 || r.Blocked(r.now) != "" {
-		t.Errorf("after a success %d run, and it shows %q", len(runs), r.Blocked(r.now))
+	if runs := r.takeAll(); len(runs) != 3 || r.Blocked(r.now, false) != "" {
+		t.Errorf("after a success %d run, and it shows %q", len(runs), r.Blocked(r.now, false))
 	}
 }
 
@@ -168,4 +168,21 @@ func TestShedDropsOnlyWhatHasNeverRun(t *testing.T) {
 	r.finish(succeeded, runs...)
 	r.run(succeeded, 1)
 	r.expect()
+}
+
+func TestAnOutageDoesNotCountAgainstOneMessage(t *testing.T) {
+	sub := byKey(2)
+	sub.Retry = &v1.Retry{MaxAttempts: new(int32(1))}
+	r := newRig(t, sub)
+	r.add("ab")
+	runs := r.expect(of(0), of(1))
+	r.finish(succeeded, runs[1])
+	r.finish(unavailable, runs[0])
+	r.wait(10 * time.Minute)
+	r.add("c")
+	r.run(succeeded, 2)
+	r.run(unavailable, 0)
+	if r.TakeLetter() != nil {
+		t.Error("it became a dead letter")
+	}
 }

@@ -14,6 +14,8 @@ const (
 	lookahead = 0.1
 	// One slot in reserveEvery is kept from accounts that have their share already.
 	reserveEvery = 16
+	// An account that has given back no slot for hungAfter may be hung.
+	hungAfter = time.Second
 )
 
 // ledger shares slots among accounts. It is pure.
@@ -33,6 +35,8 @@ type account struct {
 	held   int
 	use    float64
 	useAt  time.Duration
+	// movingUntil is hungAfter past when it last gave back a slot.
+	movingUntil time.Duration
 	// seats holds those of its seats that want a slot, in turn.
 	seats []*seat
 }
@@ -57,6 +61,9 @@ func (a *account) age(now time.Duration) {
 func (l *ledger) exchange(s *seat, released, wanted int, now time.Duration) int {
 	a := s.account
 	a.age(now)
+	if released > 0 {
+		a.movingUntil = now + hungAfter
+	}
 	kept := min(s.granted, wanted)
 	released += s.granted - kept
 	a.held, l.free, s.granted = a.held-released, l.free+released, kept
@@ -109,7 +116,7 @@ func (l *ledger) neediest(now time.Duration) *account {
 	var best *account
 	var least float64
 	for _, a := range l.queue {
-		if !l.mayTake(a) {
+		if !l.mayTake(a, now) {
 			continue
 		}
 		a.age(now)
@@ -122,9 +129,9 @@ func (l *ledger) neediest(now time.Duration) *account {
 
 // mayTake guards the last slots. A run is never cut short, so a target that hangs
 // would otherwise keep every slot from the others for a whole timeout.
-func (l *ledger) mayTake(a *account) bool {
+func (l *ledger) mayTake(a *account, now time.Duration) bool {
 	reserve := min((l.total+reserveEvery-1)/reserveEvery, l.total-1)
-	if a.held >= l.total-reserve {
+	if a.held >= l.total-reserve || l.free <= (reserve+1)/2 && a.held > 0 && now >= a.movingUntil {
 		return false
 	}
 	return l.free > reserve || float64(a.held) < float64(l.total)*a.weight/l.weights

@@ -88,8 +88,10 @@ func TestIdleTimeGoesToOthers(t *testing.T) {
 
 func TestHungTargetsCannotTakeTheLastSlots(t *testing.T) {
 	hung := &client{weight: 2000, maxInFlight: 10_000, runFor: time.Hour}
-	late := &client{weight: 10, maxInFlight: 4, runFor: 10 * time.Millisecond}
-	simulate(1024, hung, late)
+	// Its share of the slots is five.
+	late := &client{weight: 20, maxInFlight: 4, runFor: 10 * time.Millisecond}
+	alsoHung := &client{weight: 2000, maxInFlight: 10_000, runFor: time.Hour}
+	simulate(1024, hung, alsoHung, late)
 	if late.used[5].Seconds() < 3.9 {
 		t.Errorf("the other subscription used %v of the 4 s that it wants", late.used[5])
 	}

@@ -48,7 +48,7 @@ func NewCondition(source string) (*Condition, error) {
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
 		return nil, fmt.Errorf("at line %d, column %d: %s", max(first.Location.Line(), 1), first.Location.Column()+1,
-			strings.TrimSuffix(first.Message, " (in container '')"))
+			strings.Replace(first.Message, " (in container '')", "; a field of the message is written as value.amount, and text in quotes", 1))
 	}
 	if kind := ast.OutputType(); kind != cel.BoolType && kind != cel.DynType {
 		return nil, fmt.Errorf("gives %s, and must give true or false", kind)

@@ -57,6 +57,9 @@ func newDefinitions() *Definitions {
 	}
 }
 
+// Revision rises with each change.
+func (d *Definitions) Revision() int64 { return d.revision }
+
 // Settings fills in the defaults of sub.
 func (d *Definitions) Settings(sub *v1.Subscription) resource.Settings {
 	return resource.SettingsOf(sub, d.Environments[resource.Environment(resource.Split(sub.GetName()).Env).String()])

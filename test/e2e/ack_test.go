@@ -79,3 +79,11 @@ func TestAnUnacknowledgedMessageComesAgain(t *testing.T) {
 	r.ack(r.Client, &v1.AckRequest{Ids: []string{sent[0].ID}})
 	r.settle()
 }
+
+func TestUnacknowledgedMessagesThatFillTheBufferShow(t *testing.T) {
+	r := standalone(t, 1, "--buffer-mib", "1")
+	r.sub.Ack = v1.Subscription_MANUAL.Enum()
+	r.produceKeyed(3000, 1, 1)
+	r.define()
+	r.waitReason(v1.SubscriptionStatus_BLOCKED, "await acknowledgement")
+}

@@ -127,3 +127,19 @@ func TestEveryCallNeedsTheRightToken(t *testing.T) {
 		}
 	}
 }
+
+func TestABadBodyIsToldItsFieldAndTheFix(t *testing.T) {
+	r := standalone(t, 1)
+	for body, want := range map[string]string{
+		`{"body":{"a":1}}`:                    "body: must be a string",
+		`{"headers":{"a":"b"}}`:               "headers: must be an array in which each element is an object with key, value",
+		`{"headers":[{"key":"a"},{"k":"b"}]}`: "headers[1].k: is not a field; there are key",
+		`{"bodyFormat":"text"}`:               "bodyFormat: must be one of TEXT, BYTES, JSON",
+		`{"body":"1","tombstone":true}`:       "two that exclude each other",
+		`[]`:                                  "the body must be an object",
+		`{"body":"1"} {"body":"2"}`:           "the body is not JSON",
+	} {
+		r.expectREST("POST", "/connections/main:publish", body, 400, want)
+	}
+	r.expectREST("POST", "/subscriptions?subscriptionId=a", `{"retry":{"maxBackoff":"5m"}}`, 400, "retry.maxBackoff: must be a duration in seconds")
+}

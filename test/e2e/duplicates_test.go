@@ -53,7 +53,7 @@ func TestADuplicateIsFoundThroughAnyConnection(t *testing.T) {
 	// With no worker, nothing can tell that the two lead to one cluster. The worker then does.
 	testenv.Must(t, "creating the second", r.create(r.Client, "s", "detour"))
 	r.worker()
-	r.waitReason(v1.SubscriptionStatus_BLOCKED, `subscription "elder" reads the same topic`)
+	r.waitReason(v1.SubscriptionStatus_BLOCKED, `subscription "elder" of environment "dev" reads the same topic`)
 	r.Disable(t, "s")
 	_, err := r.DeleteSubscription(t.Context(), &v1.DeleteSubscriptionRequest{Name: testenv.SubscriptionName("s")})
 	testenv.Must(t, "deleting the second", err)
@@ -65,4 +65,22 @@ func TestADuplicateIsFoundThroughAnyConnection(t *testing.T) {
 	if got := r.target.Wait(t, 2); got[0].ID == got[1].ID {
 		t.Errorf("two subscriptions share the id %s", got[0].ID)
 	}
+}
+
+func TestTwoEnvironmentsCannotBothRunOneGroup(t *testing.T) {
+	r := standalone(t, 1)
+	r.sub.GroupId = "shared"
+	r.define()
+	r.sub.Enabled = nil
+	_, err := r.Apply(t.Context(), &v1.ApplyRequest{Parent: "environments/prod", Resources: []*v1.Resource{
+		{Id: "prod", Kind: &v1.Resource_Environment{Environment: new(v1.Environment)}},
+		testenv.Connection("main", r.kafka.Addrs...), testenv.Subscription("s", r.sub),
+	}})
+	testenv.Must(t, "applying a disabled twin", err)
+	enable := &v1.EnableSubscriptionRequest{Name: "environments/prod/subscriptions/s"}
+	_, err = r.EnableSubscription(t.Context(), enable)
+	expectError(t, err, codes.AlreadyExists, `"s" of environment "dev"`)
+	r.Disable(t, "s")
+	_, err = r.EnableSubscription(t.Context(), enable)
+	testenv.Must(t, "enabling the twin", err)
 }

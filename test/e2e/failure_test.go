@@ -133,3 +133,18 @@ func TestAMessageIsNotDoneUntilItsDeadLetterIsWritten(t *testing.T) {
 		return len(s.GetNotices()) == 1 && strings.Contains(s.GetNotices()[0].GetText(), "retention.ms is 86400000")
 	})
 }
+
+func TestABatchInWhichEveryItemFailsIsNoSuccess(t *testing.T) {
+	r := standalone(t, 1)
+	r.target.Answer(func(_ context.Context, d testenv.Delivery) testenv.Reply {
+		// Each event has an id, so the request can stand as the list.
+		return testenv.Reply{Body: `{"failed":` + string(d.Body) + `}`}
+	})
+	r.sub.Batch, r.sub.Ordering, r.sub.GetRetry().MaxAttempts = &v1.Batch{MaxMessages: new(int32(10))}, v1.Subscription_KEY.Enum(), new(int32(2))
+	r.produceKeyed(200, 4, 1)
+	r.define()
+	r.waitReason(v1.SubscriptionStatus_BLOCKED, "ten messages in a row")
+	if got := len(r.kafka.WaitRecords(t, deadLetter, 10)); got != 10 {
+		t.Errorf("there are %d dead letters", got)
+	}
+}

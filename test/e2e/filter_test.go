@@ -76,3 +76,31 @@ func TestDroppedMessagesTakeNoPlaceInABatchAndNoTokenOfTheRate(t *testing.T) {
 		t.Errorf("offset %d never came", next)
 	}
 }
+
+func TestAnOldFilterDropsNothingWhileItsLastRunFinishes(t *testing.T) {
+	r, g := standalone(t, 1), newGate()
+	r.target.Answer(g.hold)
+	r.sub.Filter = &v1.Filter{Condition: `text == "old"`}
+	r.define()
+	r.produce("old")
+	g.expect(t, 1)
+	r.sub.Filter = nil
+	r.define()
+	r.produce("new")
+	g.expect(t, 1)
+	close(g.opened)
+	r.expectBodies("old", "new")
+}
+
+func TestDisablingStopsABadFilter(t *testing.T) {
+	r := standalone(t, 1)
+	r.sub.Filter = &v1.Filter{Condition: `value > "text"`}
+	const count = 50_000
+	r.produceKeyed(count, 1, 1)
+	r.define()
+	r.kafka.WaitRecords(t, deadLetter, 1)
+	r.Disable(t, "s")
+	if lag := r.Status(t, "s").GetLag().GetValue(); lag == 0 || int(lag)+len(r.kafka.Read(t, deadLetter)) != count {
+		t.Errorf("%d of %d messages are left", lag, count)
+	}
+}

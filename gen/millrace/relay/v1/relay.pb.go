@@ -146,6 +146,78 @@ func (*PrepareResponse) Descriptor() ([]byte, []int) {
 	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{2}
 }
 
+type AdoptRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdoptRequest) Reset() {
+	*x = AdoptRequest{}
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdoptRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdoptRequest) ProtoMessage() {}
+
+func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
+func (*AdoptRequest) Descriptor() ([]byte, []int) {
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{3}
+}
+
+type AdoptResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdoptResponse) Reset() {
+	*x = AdoptResponse{}
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdoptResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdoptResponse) ProtoMessage() {}
+
+func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
+func (*AdoptResponse) Descriptor() ([]byte, []int) {
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{4}
+}
+
 type PreviewRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Subscription  string                 `protobuf:"bytes,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
@@ -155,7 +227,7 @@ type PreviewRequest struct {
 
 func (x *PreviewRequest) Reset() {
 	*x = PreviewRequest{}
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[3]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -167,7 +239,7 @@ func (x *PreviewRequest) String() string {
 func (*PreviewRequest) ProtoMessage() {}
 
 func (x *PreviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[3]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -180,7 +252,7 @@ func (x *PreviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreviewRequest.ProtoReflect.Descriptor instead.
 func (*PreviewRequest) Descriptor() ([]byte, []int) {
-	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{3}
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PreviewRequest) GetSubscription() string {
@@ -199,7 +271,7 @@ type ReportRequest struct {
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[4]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -211,7 +283,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[4]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -224,7 +296,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{4}
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ReportRequest) GetSubscriptions() []string {
@@ -243,7 +315,7 @@ type ReportResponse struct {
 
 func (x *ReportResponse) Reset() {
 	*x = ReportResponse{}
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[5]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -255,7 +327,7 @@ func (x *ReportResponse) String() string {
 func (*ReportResponse) ProtoMessage() {}
 
 func (x *ReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[5]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -268,7 +340,7 @@ func (x *ReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse.ProtoReflect.Descriptor instead.
 func (*ReportResponse) Descriptor() ([]byte, []int) {
-	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{5}
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReportResponse) GetGroups() []*ReportResponse_Group {
@@ -291,7 +363,7 @@ type ReportResponse_Group struct {
 
 func (x *ReportResponse_Group) Reset() {
 	*x = ReportResponse_Group{}
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[6]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -303,7 +375,7 @@ func (x *ReportResponse_Group) String() string {
 func (*ReportResponse_Group) ProtoMessage() {}
 
 func (x *ReportResponse_Group) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[6]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -316,7 +388,7 @@ func (x *ReportResponse_Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse_Group.ProtoReflect.Descriptor instead.
 func (*ReportResponse_Group) Descriptor() ([]byte, []int) {
-	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{5, 0}
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{7, 0}
 }
 
 func (x *ReportResponse_Group) GetSubscription() string {
@@ -357,7 +429,9 @@ const file_millrace_relay_v1_relay_proto_rawDesc = "" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\"6\n" +
 	"\x0ePrepareRequest\x12$\n" +
 	"\rsubscriptions\x18\x01 \x03(\tR\rsubscriptions\"\x11\n" +
-	"\x0fPrepareResponse\"4\n" +
+	"\x0fPrepareResponse\"\x0e\n" +
+	"\fAdoptRequest\"\x0f\n" +
+	"\rAdoptResponse\"4\n" +
 	"\x0ePreviewRequest\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\tR\fsubscription\"5\n" +
 	"\rReportRequest\x12$\n" +
@@ -368,13 +442,14 @@ const file_millrace_relay_v1_relay_proto_rawDesc = "" +
 	"\fsubscription\x18\x01 \x01(\tR\fsubscription\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x05R\x05count\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x05R\x05index\x127\n" +
-	"\x06status\x18\x04 \x01(\v2\x1f.millrace.v1.SubscriptionStatusR\x06status2\x93\x05\n" +
+	"\x06status\x18\x04 \x01(\v2\x1f.millrace.v1.SubscriptionStatusR\x06status2\xdf\x05\n" +
 	"\fRelayService\x12S\n" +
 	"\fPublishEvent\x12 .millrace.v1.PublishEventRequest\x1a!.millrace.v1.PublishEventResponse\x12Y\n" +
 	"\x0eTestConnection\x12\".millrace.v1.TestConnectionRequest\x1a#.millrace.v1.TestConnectionResponse\x12_\n" +
 	"\x10TestSubscription\x12$.millrace.v1.TestSubscriptionRequest\x1a%.millrace.v1.TestSubscriptionResponse\x12H\n" +
 	"\bIdentify\x12\x17.millrace.v1.Connection\x1a#.millrace.relay.v1.IdentifyResponse\x12P\n" +
-	"\aPrepare\x12!.millrace.relay.v1.PrepareRequest\x1a\".millrace.relay.v1.PrepareResponse\x12M\n" +
+	"\aPrepare\x12!.millrace.relay.v1.PrepareRequest\x1a\".millrace.relay.v1.PrepareResponse\x12J\n" +
+	"\x05Adopt\x12\x1f.millrace.relay.v1.AdoptRequest\x1a .millrace.relay.v1.AdoptResponse\x12M\n" +
 	"\aPreview\x12!.millrace.relay.v1.PreviewRequest\x1a\x1f.millrace.v1.SubscriptionStatus\x12M\n" +
 	"\x06Report\x12 .millrace.relay.v1.ReportRequest\x1a!.millrace.relay.v1.ReportResponse\x128\n" +
 	"\x03Ack\x12\x17.millrace.v1.AckRequest\x1a\x18.millrace.v1.AckResponseB?Z=github.com/millrace-io/millrace/gen/millrace/relay/v1;relayv1b\x06proto3"
@@ -391,47 +466,51 @@ func file_millrace_relay_v1_relay_proto_rawDescGZIP() []byte {
 	return file_millrace_relay_v1_relay_proto_rawDescData
 }
 
-var file_millrace_relay_v1_relay_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_millrace_relay_v1_relay_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_millrace_relay_v1_relay_proto_goTypes = []any{
 	(*IdentifyResponse)(nil),            // 0: millrace.relay.v1.IdentifyResponse
 	(*PrepareRequest)(nil),              // 1: millrace.relay.v1.PrepareRequest
 	(*PrepareResponse)(nil),             // 2: millrace.relay.v1.PrepareResponse
-	(*PreviewRequest)(nil),              // 3: millrace.relay.v1.PreviewRequest
-	(*ReportRequest)(nil),               // 4: millrace.relay.v1.ReportRequest
-	(*ReportResponse)(nil),              // 5: millrace.relay.v1.ReportResponse
-	(*ReportResponse_Group)(nil),        // 6: millrace.relay.v1.ReportResponse.Group
-	(*v1.SubscriptionStatus)(nil),       // 7: millrace.v1.SubscriptionStatus
-	(*v1.PublishEventRequest)(nil),      // 8: millrace.v1.PublishEventRequest
-	(*v1.TestConnectionRequest)(nil),    // 9: millrace.v1.TestConnectionRequest
-	(*v1.TestSubscriptionRequest)(nil),  // 10: millrace.v1.TestSubscriptionRequest
-	(*v1.Connection)(nil),               // 11: millrace.v1.Connection
-	(*v1.AckRequest)(nil),               // 12: millrace.v1.AckRequest
-	(*v1.PublishEventResponse)(nil),     // 13: millrace.v1.PublishEventResponse
-	(*v1.TestConnectionResponse)(nil),   // 14: millrace.v1.TestConnectionResponse
-	(*v1.TestSubscriptionResponse)(nil), // 15: millrace.v1.TestSubscriptionResponse
-	(*v1.AckResponse)(nil),              // 16: millrace.v1.AckResponse
+	(*AdoptRequest)(nil),                // 3: millrace.relay.v1.AdoptRequest
+	(*AdoptResponse)(nil),               // 4: millrace.relay.v1.AdoptResponse
+	(*PreviewRequest)(nil),              // 5: millrace.relay.v1.PreviewRequest
+	(*ReportRequest)(nil),               // 6: millrace.relay.v1.ReportRequest
+	(*ReportResponse)(nil),              // 7: millrace.relay.v1.ReportResponse
+	(*ReportResponse_Group)(nil),        // 8: millrace.relay.v1.ReportResponse.Group
+	(*v1.SubscriptionStatus)(nil),       // 9: millrace.v1.SubscriptionStatus
+	(*v1.PublishEventRequest)(nil),      // 10: millrace.v1.PublishEventRequest
+	(*v1.TestConnectionRequest)(nil),    // 11: millrace.v1.TestConnectionRequest
+	(*v1.TestSubscriptionRequest)(nil),  // 12: millrace.v1.TestSubscriptionRequest
+	(*v1.Connection)(nil),               // 13: millrace.v1.Connection
+	(*v1.AckRequest)(nil),               // 14: millrace.v1.AckRequest
+	(*v1.PublishEventResponse)(nil),     // 15: millrace.v1.PublishEventResponse
+	(*v1.TestConnectionResponse)(nil),   // 16: millrace.v1.TestConnectionResponse
+	(*v1.TestSubscriptionResponse)(nil), // 17: millrace.v1.TestSubscriptionResponse
+	(*v1.AckResponse)(nil),              // 18: millrace.v1.AckResponse
 }
 var file_millrace_relay_v1_relay_proto_depIdxs = []int32{
-	6,  // 0: millrace.relay.v1.ReportResponse.groups:type_name -> millrace.relay.v1.ReportResponse.Group
-	7,  // 1: millrace.relay.v1.ReportResponse.Group.status:type_name -> millrace.v1.SubscriptionStatus
-	8,  // 2: millrace.relay.v1.RelayService.PublishEvent:input_type -> millrace.v1.PublishEventRequest
-	9,  // 3: millrace.relay.v1.RelayService.TestConnection:input_type -> millrace.v1.TestConnectionRequest
-	10, // 4: millrace.relay.v1.RelayService.TestSubscription:input_type -> millrace.v1.TestSubscriptionRequest
-	11, // 5: millrace.relay.v1.RelayService.Identify:input_type -> millrace.v1.Connection
+	8,  // 0: millrace.relay.v1.ReportResponse.groups:type_name -> millrace.relay.v1.ReportResponse.Group
+	9,  // 1: millrace.relay.v1.ReportResponse.Group.status:type_name -> millrace.v1.SubscriptionStatus
+	10, // 2: millrace.relay.v1.RelayService.PublishEvent:input_type -> millrace.v1.PublishEventRequest
+	11, // 3: millrace.relay.v1.RelayService.TestConnection:input_type -> millrace.v1.TestConnectionRequest
+	12, // 4: millrace.relay.v1.RelayService.TestSubscription:input_type -> millrace.v1.TestSubscriptionRequest
+	13, // 5: millrace.relay.v1.RelayService.Identify:input_type -> millrace.v1.Connection
 	1,  // 6: millrace.relay.v1.RelayService.Prepare:input_type -> millrace.relay.v1.PrepareRequest
-	3,  // 7: millrace.relay.v1.RelayService.Preview:input_type -> millrace.relay.v1.PreviewRequest
-	4,  // 8: millrace.relay.v1.RelayService.Report:input_type -> millrace.relay.v1.ReportRequest
-	12, // 9: millrace.relay.v1.RelayService.Ack:input_type -> millrace.v1.AckRequest
-	13, // 10: millrace.relay.v1.RelayService.PublishEvent:output_type -> millrace.v1.PublishEventResponse
-	14, // 11: millrace.relay.v1.RelayService.TestConnection:output_type -> millrace.v1.TestConnectionResponse
-	15, // 12: millrace.relay.v1.RelayService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
-	0,  // 13: millrace.relay.v1.RelayService.Identify:output_type -> millrace.relay.v1.IdentifyResponse
-	2,  // 14: millrace.relay.v1.RelayService.Prepare:output_type -> millrace.relay.v1.PrepareResponse
-	7,  // 15: millrace.relay.v1.RelayService.Preview:output_type -> millrace.v1.SubscriptionStatus
-	5,  // 16: millrace.relay.v1.RelayService.Report:output_type -> millrace.relay.v1.ReportResponse
-	16, // 17: millrace.relay.v1.RelayService.Ack:output_type -> millrace.v1.AckResponse
-	10, // [10:18] is the sub-list for method output_type
-	2,  // [2:10] is the sub-list for method input_type
+	3,  // 7: millrace.relay.v1.RelayService.Adopt:input_type -> millrace.relay.v1.AdoptRequest
+	5,  // 8: millrace.relay.v1.RelayService.Preview:input_type -> millrace.relay.v1.PreviewRequest
+	6,  // 9: millrace.relay.v1.RelayService.Report:input_type -> millrace.relay.v1.ReportRequest
+	14, // 10: millrace.relay.v1.RelayService.Ack:input_type -> millrace.v1.AckRequest
+	15, // 11: millrace.relay.v1.RelayService.PublishEvent:output_type -> millrace.v1.PublishEventResponse
+	16, // 12: millrace.relay.v1.RelayService.TestConnection:output_type -> millrace.v1.TestConnectionResponse
+	17, // 13: millrace.relay.v1.RelayService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
+	0,  // 14: millrace.relay.v1.RelayService.Identify:output_type -> millrace.relay.v1.IdentifyResponse
+	2,  // 15: millrace.relay.v1.RelayService.Prepare:output_type -> millrace.relay.v1.PrepareResponse
+	4,  // 16: millrace.relay.v1.RelayService.Adopt:output_type -> millrace.relay.v1.AdoptResponse
+	9,  // 17: millrace.relay.v1.RelayService.Preview:output_type -> millrace.v1.SubscriptionStatus
+	7,  // 18: millrace.relay.v1.RelayService.Report:output_type -> millrace.relay.v1.ReportResponse
+	18, // 19: millrace.relay.v1.RelayService.Ack:output_type -> millrace.v1.AckResponse
+	11, // [11:20] is the sub-list for method output_type
+	2,  // [2:11] is the sub-list for method input_type
 	2,  // [2:2] is the sub-list for extension type_name
 	2,  // [2:2] is the sub-list for extension extendee
 	0,  // [0:2] is the sub-list for field type_name
@@ -448,7 +527,7 @@ func file_millrace_relay_v1_relay_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_relay_v1_relay_proto_rawDesc), len(file_millrace_relay_v1_relay_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,7 @@ const (
 	RelayService_TestSubscription_FullMethodName = "/millrace.relay.v1.RelayService/TestSubscription"
 	RelayService_Identify_FullMethodName         = "/millrace.relay.v1.RelayService/Identify"
 	RelayService_Prepare_FullMethodName          = "/millrace.relay.v1.RelayService/Prepare"
+	RelayService_Adopt_FullMethodName            = "/millrace.relay.v1.RelayService/Adopt"
 	RelayService_Preview_FullMethodName          = "/millrace.relay.v1.RelayService/Preview"
 	RelayService_Report_FullMethodName           = "/millrace.relay.v1.RelayService/Report"
 	RelayService_Ack_FullMethodName              = "/millrace.relay.v1.RelayService/Ack"
@@ -45,6 +46,8 @@ type RelayServiceClient interface {
 	Identify(ctx context.Context, in *v1.Connection, opts ...grpc.CallOption) (*IdentifyResponse, error)
 	// Resolves startFrom for those of the subscriptions that have never started.
 	Prepare(ctx context.Context, in *PrepareRequest, opts ...grpc.CallOption) (*PrepareResponse, error)
+	// Returns once the worker's partition groups have been told of all definitions saved before the call.
+	Adopt(ctx context.Context, in *AdoptRequest, opts ...grpc.CallOption) (*AdoptResponse, error)
 	// Says where each partition of a subscription would start, and why.
 	Preview(ctx context.Context, in *PreviewRequest, opts ...grpc.CallOption) (*v1.SubscriptionStatus, error)
 	// Reports on the partition groups that the worker holds.
@@ -111,6 +114,16 @@ func (c *relayServiceClient) Prepare(ctx context.Context, in *PrepareRequest, op
 	return out, nil
 }
 
+func (c *relayServiceClient) Adopt(ctx context.Context, in *AdoptRequest, opts ...grpc.CallOption) (*AdoptResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AdoptResponse)
+	err := c.cc.Invoke(ctx, RelayService_Adopt_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *relayServiceClient) Preview(ctx context.Context, in *PreviewRequest, opts ...grpc.CallOption) (*v1.SubscriptionStatus, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(v1.SubscriptionStatus)
@@ -156,6 +169,8 @@ type RelayServiceServer interface {
 	Identify(context.Context, *v1.Connection) (*IdentifyResponse, error)
 	// Resolves startFrom for those of the subscriptions that have never started.
 	Prepare(context.Context, *PrepareRequest) (*PrepareResponse, error)
+	// Returns once the worker's partition groups have been told of all definitions saved before the call.
+	Adopt(context.Context, *AdoptRequest) (*AdoptResponse, error)
 	// Says where each partition of a subscription would start, and why.
 	Preview(context.Context, *PreviewRequest) (*v1.SubscriptionStatus, error)
 	// Reports on the partition groups that the worker holds.
@@ -186,6 +201,9 @@ func (UnimplementedRelayServiceServer) Identify(context.Context, *v1.Connection)
 }
 func (UnimplementedRelayServiceServer) Prepare(context.Context, *PrepareRequest) (*PrepareResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Prepare not implemented")
+}
+func (UnimplementedRelayServiceServer) Adopt(context.Context, *AdoptRequest) (*AdoptResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Adopt not implemented")
 }
 func (UnimplementedRelayServiceServer) Preview(context.Context, *PreviewRequest) (*v1.SubscriptionStatus, error) {
 	return nil, status.Error(codes.Unimplemented, "method Preview not implemented")
@@ -307,6 +325,24 @@ func _RelayService_Prepare_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RelayService_Adopt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AdoptRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RelayServiceServer).Adopt(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RelayService_Adopt_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RelayServiceServer).Adopt(ctx, req.(*AdoptRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RelayService_Preview_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(PreviewRequest)
 	if err := dec(in); err != nil {
@@ -387,6 +423,10 @@ var RelayService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Prepare",
 			Handler:    _RelayService_Prepare_Handler,
+		},
+		{
+			MethodName: "Adopt",
+			Handler:    _RelayService_Adopt_Handler,
 		},
 		{
 			MethodName: "Preview",
