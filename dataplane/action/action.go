@@ -26,6 +26,8 @@ type Outcome struct {
 	RetryAfter time.Duration
 	// Overloaded means that an unavailable target wants fewer runs at once.
 	Overloaded bool
+	// Blameless means that the fault is known not to lie with the message, however long it lasts while others succeed.
+	Blameless bool
 	// TooLarge means that a rejection was for the run's size.
 	TooLarge bool
 }

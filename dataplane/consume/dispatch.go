@@ -95,7 +95,9 @@ func (s *shift) work(run *schedule.Run) {
 			more = s.abort(run, undecodable)
 			continue
 		case err != nil:
+			// Messages whose schemas are cached go on succeeding while the registry is down.
 			result.Outcome = action.Unavailable(err, 0)
+			result.Blameless = true
 		default:
 			result = s.action.Run(s.runs, events)
 		}

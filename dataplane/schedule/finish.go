@@ -98,7 +98,7 @@ func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started
 		t.due = *due
 	}
 
-	if outcome.Kind == v1.Outcome_UNAVAILABLE && othersSucceed {
+	if outcome.Kind == v1.Outcome_UNAVAILABLE && othersSucceed && !outcome.Blameless {
 		// A long gap between two tries is an outage, of which only the end saw successes.
 		if t.singledOut += min(sinceLastTry, time.Minute); t.singledOut >= singledOutFor {
 			outcome.Kind = v1.Outcome_FAILED

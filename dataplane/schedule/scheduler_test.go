@@ -186,3 +186,21 @@ func TestAnOutageDoesNotCountAgainstOneMessage(t *testing.T) {
 		t.Error("it became a dead letter")
 	}
 }
+
+func TestABlamelessMessageIsNeverGivenUp(t *testing.T) {
+	r := newRig(t, byKey(2))
+	r.add("a")
+	for range 3600 {
+		r.add("b")
+		for _, run := range r.takeAll() {
+			outcome := succeeded
+			if run.Items[0].Offset == 0 {
+				outcome = action.Outcome{Kind: v1.Outcome_UNAVAILABLE, Err: errTarget, Blameless: true}
+			}
+			r.finish(outcome, run)
+		}
+		if r.wait(time.Second); r.TakeLetter() != nil {
+			t.Fatalf("it was given up at %v", r.now)
+		}
+	}
+}
