@@ -36,6 +36,12 @@ func (c Command) Run(t testing.TB) Result {
 	return result
 }
 
+// Start starts a server whose address and readiness are the caller's affair.
+func (c Command) Start(t testing.TB, ready func() error) *Process {
+	t.Helper()
+	return StartProcess(t, "millrace "+c.Args[0], c.prepare(t, roleMillrace), ready)
+}
+
 // prepare returns a function, since each start needs an exec.Cmd of its own.
 func (c Command) prepare(t testing.TB, role string) func() *exec.Cmd {
 	t.Helper()
