@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -139,9 +140,15 @@ func batchCase(t *testing.T, b broker) {
 }
 
 func filterCase(t *testing.T, b broker) {
-	heading(b, "filter: the backlog through a filter that drops 99%%")
-	l := backlogLoad
-	l.filtered = true
+	for _, fields := range []int{5, 44} {
+		heading(b, "filter: the backlog through a filter that drops 99%%, with %d fields in a message", fields)
+		l := backlogLoad
+		l.filtered, l.manyFields = true, fields > 5
+		t.Run(strconv.Itoa(fields), func(t *testing.T) { raceFilters(t, b, l) })
+	}
+}
+
+func raceFilters(t *testing.T, b broker, l load) {
 	byField := millraceBridge(&v1.Subscription{Filter: &v1.Filter{
 		Fields: []*v1.Filter_Field{{Path: "bin", Expected: &v1.Filter_Field_ValueJson{ValueJson: `"00"`}}},
 	}})

@@ -50,7 +50,9 @@ func (b broker) deleteAtEnd(t *testing.T, topics ...string) {
 // load is the shape of a topic and of the target that it goes to.
 type load struct {
 	// filtered means that only one bin is to reach the target.
-	filtered         bool
+	filtered bool
+	// manyFields means 44 fields in a message, in place of 5.
+	manyFields       bool
 	partitions, keys int
 	delay            time.Duration
 	// paced means that messages come one by one, and latency counts.
@@ -88,6 +90,9 @@ func (f *feed) write(t *testing.T, client *kgo.Client, n int, interval time.Dura
 			time.Sleep(time.Until(start.Add(time.Duration(i) * interval)))
 		}
 		body := newMessage(f.next, f.keys)
+		if f.manyFields {
+			splitPad(body)
+		}
 		partition := int32(keyOf(f.next, f.keys) % f.partitions)
 		client.Produce(ctx, &kgo.Record{Topic: f.topic, Partition: partition, Key: keyField.in(body), Value: body}, promise.Promise())
 		f.next++

@@ -80,7 +80,7 @@ func TestBench(t *testing.T) {
 	}
 	fmt.Printf("%d cores, %s, medians of %d rounds\n", runtime.NumCPU(), runtime.Version(), *rounds)
 	if *bentoPath == "" {
-		fmt.Println("Bento is left out: give the path of its binary with -bento.")
+		fmt.Println("Bento is left out, so the best peer is Camel: give the path of its binary with -bento.")
 	}
 	for i, name := range brokers.chosen {
 		t.Run(name, func(t *testing.T) {

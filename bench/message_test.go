@@ -74,6 +74,17 @@ func newMessage(seq, keys int) []byte {
 	return body
 }
 
+// splitPad turns a message's one long string into 40 short fields, which costs a parser far more.
+func splitPad(body []byte) {
+	const fields, between = 40, `","f00":"`
+	step := (messageSize - len(messageHead) - len(messageTail)) / fields
+	for i := 1; i < fields; i++ {
+		at := len(messageHead) + i*step
+		copy(body[at:], between)
+		field{at + len(`","f`), 2}.put(body, i)
+	}
+}
+
 // nextMessage finds a whole message in a request's body, which is one message or a batch of events.
 // An event's other copies of the value are escaped or encoded, and so do not match.
 func nextMessage(body []byte) (message, rest []byte) {

@@ -37,6 +37,10 @@ var (
 func httpAction(action *v1.HttpAction) (f Faults) {
 	f.url("url", resource.Template(action.GetUrl()))
 	f.duration("timeout", action.GetTimeout(), time.Millisecond, time.Hour)
+	f = append(f, tlsSettings(action.GetTls()).Under("tls")...)
+	if action.GetTls() != nil && strings.HasPrefix(action.GetUrl(), "http://") {
+		f.Add("tls", "has no effect unless the URL starts with https://")
+	}
 	if len(action.GetHeaders()) > maxHeaders {
 		f.Add("headers", "has more than %d", maxHeaders)
 		return f

@@ -38,10 +38,13 @@ func NewRedactor(values []string) Redactor {
 	return Redactor{strings.NewReplacer(pairs...)}
 }
 
+// Hide returns the whole text with no secret.
+func (r Redactor) Hide(text string) string { return r.replacer.Replace(text) }
+
 // Excerpt returns the start of text on one line, as valid UTF-8 and with no secret.
 func (r Redactor) Excerpt(text string) string {
 	// Cut last: half a secret would no longer be found.
-	text = strings.Join(strings.Fields(r.replacer.Replace(text)), " ")
+	text = strings.Join(strings.Fields(r.Hide(text)), " ")
 	if len(text) > maxExcerpt {
 		text = text[:maxExcerpt] + "…"
 	}

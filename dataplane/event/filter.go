@@ -25,7 +25,7 @@ func (e *Event) Passes(ctx context.Context, f *filter.Filter) (bool, error) {
 	holds, err := f.Condition().Holds(e.forExpressions())
 	if err != nil {
 		// It may quote the message, which may be any bytes.
-		return false, fmt.Errorf("the filter's condition failed: %.200q", err.Error())
+		return false, fmt.Errorf("the filter's condition failed, as it does on a null or a value of another type: %.200q", err.Error())
 	}
 	return holds, nil
 }

@@ -59,7 +59,7 @@ func (c *converted) Decode(ctx context.Context, value []byte) ([]byte, error) {
 func (c *converted) Encode(ctx context.Context, body []byte) ([]byte, error) {
 	return bounded(ctx, body, func() ([]byte, error) {
 		if err := checkBody(body); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w; give JSON for Millrace to turn into %s, or publish what is encoded already as TEXT or BYTES", err, c.name)
 		}
 		value, err := c.codec.encode(body)
 		if err != nil {

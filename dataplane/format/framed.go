@@ -17,6 +17,9 @@ import (
 // headerSize is a zero byte and a schema id of four bytes, big-endian.
 const headerSize = 5
 
+// ErrNotCompiled marks a schema that the registry took and Millrace cannot.
+var ErrNotCompiled = errors.New("does not compile")
+
 // Registry finds schemas of a format. Where it cannot tell, its error wraps ErrUnavailable.
 type Registry interface {
 	ByID(ctx context.Context, format v1.Format_Value, id uint32) (*schema.Schema, error)
@@ -48,7 +51,10 @@ func (f *framed) Decode(ctx context.Context, value []byte) ([]byte, error) {
 	}
 	id, datum := binary.BigEndian.Uint32(value[1:]), value[headerSize:]
 	s, err := f.registry.ByID(ctx, f.format, id)
-	if err != nil {
+	if errors.Is(err, ErrNotCompiled) {
+		// Every message that was written with it would become a dead letter.
+		return nil, fmt.Errorf("the schema is %w: %w", ErrUnavailable, err)
+	} else if err != nil {
 		return nil, err
 	}
 	var message protoreflect.MessageDescriptor

@@ -145,7 +145,12 @@ func (r *protoReader) message(m protoreflect.Message) error {
 		return r.single(field, m.Get(field))
 	case hasOwnJSON(descriptor):
 		return r.wellKnown(m)
+	default:
+		return r.object(m)
 	}
+}
+
+func (r *protoReader) object(m protoreflect.Message) error {
 	if err := r.open('{'); err != nil {
 		return err
 	}
@@ -163,9 +168,21 @@ func hasOwnJSON(d protoreflect.MessageDescriptor) bool {
 }
 
 func (r *protoReader) wellKnown(m protoreflect.Message) error {
+	switch descriptor := m.Descriptor(); descriptor.Name() {
+	case "Struct":
+		field := descriptor.Fields().ByNumber(1)
+		return r.mapping(field.MapValue(), m.Get(field).Map())
+	case "ListValue":
+		field := descriptor.Fields().ByNumber(1)
+		return r.list(field, m.Get(field).List())
+	case "Value":
+		field := cmp.Or(m.WhichOneof(descriptor.Oneofs().Get(0)), descriptor.Fields().ByName("null_value"))
+		return r.single(field, m.Get(field))
+	}
 	text, err := protojson.Marshal(m.Interface())
 	if err != nil {
-		return protoError(err)
+		// The message is well-formed all the same, as with a time out of range.
+		return r.object(m)
 	}
 	compact := bytes.NewBuffer(r.json)
 	err = json.Compact(compact, text)

@@ -79,3 +79,9 @@ func TestConfluentFraming(t *testing.T) {
 	expectValue(t, json, `{"id":1}`, `{"id":1}`)
 	refuseValue(t, json, unhex("00 00000007")+`{"id":9007199254740992}`, "schema id 7: does not fit the JSON Schema: at /id")
 }
+
+func TestWellKnownValuesWithNoJSONFormAreStillRead(t *testing.T) {
+	f := unframed(t, v1.Format_PROTOBUF, `syntax = "proto3"; import "google/protobuf/struct.proto"; import "google/protobuf/field_mask.proto";
+		message M { google.protobuf.Value v = 1; google.protobuf.FieldMask mask = 2; }`)
+	expectBody(t, f, field(1, "")+field(2, field(1, "line_1")), `{"v":null,"mask":{"paths":["line_1"]}}`)
+}

@@ -61,8 +61,13 @@ func newXMLDecoder(value []byte) *xml.Decoder {
 	if wide {
 		source = unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM).NewDecoder().Reader(source)
 	}
-	decoder := xml.NewDecoder(source)
+	decoder, declared := xml.NewDecoder(source), false
 	decoder.CharsetReader = func(label string, input io.Reader) (io.Reader, error) {
+		// Each would convert the last one's output again, and double every byte that is not ASCII.
+		if declared {
+			return nil, errors.New("the encoding is declared twice")
+		}
+		declared = true
 		// A declaration that could be read is not in UTF-16 any more, whatever it says.
 		if wide || strings.HasPrefix(strings.ToLower(label), "utf-16") {
 			return input, nil

@@ -35,6 +35,10 @@ func TestXMLExpandsNoEntity(t *testing.T) {
 	refuseValue(t, format.XML, `<!DOCTYPE a [<!ENTITY e "x"><!ENTITY f "&e;&e;">]><a b="&f;"/>`, "invalid character entity &f;")
 }
 
+func TestXMLIsTranscodedOnce(t *testing.T) {
+	refuseValue(t, format.XML, strings.Repeat(`<?xml version="1.0" encoding="latin1"?>`, 40)+"<a>\xe9</a>", "declared twice")
+}
+
 func TestXMLSaysWhereItWentWrong(t *testing.T) {
 	for document, want := range map[string]string{
 		"<a>\n <b></c></a>":          "at line 2, column 9: </c> does not close",

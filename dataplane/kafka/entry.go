@@ -78,7 +78,7 @@ func (e *entry) encrypt(ctx context.Context) error {
 	case alerted(err) && asked:
 		return certificateRefusal(err)
 	case err != nil:
-		return signin.Setback(v1.Check_TLS, "the TLS handshake failed: %v", err)
+		return signin.Setback(v1.Check_TLS, "the TLS handshake failed; is security.mode the listener's? (%v)", err)
 	}
 	state := secured.ConnectionState()
 	e.socket = secured

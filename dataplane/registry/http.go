@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/format"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
@@ -44,7 +45,7 @@ func newAPI(config *v1.SchemaRegistry, redact func(string) string) (*api, error)
 	if err != nil {
 		return nil, err
 	}
-	a := &api{redact: redact, client: &http.Client{
+	a := &api{client: &http.Client{
 		Timeout: requestTimeout,
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, MaxConnsPerHost: 8, IdleConnTimeout: 30 * time.Second,
@@ -52,16 +53,27 @@ func newAPI(config *v1.SchemaRegistry, redact func(string) string) (*api, error)
 		// Following one would show the credentials, or the client certificate, to an address that nobody configured.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
+	// These are made from secrets, and so are not found as they are.
+	var derived []string
 	for text := range strings.SplitSeq(config.GetUrl(), ",") {
-		a.urls = append(a.urls, strings.TrimRight(strings.TrimSpace(text), "/"))
+		base := strings.TrimRight(strings.TrimSpace(text), "/")
+		a.urls = append(a.urls, base)
+		if strings.Contains(redact(config.GetUrl()), "[secret]") {
+			derived = append(derived, base)
+		}
+		if parsed, err := url.Parse(base); err == nil && parsed.User != nil {
+			password, _ := parsed.User.Password()
+			derived = append(derived, base, password, parsed.User.Username()+":"+password)
+		}
 	}
 	if token := strings.TrimSpace(config.GetBearerToken()); token != "" {
 		a.authorization = "Bearer " + token
 	} else if config.GetUsername() != "" {
-		pair := base64.StdEncoding.EncodeToString([]byte(config.GetUsername() + ":" + config.GetPassword()))
-		a.authorization = "Basic " + pair
-		a.redact = func(text string) string { return redact(strings.ReplaceAll(text, pair, "[secret]")) }
+		pair := config.GetUsername() + ":" + config.GetPassword()
+		a.authorization, derived = "Basic "+base64.StdEncoding.EncodeToString([]byte(pair)), append(derived, pair)
 	}
+	hide := action.NewRedactor(derived)
+	a.redact = func(text string) string { return redact(hide.Hide(text)) }
 	return a, nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	formats "github.com/millrace-io/millrace/dataplane/format"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/schema"
 )
@@ -183,7 +184,7 @@ func (c *Client) compile(ctx context.Context, format v1.Format_Value, what strin
 	}
 	s, err := schema.CompileRegistered(format, source)
 	if err != nil {
-		return nil, fmt.Errorf("%s does not compile: %w", what, err)
+		return nil, fmt.Errorf("%s %w: %w", what, formats.ErrNotCompiled, err)
 	}
 	return s, nil
 }

@@ -181,3 +181,10 @@ func TestMutualTLS(t *testing.T) {
 	_, err := registry.New(&v1.SchemaRegistry{ClientCertificate: own.Certificate, ClientKey: ca.Key}, nil)
 	expectError(t, err, false, "clientKey")
 }
+
+func TestAPasswordInTheURLIsNeverShown(t *testing.T) {
+	down := "http://bob:hunter2@" + testenv.FreeAddr(t) + "/"
+	if err := fetch(t, &v1.SchemaRegistry{Url: down + ", " + down}); err == nil || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -53,6 +53,9 @@ func (s *Scheduler) Abort(run *Run, undecodable map[int]error, now Time) {
 	for i, err := range undecodable {
 		run.Items[i].reject(err)
 	}
+	if len(undecodable) > 0 && s.gate.beforeTarget {
+		s.gate.strikes = 0
+	}
 	if run.probe {
 		s.gate.probing = false
 	}

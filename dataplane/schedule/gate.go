@@ -31,6 +31,8 @@ type gate struct {
 	// retryAfter is the target's own wish, which no success cuts short.
 	retryAfter Time
 	cause      error
+	// beforeTarget means that the last strike came from decoding, and says nothing of the target.
+	beforeTarget bool
 }
 
 func (g *gate) probesOnly() bool { return g.strikes > 0 || g.throttled }
@@ -79,7 +81,7 @@ func (s *Scheduler) observe(run *Run, outcome action.Outcome, now Time) {
 		}
 		return
 	}
-	g.cause = outcome.Err
+	g.cause, g.beforeTarget = outcome.Err, outcome.Blameless
 	if outcome.Overloaded {
 		g.overloaded = now
 	}

@@ -38,12 +38,12 @@ func TestAWaitingPartitionDoesNotHoldUpAnother(t *testing.T) {
 func TestAFailingMessageBacksOffAndBecomesADeadLetter(t *testing.T) {
 	r := newRig(t, &v1.Subscription{})
 	r.add("ab")
-	for _, backoff := range []time.Duration{1, 2, 4, 8} {
+	for _, backoff := range []time.Duration{time.Second, 2 * time.Second, 4 * time.Second, 8 * time.Second} {
 		r.run(failed, 0)
-		if got := r.NextWake(r.now) - r.now; got != backoff*time.Second {
-			t.Fatalf("it waits %v, want %d s", got, backoff)
+		if got := r.NextWake(r.now) - r.now; got != backoff {
+			t.Fatalf("it waits %v, want %v", got, backoff)
 		}
-		r.wait(backoff * time.Second)
+		r.wait(backoff)
 	}
 	r.run(failed, 0)
 	letter := r.letter(0)
@@ -202,5 +202,16 @@ func TestABlamelessMessageIsNeverGivenUp(t *testing.T) {
 		if r.wait(time.Second); r.TakeLetter() != nil {
 			t.Fatalf("it was given up at %v", r.now)
 		}
+	}
+}
+
+func TestARegistryThatAnswersAgainUnblocksEvenWithARefusal(t *testing.T) {
+	r := newRig(t, byKey(2))
+	r.add("a")
+	r.run(action.Outcome{Kind: v1.Outcome_UNAVAILABLE, Err: errTarget, Blameless: true}, 0)
+	r.wait(time.Second)
+	r.Abort(r.expect(of(0))[0], map[int]error{0: errTarget}, r.now)
+	if got := r.Blocked(r.now, false); got != "" {
+		t.Errorf("it shows %q", got)
 	}
 }

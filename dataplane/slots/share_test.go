@@ -60,10 +60,10 @@ func simulate(slots int, clients ...*client) {
 func TestSlotTimeFollowsWeightInEverySecond(t *testing.T) {
 	// Of two slots neither may take both, so there the shares are equal.
 	for _, slots := range []int{3, 8, 64, 256} {
-		for _, lengths := range [][2]time.Duration{{10, 10}, {5, 25}, {25, 5}} {
-			t.Run(fmt.Sprint(slots, lengths[0].Nanoseconds(), lengths[1].Nanoseconds()), func(t *testing.T) {
-				heavy := &client{weight: 100, maxInFlight: 1000, runFor: lengths[0] * time.Millisecond}
-				light := &client{weight: 50, maxInFlight: 1000, runFor: lengths[1] * time.Millisecond}
+		for _, lengths := range [][2]int{{10, 10}, {5, 25}, {25, 5}} {
+			t.Run(fmt.Sprint(slots, lengths), func(t *testing.T) {
+				heavy := &client{weight: 100, maxInFlight: 1000, runFor: time.Duration(lengths[0]) * time.Millisecond}
+				light := &client{weight: 50, maxInFlight: 1000, runFor: time.Duration(lengths[1]) * time.Millisecond}
 				simulate(slots, heavy, light)
 				for second := 1; second < 9; second++ {
 					ratio := float64(heavy.used[second]) / float64(light.used[second])

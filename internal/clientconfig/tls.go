@@ -79,8 +79,11 @@ func (i *importer) tls(s settings, secretPrefix string) *v1.Tls {
 
 	const identification = "ssl.endpoint.identification.algorithm"
 	if s.has(identification) && !strings.EqualFold(s.values[s.prefix+identification], "https") {
-		if t.SkipHostnameVerification = t.GetCaCertificate() != ""; !t.GetSkipHostnameVerification() {
-			s.skip(identification, "is not used: with the system's authorities, the host name is always verified")
+		// A store with more is a copy of the public authorities, which vouch for anyone under some name.
+		const mostPrivate = 10
+		authorities := strings.Count(t.GetCaCertificate(), "BEGIN CERTIFICATE")
+		if t.SkipHostnameVerification = authorities > 0 && authorities <= mostPrivate; !t.GetSkipHostnameVerification() {
+			s.skip(identification, "is not used: with public authorities, the host name is always verified")
 		}
 	}
 	s.take(identification)

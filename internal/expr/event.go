@@ -3,7 +3,6 @@ package expr
 import (
 	"encoding/base64"
 	"iter"
-	"strconv"
 	"strings"
 	"time"
 
@@ -91,7 +90,12 @@ type activation struct {
 	event *Event
 	known []binding
 	few   [2]binding
+	// fault is the first failure of a call, but for a missing field.
+	fault error
 }
+
+// selfName finds the activation itself. No expression can spell it.
+const selfName = "#self"
 
 type binding struct {
 	name  string
@@ -108,7 +112,7 @@ func (a *activation) ResolveName(name string) (any, bool) {
 	}
 	v, ok := variables[name]
 	if !ok {
-		return nil, false
+		return a, name == selfName
 	}
 	if a.known == nil {
 		a.known = a.few[:0]
@@ -116,58 +120,4 @@ func (a *activation) ResolveName(name string) (any, bool) {
 	value := v.get(a.event)
 	a.known = append(a.known, binding{name, value})
 	return value, true
-}
-
-// node is a part of a JSON text. It is converted when first read, and only one level deep.
-type node struct {
-	json      rawjson.Value
-	converted ref.Val
-}
-
-type adapter struct{}
-
-func (adapter) NativeToValue(value any) ref.Val {
-	n, ok := value.(*node)
-	if !ok {
-		return types.DefaultTypeAdapter.NativeToValue(value)
-	}
-	if n.converted == nil {
-		n.converted = fromJSON(n.json)
-	}
-	return n.converted
-}
-
-func fromJSON(json rawjson.Value) ref.Val {
-	switch rawjson.KindOf(json) {
-	case rawjson.Object:
-		raw := rawjson.Fields(json)
-		fields, nodes := make(map[string]any, len(raw)), make([]node, 0, len(raw))
-		for name, field := range raw {
-			nodes = append(nodes, node{json: field})
-			fields[name] = &nodes[len(nodes)-1]
-		}
-		return types.NewStringInterfaceMap(adapter{}, fields)
-	case rawjson.Array:
-		var elements []any
-		for _, element := range rawjson.Elements(json) {
-			elements = append(elements, &node{json: element})
-		}
-		return types.NewDynamicList(adapter{}, elements)
-	case rawjson.String:
-		return types.String(rawjson.Text(json))
-	case rawjson.Number:
-		// A whole number stays whole: ids are often too long for a double.
-		if n, err := strconv.ParseInt(string(json), 10, 64); err == nil {
-			return types.Int(n)
-		}
-		if n, err := strconv.ParseUint(string(json), 10, 64); err == nil {
-			return types.Uint(n)
-		}
-		n, _ := strconv.ParseFloat(string(json), 64) // One out of range is infinite.
-		return types.Double(n)
-	case rawjson.Bool:
-		return types.Bool(json[0] == 't')
-	default:
-		return types.NullValue
-	}
 }

@@ -10,7 +10,9 @@ import (
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/ext"
+	"cel.dev/cel-go/interpreter"
 )
 
 const (
@@ -57,7 +59,7 @@ func NewCondition(source string) (*Condition, error) {
 	for _, reference := range ast.NativeRep().ReferenceMap() {
 		c.ReadsValue = c.ReadsValue || reference.Name == "value"
 	}
-	if c.program, err = env.Program(ast, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize)); err != nil {
+	if c.program, err = env.Program(ast, cel.CostLimit(maxCost), cel.CustomDecoratorV2(watchCalls), cel.EvalOptions(cel.OptOptimize)); err != nil {
 		return nil, fmt.Errorf("cannot be run: %w", err)
 	}
 	return c, nil
@@ -65,11 +67,12 @@ func NewCondition(source string) (*Condition, error) {
 
 // Holds evaluates the condition. A missing field makes it false; any other failure is an error.
 func (c *Condition) Holds(event *Event) (bool, error) {
-	result, _, err := c.program.Eval(&activation{event: event})
-	if err != nil {
-		if reflect.TypeOf(rootOf(err)) == missingFieldType() {
-			return false, nil
-		}
+	vars := &activation{event: event}
+	result, _, err := c.program.Eval(vars)
+	if err != nil && isMissingField(err) {
+		// Of two errors in || or in a loop, CEL keeps the first. A missing field must not hide the other.
+		return false, vars.fault
+	} else if err != nil {
 		return false, err
 	}
 	holds, ok := result.(types.Bool)
@@ -79,14 +82,37 @@ func (c *Condition) Holds(event *Event) (bool, error) {
 	return bool(holds), nil
 }
 
-// missingFieldType is the type of CEL's error for an absent key or index.
-// That is not exported, so it is taken from an expression that is sure to cause one.
-var missingFieldType = sync.OnceValue(func() reflect.Type {
-	c, err := NewCondition("value.absent")
-	if err != nil {
-		panic(err)
+// watchedCall notes a call's failure in the activation.
+type watchedCall struct{ interpreter.InterpretableCall }
+
+func watchCalls(node interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+	if call, ok := node.(interpreter.InterpretableCall); ok {
+		return watchedCall{call}, nil
 	}
-	_, _, err = c.program.Eval(&activation{event: &Event{Value: []byte("{}")}})
+	return node, nil
+}
+
+func (w watchedCall) Exec(frame *interpreter.ExecutionFrame) ref.Val {
+	result := w.InterpretableCall.Exec(frame)
+	if err, failed := result.(*types.Err); failed && !isMissingField(err) {
+		self, _ := frame.ResolveName(selfName)
+		if vars, ok := self.(*activation); ok && vars.fault == nil {
+			vars.fault = err
+		}
+	}
+	return result
+}
+
+func isMissingField(err error) bool { return reflect.TypeOf(rootOf(err)) == missingFieldType() }
+
+// missingFieldType is the type of CEL's error for an absent key or index.
+// That is not exported, so it is taken from a look-up that is sure to fail.
+var missingFieldType = sync.OnceValue(func() reflect.Type {
+	// None of these can fail: a condition has been compiled by now, and this one is simpler.
+	env, _ := environment()
+	ast, _ := env.Compile("value.absent")
+	program, _ := env.Program(ast)
+	_, _, err := program.Eval(&activation{event: &Event{Value: []byte("{}")}})
 	return reflect.TypeOf(rootOf(err))
 })
 

@@ -9,7 +9,7 @@ import (
 
 func TestConditions(t *testing.T) {
 	event := &expr.Event{
-		Value: []byte(`{"id":9007199254740993,"big":18446744073709551615,"amount":1200.5,"name":"5\" disk","none":null,"items":[{"n":1},{"n":2}],` +
+		Value: []byte(`{"id":9007199254740993,"big":18446744073709551615,"amount":1200.5,"name":"5\" disk","none":null,"scaled":9007199254740993.00,"items":[{"n":1},{"n":2}],` +
 			`"many":[` + strings.Repeat("1,", 3000) + `1]}`),
 		Text: []byte("hi"), Payload: []byte("hi"), Key: func() []byte { return []byte(`"k"`) }, ID: func() string { return "1-2-x" },
 		Headers: func(yield func(_, _ []byte) bool) { _ = yield([]byte("h"), []byte("1")) && yield([]byte("h"), nil) },
@@ -29,6 +29,8 @@ func TestConditions(t *testing.T) {
 		`value.?absent.orValue(0) == 0 && size(vars) == 0`:                               "true",
 		`value.absent > 1`: "false", `!(value.absent.deeper == 1)`: "false", `value.none.x == 1`: "false", `value.items[5].n == 1`: "false",
 		`value.items.exists(i, i.absent == 1)`: "false", `vars.absent == ""`: "false",
+		`value.absent > 1 || value.name > 1`: "no such overload", `value.items.exists(i, (i.n == 1 ? i.absent : "x") > dyn(5))`: "no such overload",
+		`value.scaled == 9007199254740993 && value.scaled != 9007199254740992 && "id" in value && size(value) == 8`: "true",
 		`value.name > 1`: "no such overload", `value.items[0].n / 0 == 1`: "division by zero", `value.name`: "must give true or false",
 		`!has(value.absent) && int(value.name) == 1`:       "conversion error",
 		`value.many.all(a, value.many.all(b, a + b == 2))`: "cost limit",

@@ -86,9 +86,8 @@ func (f *Filter) FieldsMatch(value []byte) bool {
 		return true
 	}
 	root := rawjson.Of(value)
-	top := rawjson.Fields(root)
 	for i := range f.fields {
-		if matched := f.fields[i].expected.matches(f.fields[i].path.find(root, top)); matched == f.matchAny {
+		if matched := f.fields[i].expected.matches(f.fields[i].path.find(root)); matched == f.matchAny {
 			return matched
 		}
 	}

@@ -51,20 +51,15 @@ func parsePath(text string) (path, error) {
 	return p, nil
 }
 
-// find returns nil where the value has no such field. top is the value's own fields, which all paths start from.
-func (p path) find(value rawjson.Value, top map[string]rawjson.Value) rawjson.Value {
-	for i, s := range p {
-		switch {
-		case s.index >= 0:
-			elements := rawjson.Elements(value)
-			if s.index >= len(elements) {
-				return nil
-			}
+// find returns nil where the value has no such field.
+func (p path) find(value rawjson.Value) rawjson.Value {
+	for _, s := range p {
+		if s.index < 0 {
+			value = rawjson.Field(value, s.name)
+		} else if elements := rawjson.Elements(value); s.index < len(elements) {
 			value = elements[s.index]
-		case i == 0:
-			value = top[s.name]
-		default:
-			value = rawjson.Fields(value)[s.name]
+		} else {
+			return nil
 		}
 	}
 	return value

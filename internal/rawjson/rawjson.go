@@ -58,6 +58,26 @@ func Fields(v Value) (fields map[string]Value) {
 	return fields
 }
 
+// Field returns what Fields would hold under the name, and allocates next to nothing.
+func Field(v Value, name string) (found Value) {
+	if KindOf(v) != Object {
+		return nil
+	}
+	var tokens json.Tokenizer
+	wanted, start := false, 0
+	for tokens.Reset(v); tokens.Next(); {
+		switch at := len(v) - tokens.Remaining(); {
+		case tokens.Depth == 1 && tokens.IsKey:
+			wanted = string(tokens.String()) == name
+		case tokens.Depth == 1 && tokens.Delim == ':':
+			start = at
+		case wanted && (tokens.Depth == 1 && tokens.Delim == ',' || tokens.Depth == 0):
+			found, wanted = Of(v[start:at-1]), false
+		}
+	}
+	return found
+}
+
 // Elements returns an array's elements, or nil.
 func Elements(v Value) (elements []Value) {
 	if KindOf(v) == Array {

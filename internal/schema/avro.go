@@ -50,11 +50,11 @@ func (t *AvroType) String() string {
 
 func compileAvro(text string, references []Reference, lenient bool) (*AvroType, error) {
 	var cache avro.SchemaCache
-	named := avroNames{}
+	named, defined := avroNames{}, map[string]bool{}
 	parse := func(text string) (*AvroType, error) {
 		var options []avro.SchemaOpt
 		if lenient {
-			text, options = withoutBadDefaults(text), []avro.SchemaOpt{avro.WithLaxNames(nil)}
+			text, options = forgiven(text, defined), []avro.SchemaOpt{avro.WithLaxNames(nil)}
 		}
 		parsed, err := cache.Parse(text, options...)
 		if err != nil {
@@ -176,36 +176,4 @@ func withFiniteNumbers(value any) any {
 		}
 	}
 	return value
-}
-
-// withoutBadDefaults keeps only the defaults that are sure to be right: those of a field that parses alone.
-// Reading needs none, and a publisher is told which field it must now give.
-func withoutBadDefaults(text string) string {
-	var root any
-	decoder := json.NewDecoder(strings.NewReader(text))
-	if decoder.UseNumber(); decoder.Decode(&root) != nil {
-		return text
-	}
-	var visit func(any)
-	visit = func(value any) {
-		switch v := value.(type) {
-		case []any:
-			for _, element := range v {
-				visit(element)
-			}
-		case map[string]any:
-			for _, key := range []string{"type", "fields", "items", "values"} {
-				visit(v[key])
-			}
-			if _, has := v["default"]; has {
-				field, _ := json.Marshal(map[string]any{"name": "f", "type": v["type"], "default": v["default"]}) // It came from JSON.
-				if _, err := avro.Parse(`{"type":"record","name":"_","fields":[` + string(field) + `]}`); err != nil {
-					delete(v, "default")
-				}
-			}
-		}
-	}
-	visit(root)
-	cleaned, _ := json.Marshal(root) // It came from JSON.
-	return string(cleaned)
 }

@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
+	"github.com/dlclark/regexp2"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
@@ -44,6 +47,35 @@ func (v *validator) Validate(*jsonschema.ValidatorContext, any) {
 	}
 }
 
+// pattern takes Go's engine where it can, for that runs in linear time. The other knows lookarounds and the rest of ECMAScript's.
+func (v *validator) pattern(text string) (jsonschema.Regexp, error) {
+	if linear, err := regexp.Compile(text); err == nil {
+		return linear, nil
+	}
+	compiled, err := regexp2.Compile(text, regexp2.ECMAScript|regexp2.Unicode)
+	if err != nil {
+		return nil, err
+	}
+	compiled.MatchTimeout = 2 * time.Second
+	return backtracking{compiled, v}, nil
+}
+
+type backtracking struct {
+	*regexp2.Regexp
+	validator *validator
+}
+
+// MatchString charges the time of a slow match as steps, so that many of them also come to an end.
+func (b backtracking) MatchString(text string) bool {
+	start := time.Now()
+	matched, err := b.Regexp.MatchString(text)
+	if b.validator.steps -= int(time.Since(start) / (100 * time.Microsecond)); err != nil {
+		b.validator.steps = -1
+		panic(errTooMuchWork)
+	}
+	return matched
+}
+
 func compileJSON(text string, references []Reference) (*JSON, error) {
 	j := &JSON{text: text, references: references}
 	v, err := j.compile()
@@ -65,6 +97,12 @@ func (j *JSON) compile() (*validator, error) {
 	// The library's own loader would read files.
 	compiler.UseLoader(j.references)
 	compiler.AssertVocabs()
+	compiler.UseRegexpEngine(v.pattern)
+	// Validators differ on these, and producers write what theirs lets through. Newer drafts make them mere notes too.
+	for name := range strings.FieldsSeq("date time date-time duration period email hostname ipv4 ipv6 uuid semver " +
+		"uri iri uri-reference iri-reference uri-template json-pointer relative-json-pointer") {
+		compiler.RegisterFormat(&jsonschema.Format{Name: name, Validate: func(any) error { return nil }})
+	}
 	compiler.RegisterVocabulary(&jsonschema.Vocabulary{
 		URL:     "millrace:///steps",
 		Compile: func(*jsonschema.CompilerContext, map[string]any) (jsonschema.SchemaExt, error) { return v, nil },

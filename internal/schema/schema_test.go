@@ -122,3 +122,29 @@ func TestRefusals(t *testing.T) {
 		expectError(t, err, c.want)
 	}
 }
+
+func TestRegisteredAvroThatOtherParsersTake(t *testing.T) {
+	const shared = `{"name":"m","type":{"type":"enum","name":"M","symbols":["ONE"]}}`
+	event := func(name string) schema.Reference {
+		return ref("x."+name, `{"type":"record","name":"`+name+`","namespace":"x","fields":[`+shared+`]}`)
+	}
+	for want, s := range map[string]*schema.Source{
+		"bytes":                    source(`{"type":"bytes","logicalType":"decimal","precision":2,"scale":5}`),
+		"fixed F":                  source(`{"type":"fixed","name":"F","size":1,"logicalType":"decimal","precision":20}`),
+		"decimal":                  source(`{"type":"bytes","logicalType":"decimal","precision":5,"scale":2}`),
+		"record R":                 source(`{"type":"record","name":"R","namespace":null,"fields":[]}`),
+		"record x.A or record x.B": source(`["x.A","x.B"]`, event("A"), event("B")),
+	} {
+		if compiled, err := schema.CompileRegistered(v1.Format_AVRO, s); err != nil || compiled.Avro.String() != want {
+			t.Errorf("%s: got %v, want %s", s.Text, err, want)
+		}
+	}
+}
+
+func TestJSONSchemaPatternsAreECMAScriptsAndFormatsAreNotes(t *testing.T) {
+	s := compile(t, v1.Format_JSON, source(`{"properties":{"code":{"pattern":"^(?!test)[\\u0020-\\u007e]{1,2048}$"},"at":{"format":"date-time"}}}`)).JSON
+	if err := s.Check([]byte(`{"code":"a","at":"2024-01-31T17:30:00"}`)); err != nil {
+		t.Error(err)
+	}
+	expectError(t, s.Check([]byte(`{"code":"test1"}`)), "at /code")
+}

@@ -44,7 +44,7 @@ func (m restJSON) NewDecoder(r io.Reader) runtime.Decoder {
 		// The gateway passes a message, or the address of the field that holds one.
 		message, ok := target.(proto.Message)
 		if !ok {
-			message, ok = reflect.ValueOf(target).Elem().Interface().(proto.Message)
+			message, ok = reflect.TypeAssert[proto.Message](reflect.ValueOf(target).Elem())
 		}
 		if !ok {
 			return err

@@ -4,11 +4,17 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"testing"
 
+	"google.golang.org/grpc/codes"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/testenv"
 )
 
@@ -51,4 +57,30 @@ func TestTLSFromTheClientToTheWorker(t *testing.T) {
 	expectResult(t, client("", "get", "workers"), 5, "certificate")
 	expectResult(t, client("{kind: Connection, id: main, brokers: '"+broker.Addrs[0]+"'}", "apply", "-f", "-", "--tls-ca", ca), 0, "created")
 	expectResult(t, client("", "publish", "main", topic, "1", "--tls-ca", ca), 0, "offset 0")
+}
+
+func TestATargetWithAPrivateAuthorityAndMutualTLS(t *testing.T) {
+	r := standalone(t, 1)
+	authority, callers := testenv.NewAuthority(t, "ca"), make(chan string, 10)
+	identity := authority.Issue(t, "the worker")
+	target := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		callers <- request.TLS.PeerCertificates[0].Subject.CommonName
+	}))
+	target.TLS, target.Config.ErrorLog = authority.ServerTLS(t, tls.RequireAndVerifyClientCert), log.New(io.Discard, "", 0)
+	target.StartTLS()
+	defer target.Close()
+	action := r.sub.GetAction().GetHttp()
+	action.Url = target.URL
+	r.define()
+	r.produce("a")
+	r.waitReason(v1.SubscriptionStatus_BLOCKED, "unknown authority")
+
+	action.Tls = &v1.Tls{CaCertificate: authority.Certificate, ClientCertificate: identity.Certificate, ClientKey: identity.Key}
+	_, err := r.Apply(t.Context(), &v1.ApplyRequest{Parent: testenv.Dev, Resources: []*v1.Resource{testenv.Subscription("s", r.sub)}})
+	expectError(t, err, codes.InvalidArgument, "action.http.tls.clientKey")
+	action.GetTls().ClientKey = "${secret.key}"
+	r.Define(t, testenv.Secret("key", identity.Key), testenv.Subscription("s", r.sub))
+	if r.settle(); <-callers != "the worker" {
+		t.Error("another certificate was shown")
+	}
 }

@@ -2,6 +2,7 @@
 package httpaction
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -19,6 +20,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/format"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/security"
 )
 
 const (
@@ -71,7 +73,11 @@ func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
 	}
 	header.Set("Millrace-Topic", setup.Source.Topic)
 
-	t, err := newTransport(&endpoint{url: target, header: header, timeout: resource.ActionTimeout(definition), http2: spec.GetHttp2()})
+	secure, err := security.TLS(resource.WithSecrets(cmp.Or(spec.GetTls(), new(v1.Tls)), setup.Secrets))
+	if err != nil {
+		return nil, fmt.Errorf("action.http.tls.%w", err)
+	}
+	t, err := newTransport(&endpoint{url: target, header: header, tls: secure, timeout: resource.ActionTimeout(definition), http2: spec.GetHttp2()})
 	if err != nil {
 		return nil, err
 	}

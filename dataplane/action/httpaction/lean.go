@@ -98,7 +98,8 @@ func (l *lean) exchange(conn *conn, c *call, deadline time.Time) (reusable bool,
 func (l *lean) write(conn *conn, c *call) error {
 	scratch, _ := requests.Get().(*[]byte)
 	defer requests.Put(scratch)
-	request := append((*scratch)[:0], l.head...)
+	request := (*scratch)[:0]
+	request = append(request, l.head...)
 	for _, f := range c.fields {
 		request = append(append(append(append(request, f.name...), ": "...), f.value...), "\r\n"...)
 	}

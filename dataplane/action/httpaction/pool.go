@@ -2,6 +2,7 @@ package httpaction
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
@@ -61,7 +62,8 @@ func newPool(address string, e *endpoint) *pool {
 		if p.tls = e.tls.Clone(); p.tls == nil {
 			p.tls = new(tls.Config)
 		}
-		p.tls.ServerName, _, _ = net.SplitHostPort(address) // It was joined from these parts.
+		host, _, _ := net.SplitHostPort(address) // It was joined from these parts.
+		p.tls.ServerName = cmp.Or(p.tls.ServerName, host)
 		p.tls.ClientSessionCache = tls.NewLRUClientSessionCache(0)
 	}
 	return p

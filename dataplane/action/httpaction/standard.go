@@ -43,6 +43,10 @@ func (s *standard) post(ctx context.Context, c *call) error {
 	if err != nil {
 		return errors.New("the URL cannot be requested")
 	}
+	if s.http2 {
+		// net/http silently repeats a call after some resets of its stream, unless it has a body that cannot be read again.
+		request.Body, request.GetBody = io.NopCloser(bytes.NewReader(c.body)), nil
+	}
 	request.Header, request.Host = s.header.Clone(), s.header.Get("Host")
 	for _, f := range c.fields {
 		// In lower case, for net/http silently repeats a POST that has "Idempotency-Key".

@@ -197,7 +197,9 @@ type HttpAction struct {
 	// Moves HTTP statuses to another outcome, such as {409: SUCCEEDED}.
 	Outcomes map[int32]Outcome_Value `protobuf:"bytes,4,rep,name=outcomes,proto3" json:"outcomes,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=millrace.v1.Outcome_Value"`
 	// Speaks HTTP/2 only: negotiated for https, and with prior knowledge for http. Default HTTP/1.1.
-	Http2         bool `protobuf:"varint,5,opt,name=http2,proto3" json:"http2,omitempty"`
+	Http2 bool `protobuf:"varint,5,opt,name=http2,proto3" json:"http2,omitempty"`
+	// For https: a private authority, and a client certificate.
+	Tls           *Tls `protobuf:"bytes,6,opt,name=tls,proto3" json:"tls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -267,11 +269,18 @@ func (x *HttpAction) GetHttp2() bool {
 	return false
 }
 
+func (x *HttpAction) GetTls() *Tls {
+	if x != nil {
+		return x.Tls
+	}
+	return nil
+}
+
 var File_millrace_v1_action_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_action_proto_rawDesc = "" +
 	"\n" +
-	"\x18millrace/v1/action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\"?\n" +
+	"\x18millrace/v1/action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1amillrace/v1/security.proto\"?\n" +
 	"\x06Action\x12-\n" +
 	"\x04http\x18\x01 \x01(\v2\x17.millrace.v1.HttpActionH\x00R\x04httpB\x06\n" +
 	"\x04kind\"c\n" +
@@ -282,14 +291,15 @@ const file_millrace_v1_action_proto_rawDesc = "" +
 	"\bREJECTED\x10\x02\x12\n" +
 	"\n" +
 	"\x06FAILED\x10\x03\x12\x0f\n" +
-	"\vUNAVAILABLE\x10\x04\"\x81\x03\n" +
+	"\vUNAVAILABLE\x10\x04\"\xa5\x03\n" +
 	"\n" +
 	"HttpAction\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12>\n" +
 	"\aheaders\x18\x02 \x03(\v2$.millrace.v1.HttpAction.HeadersEntryR\aheaders\x123\n" +
 	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12A\n" +
 	"\boutcomes\x18\x04 \x03(\v2%.millrace.v1.HttpAction.OutcomesEntryR\boutcomes\x12\x14\n" +
-	"\x05http2\x18\x05 \x01(\bR\x05http2\x1a:\n" +
+	"\x05http2\x18\x05 \x01(\bR\x05http2\x12\"\n" +
+	"\x03tls\x18\x06 \x01(\v2\x10.millrace.v1.TlsR\x03tls\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aW\n" +
@@ -319,18 +329,20 @@ var file_millrace_v1_action_proto_goTypes = []any{
 	nil,                         // 4: millrace.v1.HttpAction.HeadersEntry
 	nil,                         // 5: millrace.v1.HttpAction.OutcomesEntry
 	(*durationpb.Duration)(nil), // 6: google.protobuf.Duration
+	(*Tls)(nil),                 // 7: millrace.v1.Tls
 }
 var file_millrace_v1_action_proto_depIdxs = []int32{
 	3, // 0: millrace.v1.Action.http:type_name -> millrace.v1.HttpAction
 	4, // 1: millrace.v1.HttpAction.headers:type_name -> millrace.v1.HttpAction.HeadersEntry
 	6, // 2: millrace.v1.HttpAction.timeout:type_name -> google.protobuf.Duration
 	5, // 3: millrace.v1.HttpAction.outcomes:type_name -> millrace.v1.HttpAction.OutcomesEntry
-	0, // 4: millrace.v1.HttpAction.OutcomesEntry.value:type_name -> millrace.v1.Outcome.Value
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	7, // 4: millrace.v1.HttpAction.tls:type_name -> millrace.v1.Tls
+	0, // 5: millrace.v1.HttpAction.OutcomesEntry.value:type_name -> millrace.v1.Outcome.Value
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_action_proto_init() }
@@ -338,6 +350,7 @@ func file_millrace_v1_action_proto_init() {
 	if File_millrace_v1_action_proto != nil {
 		return
 	}
+	file_millrace_v1_security_proto_init()
 	file_millrace_v1_action_proto_msgTypes[0].OneofWrappers = []any{
 		(*Action_Http)(nil),
 	}

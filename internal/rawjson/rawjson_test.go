@@ -1,0 +1,28 @@
+package rawjson_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/millrace-io/millrace/internal/rawjson"
+)
+
+func FuzzFieldAgreesWithTheStandardLibrary(f *testing.F) {
+	f.Add([]byte(` {"a" : {"a":1,"b":[{},"a"]} , "b":[{}, "b", {"b":2}], "\u0063":"x,}", "e":{}, "d":1,"d":null } `))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		var want map[string]json.RawMessage
+		if !utf8.Valid(text) || json.Unmarshal(text, &want) != nil {
+			return
+		}
+		for name, value := range want {
+			if got := rawjson.Field(rawjson.Of(text), name); !bytes.Equal(got, value) {
+				t.Errorf("%q of %s is %s, want %s", name, text, got, value)
+			}
+		}
+		if got := rawjson.Field(rawjson.Of(text), "absent"); !bytes.Equal(got, want["absent"]) {
+			t.Errorf("an absent field is %s", got)
+		}
+	})
+}

@@ -1,0 +1,91 @@
+package schema
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/twmb/avro"
+	"github.com/twmb/avro/atype"
+)
+
+// forgiven takes out of an Avro schema what registries let in and the parser does not, none of which
+// changes how a message is laid out. defined holds the full names that earlier texts have defined.
+func forgiven(text string, defined map[string]bool) string {
+	var root any
+	decoder := json.NewDecoder(strings.NewReader(text))
+	if decoder.UseNumber(); decoder.Decode(&root) != nil {
+		return text
+	}
+	return jsonOf(forgive(root, "", defined))
+}
+
+func jsonOf(value any) string {
+	text, _ := json.Marshal(value) // It came from JSON.
+	return string(text)
+}
+
+func parses(text string) bool {
+	_, err := avro.Parse(text, avro.WithLaxNames(nil))
+	return err == nil
+}
+
+func forgive(schema any, namespace string, defined map[string]bool) any {
+	if branches, ok := schema.([]any); ok {
+		for i := range branches {
+			branches[i] = forgive(branches[i], namespace, defined)
+		}
+	}
+	node, ok := schema.(map[string]any)
+	if !ok {
+		return schema
+	}
+	if own, given := node["namespace"].(string); given {
+		namespace = own
+	} else {
+		delete(node, "namespace")
+	}
+	if name, named := node["name"].(string); named && isNamed(node["type"]) {
+		// Two references often each carry their own copy of a type that they share.
+		if name = fullName(namespace, name); defined[name] {
+			return name
+		}
+		defined[name], namespace = true, name[:max(strings.LastIndex(name, "."), 0)]
+	}
+	// The specification says to read past a logical type that is not valid.
+	if node["logicalType"] == atype.Decimal && !parses(jsonOf(node)) {
+		for _, key := range []string{"logicalType", "precision", "scale"} {
+			delete(node, key)
+		}
+	}
+	for _, key := range []string{"type", "items", "values"} {
+		if inner, has := node[key]; has {
+			node[key] = forgive(inner, namespace, defined)
+		}
+	}
+	fields, _ := node["fields"].([]any)
+	for _, field := range fields {
+		if field, ok := field.(map[string]any); ok {
+			forgiveField(field, namespace, defined)
+		}
+	}
+	if _, has := node["default"]; has && !parses(jsonOf(node)) {
+		delete(node, "default")
+	}
+	return node
+}
+
+func isNamed(kind any) bool {
+	return kind == atype.Record || kind == atype.Error || kind == atype.Enum || kind == atype.Fixed
+}
+
+// forgiveField keeps only a default that is sure to be right: that of a field which parses alone.
+// Reading needs none, and a publisher is told which field it must now give.
+func forgiveField(field map[string]any, namespace string, defined map[string]bool) {
+	field["type"] = forgive(field["type"], namespace, defined)
+	if value, has := field["default"]; has {
+		alone := jsonOf(map[string]any{"name": "f", "type": field["type"], "default": value})
+		if !parses(`{"type":"record","name":"_","fields":[` + alone + `]}`) {
+			delete(field, "default")
+		}
+	}
+}
