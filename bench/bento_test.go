@@ -97,7 +97,7 @@ func (s bentoSetup) config(f *feed, url string) object {
 	}
 	// Those of the input run one at a time, which keeps order. Those of the pipeline use every core.
 	pipeline := object{"threads": -1}
-	if s.ordered {
+	if s.ordered && len(processors) > 0 {
 		input["processors"] = processors
 	} else if s.filtered {
 		pipeline["processors"] = processors

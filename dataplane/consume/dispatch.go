@@ -109,10 +109,15 @@ func (s *shift) work(run *schedule.Run) {
 	}
 }
 
+// passing reports whether a failure to decode is no fault of the message.
+func passing(ctx context.Context, err error) bool {
+	return err != nil && (errors.Is(err, format.ErrUnavailable) || ctx.Err() != nil)
+}
+
 // decode returns the events that can never be decoded, and stops at an error that may pass.
 func decode(ctx context.Context, events []event.Event) (undecodable map[int]error, err error) {
 	for i := range events {
-		if err := events[i].Decode(ctx); errors.Is(err, format.ErrUnavailable) || err != nil && ctx.Err() != nil {
+		if err := events[i].Decode(ctx); passing(ctx, err) {
 			return undecodable, err
 		} else if err != nil {
 			if undecodable == nil {

@@ -2,18 +2,23 @@ package consume
 
 import (
 	"context"
-	"errors"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/event"
-	"github.com/millrace-io/millrace/dataplane/format"
 )
 
 const (
 	// A turn at one partition ends at either of these, so that a slow filter still takes them in turn.
-	screenChunk = 512
+	screenChunk = 1024
 	screenSlice = 5 * time.Millisecond
-	screenRetry = time.Second
+	// A backlog is judged on a core for each screenPerCore messages, each taking screenStep at a time.
+	screenPerCore = 128
+	screenStep    = 16
+	screenRetry   = time.Second
 )
 
 // verdict is what the filter made of one message.
@@ -59,15 +64,35 @@ func (s *shift) screenLoop(ctx context.Context) {
 	}
 }
 
-// judge stops early at an error that is no fault of the message.
+// judge returns verdicts for the start of the chunk: as many as there was time for,
+// and none from the first error on that is no fault of its message.
 func (s *shift) judge(ctx context.Context, p *partition, chunk []event.Message, verdicts []verdict) ([]verdict, error) {
-	for i, start := 0, clock(); i < len(chunk) && (i == 0 || clock()-start < screenSlice); i++ {
-		e := p.event(&chunk[i], 1)
-		passes, err := e.Passes(ctx, s.filter)
-		if errors.Is(err, format.ErrUnavailable) || err != nil && ctx.Err() != nil {
-			return verdicts, err
+	verdicts = slices.Grow(verdicts, len(chunk))[:len(chunk)]
+	var taken atomic.Int64
+	until := clock() + screenSlice
+	work := func() {
+		for more := true; more; more = clock() < until {
+			to := int(taken.Add(screenStep))
+			for i := to - screenStep; i < min(to, len(chunk)); i++ {
+				e := p.event(&chunk[i], 1)
+				if verdicts[i].passes, verdicts[i].err = e.Passes(ctx, s.filter); passing(ctx, verdicts[i].err) {
+					return
+				}
+			}
+			if to >= len(chunk) {
+				return
+			}
 		}
-		verdicts = append(verdicts, verdict{passes, err})
+	}
+	var others sync.WaitGroup
+	for range min(len(chunk)/screenPerCore, runtime.GOMAXPROCS(0)) - 1 {
+		others.Go(work)
+	}
+	work()
+	others.Wait()
+	verdicts = verdicts[:min(int(taken.Load()), len(chunk))]
+	if i := slices.IndexFunc(verdicts, func(v verdict) bool { return passing(ctx, v.err) }); i >= 0 {
+		return verdicts[:i], verdicts[i].err
 	}
 	return verdicts, nil
 }

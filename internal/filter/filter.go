@@ -2,6 +2,7 @@
 package filter
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,6 +30,8 @@ type Filter struct {
 type field struct {
 	path     path
 	expected pattern
+	// quoted is an expected string in its quotes, or nil.
+	quoted []byte
 }
 
 // Compile tells fault of each field of the definition that is wrong. The filter is then of no use.
@@ -47,7 +50,11 @@ func Compile(definition *v1.Filter, fault func(field string, err error)) *Filter
 		if err != nil {
 			fault(fmt.Sprintf("fields[%d].value", i), err)
 		}
-		f.fields = append(f.fields, field{path, expected})
+		compiled := field{path: path, expected: expected}
+		if rawjson.KindOf(expected.json) == rawjson.String {
+			compiled.quoted = []byte(`"` + expected.text + `"`)
+		}
+		f.fields = append(f.fields, compiled)
 	}
 	if definition.GetCondition() != "" {
 		var err error
@@ -87,11 +94,19 @@ func (f *Filter) FieldsMatch(value []byte) bool {
 	}
 	root := rawjson.Of(value)
 	for i := range f.fields {
-		if matched := f.fields[i].expected.matches(f.fields[i].path.find(root)); matched == f.matchAny {
+		if matched := f.fields[i].matches(root); matched == f.matchAny {
 			return matched
 		}
 	}
 	return !f.matchAny
+}
+
+func (f *field) matches(root rawjson.Value) bool {
+	// Where nothing is escaped, a string is written in only one way. Searching for it is far faster than parsing.
+	if f.quoted != nil && bytes.IndexByte(root, '\\') < 0 && !bytes.Contains(root, f.quoted) {
+		return false
+	}
+	return f.expected.matches(f.path.find(root))
 }
 
 // Condition returns the filter's condition, or nil.

@@ -106,3 +106,12 @@ func FuzzAnyNameCanBeAddressed(f *testing.F) {
 		}
 	})
 }
+
+func TestAStringIsFoundOnlyAtItsPath(t *testing.T) {
+	f, _ := compile(&v1.Filter{Fields: []*v1.Filter_Field{field("a", `"\u00e9"`)}})
+	for value, want := range map[string]bool{`{"a":"é"}`: true, `{"a":"\u00e9"}`: true, `{"a":"e","b":"é"}`: false, `{"a":"éé"}`: false} {
+		if f.FieldsMatch([]byte(value)) != want {
+			t.Errorf("%s: want %v", value, want)
+		}
+	}
+}
