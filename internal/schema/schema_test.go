@@ -75,9 +75,9 @@ func TestProtobufAsARegistryPrintsIt(t *testing.T) {
 
 func TestJSONReferences(t *testing.T) {
 	c := ref("https://schemas.test/c.json", `{"type":"integer"}`)
-	b := ref("../shared/b.json", `{"definitions":{"b":{"properties":{"c":{"$ref":"https://schemas.test/c.json"}}}}}`, c)
+	b := ref("../common/b.json", `{"definitions":{"b":{"properties":{"c":{"$ref":"https://schemas.test/c.json"}}}}}`, c)
 	for _, head := range []string{"", `"$id":"https://schemas.test/own/a.json",`, `"$schema":"https://json-schema.org/draft/2020-12/schema",`} {
-		j := compile(t, v1.Format_JSON, source(`{`+head+`"properties":{"b":{"$ref":"../shared/b.json#/definitions/b"}}}`, b)).JSON
+		j := compile(t, v1.Format_JSON, source(`{`+head+`"properties":{"b":{"$ref":"../common/b.json#/definitions/b"}}}`, b)).JSON
 		if err := j.Check([]byte(`{"b":{"c":1}}`)); err != nil {
 			t.Error(err)
 		}
