@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"log/slog"
 	"time"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
@@ -25,7 +24,6 @@ type Config struct {
 	WorkerTLS *tls.Config
 	// Local, when set, reaches the worker in this process, which is then the only one.
 	Local *grpc.ClientConn
-	Log   *slog.Logger
 }
 
 // Plane is one stateless replica.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/consume"
 	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/wait"
 )
 
 // claimRetry gives the mirror time to show why a claim failed.
@@ -51,7 +52,7 @@ func (h *holder) run(held, runs context.Context) {
 	if s, _ := h.wanted(); s != nil {
 		claim, err := t.lease.Claim(held, s.ref, h.group)
 		if err != nil {
-			pause(held, claimRetry)
+			wait.For(held, claimRetry)
 			return
 		}
 		for s, superseded := h.wanted(); s != nil && runs.Err() == nil; s, superseded = h.wanted() {
@@ -60,7 +61,7 @@ func (h *holder) run(held, runs context.Context) {
 	}
 	// The positions are written by now, and the next owner starts from them.
 	for held.Err() == nil && errors.Is(t.lease.Release(held, h.group), store.ErrUnavailable) {
-		pause(held, claimRetry)
+		wait.For(held, claimRetry)
 	}
 }
 

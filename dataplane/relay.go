@@ -16,6 +16,7 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/eventid"
 	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/wait"
 )
 
 const (
@@ -76,7 +77,7 @@ func (r relayService) Prepare(ctx context.Context, request *relayv1.PrepareReque
 func (r relayService) Adopt(ctx context.Context, _ *relayv1.AdoptRequest) (*relayv1.AdoptResponse, error) {
 	snapshot, err := r.Mirror.Sync(ctx)
 	for t := r.current(); err == nil && t != nil && t.reconciled.Load() < snapshot.Revision(); t, err = r.current(), ctx.Err() {
-		pause(ctx, time.Millisecond)
+		wait.For(ctx, time.Millisecond)
 	}
 	return new(relayv1.AdoptResponse), relayError(err)
 }

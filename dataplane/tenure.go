@@ -9,6 +9,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/plan"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/wait"
 )
 
 // replanGap lets a burst of claims cost one plan.
@@ -65,7 +66,7 @@ func (t *tenure) run(held, runs context.Context) {
 		for _, h := range started {
 			holders.Go(func() { h.run(held, runs) })
 		}
-		pause(held, replanGap)
+		wait.For(held, replanGap)
 		select {
 		case <-held.Done():
 			return

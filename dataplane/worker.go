@@ -22,6 +22,7 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/seal"
 	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/wait"
 )
 
 const registerRetry = 200 * time.Millisecond
@@ -123,7 +124,7 @@ func (w *Worker) Run(ctx context.Context) {
 				w.Log.Warn("cannot register; trying again", "cause", err)
 			}
 			warned = true
-			pause(ctx, registerRetry)
+			wait.For(ctx, registerRetry)
 			continue
 		}
 		warned = false
@@ -191,12 +192,5 @@ func (w *Worker) announceDrain(ctx context.Context, lease *store.Lease) {
 	registration.GetWorker().Draining = true
 	if err := lease.Register(ctx, registration); err != nil {
 		w.Log.Warn("cannot announce the stop", "cause", err)
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }

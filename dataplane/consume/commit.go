@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/progress"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/wait"
 )
 
 const (
@@ -40,7 +41,7 @@ func (s *shift) commitLoop(ctx context.Context) {
 			return
 		case <-timer.C:
 		case <-s.commitSignal:
-			if !sleep(ctx, commitInterval) {
+			if !wait.For(ctx, commitInterval) {
 				return
 			}
 		}
@@ -55,15 +56,6 @@ func (s *shift) commitLoop(ctx context.Context) {
 		if err := s.save(ctx, func(p *partition) bool { return p.urgent || due && p.unsaved }); err == nil && due {
 			savedAll = time.Now()
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 
@@ -167,7 +159,7 @@ func (s *shift) save(ctx context.Context, which func(*partition) bool) error {
 func (s *shift) flush(ctx context.Context) {
 	unsaved := func(p *partition) bool { return p.unsaved || p.urgent || s.Settings.ManualAck }
 	for s.Lease.Held() && errors.Is(s.save(ctx, unsaved), store.ErrUnavailable) {
-		if !sleep(ctx, firstRetry) {
+		if !wait.For(ctx, firstRetry) {
 			return
 		}
 	}

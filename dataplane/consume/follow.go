@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/fetch"
 	"github.com/millrace-io/millrace/dataplane/kafka"
+	"github.com/millrace-io/millrace/internal/wait"
 )
 
 const weaknessInterval = time.Minute
@@ -23,7 +24,7 @@ func (s *shift) followLoop(ctx context.Context) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	var followed, weighed time.Time
-	for wait := time.Duration(0); ; {
+	for gap := time.Duration(0); ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -39,10 +40,10 @@ func (s *shift) followLoop(ctx context.Context) {
 		case len(stopped) > 0:
 			// The wait grows for as long as one failure follows hard on another.
 			if time.Since(followed) > lastRetry/2 {
-				wait = 0
+				gap = 0
 			}
-			wait, maxAge = min(max(2*wait, firstRetry), lastRetry/3), 0
-			if !sleep(ctx, wait) {
+			gap, maxAge = min(max(2*gap, firstRetry), lastRetry/3), 0
+			if !wait.For(ctx, gap) {
 				return
 			}
 			stopped = s.stopped()

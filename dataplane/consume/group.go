@@ -20,6 +20,7 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/filter"
 	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/wait"
 )
 
 const (
@@ -96,12 +97,12 @@ func (g *Group) Run(ctx, runs context.Context, drain <-chan struct{}) {
 		}
 	})
 
-	for wait, logged := firstRetry, ""; opening.Err() == nil; wait = min(2*wait, lastRetry) {
+	for gap, logged := firstRetry, ""; opening.Err() == nil; gap = min(2*gap, lastRetry) {
 		s, err := g.open(opening)
 		if err == nil {
 			g.publish(s, nil)
 			err = s.run(ctx, runs, opening.Done())
-			wait, logged = firstRetry, ""
+			gap, logged = firstRetry, ""
 		}
 		if opening.Err() != nil {
 			break
@@ -111,10 +112,7 @@ func (g *Group) Run(ctx, runs context.Context, drain <-chan struct{}) {
 			logged = err.Error()
 			g.Log.Warn("not reading", "cause", err)
 		}
-		select {
-		case <-opening.Done():
-		case <-time.After(wait):
-		}
+		wait.For(opening, gap)
 	}
 	g.publish(nil, nil)
 }

@@ -33,7 +33,7 @@ type Reader struct {
 
 	// deliver is held while the offset moves. It comes before the sink's own lock.
 	deliver    sync.Mutex
-	closed     bool
+	closed     atomic.Bool
 	offset     atomic.Int64
 	fetchBytes atomic.Int32
 	buffered   atomic.Int64
@@ -51,8 +51,6 @@ type Reader struct {
 	served uint64
 	// parked means that it is part of a long poll. suspect means that it must be fetched alone.
 	parked, suspect bool
-	// stopped is closed, for those who hold this lock.
-	stopped bool
 }
 
 type partitionKey struct {
@@ -76,7 +74,7 @@ func (r *Reader) Follow(p kafka.Partition) {
 	f := r.fetcher
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if r.stopped {
+	if r.closed.Load() {
 		return
 	}
 	stays := r.atReplica() && r.leader == p.Leader && time.Now().Before(r.leaseEnds)
@@ -101,11 +99,10 @@ func (r *Reader) Close() {
 // Stop ends the fetching for good, while the sink still holds messages.
 func (r *Reader) Stop() {
 	r.deliver.Lock()
-	r.closed = true
+	r.closed.Store(true)
 	r.deliver.Unlock()
 	r.fetcher.mu.Lock()
 	defer r.fetcher.mu.Unlock()
-	r.stopped = true
 	r.fetcher.leave(r)
 }
 
@@ -167,7 +164,7 @@ func (r *Reader) offer(b *block, scratch *[]event.Message) bool {
 	r.deliver.Lock()
 	defer r.deliver.Unlock()
 	from := r.offset.Load()
-	if r.closed || from < b.from || from > b.next {
+	if r.closed.Load() || from < b.from || from > b.next {
 		return false
 	}
 	// Going a little over saves fetching the rest of a batch again.

@@ -20,6 +20,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/property"
+	"github.com/millrace-io/millrace/internal/wait"
 )
 
 // Record is what to write. A nil key or value is null.
@@ -184,12 +185,7 @@ func topicRefusal(err error) *Error {
 
 // pause waits before another try, and reports whether ctx is still alive.
 func pause(ctx context.Context, tries int) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(min(10*time.Millisecond<<min(tries, 6), 500*time.Millisecond)):
-		return true
-	}
+	return wait.For(ctx, min(10*time.Millisecond<<min(tries, 6), 500*time.Millisecond))
 }
 
 var murmur2 = sarama.NewMurmur2Partitioner("")

@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/wait"
 )
 
 const (
@@ -61,10 +62,7 @@ func (s *Sample) Run(ctx context.Context, server Server) error {
 		}
 		if n == firstPayments {
 			s.printf("%s", strings.ReplaceAll(whatNext, "millrace ", server.Program+" "))
-			select {
-			case <-ctx.Done():
-			case <-time.After(paymentGap):
-			}
+			wait.For(ctx, paymentGap)
 		}
 	}
 	return nil

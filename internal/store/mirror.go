@@ -14,6 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+	"github.com/millrace-io/millrace/internal/wait"
 )
 
 // Snapshot is the definitions and who runs them, at one moment. It must not be changed.
@@ -61,10 +62,7 @@ func (m *Mirror) Run(ctx context.Context) error {
 			warned = true
 			m.log.Warn("lost track of etcd; reading it again", "error", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(200 * time.Millisecond):
-		}
+		wait.For(ctx, 200*time.Millisecond)
 	}
 }
 

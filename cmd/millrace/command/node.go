@@ -20,6 +20,7 @@ import (
 	"github.com/millrace-io/millrace/internal/credentials"
 	"github.com/millrace-io/millrace/internal/serve"
 	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/wait"
 )
 
 const (
@@ -67,7 +68,7 @@ func (n *node) build(ctx context.Context) (err error) {
 
 	var publisher v1.PublishServiceServer
 	if n.withControlPlane {
-		planeConfig := controlplane.Config{Store: n.store, Mirror: n.mirror, Key: n.credentials.Key, WorkerTLS: n.workerTLS, Log: n.log}
+		planeConfig := controlplane.Config{Store: n.store, Mirror: n.mirror, Key: n.credentials.Key, WorkerTLS: n.workerTLS}
 		if n.worker != nil {
 			planeConfig.Local = n.server.Self
 		}
@@ -147,9 +148,6 @@ func (n *node) install(ctx context.Context) error {
 			return err
 		}
 		n.log.Warn("waiting for etcd; is --etcd right?", "cause", err)
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
-		}
+		wait.For(ctx, time.Second)
 	}
 }
