@@ -56,6 +56,7 @@ func (p *Plane) commit(ctx context.Context, validateOnly bool, build func(*edit)
 		}
 		e.checkReferences()
 		e.checkFormats()
+		e.checkActions()
 		if err := invalid(e.faults...); err != nil {
 			return nil, err
 		}

@@ -68,6 +68,8 @@ func (e *edit) apply(env resource.Name, given *v1.Resource, path string) *v1.App
 		return environments.apply(e, env, given.GetId(), of.Environment, path)
 	case *v1.Resource_Connection:
 		return connections.apply(e, env, given.GetId(), of.Connection, path)
+	case *v1.Resource_Flow:
+		return flows.apply(e, env, given.GetId(), of.Flow, path)
 	case *v1.Resource_Schema:
 		return schemas.apply(e, env, given.GetId(), of.Schema, path)
 	case *v1.Resource_Secret:
@@ -75,7 +77,7 @@ func (e *edit) apply(env resource.Name, given *v1.Resource, path string) *v1.App
 	case *v1.Resource_Subscription:
 		return subscriptions.apply(e, env, given.GetId(), of.Subscription, path)
 	}
-	e.faults.Add(path, "has no kind: give an environment, a connection, a schema, a secret or a subscription")
+	e.faults.Add(path, "has no kind: give an environment, a connection, a flow, a schema, a secret or a subscription")
 	return nil
 }
 

@@ -58,6 +58,16 @@ var connections = kind[*v1.Connection]{
 	check: validate.Connection,
 }
 
+var flows = kind[*v1.Flow]{
+	collection: resource.Flows,
+	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Flows) },
+	find:       func(d *store.Definitions, name string) *v1.Flow { return d.Flows[name] },
+	record: func(_ *seal.Key, flow *v1.Flow) *storev1.Record {
+		return &storev1.Record{Kind: &storev1.Record_Flow{Flow: flow}}
+	},
+	check: validate.Flow,
+}
+
 var secrets = kind[*v1.Secret]{
 	collection: resource.Secrets,
 	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Secrets) },

@@ -57,6 +57,7 @@ func (p *Plane) Ready(ctx context.Context) error {
 func (p *Plane) Register(ctx context.Context, server grpc.ServiceRegistrar, routes *runtime.ServeMux, conn *grpc.ClientConn) error {
 	v1.RegisterEnvironmentServiceServer(server, environmentService{Plane: p})
 	v1.RegisterConnectionServiceServer(server, connectionService{Plane: p})
+	v1.RegisterFlowServiceServer(server, flowService{Plane: p})
 	v1.RegisterSchemaServiceServer(server, schemaService{Plane: p})
 	v1.RegisterSecretServiceServer(server, secretService{Plane: p})
 	v1.RegisterSubscriptionServiceServer(server, subscriptionService{Plane: p})
@@ -64,6 +65,7 @@ func (p *Plane) Register(ctx context.Context, server grpc.ServiceRegistrar, rout
 	return errors.Join(
 		v1.RegisterEnvironmentServiceHandler(ctx, routes, conn),
 		v1.RegisterConnectionServiceHandler(ctx, routes, conn),
+		v1.RegisterFlowServiceHandler(ctx, routes, conn),
 		v1.RegisterSchemaServiceHandler(ctx, routes, conn),
 		v1.RegisterSecretServiceHandler(ctx, routes, conn),
 		v1.RegisterSubscriptionServiceHandler(ctx, routes, conn),

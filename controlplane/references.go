@@ -17,21 +17,26 @@ type reference struct {
 	to    resource.Name
 }
 
-// referencesOf lists what a connection, a schema or a subscription uses.
+// referencesOf lists what a resource uses.
 func (e *edit) referencesOf(text string) (references []reference) {
-	name := resource.Split(text)
+	name, definition := resource.Split(text), e.actor(text)
+	add := func(field string, c resource.Collection, id string) {
+		if resource.CheckID(id) == nil {
+			references = append(references, reference{field, name.Sibling(c, id)})
+		}
+	}
+	add("connection", resource.Connections, e.Subscriptions[text].GetConnection())
 	addSecrets := func(prefix string, templates map[string]resource.Template) {
 		for _, field := range slices.Sorted(maps.Keys(templates)) {
 			for _, id := range templates[field].Secrets() {
-				references = append(references, reference{prefix + field, name.Sibling(resource.Secrets, id)})
+				add(prefix+field, resource.Secrets, id)
 			}
 		}
 	}
-	if sub := e.Subscriptions[text]; sub != nil {
-		if resource.CheckID(sub.GetConnection()) == nil {
-			references = append(references, reference{"connection", name.Sibling(resource.Connections, sub.GetConnection())})
-		}
-		addSecrets("action.", resource.TemplatesOf(sub.GetAction()))
+	for path, action := range resource.ActionsOf(definition) {
+		addSecrets(path+".", resource.TemplatesOf(action))
+		add(path+".flow.id", resource.Flows, action.GetFlow().GetId())
+		add(path+".publish.connection", resource.Connections, action.GetPublish().GetConnection())
 	}
 	addSecrets("", resource.TemplatesOf(e.Connections[text]))
 	return append(references, e.schemasUsedBy(name)...)
@@ -67,9 +72,9 @@ func (e *edit) remove(name resource.Name) error {
 }
 
 func (e *edit) usersOf(name resource.Name) (users []string) {
-	for _, text := range e.Members() {
+	for _, text := range append(e.Members(), resource.Environment(name.Env).String()) {
 		member := resource.Split(text)
-		if resource.Environment(member.Env) == name || slices.ContainsFunc(e.referencesOf(text), func(r reference) bool { return r.to == name }) {
+		if member != name && resource.Environment(member.Env) == name || slices.ContainsFunc(e.referencesOf(text), func(r reference) bool { return r.to == name }) {
 			users = append(users, describe(member))
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/fetch"
 	"github.com/millrace-io/millrace/dataplane/metrics"
 	"github.com/millrace-io/millrace/dataplane/signin"
@@ -41,6 +42,7 @@ type Config struct {
 	// DrainTimeout is how long a stop waits for runs before it cancels them.
 	DrainTimeout time.Duration
 	Grants       signin.Grants
+	Host         action.Host
 	Metrics      prometheus.Registerer
 	Log          *slog.Logger
 }

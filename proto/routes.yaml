@@ -64,6 +64,19 @@ http:
     - selector: millrace.v1.SchemaService.DeleteSchema
       delete: /v1/{name=environments/*/schemas/*}
 
+    - selector: millrace.v1.FlowService.CreateFlow
+      post: /v1/{parent=environments/*}/flows
+      body: "flow"
+    - selector: millrace.v1.FlowService.GetFlow
+      get: /v1/{name=environments/*/flows/*}
+    - selector: millrace.v1.FlowService.ListFlows
+      get: /v1/{parent=environments/*}/flows
+    - selector: millrace.v1.FlowService.UpdateFlow
+      patch: /v1/{flow.name=environments/*/flows/*}
+      body: "flow"
+    - selector: millrace.v1.FlowService.DeleteFlow
+      delete: /v1/{name=environments/*/flows/*}
+
     - selector: millrace.v1.SubscriptionService.CreateSubscription
       post: /v1/{parent=environments/*}/subscriptions
       body: "subscription"

@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 
 	"golang.org/x/net/http/httpguts"
@@ -34,9 +33,8 @@ var (
 	reservedHeader = regexp.MustCompile(`(?i)^(millrace-.*|idempotency-key|content-length|transfer-encoding|connection|keep-alive|upgrade|te|trailer|expect)$`)
 )
 
-func httpAction(action *v1.HttpAction) (f Faults) {
+func (p place) httpAction(action *v1.HttpAction) (f Faults) {
 	f.url("url", resource.Template(action.GetUrl()))
-	f.duration("timeout", action.GetTimeout(), time.Millisecond, time.Hour)
 	f = append(f, tlsSettings(action.GetTls()).Under("tls")...)
 	if action.GetTls() != nil && strings.HasPrefix(action.GetUrl(), "http://") {
 		f.Add("tls", "has no effect unless the URL starts with https://")

@@ -69,9 +69,6 @@ func Subscription(sub *v1.Subscription) (f Faults) {
 		f.Add("ackTimeout", "has no effect without ack: MANUAL; set that, or leave this out")
 	}
 
-	if sub.GetAction().GetHttp() == nil {
-		f.Add("action", "is required: give http with a url")
-		return f
-	}
-	return append(f, httpAction(sub.GetAction().GetHttp()).Under("action.http")...)
+	f = append(f, place{batched: sub.GetBatch() != nil, alone: true}.action("action", sub.GetAction())...)
+	return append(f, errorHandler(sub.GetOnError())...)
 }

@@ -75,7 +75,7 @@ func (f *Faults) description(text string) {
 func Environment(env *v1.Environment) (f Faults) {
 	f.description(env.GetDescription())
 	between(&f, "maxSecondsPerPartitionGroup", env.MaxSecondsPerPartitionGroup, resource.MinWeight, resource.MaxWeight) //nolint:protogetter // Unset differs from 0.
-	return f
+	return append(f, errorHandler(env.GetOnError())...)
 }
 
 // Secret checks a secret. No fault quotes its value.

@@ -13,8 +13,26 @@ import (
 type Action interface {
 	// Run acts on the events, and returns soon after ctx ends. No error in the result holds a secret.
 	Run(ctx context.Context, events []event.Event) Result
+	// Preview shows what Run would send for one event, and changes nothing. It may read from the target, to check a table, say.
+	Preview(ctx context.Context, e *event.Event) Preview
 	// Close frees connections. No run is under way.
 	Close()
+}
+
+// Checker is an action that can look at its target without a message.
+type Checker interface {
+	// Check says what it found, or what is missing. It changes nothing.
+	Check(ctx context.Context) (detail string, err error)
+}
+
+// Preview is what a run would send. Its outcome is a success, unless the run is sure to end otherwise.
+type Preview struct {
+	Outcome
+	// Request is JSON for a person to read. The caller masks the values of Setup.Secrets in it,
+	// and the action whatever it has made from them, such as a token or a signature.
+	Request []byte
+	// Harmless means that a run changes nothing outside the worker, so that a test may always make it.
+	Harmless bool
 }
 
 // Outcome is how a run ended, for all of its events or for one.
@@ -30,13 +48,22 @@ type Outcome struct {
 	Blameless bool
 	// TooLarge means that a rejection was for the run's size.
 	TooLarge bool
+	// Acked means that the action has acknowledged the message itself.
+	Acked bool
+	// Step is the path of the flow's step that did not succeed, and Memo what the next attempt resumes from.
+	Step string
+	Memo *event.Memo
 }
 
 // Result is the outcome of a run.
 type Result struct {
 	Outcome
-	// Except holds, by index, the events that failed or were rejected in a batch that otherwise succeeded.
+	// Except holds, by index, the events that ended otherwise in a batch that succeeded.
 	Except map[int]Outcome
+	// Output is JSON for later steps to read. It is needed only under Setup.Output, and nil stands for null.
+	Output []byte
+	// Logs are the lines that a script or a program wrote, with no secret.
+	Logs []string
 }
 
 // Succeeded is the outcome of a run that did its work.
@@ -51,4 +78,27 @@ func Failed(err error) Outcome { return Outcome{Kind: v1.Outcome_FAILED, Err: er
 // Unavailable is the outcome of a run whose target is at fault, whatever the message.
 func Unavailable(err error, retryAfter time.Duration) Outcome {
 	return Outcome{Kind: v1.Outcome_UNAVAILABLE, Err: err, RetryAfter: retryAfter}
+}
+
+// NotRun is the outcome of an event of a batch that was not tried. It runs later, and no attempt is counted.
+func NotRun() Outcome { return Outcome{} }
+
+// Each runs a batch one event at a time. It stops at the first that does not succeed, since the rest may have to follow it.
+func Each(ctx context.Context, events []event.Event, run func(context.Context, *event.Event) Result) Result {
+	if len(events) == 1 {
+		return run(ctx, &events[0])
+	}
+	all, stopped := Result{Outcome: Succeeded(), Except: map[int]Outcome{}}, false
+	for i := range events {
+		if stopped {
+			all.Except[i] = NotRun()
+			continue
+		}
+		one := run(ctx, &events[i])
+		all.Logs = append(all.Logs, one.Logs...)
+		if stopped = one.Kind != v1.Outcome_SUCCEEDED; stopped || one.Acked {
+			all.Except[i] = one.Outcome
+		}
+	}
+	return all
 }

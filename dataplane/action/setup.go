@@ -1,20 +1,49 @@
 package action
 
 import (
+	"context"
 	"maps"
+	"net"
 	"slices"
 
 	"github.com/millrace-io/millrace/dataplane/event"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/resource"
 )
 
 // Setup is what an action is made from, beside its definition.
 type Setup struct {
 	Source *event.Source
-	// Secrets are the opened values of those that the definition uses, by id.
+	// Settings are the subscription's.
+	Settings *resource.Settings
+	Host     *Host
+	// Secrets are the opened values of those that the subscription's actions use, by id.
 	Secrets map[string]string
-	// Batched means that runs are batches, even those that hold one message.
+	// Flows are those that they use, by id.
+	Flows map[string]*v1.Flow
+	// Locals are the variables that a flow or an error handler adds to the event.
+	Locals expr.Locals
+	// Batched means that runs are batches, even those that hold one message. A step's and a handler's never are.
 	Batched bool
+	// Alone means that this is a live subscription's own action: no step, no error handler and no test.
+	Alone bool
+	// Handler means an error handler. Where an action would send the message, that sends the whole event, which has the error.
+	Handler bool
+	// Output means that Result.Output is read.
+	Output bool
 }
 
 // SecretValues lists the values to keep out of errors.
 func (s Setup) SecretValues() []string { return slices.Collect(maps.Values(s.Secrets)) }
+
+// Scope compiles the definition's expressions.
+func (s Setup) Scope() expr.Scope { return expr.Scope{Locals: s.Locals, Secrets: s.Secrets} }
+
+// Host is what a worker lends to all of its actions. The zero value lends nothing but the network.
+type Host struct{}
+
+// Dial is the one way by which an action opens a connection.
+func (h *Host) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, network, address)
+}

@@ -86,6 +86,7 @@ func (s *shift) work(run *schedule.Run) {
 		// This needs no lock: a running item is its worker's, and a series never changes.
 		for _, it := range run.Items {
 			events = append(events, s.partitions[it.Partition].event(&it.Message, it.Attempt()))
+			events[len(events)-1].Memo = it.Memo()
 		}
 		undecodable, err := decode(s.runs, events)
 		var result action.Result

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/action/actions"
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/fetch"
 	"github.com/millrace-io/millrace/dataplane/format"
@@ -36,6 +37,7 @@ type Config struct {
 	Subscription *Subscription
 	Action       *v1.Action
 	Filter       *v1.Filter
+	Host         *action.Host
 	// Secrets opens those that the action uses.
 	Secrets func() (map[string]string, error)
 	// Formats returns those of the values and of the keys.
@@ -195,7 +197,9 @@ func (g *Group) prepare() (t task, err error) {
 		Subscription: g.Settings.Name.ID, Topic: g.Settings.Topic, GroupID: g.Settings.GroupID,
 		Brokers: g.Cluster.Seeds(), Format: valueFormat, KeyFormat: keyFormat,
 	}
-	if t.action, err = newAction(g.Action, action.Setup{Source: t.source, Secrets: secrets, Batched: g.Settings.Batched}); err != nil {
+	if t.action, err = actions.New(g.Action, action.Setup{
+		Source: t.source, Secrets: secrets, Batched: g.Settings.Batched, Settings: g.Settings, Host: g.Host, Alone: true,
+	}); err != nil {
 		return t, fmt.Errorf("the action cannot run: %w", err)
 	}
 	return t, nil

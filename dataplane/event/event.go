@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/format"
 	"github.com/millrace-io/millrace/internal/eventid"
+	"github.com/millrace-io/millrace/internal/expr"
 )
 
 // overhead stands for the memory that holding a message takes beside its bytes.
@@ -63,6 +64,8 @@ type Source struct {
 	GroupID           string
 	Brokers           []string
 	Format, KeyFormat format.Format
+	// Vars are the variables of the environment.
+	Vars map[string]string
 }
 
 // Event is one attempt at one message.
@@ -74,7 +77,21 @@ type Event struct {
 	Series        eventid.Series
 	// Attempt counts from 1.
 	Attempt int
+	// Memo is what the last attempt left behind, or nil.
+	Memo *Memo
+	// Place is nil for a subscription's own action.
+	Place *Place
 }
+
+// Place is where in a flow or an error handler an event has come to.
+type Place struct {
+	// Step is a path such as "notify[2].send".
+	Step   string
+	Locals *expr.Local
+}
+
+// Memo holds the outputs of a flow's finished steps by their paths, so that a retry resumes after them.
+type Memo struct{ Outputs map[string][]byte }
 
 // Decode fills in the bodies.
 func (e *Event) Decode(ctx context.Context) (err error) {
@@ -91,3 +108,14 @@ func (e *Event) Decode(ctx context.Context) (err error) {
 
 // ID is the same on every attempt.
 func (e *Event) ID() string { return e.Series.ID(e.Offset) }
+
+// AppendIdempotencyKey appends the id, and in a flow or an error handler the step.
+func (e *Event) AppendIdempotencyKey(dst []byte) []byte {
+	if dst = e.Series.Append(dst, e.Offset); e.Place != nil && e.Place.Step != "" {
+		dst = append(append(dst, '.'), e.Place.Step...)
+	}
+	return dst
+}
+
+// IdempotencyKey is the same on every attempt, and differs for each step and iteration.
+func (e *Event) IdempotencyKey() string { return string(e.AppendIdempotencyKey(nil)) }

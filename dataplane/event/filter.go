@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/millrace-io/millrace/dataplane/format"
-	"github.com/millrace-io/millrace/internal/expr"
 	"github.com/millrace-io/millrace/internal/filter"
 )
 
@@ -28,21 +27,4 @@ func (e *Event) Passes(ctx context.Context, f *filter.Filter) (bool, error) {
 		return false, fmt.Errorf("the filter's condition failed, as it does on a null or a value of another type: %.200q", err.Error())
 	}
 	return holds, nil
-}
-
-// forExpressions takes a copy, so that an event which meets no expression stays off the heap.
-func (e Event) forExpressions() *expr.Event {
-	return &expr.Event{
-		Value: e.Body, Text: e.Body, Payload: e.Value, ID: e.ID,
-		Key: func() []byte { return format.AppendJSON(nil, e.Source.KeyFormat, e.KeyBody) },
-		Headers: func(yield func(key, value []byte) bool) {
-			for _, h := range e.Headers {
-				if !yield(h.Key, h.Value) {
-					return
-				}
-			}
-		},
-		Subscription: e.Source.Subscription, GroupID: e.Source.GroupID, Topic: e.Source.Topic, Brokers: e.Source.Brokers,
-		Partition: int64(e.Partition), Offset: e.Offset, Attempt: int64(e.Attempt), Timestamp: e.Timestamp, TimestampType: e.timestampType(),
-	}
 }

@@ -1,8 +1,11 @@
 package event
 
 import (
+	"slices"
 	"strconv"
 	"time"
+
+	"github.com/segmentio/encoding/json"
 
 	"github.com/millrace-io/millrace/dataplane/format"
 )
@@ -28,9 +31,33 @@ func (e *Event) AppendJSON(dst []byte) []byte {
 		dst = appendText(append(appendComma(dst, i), `{"key":`...), h.Key)
 		dst = append(appendText(append(dst, `,"value":`...), h.Value), '}')
 	}
-	dst = format.AppendJSON(append(dst, `],"vars":{},"value":`...), e.Source.Format, e.Body)
+	dst = e.appendLocals(e.Source.appendVars(append(dst, `],"vars":`...)))
+	dst = format.AppendJSON(append(dst, `,"value":`...), e.Source.Format, e.Body)
 	dst = appendText(append(dst, `,"text":`...), e.Body)
 	return append(format.AppendJSON(append(dst, `,"payload":`...), format.Bytes, e.Value), '}')
+}
+
+func (s *Source) appendVars(dst []byte) []byte {
+	if len(s.Vars) == 0 {
+		return append(dst, "{}"...)
+	}
+	dst, _ = json.Append(dst, s.Vars, json.SortMapKeys) // Strings always encode.
+	return dst
+}
+
+func (e *Event) appendLocals(dst []byte) []byte {
+	if e.Place == nil {
+		return dst
+	}
+	dst = format.AppendString(append(dst, `,"idempotencyKey":`...), e.IdempotencyKey())
+	var seen []string
+	for l := e.Place.Locals; l != nil; l = l.Outer {
+		if !slices.Contains(seen, l.Name) {
+			seen = append(seen, l.Name)
+			dst = append(append(format.AppendString(append(dst, ','), l.Name), ':'), l.JSON...)
+		}
+	}
+	return dst
 }
 
 func (e *Event) appendTimestamp(dst []byte) []byte {

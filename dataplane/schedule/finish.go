@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/action"
@@ -27,7 +28,11 @@ func (s *Scheduler) Finish(run *Run, result action.Result, now Time) (tally Tall
 		case it.lane.halted && outcome.Kind == v1.Outcome_SUCCEEDED:
 			// An earlier item of its lane has not succeeded, so this one must follow it again.
 			continue
+		case itemOutcome.Kind == action.NotRun().Kind:
+			it.lane.halted = true
+			continue
 		case itemOutcome.Kind == v1.Outcome_SUCCEEDED:
+			it.acked = it.acked || itemOutcome.Acked
 			s.succeed(it, now)
 		default:
 			it.lane.halted = true
@@ -77,6 +82,9 @@ func (s *Scheduler) release(run *Run, now Time) {
 func (s *Scheduler) succeed(it *Item, now Time) {
 	it.lane.remove(it)
 	it.lane = nil
+	if it.trouble != nil {
+		it.memo = nil
+	}
 	s.lastSuccess = now
 	if s.ManualAck && !it.acked {
 		it.attempts++
@@ -107,7 +115,7 @@ func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started
 			outcome.Kind = v1.Outcome_FAILED
 		}
 	}
-	t.outcome = outcome
+	t.outcome, t.memo = outcome, cmp.Or(outcome.Memo, t.memo)
 	if outcome.Kind == v1.Outcome_UNAVAILABLE {
 		// In an outage the gate does the backing off. A wait of the item's own would outlast the recovery.
 		if othersSucceed {

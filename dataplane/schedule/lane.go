@@ -27,6 +27,14 @@ type Item struct {
 // Attempt numbers the item's next or current call.
 func (it *Item) Attempt() int { return int(it.attempts) + 1 }
 
+// Memo returns what its last attempt left for the next, or nil.
+func (it *Item) Memo() *event.Memo {
+	if it.trouble == nil {
+		return nil
+	}
+	return it.memo
+}
+
 // trouble is the state that only an item off the happy path needs.
 type trouble struct {
 	// due is when the item may run again, or when its acknowledgement is overdue.
@@ -39,6 +47,7 @@ type trouble struct {
 	// singledOut is for how long it has been unavailable while others succeed.
 	singledOut time.Duration
 	outcome    action.Outcome
+	memo       *event.Memo
 	letter     *Letter
 }
 

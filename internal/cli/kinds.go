@@ -14,7 +14,7 @@ import (
 
 // kinds lists each kind after those that it uses, so deleting goes from the end. A kind whose
 // service follows the standard methods needs only an entry here for get, describe, delete and completion.
-var kinds = []*kind{environments, secrets, schemas, connections, subscriptions, workers}
+var kinds = []*kind{environments, secrets, schemas, connections, flows, subscriptions, workers}
 
 var (
 	environments = newKind([]string{"env", "envs"}, []string{"AGE", "DESCRIPTION"},
@@ -31,6 +31,15 @@ var (
 	connections = newKind([]string{"conn", "conns"}, []string{"BROKERS", "AGE", "DESCRIPTION"},
 		func(c *millracev1.Connection) []string {
 			return []string{strings.Join(c.GetBrokers(), ","), age(c.GetCreateTime()), c.GetDescription()}
+		})
+
+	flows = newKind(nil, []string{"INPUTS", "AGE", "DESCRIPTION"},
+		func(f *millracev1.Flow) []string {
+			var names []string
+			for _, input := range f.GetInputs() {
+				names = append(names, input.GetName())
+			}
+			return []string{strings.Join(names, ","), age(f.GetCreateTime()), f.GetDescription()}
 		})
 
 	subscriptions = newKind([]string{"sub", "subs"}, []string{"CONNECTION", "TOPIC", "STATE", "LAG", "AGE", "REASON"},

@@ -17,10 +17,14 @@ import (
 type Event struct {
 	// Value is valid JSON. It, Text and Payload are nil for a tombstone.
 	Value, Text, Payload []byte
+	// LazyValue, if set, stands in for Value.
+	LazyValue func() []byte
 	// Key returns valid JSON.
-	Key     func() []byte
-	ID      func() string
-	Headers iter.Seq2[[]byte, []byte]
+	Key                func() []byte
+	ID, IdempotencyKey func() string
+	Vars               map[string]string
+	Locals             *Local
+	Headers            iter.Seq2[[]byte, []byte]
 
 	Subscription, GroupID, Topic string
 	Brokers                      []string
@@ -30,6 +34,40 @@ type Event struct {
 	TimestampType string
 }
 
+// Local is a variable that a flow or an error handler adds. Each points to those that came before it.
+type Local struct {
+	Name  string
+	JSON  []byte
+	Outer *Local
+}
+
+// With returns a longer chain. The receiver may be nil.
+func (l *Local) With(name string, json []byte) *Local { return &Local{name, json, l} }
+
+// raw returns the JSON behind a variable, or nil if it is not of that sort.
+func (e *Event) raw(name string) rawjson.Value {
+	switch name {
+	case "key":
+		return rawjson.Of(e.Key())
+	case "value":
+		if e.LazyValue != nil {
+			e.Value, e.LazyValue = e.LazyValue(), nil
+		}
+		if e.Value == nil {
+			return null
+		}
+		return rawjson.Of(e.Value)
+	}
+	for l := e.Locals; l != nil; l = l.Outer {
+		if l.Name == name {
+			return rawjson.Of(l.JSON)
+		}
+	}
+	return nil
+}
+
+var null = rawjson.Value("null")
+
 type variable struct {
 	of  *cel.Type
 	get func(*Event) ref.Val
@@ -37,8 +75,8 @@ type variable struct {
 
 // Those that can be null are dyn, so that they can be compared with it.
 var variables = map[string]variable{
-	"value":         {cel.DynType, func(e *Event) ref.Val { return fromJSON(rawjson.Of(e.Value)) }},
-	"key":           {cel.DynType, func(e *Event) ref.Val { return fromJSON(rawjson.Of(e.Key())) }},
+	"value":         {cel.DynType, func(e *Event) ref.Val { return fromJSON(e.raw("value")) }},
+	"key":           {cel.DynType, func(e *Event) ref.Val { return fromJSON(e.raw("key")) }},
 	"text":          {cel.DynType, func(e *Event) ref.Val { return text(e.Text) }},
 	"payload":       {cel.DynType, payload},
 	"headers":       {cel.ListType(cel.MapType(cel.StringType, cel.DynType)), headers},
@@ -53,7 +91,9 @@ var variables = map[string]variable{
 	"offset":        {cel.IntType, func(e *Event) ref.Val { return types.Int(e.Offset) }},
 	"attempt":       {cel.IntType, func(e *Event) ref.Val { return types.Int(e.Attempt) }},
 	"brokers":       {cel.ListType(cel.StringType), func(e *Event) ref.Val { return types.NewStringList(adapter{}, e.Brokers) }},
-	"vars":          {cel.MapType(cel.StringType, cel.StringType), func(*Event) ref.Val { return types.NewStringStringMap(adapter{}, nil) }},
+	"vars":          {cel.MapType(cel.StringType, cel.StringType), func(e *Event) ref.Val { return types.NewStringStringMap(adapter{}, e.Vars) }},
+
+	"idempotencyKey": {cel.StringType, func(e *Event) ref.Val { return types.String(e.IdempotencyKey()) }},
 }
 
 func text(b []byte) ref.Val {
@@ -110,14 +150,19 @@ func (a *activation) ResolveName(name string) (any, bool) {
 			return b.value, true
 		}
 	}
-	v, ok := variables[name]
-	if !ok {
+	var value ref.Val
+	if v, ok := variables[name]; ok {
+		value = v.get(a.event)
+	} else if name == rawName {
+		return rawVariables{event: a.event}, true
+	} else if json := a.event.raw(name); json != nil {
+		value = fromJSON(json)
+	} else {
 		return a, name == selfName
 	}
 	if a.known == nil {
 		a.known = a.few[:0]
 	}
-	value := v.get(a.event)
 	a.known = append(a.known, binding{name, value})
 	return value, true
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"strings"
 	"sync"
 
 	"cel.dev/cel-go/cel"
@@ -25,7 +24,7 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 	options := []cel.EnvOption{
 		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), cel.ParserExpressionSizeLimit(maxLength),
 		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateDurationLiterals()),
-		ext.Strings(), ext.Encoders(),
+		ext.Strings(), ext.Encoders(), exactFunction, cel.Variable(rawName, cel.DynType),
 	}
 	for name, v := range variables {
 		options = append(options, cel.Variable(name, v.of))
@@ -40,17 +39,14 @@ type Condition struct {
 	ReadsValue bool
 }
 
-// NewCondition compiles one. The error says where it is wrong.
-func NewCondition(source string) (*Condition, error) {
-	env, err := environment()
+// NewCondition compiles one that sees only the event.
+func NewCondition(source string) (*Condition, error) { return Scope{}.Condition(source) }
+
+// Condition compiles one. The error says where it is wrong.
+func (s Scope) Condition(source string) (*Condition, error) {
+	env, ast, err := s.check(source)
 	if err != nil {
-		return nil, fmt.Errorf("preparing CEL: %w", err)
-	}
-	ast, issues := env.Compile(source)
-	if issues.Err() != nil {
-		first := issues.Errors()[0]
-		return nil, fmt.Errorf("at line %d, column %d: %s", max(first.Location.Line(), 1), first.Location.Column()+1,
-			strings.Replace(first.Message, " (in container '')", "; a field of the message is written as value.amount, and text in quotes", 1))
+		return nil, err
 	}
 	if kind := ast.OutputType(); kind != cel.BoolType && kind != cel.DynType {
 		return nil, fmt.Errorf("gives %s, and must give true or false", kind)
@@ -103,7 +99,9 @@ func (w watchedCall) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	return result
 }
 
-func isMissingField(err error) bool { return reflect.TypeOf(rootOf(err)) == missingFieldType() }
+func isMissingField(err error) bool {
+	return errors.Is(err, ErrMissing) || reflect.TypeOf(rootOf(err)) == missingFieldType()
+}
 
 // missingFieldType is the type of CEL's error for an absent key or index.
 // That is not exported, so it is taken from a look-up that is sure to fail.

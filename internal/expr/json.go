@@ -40,7 +40,7 @@ func fromJSON(json rawjson.Value) ref.Val {
 		for _, element := range rawjson.Elements(json) {
 			elements = append(elements, &node{json: element})
 		}
-		return types.NewDynamicList(adapter{}, elements)
+		return &array{types.NewDynamicList(adapter{}, elements), json, elements}
 	case rawjson.String:
 		return types.String(rawjson.Text(json))
 	case rawjson.Number:
@@ -68,6 +68,13 @@ func number(text string) ref.Val {
 	}
 	n, _ := strconv.ParseFloat(text, 64) // One out of range is infinite.
 	return types.Double(n)
+}
+
+// array is a JSON array as a CEL list.
+type array struct {
+	traits.Lister
+	json  rawjson.Value
+	nodes []any
 }
 
 // object is a JSON object as a CEL map. Most conditions read a field or two,

@@ -48,7 +48,7 @@ func eachTemplate(m protoreflect.Message, prefix string, visit func(path string,
 	}
 	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		switch path := prefix + field.JSONName(); {
-		case path == "description":
+		case path == "description", field.FullName() == "millrace.v1.ScriptAction.source":
 		case field.IsMap():
 			value.Map().Range(func(key protoreflect.MapKey, v protoreflect.Value) bool {
 				element(fmt.Sprintf("%s[%q]", path, key.String()), v, func(v protoreflect.Value) { value.Map().Set(key, v) })

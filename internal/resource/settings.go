@@ -108,8 +108,3 @@ func (s *Settings) Status() *v1.SubscriptionStatus {
 		PartitionGroupTimeout: durationpb.New(s.GroupTimeout()),
 	}
 }
-
-// ActionTimeout is the longest that one run of the action may take.
-func ActionTimeout(action *v1.Action) time.Duration {
-	return cmp.Or(action.GetHttp().GetTimeout().AsDuration(), 30*time.Second)
-}

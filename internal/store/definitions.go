@@ -34,6 +34,7 @@ var (
 type Definitions struct {
 	Environments  map[string]*v1.Environment
 	Connections   map[string]*v1.Connection
+	Flows         map[string]*v1.Flow
 	Schemas       map[string]*v1.Schema
 	Secrets       map[string]*storev1.SealedSecret
 	Subscriptions map[string]*v1.Subscription
@@ -50,6 +51,7 @@ func newDefinitions() *Definitions {
 	return &Definitions{
 		Environments:  map[string]*v1.Environment{},
 		Connections:   map[string]*v1.Connection{},
+		Flows:         map[string]*v1.Flow{},
 		Schemas:       map[string]*v1.Schema{},
 		Secrets:       map[string]*storev1.SealedSecret{},
 		Subscriptions: map[string]*v1.Subscription{},
@@ -67,12 +69,12 @@ func (d *Definitions) Settings(sub *v1.Subscription) resource.Settings {
 
 // Has reports whether a resource inside an environment exists.
 func (d *Definitions) Has(name string) bool {
-	return d.Connections[name] != nil || d.Schemas[name] != nil || d.Secrets[name] != nil || d.Subscriptions[name] != nil
+	return d.Connections[name] != nil || d.Flows[name] != nil || d.Schemas[name] != nil || d.Secrets[name] != nil || d.Subscriptions[name] != nil
 }
 
 // Members lists the names of all resources inside environments.
 func (d *Definitions) Members() []string {
-	return slices.Concat(slices.Collect(maps.Keys(d.Connections)), slices.Collect(maps.Keys(d.Schemas)),
+	return slices.Concat(slices.Collect(maps.Keys(d.Connections)), slices.Collect(maps.Keys(d.Flows)), slices.Collect(maps.Keys(d.Schemas)),
 		slices.Collect(maps.Keys(d.Secrets)), slices.Collect(maps.Keys(d.Subscriptions)))
 }
 
@@ -94,6 +96,7 @@ func (d *Definitions) clone() *Definitions {
 	c := *d
 	c.Environments = maps.Clone(d.Environments)
 	c.Connections = maps.Clone(d.Connections)
+	c.Flows = maps.Clone(d.Flows)
 	c.Schemas = maps.Clone(d.Schemas)
 	c.Secrets = maps.Clone(d.Secrets)
 	c.Subscriptions = maps.Clone(d.Subscriptions)
@@ -108,6 +111,8 @@ func (d *Definitions) set(name string, record *storev1.Record) {
 		setOrDelete(d.Environments, name, record.GetEnvironment())
 	case resource.Connections:
 		setOrDelete(d.Connections, name, record.GetConnection())
+	case resource.Flows:
+		setOrDelete(d.Flows, name, record.GetFlow())
 	case resource.Schemas:
 		setOrDelete(d.Schemas, name, record.GetSchema())
 	case resource.Secrets:

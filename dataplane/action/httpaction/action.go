@@ -87,6 +87,11 @@ func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
 	}, nil
 }
 
+// Preview shows the body.
+func (a *Action) Preview(_ context.Context, e *event.Event) action.Preview {
+	return action.Preview{Outcome: action.Succeeded(), Request: format.AppendJSON(nil, e.Source.Format, e.Body)}
+}
+
 // Close closes the idle connections.
 func (a *Action) Close() { a.transport.close() }
 

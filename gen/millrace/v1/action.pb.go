@@ -22,71 +22,18 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-type Outcome_Value int32
-
-const (
-	Outcome_VALUE_UNSPECIFIED Outcome_Value = 0
-	// The message is done.
-	Outcome_SUCCEEDED Outcome_Value = 1
-	// The message can never succeed, and becomes a dead letter at once.
-	Outcome_REJECTED Outcome_Value = 2
-	// The message is retried, and becomes a dead letter after maxAttempts.
-	Outcome_FAILED Outcome_Value = 3
-	// The target is at fault. The subscription backs off, and no attempt is counted.
-	Outcome_UNAVAILABLE Outcome_Value = 4
-)
-
-// Enum value maps for Outcome_Value.
-var (
-	Outcome_Value_name = map[int32]string{
-		0: "VALUE_UNSPECIFIED",
-		1: "SUCCEEDED",
-		2: "REJECTED",
-		3: "FAILED",
-		4: "UNAVAILABLE",
-	}
-	Outcome_Value_value = map[string]int32{
-		"VALUE_UNSPECIFIED": 0,
-		"SUCCEEDED":         1,
-		"REJECTED":          2,
-		"FAILED":            3,
-		"UNAVAILABLE":       4,
-	}
-)
-
-func (x Outcome_Value) Enum() *Outcome_Value {
-	p := new(Outcome_Value)
-	*p = x
-	return p
-}
-
-func (x Outcome_Value) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (Outcome_Value) Descriptor() protoreflect.EnumDescriptor {
-	return file_millrace_v1_action_proto_enumTypes[0].Descriptor()
-}
-
-func (Outcome_Value) Type() protoreflect.EnumType {
-	return &file_millrace_v1_action_proto_enumTypes[0]
-}
-
-func (x Outcome_Value) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use Outcome_Value.Descriptor instead.
-func (Outcome_Value) EnumDescriptor() ([]byte, []int) {
-	return file_millrace_v1_action_proto_rawDescGZIP(), []int{1, 0}
-}
-
 // What a message starts.
 type Action struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Action_Http
+	//	*Action_Sql
+	//	*Action_Grpc
+	//	*Action_Publish
+	//	*Action_Script
+	//	*Action_Exec
+	//	*Action_Flow
 	Kind          isAction_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -138,6 +85,60 @@ func (x *Action) GetHttp() *HttpAction {
 	return nil
 }
 
+func (x *Action) GetSql() *SqlAction {
+	if x != nil {
+		if x, ok := x.Kind.(*Action_Sql); ok {
+			return x.Sql
+		}
+	}
+	return nil
+}
+
+func (x *Action) GetGrpc() *GrpcAction {
+	if x != nil {
+		if x, ok := x.Kind.(*Action_Grpc); ok {
+			return x.Grpc
+		}
+	}
+	return nil
+}
+
+func (x *Action) GetPublish() *PublishAction {
+	if x != nil {
+		if x, ok := x.Kind.(*Action_Publish); ok {
+			return x.Publish
+		}
+	}
+	return nil
+}
+
+func (x *Action) GetScript() *ScriptAction {
+	if x != nil {
+		if x, ok := x.Kind.(*Action_Script); ok {
+			return x.Script
+		}
+	}
+	return nil
+}
+
+func (x *Action) GetExec() *ExecAction {
+	if x != nil {
+		if x, ok := x.Kind.(*Action_Exec); ok {
+			return x.Exec
+		}
+	}
+	return nil
+}
+
+func (x *Action) GetFlow() *FlowAction {
+	if x != nil {
+		if x, ok := x.Kind.(*Action_Flow); ok {
+			return x.Flow
+		}
+	}
+	return nil
+}
+
 type isAction_Kind interface {
 	isAction_Kind()
 }
@@ -146,29 +147,71 @@ type Action_Http struct {
 	Http *HttpAction `protobuf:"bytes,1,opt,name=http,proto3,oneof"`
 }
 
+type Action_Sql struct {
+	Sql *SqlAction `protobuf:"bytes,2,opt,name=sql,proto3,oneof"`
+}
+
+type Action_Grpc struct {
+	Grpc *GrpcAction `protobuf:"bytes,3,opt,name=grpc,proto3,oneof"`
+}
+
+type Action_Publish struct {
+	Publish *PublishAction `protobuf:"bytes,4,opt,name=publish,proto3,oneof"`
+}
+
+type Action_Script struct {
+	Script *ScriptAction `protobuf:"bytes,5,opt,name=script,proto3,oneof"`
+}
+
+type Action_Exec struct {
+	Exec *ExecAction `protobuf:"bytes,6,opt,name=exec,proto3,oneof"`
+}
+
+type Action_Flow struct {
+	Flow *FlowAction `protobuf:"bytes,7,opt,name=flow,proto3,oneof"`
+}
+
 func (*Action_Http) isAction_Kind() {}
 
-// How a run ended.
-type Outcome struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+func (*Action_Sql) isAction_Kind() {}
+
+func (*Action_Grpc) isAction_Kind() {}
+
+func (*Action_Publish) isAction_Kind() {}
+
+func (*Action_Script) isAction_Kind() {}
+
+func (*Action_Exec) isAction_Kind() {}
+
+func (*Action_Flow) isAction_Kind() {}
+
+// Runs a flow.
+type FlowAction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id of a flow in the same environment.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// An expression for each of the flow's inputs.
+	Inputs map[string]string `protobuf:"bytes,2,rep,name=inputs,proto3" json:"inputs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// For one attempt at the whole flow. Default 5 min, at most 1 h.
+	Timeout       *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Outcome) Reset() {
-	*x = Outcome{}
+func (x *FlowAction) Reset() {
+	*x = FlowAction{}
 	mi := &file_millrace_v1_action_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Outcome) String() string {
+func (x *FlowAction) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Outcome) ProtoMessage() {}
+func (*FlowAction) ProtoMessage() {}
 
-func (x *Outcome) ProtoReflect() protoreflect.Message {
+func (x *FlowAction) ProtoReflect() protoreflect.Message {
 	mi := &file_millrace_v1_action_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -180,98 +223,28 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
-func (*Outcome) Descriptor() ([]byte, []int) {
+// Deprecated: Use FlowAction.ProtoReflect.Descriptor instead.
+func (*FlowAction) Descriptor() ([]byte, []int) {
 	return file_millrace_v1_action_proto_rawDescGZIP(), []int{1}
 }
 
-// POSTs the message.
-type HttpAction struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// An http or https URL. It may hold ${secret.ID}, or be one.
-	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
-	// Values may hold ${secret.ID}, and those that are credentials must.
-	Headers map[string]string `protobuf:"bytes,2,rep,name=headers,proto3" json:"headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// For the whole call. Default 30 s, at most 1 h.
-	Timeout *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
-	// Moves HTTP statuses to another outcome, such as {409: SUCCEEDED}.
-	Outcomes map[int32]Outcome_Value `protobuf:"bytes,4,rep,name=outcomes,proto3" json:"outcomes,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=millrace.v1.Outcome_Value"`
-	// Speaks HTTP/2 only: negotiated for https, and with prior knowledge for http. Default HTTP/1.1.
-	Http2 bool `protobuf:"varint,5,opt,name=http2,proto3" json:"http2,omitempty"`
-	// For https: a private authority, and a client certificate.
-	Tls           *Tls `protobuf:"bytes,6,opt,name=tls,proto3" json:"tls,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *HttpAction) Reset() {
-	*x = HttpAction{}
-	mi := &file_millrace_v1_action_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *HttpAction) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*HttpAction) ProtoMessage() {}
-
-func (x *HttpAction) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_action_proto_msgTypes[2]
+func (x *FlowAction) GetId() string {
 	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use HttpAction.ProtoReflect.Descriptor instead.
-func (*HttpAction) Descriptor() ([]byte, []int) {
-	return file_millrace_v1_action_proto_rawDescGZIP(), []int{2}
-}
-
-func (x *HttpAction) GetUrl() string {
-	if x != nil {
-		return x.Url
+		return x.Id
 	}
 	return ""
 }
 
-func (x *HttpAction) GetHeaders() map[string]string {
+func (x *FlowAction) GetInputs() map[string]string {
 	if x != nil {
-		return x.Headers
+		return x.Inputs
 	}
 	return nil
 }
 
-func (x *HttpAction) GetTimeout() *durationpb.Duration {
+func (x *FlowAction) GetTimeout() *durationpb.Duration {
 	if x != nil {
 		return x.Timeout
-	}
-	return nil
-}
-
-func (x *HttpAction) GetOutcomes() map[int32]Outcome_Value {
-	if x != nil {
-		return x.Outcomes
-	}
-	return nil
-}
-
-func (x *HttpAction) GetHttp2() bool {
-	if x != nil {
-		return x.Http2
-	}
-	return false
-}
-
-func (x *HttpAction) GetTls() *Tls {
-	if x != nil {
-		return x.Tls
 	}
 	return nil
 }
@@ -280,32 +253,24 @@ var File_millrace_v1_action_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_action_proto_rawDesc = "" +
 	"\n" +
-	"\x18millrace/v1/action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1amillrace/v1/security.proto\"?\n" +
+	"\x18millrace/v1/action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1dmillrace/v1/exec_action.proto\x1a\x1dmillrace/v1/grpc_action.proto\x1a\x1dmillrace/v1/http_action.proto\x1a millrace/v1/publish_action.proto\x1a\x1fmillrace/v1/script_action.proto\x1a\x1cmillrace/v1/sql_action.proto\"\xe5\x02\n" +
 	"\x06Action\x12-\n" +
-	"\x04http\x18\x01 \x01(\v2\x17.millrace.v1.HttpActionH\x00R\x04httpB\x06\n" +
-	"\x04kind\"c\n" +
-	"\aOutcome\"X\n" +
-	"\x05Value\x12\x15\n" +
-	"\x11VALUE_UNSPECIFIED\x10\x00\x12\r\n" +
-	"\tSUCCEEDED\x10\x01\x12\f\n" +
-	"\bREJECTED\x10\x02\x12\n" +
+	"\x04http\x18\x01 \x01(\v2\x17.millrace.v1.HttpActionH\x00R\x04http\x12*\n" +
+	"\x03sql\x18\x02 \x01(\v2\x16.millrace.v1.SqlActionH\x00R\x03sql\x12-\n" +
+	"\x04grpc\x18\x03 \x01(\v2\x17.millrace.v1.GrpcActionH\x00R\x04grpc\x126\n" +
+	"\apublish\x18\x04 \x01(\v2\x1a.millrace.v1.PublishActionH\x00R\apublish\x123\n" +
+	"\x06script\x18\x05 \x01(\v2\x19.millrace.v1.ScriptActionH\x00R\x06script\x12-\n" +
+	"\x04exec\x18\x06 \x01(\v2\x17.millrace.v1.ExecActionH\x00R\x04exec\x12-\n" +
+	"\x04flow\x18\a \x01(\v2\x17.millrace.v1.FlowActionH\x00R\x04flowB\x06\n" +
+	"\x04kind\"\xc9\x01\n" +
 	"\n" +
-	"\x06FAILED\x10\x03\x12\x0f\n" +
-	"\vUNAVAILABLE\x10\x04\"\xa5\x03\n" +
-	"\n" +
-	"HttpAction\x12\x10\n" +
-	"\x03url\x18\x01 \x01(\tR\x03url\x12>\n" +
-	"\aheaders\x18\x02 \x03(\v2$.millrace.v1.HttpAction.HeadersEntryR\aheaders\x123\n" +
-	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12A\n" +
-	"\boutcomes\x18\x04 \x03(\v2%.millrace.v1.HttpAction.OutcomesEntryR\boutcomes\x12\x14\n" +
-	"\x05http2\x18\x05 \x01(\bR\x05http2\x12\"\n" +
-	"\x03tls\x18\x06 \x01(\v2\x10.millrace.v1.TlsR\x03tls\x1a:\n" +
-	"\fHeadersEntry\x12\x10\n" +
+	"FlowAction\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12;\n" +
+	"\x06inputs\x18\x02 \x03(\v2#.millrace.v1.FlowAction.InputsEntryR\x06inputs\x123\n" +
+	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x1a9\n" +
+	"\vInputsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aW\n" +
-	"\rOutcomesEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\x05R\x03key\x120\n" +
-	"\x05value\x18\x02 \x01(\x0e2\x1a.millrace.v1.Outcome.ValueR\x05value:\x028\x01B<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
 	file_millrace_v1_action_proto_rawDescOnce sync.Once
@@ -319,30 +284,34 @@ func file_millrace_v1_action_proto_rawDescGZIP() []byte {
 	return file_millrace_v1_action_proto_rawDescData
 }
 
-var file_millrace_v1_action_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_millrace_v1_action_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_millrace_v1_action_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_millrace_v1_action_proto_goTypes = []any{
-	(Outcome_Value)(0),          // 0: millrace.v1.Outcome.Value
-	(*Action)(nil),              // 1: millrace.v1.Action
-	(*Outcome)(nil),             // 2: millrace.v1.Outcome
+	(*Action)(nil),              // 0: millrace.v1.Action
+	(*FlowAction)(nil),          // 1: millrace.v1.FlowAction
+	nil,                         // 2: millrace.v1.FlowAction.InputsEntry
 	(*HttpAction)(nil),          // 3: millrace.v1.HttpAction
-	nil,                         // 4: millrace.v1.HttpAction.HeadersEntry
-	nil,                         // 5: millrace.v1.HttpAction.OutcomesEntry
-	(*durationpb.Duration)(nil), // 6: google.protobuf.Duration
-	(*Tls)(nil),                 // 7: millrace.v1.Tls
+	(*SqlAction)(nil),           // 4: millrace.v1.SqlAction
+	(*GrpcAction)(nil),          // 5: millrace.v1.GrpcAction
+	(*PublishAction)(nil),       // 6: millrace.v1.PublishAction
+	(*ScriptAction)(nil),        // 7: millrace.v1.ScriptAction
+	(*ExecAction)(nil),          // 8: millrace.v1.ExecAction
+	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
 }
 var file_millrace_v1_action_proto_depIdxs = []int32{
 	3, // 0: millrace.v1.Action.http:type_name -> millrace.v1.HttpAction
-	4, // 1: millrace.v1.HttpAction.headers:type_name -> millrace.v1.HttpAction.HeadersEntry
-	6, // 2: millrace.v1.HttpAction.timeout:type_name -> google.protobuf.Duration
-	5, // 3: millrace.v1.HttpAction.outcomes:type_name -> millrace.v1.HttpAction.OutcomesEntry
-	7, // 4: millrace.v1.HttpAction.tls:type_name -> millrace.v1.Tls
-	0, // 5: millrace.v1.HttpAction.OutcomesEntry.value:type_name -> millrace.v1.Outcome.Value
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	4, // 1: millrace.v1.Action.sql:type_name -> millrace.v1.SqlAction
+	5, // 2: millrace.v1.Action.grpc:type_name -> millrace.v1.GrpcAction
+	6, // 3: millrace.v1.Action.publish:type_name -> millrace.v1.PublishAction
+	7, // 4: millrace.v1.Action.script:type_name -> millrace.v1.ScriptAction
+	8, // 5: millrace.v1.Action.exec:type_name -> millrace.v1.ExecAction
+	1, // 6: millrace.v1.Action.flow:type_name -> millrace.v1.FlowAction
+	2, // 7: millrace.v1.FlowAction.inputs:type_name -> millrace.v1.FlowAction.InputsEntry
+	9, // 8: millrace.v1.FlowAction.timeout:type_name -> google.protobuf.Duration
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_action_proto_init() }
@@ -350,23 +319,33 @@ func file_millrace_v1_action_proto_init() {
 	if File_millrace_v1_action_proto != nil {
 		return
 	}
-	file_millrace_v1_security_proto_init()
+	file_millrace_v1_exec_action_proto_init()
+	file_millrace_v1_grpc_action_proto_init()
+	file_millrace_v1_http_action_proto_init()
+	file_millrace_v1_publish_action_proto_init()
+	file_millrace_v1_script_action_proto_init()
+	file_millrace_v1_sql_action_proto_init()
 	file_millrace_v1_action_proto_msgTypes[0].OneofWrappers = []any{
 		(*Action_Http)(nil),
+		(*Action_Sql)(nil),
+		(*Action_Grpc)(nil),
+		(*Action_Publish)(nil),
+		(*Action_Script)(nil),
+		(*Action_Exec)(nil),
+		(*Action_Flow)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_action_proto_rawDesc), len(file_millrace_v1_action_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   5,
+			NumEnums:      0,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_millrace_v1_action_proto_goTypes,
 		DependencyIndexes: file_millrace_v1_action_proto_depIdxs,
-		EnumInfos:         file_millrace_v1_action_proto_enumTypes,
 		MessageInfos:      file_millrace_v1_action_proto_msgTypes,
 	}.Build()
 	File_millrace_v1_action_proto = out.File

@@ -92,8 +92,10 @@ type Environment struct {
 	Description string                 `protobuf:"bytes,6,opt,name=description,proto3" json:"description,omitempty"`
 	// A subscription's default relativeWeight is this times its maxConcurrency. 5 to 2000; default 10.
 	MaxSecondsPerPartitionGroup *int32 `protobuf:"varint,7,opt,name=max_seconds_per_partition_group,json=maxSecondsPerPartitionGroup,proto3,oneof" json:"max_seconds_per_partition_group,omitempty"`
-	unknownFields               protoimpl.UnknownFields
-	sizeCache                   protoimpl.SizeCache
+	// The error handler of subscriptions that have none of their own.
+	OnError       *Action `protobuf:"bytes,8,opt,name=on_error,json=onError,proto3" json:"on_error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Environment) Reset() {
@@ -173,6 +175,13 @@ func (x *Environment) GetMaxSecondsPerPartitionGroup() int32 {
 		return *x.MaxSecondsPerPartitionGroup
 	}
 	return 0
+}
+
+func (x *Environment) GetOnError() *Action {
+	if x != nil {
+		return x.OnError
+	}
+	return nil
 }
 
 type CreateEnvironmentRequest struct {
@@ -518,6 +527,7 @@ type Resource struct {
 	//	*Resource_Secret
 	//	*Resource_Subscription
 	//	*Resource_Schema
+	//	*Resource_Flow
 	Kind          isResource_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -612,6 +622,15 @@ func (x *Resource) GetSchema() *Schema {
 	return nil
 }
 
+func (x *Resource) GetFlow() *Flow {
+	if x != nil {
+		if x, ok := x.Kind.(*Resource_Flow); ok {
+			return x.Flow
+		}
+	}
+	return nil
+}
+
 type isResource_Kind interface {
 	isResource_Kind()
 }
@@ -636,6 +655,10 @@ type Resource_Schema struct {
 	Schema *Schema `protobuf:"bytes,6,opt,name=schema,proto3,oneof"`
 }
 
+type Resource_Flow struct {
+	Flow *Flow `protobuf:"bytes,7,opt,name=flow,proto3,oneof"`
+}
+
 func (*Resource_Environment) isResource_Kind() {}
 
 func (*Resource_Connection) isResource_Kind() {}
@@ -645,6 +668,8 @@ func (*Resource_Secret) isResource_Kind() {}
 func (*Resource_Subscription) isResource_Kind() {}
 
 func (*Resource_Schema) isResource_Kind() {}
+
+func (*Resource_Flow) isResource_Kind() {}
 
 type ApplyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -809,7 +834,7 @@ var File_millrace_v1_environment_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_environment_proto_rawDesc = "" +
 	"\n" +
-	"\x1dmillrace/v1/environment.proto\x12\vmillrace.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x18millrace/v1/schema.proto\x1a\x18millrace/v1/secret.proto\x1a\x1emillrace/v1/subscription.proto\"\xd2\x02\n" +
+	"\x1dmillrace/v1/environment.proto\x12\vmillrace.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18millrace/v1/action.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/schema.proto\x1a\x18millrace/v1/secret.proto\x1a\x1emillrace/v1/subscription.proto\"\x82\x03\n" +
 	"\vEnvironment\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x12\n" +
@@ -819,7 +844,8 @@ const file_millrace_v1_environment_proto_rawDesc = "" +
 	"\vupdate_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"updateTime\x12 \n" +
 	"\vdescription\x18\x06 \x01(\tR\vdescription\x12I\n" +
-	"\x1fmax_seconds_per_partition_group\x18\a \x01(\x05H\x00R\x1bmaxSecondsPerPartitionGroup\x88\x01\x01B\"\n" +
+	"\x1fmax_seconds_per_partition_group\x18\a \x01(\x05H\x00R\x1bmaxSecondsPerPartitionGroup\x88\x01\x01\x12.\n" +
+	"\bon_error\x18\b \x01(\v2\x13.millrace.v1.ActionR\aonErrorB\"\n" +
 	" _max_seconds_per_partition_group\"\xa2\x01\n" +
 	"\x18CreateEnvironmentRequest\x12%\n" +
 	"\x0eenvironment_id\x18\x02 \x01(\tR\renvironmentId\x12:\n" +
@@ -842,7 +868,7 @@ const file_millrace_v1_environment_proto_rawDesc = "" +
 	"\x18DeleteEnvironmentRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"\xba\x02\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"\xe3\x02\n" +
 	"\bResource\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12<\n" +
 	"\venvironment\x18\x02 \x01(\v2\x18.millrace.v1.EnvironmentH\x00R\venvironment\x129\n" +
@@ -851,7 +877,8 @@ const file_millrace_v1_environment_proto_rawDesc = "" +
 	"connection\x12-\n" +
 	"\x06secret\x18\x04 \x01(\v2\x13.millrace.v1.SecretH\x00R\x06secret\x12?\n" +
 	"\fsubscription\x18\x05 \x01(\v2\x19.millrace.v1.SubscriptionH\x00R\fsubscription\x12-\n" +
-	"\x06schema\x18\x06 \x01(\v2\x13.millrace.v1.SchemaH\x00R\x06schemaB\x06\n" +
+	"\x06schema\x18\x06 \x01(\v2\x13.millrace.v1.SchemaH\x00R\x06schema\x12'\n" +
+	"\x04flow\x18\a \x01(\v2\x11.millrace.v1.FlowH\x00R\x04flowB\x06\n" +
 	"\x04kind\"\x80\x01\n" +
 	"\fApplyRequest\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\tR\x06parent\x123\n" +
@@ -903,45 +930,49 @@ var file_millrace_v1_environment_proto_goTypes = []any{
 	(*ApplyResponse)(nil),            // 10: millrace.v1.ApplyResponse
 	(*ApplyResponse_Result)(nil),     // 11: millrace.v1.ApplyResponse.Result
 	(*timestamppb.Timestamp)(nil),    // 12: google.protobuf.Timestamp
-	(*fieldmaskpb.FieldMask)(nil),    // 13: google.protobuf.FieldMask
-	(*Connection)(nil),               // 14: millrace.v1.Connection
-	(*Secret)(nil),                   // 15: millrace.v1.Secret
-	(*Subscription)(nil),             // 16: millrace.v1.Subscription
-	(*Schema)(nil),                   // 17: millrace.v1.Schema
-	(*emptypb.Empty)(nil),            // 18: google.protobuf.Empty
+	(*Action)(nil),                   // 13: millrace.v1.Action
+	(*fieldmaskpb.FieldMask)(nil),    // 14: google.protobuf.FieldMask
+	(*Connection)(nil),               // 15: millrace.v1.Connection
+	(*Secret)(nil),                   // 16: millrace.v1.Secret
+	(*Subscription)(nil),             // 17: millrace.v1.Subscription
+	(*Schema)(nil),                   // 18: millrace.v1.Schema
+	(*Flow)(nil),                     // 19: millrace.v1.Flow
+	(*emptypb.Empty)(nil),            // 20: google.protobuf.Empty
 }
 var file_millrace_v1_environment_proto_depIdxs = []int32{
 	12, // 0: millrace.v1.Environment.create_time:type_name -> google.protobuf.Timestamp
 	12, // 1: millrace.v1.Environment.update_time:type_name -> google.protobuf.Timestamp
-	1,  // 2: millrace.v1.CreateEnvironmentRequest.environment:type_name -> millrace.v1.Environment
-	1,  // 3: millrace.v1.ListEnvironmentsResponse.environments:type_name -> millrace.v1.Environment
-	1,  // 4: millrace.v1.UpdateEnvironmentRequest.environment:type_name -> millrace.v1.Environment
-	13, // 5: millrace.v1.UpdateEnvironmentRequest.update_mask:type_name -> google.protobuf.FieldMask
-	1,  // 6: millrace.v1.Resource.environment:type_name -> millrace.v1.Environment
-	14, // 7: millrace.v1.Resource.connection:type_name -> millrace.v1.Connection
-	15, // 8: millrace.v1.Resource.secret:type_name -> millrace.v1.Secret
-	16, // 9: millrace.v1.Resource.subscription:type_name -> millrace.v1.Subscription
-	17, // 10: millrace.v1.Resource.schema:type_name -> millrace.v1.Schema
-	8,  // 11: millrace.v1.ApplyRequest.resources:type_name -> millrace.v1.Resource
-	11, // 12: millrace.v1.ApplyResponse.results:type_name -> millrace.v1.ApplyResponse.Result
-	0,  // 13: millrace.v1.ApplyResponse.Result.change:type_name -> millrace.v1.ApplyResponse.Result.Change
-	2,  // 14: millrace.v1.EnvironmentService.CreateEnvironment:input_type -> millrace.v1.CreateEnvironmentRequest
-	3,  // 15: millrace.v1.EnvironmentService.GetEnvironment:input_type -> millrace.v1.GetEnvironmentRequest
-	4,  // 16: millrace.v1.EnvironmentService.ListEnvironments:input_type -> millrace.v1.ListEnvironmentsRequest
-	6,  // 17: millrace.v1.EnvironmentService.UpdateEnvironment:input_type -> millrace.v1.UpdateEnvironmentRequest
-	7,  // 18: millrace.v1.EnvironmentService.DeleteEnvironment:input_type -> millrace.v1.DeleteEnvironmentRequest
-	9,  // 19: millrace.v1.EnvironmentService.Apply:input_type -> millrace.v1.ApplyRequest
-	1,  // 20: millrace.v1.EnvironmentService.CreateEnvironment:output_type -> millrace.v1.Environment
-	1,  // 21: millrace.v1.EnvironmentService.GetEnvironment:output_type -> millrace.v1.Environment
-	5,  // 22: millrace.v1.EnvironmentService.ListEnvironments:output_type -> millrace.v1.ListEnvironmentsResponse
-	1,  // 23: millrace.v1.EnvironmentService.UpdateEnvironment:output_type -> millrace.v1.Environment
-	18, // 24: millrace.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
-	10, // 25: millrace.v1.EnvironmentService.Apply:output_type -> millrace.v1.ApplyResponse
-	20, // [20:26] is the sub-list for method output_type
-	14, // [14:20] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	13, // 2: millrace.v1.Environment.on_error:type_name -> millrace.v1.Action
+	1,  // 3: millrace.v1.CreateEnvironmentRequest.environment:type_name -> millrace.v1.Environment
+	1,  // 4: millrace.v1.ListEnvironmentsResponse.environments:type_name -> millrace.v1.Environment
+	1,  // 5: millrace.v1.UpdateEnvironmentRequest.environment:type_name -> millrace.v1.Environment
+	14, // 6: millrace.v1.UpdateEnvironmentRequest.update_mask:type_name -> google.protobuf.FieldMask
+	1,  // 7: millrace.v1.Resource.environment:type_name -> millrace.v1.Environment
+	15, // 8: millrace.v1.Resource.connection:type_name -> millrace.v1.Connection
+	16, // 9: millrace.v1.Resource.secret:type_name -> millrace.v1.Secret
+	17, // 10: millrace.v1.Resource.subscription:type_name -> millrace.v1.Subscription
+	18, // 11: millrace.v1.Resource.schema:type_name -> millrace.v1.Schema
+	19, // 12: millrace.v1.Resource.flow:type_name -> millrace.v1.Flow
+	8,  // 13: millrace.v1.ApplyRequest.resources:type_name -> millrace.v1.Resource
+	11, // 14: millrace.v1.ApplyResponse.results:type_name -> millrace.v1.ApplyResponse.Result
+	0,  // 15: millrace.v1.ApplyResponse.Result.change:type_name -> millrace.v1.ApplyResponse.Result.Change
+	2,  // 16: millrace.v1.EnvironmentService.CreateEnvironment:input_type -> millrace.v1.CreateEnvironmentRequest
+	3,  // 17: millrace.v1.EnvironmentService.GetEnvironment:input_type -> millrace.v1.GetEnvironmentRequest
+	4,  // 18: millrace.v1.EnvironmentService.ListEnvironments:input_type -> millrace.v1.ListEnvironmentsRequest
+	6,  // 19: millrace.v1.EnvironmentService.UpdateEnvironment:input_type -> millrace.v1.UpdateEnvironmentRequest
+	7,  // 20: millrace.v1.EnvironmentService.DeleteEnvironment:input_type -> millrace.v1.DeleteEnvironmentRequest
+	9,  // 21: millrace.v1.EnvironmentService.Apply:input_type -> millrace.v1.ApplyRequest
+	1,  // 22: millrace.v1.EnvironmentService.CreateEnvironment:output_type -> millrace.v1.Environment
+	1,  // 23: millrace.v1.EnvironmentService.GetEnvironment:output_type -> millrace.v1.Environment
+	5,  // 24: millrace.v1.EnvironmentService.ListEnvironments:output_type -> millrace.v1.ListEnvironmentsResponse
+	1,  // 25: millrace.v1.EnvironmentService.UpdateEnvironment:output_type -> millrace.v1.Environment
+	20, // 26: millrace.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
+	10, // 27: millrace.v1.EnvironmentService.Apply:output_type -> millrace.v1.ApplyResponse
+	22, // [22:28] is the sub-list for method output_type
+	16, // [16:22] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_environment_proto_init() }
@@ -949,7 +980,9 @@ func file_millrace_v1_environment_proto_init() {
 	if File_millrace_v1_environment_proto != nil {
 		return
 	}
+	file_millrace_v1_action_proto_init()
 	file_millrace_v1_connection_proto_init()
+	file_millrace_v1_flow_proto_init()
 	file_millrace_v1_schema_proto_init()
 	file_millrace_v1_secret_proto_init()
 	file_millrace_v1_subscription_proto_init()
@@ -960,6 +993,7 @@ func file_millrace_v1_environment_proto_init() {
 		(*Resource_Secret)(nil),
 		(*Resource_Subscription)(nil),
 		(*Resource_Schema)(nil),
+		(*Resource_Flow)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -235,7 +235,9 @@ type Subscription struct {
 	KeyFormat *Format_Value `protobuf:"varint,27,opt,name=key_format,json=keyFormat,proto3,enum=millrace.v1.Format_Value,oneof" json:"key_format,omitempty"`
 	KeySchema *SchemaRef    `protobuf:"bytes,28,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
 	// Overrides the connection's advanced settings.
-	Properties    map[string]string `protobuf:"bytes,29,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Properties map[string]string `protobuf:"bytes,29,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Runs once a dead letter is written, and when the subscription becomes blocked. Default: the environment's.
+	OnError       *Action `protobuf:"bytes,30,opt,name=on_error,json=onError,proto3" json:"on_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -469,6 +471,13 @@ func (x *Subscription) GetKeySchema() *SchemaRef {
 func (x *Subscription) GetProperties() map[string]string {
 	if x != nil {
 		return x.Properties
+	}
+	return nil
+}
+
+func (x *Subscription) GetOnError() *Action {
+	if x != nil {
+		return x.OnError
 	}
 	return nil
 }
@@ -1061,7 +1070,14 @@ type TestSubscriptionRequest struct {
 	// When set, this is tested, and nothing needs to be saved under the name.
 	Subscription *Subscription `protobuf:"bytes,2,opt,name=subscription,proto3" json:"subscription,omitempty"`
 	// When set, this stands in for the subscription's connection.
-	Connection    *Connection `protobuf:"bytes,3,opt,name=connection,proto3" json:"connection,omitempty"`
+	Connection *Connection  `protobuf:"bytes,3,opt,name=connection,proto3" json:"connection,omitempty"`
+	Message    *TestMessage `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	// Really runs the actions. Without it, they only show what they would send.
+	Run bool `protobuf:"varint,5,opt,name=run,proto3" json:"run,omitempty"`
+	// These stand in for saved flows. Each needs its name.
+	Flows []*Flow `protobuf:"bytes,6,rep,name=flows,proto3" json:"flows,omitempty"`
+	// JSON by step id: outputs to assume of steps that do not run.
+	Outputs       map[string]string `protobuf:"bytes,7,rep,name=outputs,proto3" json:"outputs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1117,6 +1133,34 @@ func (x *TestSubscriptionRequest) GetConnection() *Connection {
 	return nil
 }
 
+func (x *TestSubscriptionRequest) GetMessage() *TestMessage {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+func (x *TestSubscriptionRequest) GetRun() bool {
+	if x != nil {
+		return x.Run
+	}
+	return false
+}
+
+func (x *TestSubscriptionRequest) GetFlows() []*Flow {
+	if x != nil {
+		return x.Flows
+	}
+	return nil
+}
+
+func (x *TestSubscriptionRequest) GetOutputs() map[string]string {
+	if x != nil {
+		return x.Outputs
+	}
+	return nil
+}
+
 type TestSubscriptionResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Success bool                   `protobuf:"varint,1,opt,name=success,proto3" json:"success,omitempty"`
@@ -1124,6 +1168,7 @@ type TestSubscriptionResponse struct {
 	Error         string      `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
 	FailedStep    *Check_Step `protobuf:"varint,3,opt,name=failed_step,json=failedStep,proto3,enum=millrace.v1.Check_Step,oneof" json:"failed_step,omitempty"`
 	Checks        []*Check    `protobuf:"bytes,4,rep,name=checks,proto3" json:"checks,omitempty"`
+	Trial         *Trial      `protobuf:"bytes,5,opt,name=trial,proto3" json:"trial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1182,6 +1227,13 @@ func (x *TestSubscriptionResponse) GetFailedStep() Check_Step {
 func (x *TestSubscriptionResponse) GetChecks() []*Check {
 	if x != nil {
 		return x.Checks
+	}
+	return nil
+}
+
+func (x *TestSubscriptionResponse) GetTrial() *Trial {
+	if x != nil {
+		return x.Trial
 	}
 	return nil
 }
@@ -1306,7 +1358,7 @@ var File_millrace_v1_subscription_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_subscription_proto_rawDesc = "" +
 	"\n" +
-	"\x1emillrace/v1/subscription.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18millrace/v1/action.proto\x1a\x17millrace/v1/check.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x18millrace/v1/filter.proto\x1a\x18millrace/v1/format.proto\x1a\x1amillrace/v1/registry.proto\x1a\x18millrace/v1/status.proto\"\xcd\r\n" +
+	"\x1emillrace/v1/subscription.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18millrace/v1/action.proto\x1a\x17millrace/v1/check.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x18millrace/v1/filter.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/format.proto\x1a\x1amillrace/v1/registry.proto\x1a\x18millrace/v1/status.proto\x1a\x17millrace/v1/trial.proto\"\xfd\r\n" +
 	"\fSubscription\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x12\n" +
@@ -1348,7 +1400,8 @@ const file_millrace_v1_subscription_proto_rawDesc = "" +
 	"key_schema\x18\x1c \x01(\v2\x16.millrace.v1.SchemaRefR\tkeySchema\x12I\n" +
 	"\n" +
 	"properties\x18\x1d \x03(\v2).millrace.v1.Subscription.PropertiesEntryR\n" +
-	"properties\x1a=\n" +
+	"properties\x12.\n" +
+	"\bon_error\x18\x1e \x01(\v2\x13.millrace.v1.ActionR\aonError\x1a=\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"A\n" +
@@ -1418,19 +1471,27 @@ const file_millrace_v1_subscription_proto_rawDesc = "" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\"D\n" +
 	"\x1aDisableSubscriptionRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
-	"\x04etag\x18\x02 \x01(\tR\x04etag\"\xa5\x01\n" +
+	"\x04etag\x18\x02 \x01(\tR\x04etag\"\x9d\x03\n" +
 	"\x17TestSubscriptionRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12=\n" +
 	"\fsubscription\x18\x02 \x01(\v2\x19.millrace.v1.SubscriptionR\fsubscription\x127\n" +
 	"\n" +
 	"connection\x18\x03 \x01(\v2\x17.millrace.v1.ConnectionR\n" +
-	"connection\"\xc5\x01\n" +
+	"connection\x122\n" +
+	"\amessage\x18\x04 \x01(\v2\x18.millrace.v1.TestMessageR\amessage\x12\x10\n" +
+	"\x03run\x18\x05 \x01(\bR\x03run\x12'\n" +
+	"\x05flows\x18\x06 \x03(\v2\x11.millrace.v1.FlowR\x05flows\x12K\n" +
+	"\aoutputs\x18\a \x03(\v21.millrace.v1.TestSubscriptionRequest.OutputsEntryR\aoutputs\x1a:\n" +
+	"\fOutputsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xef\x01\n" +
 	"\x18TestSubscriptionResponse\x12\x18\n" +
 	"\asuccess\x18\x01 \x01(\bR\asuccess\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12=\n" +
 	"\vfailed_step\x18\x03 \x01(\x0e2\x17.millrace.v1.Check.StepH\x00R\n" +
 	"failedStep\x88\x01\x01\x12*\n" +
-	"\x06checks\x18\x04 \x03(\v2\x12.millrace.v1.CheckR\x06checksB\x0e\n" +
+	"\x06checks\x18\x04 \x03(\v2\x12.millrace.v1.CheckR\x06checks\x12(\n" +
+	"\x05trial\x18\x05 \x01(\v2\x12.millrace.v1.TrialR\x05trialB\x0e\n" +
 	"\f_failed_step\"G\n" +
 	"\n" +
 	"AckRequest\x12\x12\n" +
@@ -1464,7 +1525,7 @@ func file_millrace_v1_subscription_proto_rawDescGZIP() []byte {
 }
 
 var file_millrace_v1_subscription_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_millrace_v1_subscription_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_millrace_v1_subscription_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_millrace_v1_subscription_proto_goTypes = []any{
 	(Subscription_StartFrom)(0),        // 0: millrace.v1.Subscription.StartFrom
 	(Subscription_Ordering)(0),         // 1: millrace.v1.Subscription.Ordering
@@ -1485,70 +1546,79 @@ var file_millrace_v1_subscription_proto_goTypes = []any{
 	(*AckRequest)(nil),                 // 16: millrace.v1.AckRequest
 	(*AckResponse)(nil),                // 17: millrace.v1.AckResponse
 	nil,                                // 18: millrace.v1.Subscription.PropertiesEntry
-	(*timestamppb.Timestamp)(nil),      // 19: google.protobuf.Timestamp
-	(Format_Value)(0),                  // 20: millrace.v1.Format.Value
-	(*Action)(nil),                     // 21: millrace.v1.Action
-	(*durationpb.Duration)(nil),        // 22: google.protobuf.Duration
-	(*SubscriptionStatus)(nil),         // 23: millrace.v1.SubscriptionStatus
-	(*Filter)(nil),                     // 24: millrace.v1.Filter
-	(*SchemaRef)(nil),                  // 25: millrace.v1.SchemaRef
-	(*fieldmaskpb.FieldMask)(nil),      // 26: google.protobuf.FieldMask
-	(*Connection)(nil),                 // 27: millrace.v1.Connection
-	(Check_Step)(0),                    // 28: millrace.v1.Check.Step
-	(*Check)(nil),                      // 29: millrace.v1.Check
-	(*emptypb.Empty)(nil),              // 30: google.protobuf.Empty
+	nil,                                // 19: millrace.v1.TestSubscriptionRequest.OutputsEntry
+	(*timestamppb.Timestamp)(nil),      // 20: google.protobuf.Timestamp
+	(Format_Value)(0),                  // 21: millrace.v1.Format.Value
+	(*Action)(nil),                     // 22: millrace.v1.Action
+	(*durationpb.Duration)(nil),        // 23: google.protobuf.Duration
+	(*SubscriptionStatus)(nil),         // 24: millrace.v1.SubscriptionStatus
+	(*Filter)(nil),                     // 25: millrace.v1.Filter
+	(*SchemaRef)(nil),                  // 26: millrace.v1.SchemaRef
+	(*fieldmaskpb.FieldMask)(nil),      // 27: google.protobuf.FieldMask
+	(*Connection)(nil),                 // 28: millrace.v1.Connection
+	(*TestMessage)(nil),                // 29: millrace.v1.TestMessage
+	(*Flow)(nil),                       // 30: millrace.v1.Flow
+	(Check_Step)(0),                    // 31: millrace.v1.Check.Step
+	(*Check)(nil),                      // 32: millrace.v1.Check
+	(*Trial)(nil),                      // 33: millrace.v1.Trial
+	(*emptypb.Empty)(nil),              // 34: google.protobuf.Empty
 }
 var file_millrace_v1_subscription_proto_depIdxs = []int32{
-	19, // 0: millrace.v1.Subscription.create_time:type_name -> google.protobuf.Timestamp
-	19, // 1: millrace.v1.Subscription.update_time:type_name -> google.protobuf.Timestamp
+	20, // 0: millrace.v1.Subscription.create_time:type_name -> google.protobuf.Timestamp
+	20, // 1: millrace.v1.Subscription.update_time:type_name -> google.protobuf.Timestamp
 	0,  // 2: millrace.v1.Subscription.start_from:type_name -> millrace.v1.Subscription.StartFrom
-	20, // 3: millrace.v1.Subscription.format:type_name -> millrace.v1.Format.Value
+	21, // 3: millrace.v1.Subscription.format:type_name -> millrace.v1.Format.Value
 	1,  // 4: millrace.v1.Subscription.ordering:type_name -> millrace.v1.Subscription.Ordering
 	4,  // 5: millrace.v1.Subscription.retry:type_name -> millrace.v1.Retry
-	21, // 6: millrace.v1.Subscription.action:type_name -> millrace.v1.Action
+	22, // 6: millrace.v1.Subscription.action:type_name -> millrace.v1.Action
 	5,  // 7: millrace.v1.Subscription.batch:type_name -> millrace.v1.Batch
 	2,  // 8: millrace.v1.Subscription.ack:type_name -> millrace.v1.Subscription.Ack
-	22, // 9: millrace.v1.Subscription.ack_timeout:type_name -> google.protobuf.Duration
-	23, // 10: millrace.v1.Subscription.status:type_name -> millrace.v1.SubscriptionStatus
-	24, // 11: millrace.v1.Subscription.filter:type_name -> millrace.v1.Filter
-	25, // 12: millrace.v1.Subscription.schema:type_name -> millrace.v1.SchemaRef
-	20, // 13: millrace.v1.Subscription.key_format:type_name -> millrace.v1.Format.Value
-	25, // 14: millrace.v1.Subscription.key_schema:type_name -> millrace.v1.SchemaRef
+	23, // 9: millrace.v1.Subscription.ack_timeout:type_name -> google.protobuf.Duration
+	24, // 10: millrace.v1.Subscription.status:type_name -> millrace.v1.SubscriptionStatus
+	25, // 11: millrace.v1.Subscription.filter:type_name -> millrace.v1.Filter
+	26, // 12: millrace.v1.Subscription.schema:type_name -> millrace.v1.SchemaRef
+	21, // 13: millrace.v1.Subscription.key_format:type_name -> millrace.v1.Format.Value
+	26, // 14: millrace.v1.Subscription.key_schema:type_name -> millrace.v1.SchemaRef
 	18, // 15: millrace.v1.Subscription.properties:type_name -> millrace.v1.Subscription.PropertiesEntry
-	22, // 16: millrace.v1.Retry.initial_backoff:type_name -> google.protobuf.Duration
-	22, // 17: millrace.v1.Retry.max_backoff:type_name -> google.protobuf.Duration
-	22, // 18: millrace.v1.Batch.max_wait:type_name -> google.protobuf.Duration
-	3,  // 19: millrace.v1.CreateSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
-	3,  // 20: millrace.v1.ListSubscriptionsResponse.subscriptions:type_name -> millrace.v1.Subscription
-	3,  // 21: millrace.v1.UpdateSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
-	26, // 22: millrace.v1.UpdateSubscriptionRequest.update_mask:type_name -> google.protobuf.FieldMask
-	3,  // 23: millrace.v1.TestSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
-	27, // 24: millrace.v1.TestSubscriptionRequest.connection:type_name -> millrace.v1.Connection
-	28, // 25: millrace.v1.TestSubscriptionResponse.failed_step:type_name -> millrace.v1.Check.Step
-	29, // 26: millrace.v1.TestSubscriptionResponse.checks:type_name -> millrace.v1.Check
-	6,  // 27: millrace.v1.SubscriptionService.CreateSubscription:input_type -> millrace.v1.CreateSubscriptionRequest
-	7,  // 28: millrace.v1.SubscriptionService.GetSubscription:input_type -> millrace.v1.GetSubscriptionRequest
-	8,  // 29: millrace.v1.SubscriptionService.ListSubscriptions:input_type -> millrace.v1.ListSubscriptionsRequest
-	10, // 30: millrace.v1.SubscriptionService.UpdateSubscription:input_type -> millrace.v1.UpdateSubscriptionRequest
-	11, // 31: millrace.v1.SubscriptionService.DeleteSubscription:input_type -> millrace.v1.DeleteSubscriptionRequest
-	12, // 32: millrace.v1.SubscriptionService.EnableSubscription:input_type -> millrace.v1.EnableSubscriptionRequest
-	13, // 33: millrace.v1.SubscriptionService.DisableSubscription:input_type -> millrace.v1.DisableSubscriptionRequest
-	14, // 34: millrace.v1.SubscriptionService.TestSubscription:input_type -> millrace.v1.TestSubscriptionRequest
-	16, // 35: millrace.v1.SubscriptionService.Ack:input_type -> millrace.v1.AckRequest
-	3,  // 36: millrace.v1.SubscriptionService.CreateSubscription:output_type -> millrace.v1.Subscription
-	3,  // 37: millrace.v1.SubscriptionService.GetSubscription:output_type -> millrace.v1.Subscription
-	9,  // 38: millrace.v1.SubscriptionService.ListSubscriptions:output_type -> millrace.v1.ListSubscriptionsResponse
-	3,  // 39: millrace.v1.SubscriptionService.UpdateSubscription:output_type -> millrace.v1.Subscription
-	30, // 40: millrace.v1.SubscriptionService.DeleteSubscription:output_type -> google.protobuf.Empty
-	3,  // 41: millrace.v1.SubscriptionService.EnableSubscription:output_type -> millrace.v1.Subscription
-	3,  // 42: millrace.v1.SubscriptionService.DisableSubscription:output_type -> millrace.v1.Subscription
-	15, // 43: millrace.v1.SubscriptionService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
-	17, // 44: millrace.v1.SubscriptionService.Ack:output_type -> millrace.v1.AckResponse
-	36, // [36:45] is the sub-list for method output_type
-	27, // [27:36] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	22, // 16: millrace.v1.Subscription.on_error:type_name -> millrace.v1.Action
+	23, // 17: millrace.v1.Retry.initial_backoff:type_name -> google.protobuf.Duration
+	23, // 18: millrace.v1.Retry.max_backoff:type_name -> google.protobuf.Duration
+	23, // 19: millrace.v1.Batch.max_wait:type_name -> google.protobuf.Duration
+	3,  // 20: millrace.v1.CreateSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
+	3,  // 21: millrace.v1.ListSubscriptionsResponse.subscriptions:type_name -> millrace.v1.Subscription
+	3,  // 22: millrace.v1.UpdateSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
+	27, // 23: millrace.v1.UpdateSubscriptionRequest.update_mask:type_name -> google.protobuf.FieldMask
+	3,  // 24: millrace.v1.TestSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
+	28, // 25: millrace.v1.TestSubscriptionRequest.connection:type_name -> millrace.v1.Connection
+	29, // 26: millrace.v1.TestSubscriptionRequest.message:type_name -> millrace.v1.TestMessage
+	30, // 27: millrace.v1.TestSubscriptionRequest.flows:type_name -> millrace.v1.Flow
+	19, // 28: millrace.v1.TestSubscriptionRequest.outputs:type_name -> millrace.v1.TestSubscriptionRequest.OutputsEntry
+	31, // 29: millrace.v1.TestSubscriptionResponse.failed_step:type_name -> millrace.v1.Check.Step
+	32, // 30: millrace.v1.TestSubscriptionResponse.checks:type_name -> millrace.v1.Check
+	33, // 31: millrace.v1.TestSubscriptionResponse.trial:type_name -> millrace.v1.Trial
+	6,  // 32: millrace.v1.SubscriptionService.CreateSubscription:input_type -> millrace.v1.CreateSubscriptionRequest
+	7,  // 33: millrace.v1.SubscriptionService.GetSubscription:input_type -> millrace.v1.GetSubscriptionRequest
+	8,  // 34: millrace.v1.SubscriptionService.ListSubscriptions:input_type -> millrace.v1.ListSubscriptionsRequest
+	10, // 35: millrace.v1.SubscriptionService.UpdateSubscription:input_type -> millrace.v1.UpdateSubscriptionRequest
+	11, // 36: millrace.v1.SubscriptionService.DeleteSubscription:input_type -> millrace.v1.DeleteSubscriptionRequest
+	12, // 37: millrace.v1.SubscriptionService.EnableSubscription:input_type -> millrace.v1.EnableSubscriptionRequest
+	13, // 38: millrace.v1.SubscriptionService.DisableSubscription:input_type -> millrace.v1.DisableSubscriptionRequest
+	14, // 39: millrace.v1.SubscriptionService.TestSubscription:input_type -> millrace.v1.TestSubscriptionRequest
+	16, // 40: millrace.v1.SubscriptionService.Ack:input_type -> millrace.v1.AckRequest
+	3,  // 41: millrace.v1.SubscriptionService.CreateSubscription:output_type -> millrace.v1.Subscription
+	3,  // 42: millrace.v1.SubscriptionService.GetSubscription:output_type -> millrace.v1.Subscription
+	9,  // 43: millrace.v1.SubscriptionService.ListSubscriptions:output_type -> millrace.v1.ListSubscriptionsResponse
+	3,  // 44: millrace.v1.SubscriptionService.UpdateSubscription:output_type -> millrace.v1.Subscription
+	34, // 45: millrace.v1.SubscriptionService.DeleteSubscription:output_type -> google.protobuf.Empty
+	3,  // 46: millrace.v1.SubscriptionService.EnableSubscription:output_type -> millrace.v1.Subscription
+	3,  // 47: millrace.v1.SubscriptionService.DisableSubscription:output_type -> millrace.v1.Subscription
+	15, // 48: millrace.v1.SubscriptionService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
+	17, // 49: millrace.v1.SubscriptionService.Ack:output_type -> millrace.v1.AckResponse
+	41, // [41:50] is the sub-list for method output_type
+	32, // [32:41] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_subscription_proto_init() }
@@ -1560,9 +1630,11 @@ func file_millrace_v1_subscription_proto_init() {
 	file_millrace_v1_check_proto_init()
 	file_millrace_v1_connection_proto_init()
 	file_millrace_v1_filter_proto_init()
+	file_millrace_v1_flow_proto_init()
 	file_millrace_v1_format_proto_init()
 	file_millrace_v1_registry_proto_init()
 	file_millrace_v1_status_proto_init()
+	file_millrace_v1_trial_proto_init()
 	file_millrace_v1_subscription_proto_msgTypes[0].OneofWrappers = []any{}
 	file_millrace_v1_subscription_proto_msgTypes[1].OneofWrappers = []any{}
 	file_millrace_v1_subscription_proto_msgTypes[2].OneofWrappers = []any{}
@@ -1573,7 +1645,7 @@ func file_millrace_v1_subscription_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_subscription_proto_rawDesc), len(file_millrace_v1_subscription_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

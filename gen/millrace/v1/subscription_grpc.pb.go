@@ -47,7 +47,8 @@ type SubscriptionServiceClient interface {
 	EnableSubscription(ctx context.Context, in *EnableSubscriptionRequest, opts ...grpc.CallOption) (*Subscription, error)
 	// Keeps the definition and the position. Runs under way finish.
 	DisableSubscription(ctx context.Context, in *DisableSubscriptionRequest, opts ...grpc.CallOption) (*Subscription, error)
-	// Checks a saved or an unsaved subscription's rights on its topic, group and dead-letter topic.
+	// Sends a made-up message through a saved or an unsaved subscription. No topic is read, and no offset moves.
+	// With no message, it checks the rights on the topic, the group and the dead-letter topic, and the action's target.
 	TestSubscription(ctx context.Context, in *TestSubscriptionRequest, opts ...grpc.CallOption) (*TestSubscriptionResponse, error)
 	// Acknowledges events of a subscription with ack MANUAL.
 	Ack(ctx context.Context, in *AckRequest, opts ...grpc.CallOption) (*AckResponse, error)
@@ -167,7 +168,8 @@ type SubscriptionServiceServer interface {
 	EnableSubscription(context.Context, *EnableSubscriptionRequest) (*Subscription, error)
 	// Keeps the definition and the position. Runs under way finish.
 	DisableSubscription(context.Context, *DisableSubscriptionRequest) (*Subscription, error)
-	// Checks a saved or an unsaved subscription's rights on its topic, group and dead-letter topic.
+	// Sends a made-up message through a saved or an unsaved subscription. No topic is read, and no offset moves.
+	// With no message, it checks the rights on the topic, the group and the dead-letter topic, and the action's target.
 	TestSubscription(context.Context, *TestSubscriptionRequest) (*TestSubscriptionResponse, error)
 	// Acknowledges events of a subscription with ack MANUAL.
 	Ack(context.Context, *AckRequest) (*AckResponse, error)

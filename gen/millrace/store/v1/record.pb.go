@@ -41,6 +41,7 @@ type Record struct {
 	//	*Record_Position
 	//	*Record_Streak
 	//	*Record_Schema
+	//	*Record_Flow
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -189,6 +190,15 @@ func (x *Record) GetSchema() *v1.Schema {
 	return nil
 }
 
+func (x *Record) GetFlow() *v1.Flow {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Flow); ok {
+			return x.Flow
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -237,6 +247,10 @@ type Record_Schema struct {
 	Schema *v1.Schema `protobuf:"bytes,12,opt,name=schema,proto3,oneof"`
 }
 
+type Record_Flow struct {
+	Flow *v1.Flow `protobuf:"bytes,30,opt,name=flow,proto3,oneof"`
+}
+
 func (*Record_Installation) isRecord_Kind() {}
 
 func (*Record_Environment) isRecord_Kind() {}
@@ -258,6 +272,8 @@ func (*Record_Position) isRecord_Kind() {}
 func (*Record_Streak) isRecord_Kind() {}
 
 func (*Record_Schema) isRecord_Kind() {}
+
+func (*Record_Flow) isRecord_Kind() {}
 
 // Written again with each change of definitions, so that its revision orders them.
 type Installation struct {
@@ -691,7 +707,7 @@ var File_millrace_store_v1_record_proto protoreflect.FileDescriptor
 
 const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x1emillrace/store/v1/record.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x1dmillrace/v1/environment.proto\x1a\x18millrace/v1/schema.proto\x1a\x18millrace/v1/secret.proto\x1a\x18millrace/v1/status.proto\x1a\x1emillrace/v1/subscription.proto\x1a\x18millrace/v1/worker.proto\"\xbd\x05\n" +
+	"\x1emillrace/store/v1/record.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x1dmillrace/v1/environment.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/schema.proto\x1a\x18millrace/v1/secret.proto\x1a\x18millrace/v1/status.proto\x1a\x1emillrace/v1/subscription.proto\x1a\x18millrace/v1/worker.proto\"\xe6\x05\n" +
 	"\x06Record\x12%\n" +
 	"\x0eformat_version\x18\x01 \x01(\rR\rformatVersion\x12E\n" +
 	"\finstallation\x18\x02 \x01(\v2\x1f.millrace.store.v1.InstallationH\x00R\finstallation\x12<\n" +
@@ -707,7 +723,8 @@ const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"\bposition\x18\n" +
 	" \x01(\v2\x1b.millrace.store.v1.PositionH\x00R\bposition\x123\n" +
 	"\x06streak\x18\v \x01(\v2\x19.millrace.store.v1.StreakH\x00R\x06streak\x12-\n" +
-	"\x06schema\x18\f \x01(\v2\x13.millrace.v1.SchemaH\x00R\x06schemaB\x06\n" +
+	"\x06schema\x18\f \x01(\v2\x13.millrace.v1.SchemaH\x00R\x06schema\x12'\n" +
+	"\x04flow\x18\x1e \x01(\v2\x11.millrace.v1.FlowH\x00R\x04flowB\x06\n" +
 	"\x04kind\"4\n" +
 	"\fInstallation\x12$\n" +
 	"\x0esealing_key_id\x18\x01 \x01(\tR\fsealingKeyId\"j\n" +
@@ -767,10 +784,11 @@ var file_millrace_store_v1_record_proto_goTypes = []any{
 	(*v1.Connection)(nil),         // 9: millrace.v1.Connection
 	(*v1.Subscription)(nil),       // 10: millrace.v1.Subscription
 	(*v1.Schema)(nil),             // 11: millrace.v1.Schema
-	(*v1.Secret)(nil),             // 12: millrace.v1.Secret
-	(*v1.Worker)(nil),             // 13: millrace.v1.Worker
-	(*v1.Notice)(nil),             // 14: millrace.v1.Notice
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*v1.Flow)(nil),               // 12: millrace.v1.Flow
+	(*v1.Secret)(nil),             // 13: millrace.v1.Secret
+	(*v1.Worker)(nil),             // 14: millrace.v1.Worker
+	(*v1.Notice)(nil),             // 15: millrace.v1.Notice
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
 }
 var file_millrace_store_v1_record_proto_depIdxs = []int32{
 	1,  // 0: millrace.store.v1.Record.installation:type_name -> millrace.store.v1.Installation
@@ -784,15 +802,16 @@ var file_millrace_store_v1_record_proto_depIdxs = []int32{
 	6,  // 8: millrace.store.v1.Record.position:type_name -> millrace.store.v1.Position
 	7,  // 9: millrace.store.v1.Record.streak:type_name -> millrace.store.v1.Streak
 	11, // 10: millrace.store.v1.Record.schema:type_name -> millrace.v1.Schema
-	12, // 11: millrace.store.v1.SealedSecret.secret:type_name -> millrace.v1.Secret
-	13, // 12: millrace.store.v1.Registration.worker:type_name -> millrace.v1.Worker
-	14, // 13: millrace.store.v1.Position.notices:type_name -> millrace.v1.Notice
-	15, // 14: millrace.store.v1.Streak.last_time:type_name -> google.protobuf.Timestamp
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	12, // 11: millrace.store.v1.Record.flow:type_name -> millrace.v1.Flow
+	13, // 12: millrace.store.v1.SealedSecret.secret:type_name -> millrace.v1.Secret
+	14, // 13: millrace.store.v1.Registration.worker:type_name -> millrace.v1.Worker
+	15, // 14: millrace.store.v1.Position.notices:type_name -> millrace.v1.Notice
+	16, // 15: millrace.store.v1.Streak.last_time:type_name -> google.protobuf.Timestamp
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_millrace_store_v1_record_proto_init() }
@@ -812,6 +831,7 @@ func file_millrace_store_v1_record_proto_init() {
 		(*Record_Position)(nil),
 		(*Record_Streak)(nil),
 		(*Record_Schema)(nil),
+		(*Record_Flow)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -1,0 +1,150 @@
+package controlplane
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+const (
+	maxFlowDepth = 8
+	// maxFlowSteps counts a subflow's steps again for each step that runs it, as a worker sets them up.
+	maxFlowSteps = 2000
+)
+
+// actor returns the subscription, flow or environment of that name: those can hold actions. For any other it returns nil.
+func (e *edit) actor(name string) proto.Message {
+	switch resource.Split(name).Collection {
+	case resource.Subscriptions:
+		return e.Subscriptions[name]
+	case resource.Flows:
+		return e.Flows[name]
+	case resource.Environments:
+		return e.Environments[name]
+	default:
+		return nil
+	}
+}
+
+// checkActions checks what actions need of other resources. A change to
+// one flow can break whatever reaches it, so it looks at whole environments.
+func (e *edit) checkActions() {
+	// The first resource that the request names in an environment takes the blame for those that it does not name.
+	blamed := map[string]string{}
+	for _, name := range e.named {
+		if env := resource.Split(name).Env; e.actor(name) != nil && blamed[env] == "" {
+			blamed[env] = e.paths[name]
+		}
+	}
+	names := slices.Concat(slices.Collect(maps.Keys(e.Subscriptions)), slices.Collect(maps.Keys(e.Flows)), slices.Collect(maps.Keys(e.Environments)))
+	names = slices.DeleteFunc(names, func(name string) bool { return blamed[resource.Split(name).Env] == "" })
+	slices.Sort(names)
+	sizes := map[string]flowSize{}
+	for _, text := range names {
+		name := resource.Split(text)
+		fault := func(field, format string, args ...any) {
+			if path := e.paths[text]; path != "" {
+				e.faults.Add(path+"."+field, format, args...)
+			} else {
+				e.faults.Add(blamed[name.Env], "would break %s, at %s: %s", describe(name), field, fmt.Sprintf(format, args...))
+			}
+		}
+		for path, action := range resource.ActionsOf(e.actor(text)) {
+			if call := action.GetFlow(); call != nil {
+				checkInputs(path+".flow.inputs", call, e.flow(name, call.GetId()), fault)
+			}
+		}
+		if name.Collection == resource.Flows {
+			if _, err := e.measure(name, nil, sizes); err != nil {
+				fault("steps", "%v", err)
+			}
+		}
+		if sub := e.Subscriptions[text]; sub != nil {
+			e.checkFeedback(name, sub, fault)
+		}
+	}
+}
+
+func (e *edit) flow(beside resource.Name, id string) *v1.Flow {
+	return e.Flows[beside.Sibling(resource.Flows, id).String()]
+}
+
+func checkInputs(field string, call *v1.FlowAction, flow *v1.Flow, fault func(field, format string, args ...any)) {
+	if flow == nil {
+		return
+	}
+	var declared []string
+	for _, input := range flow.GetInputs() {
+		declared = append(declared, input.GetName())
+		if _, given := call.GetInputs()[input.GetName()]; !given && !input.GetOptional() {
+			fault(field, "flow %q needs the input %q: give an expression for it", call.GetId(), input.GetName())
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(call.GetInputs())) {
+		if !slices.Contains(declared, name) {
+			fault(fmt.Sprintf("%s[%.100q]", field, name), "flow %q has no such input; it has %s", call.GetId(), cmp.Or(strings.Join(declared, ", "), "none"))
+		}
+	}
+}
+
+type flowSize struct{ depth, steps int }
+
+// measure refuses a flow that runs itself, or that is too large with its subflows. trail holds the flows that lead to it.
+func (e *edit) measure(name resource.Name, trail []string, sizes map[string]flowSize) (flowSize, error) {
+	if size, known := sizes[name.String()]; known {
+		return size, nil
+	}
+	if at := slices.Index(trail, name.ID); at >= 0 {
+		return flowSize{}, fmt.Errorf("a flow may not run itself, as in %s → %s", strings.Join(trail[at:], " → "), name.ID)
+	}
+	size := flowSize{depth: 1}
+	for _, step := range resource.StepsOf("steps", e.Flows[name.String()].GetSteps()) {
+		size.steps++
+		if id := step.GetAction().GetFlow().GetId(); id != "" && len(trail) < maxFlowDepth {
+			inner, err := e.measure(name.Sibling(resource.Flows, id), append(trail, name.ID), sizes)
+			if err != nil {
+				return size, err
+			}
+			size = flowSize{max(size.depth, inner.depth+1), size.steps + inner.steps}
+		}
+	}
+	if len(trail)+size.depth > maxFlowDepth || size.steps > maxFlowSteps {
+		return size, fmt.Errorf("with its subflows, a flow is at most %d flows deep, with no cycle, and has at most %d steps", maxFlowDepth, maxFlowSteps)
+	}
+	sizes[name.String()] = size
+	return size, nil
+}
+
+// checkFeedback refuses a subscription that is sure to read what it publishes, and so to run for ever.
+func (e *edit) checkFeedback(name resource.Name, sub *v1.Subscription, fault func(field, format string, args ...any)) {
+	brokers := func(id string) []string {
+		return e.Connections[name.Sibling(resource.Connections, id).String()].GetBrokers()
+	}
+	feeds := func(action *v1.Action) bool {
+		p := action.GetPublish()
+		if p == nil || p.GetTopic() != sub.GetTopic() && strings.ReplaceAll(p.GetTopic(), " ", "") != "${topic}" {
+			return false
+		}
+		own := brokers(sub.GetConnection())
+		return slices.ContainsFunc(brokers(cmp.Or(p.GetConnection(), sub.GetConnection())), func(b string) bool { return slices.Contains(own, b) })
+	}
+	handler := cmp.Or(sub.GetOnError(), e.Environments[resource.Environment(name.Env).String()].GetOnError())
+	for field, action := range map[string]*v1.Action{"action": sub.GetAction(), "onError": handler} {
+		found := feeds(action)
+		for _, flow := range resource.FlowsOf(func(id string) *v1.Flow { return e.flow(name, id) }, action) {
+			for _, inner := range resource.ActionsOf(flow) {
+				found = found || feeds(inner)
+			}
+		}
+		if found {
+			fault(field, "publishes to %q, the topic that the subscription reads, and so would feed itself for ever: publish to another", sub.GetTopic())
+		}
+	}
+}

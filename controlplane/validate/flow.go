@@ -1,0 +1,168 @@
+package validate
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+const (
+	maxSteps     = 200
+	maxNesting   = 10
+	maxFanOut    = 32
+	maxInputs    = 200
+	identifierIs = "use 1 to 63 letters, digits and underscores, not starting with a digit, since expressions name it"
+)
+
+var (
+	identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,62}$`)
+	// CEL reads these as words of its own, even after a dot.
+	keywords = []string{"in", "true", "false", "null"}
+)
+
+func (p place) flowAction(action *v1.FlowAction) (f Faults) {
+	if action.GetId() == "" {
+		f.Add("id", "is required: give the id of a flow")
+	} else {
+		f.check("id", resource.CheckID(action.GetId()))
+	}
+	p.mapping(&f, "inputs", action.GetInputs())
+	return f
+}
+
+// Flow checks a flow. The flows that it runs are not looked up.
+func Flow(flow *v1.Flow) Faults {
+	c := &flowCheck{ids: map[string]bool{}}
+	c.description(flow.GetDescription())
+	count := 0
+	for path := range resource.StepsOf("steps", flow.GetSteps()) {
+		if count++; count > maxSteps {
+			return Faults{{"steps", fmt.Sprintf("has more than %d in all: move some to a subflow", maxSteps)}}
+		} else if nesting(path) > maxNesting {
+			return Faults{{path, fmt.Sprintf("is nested more than %d deep", maxNesting)}}
+		}
+	}
+	if len(flow.GetInputs()) > maxInputs {
+		return Faults{{"inputs", fmt.Sprintf("has more than %d", maxInputs)}}
+	}
+	names := []string{}
+	for i, input := range flow.GetInputs() {
+		field := fmt.Sprintf("inputs[%d]", i)
+		if c.name(field+".name", input.GetName()); slices.Contains(names, input.GetName()) {
+			c.Add(field+".name", "%q is given twice", input.GetName())
+		}
+		c.enum(field+".type", input.GetType())
+		names = append(names, input.GetName())
+	}
+	locals := expr.Locals{"input": names, "steps": {}}
+	locals = locals.With("steps", c.block("steps", flow.GetSteps(), locals, true))
+	if flow.GetOutput() != "" {
+		place{scope: expr.Scope{Locals: locals}}.expression(&c.Faults, "output", flow.GetOutput())
+	}
+	return c.Faults
+}
+
+// nesting counts the lists of steps in a path.
+func nesting(path string) int {
+	return strings.Count(path, "[") - strings.Count(path, "cases[") - strings.Count(path, "branches[")
+}
+
+type flowCheck struct {
+	Faults
+	ids map[string]bool
+}
+
+func (c *flowCheck) name(field, name string) {
+	if !identifier.MatchString(name) || slices.Contains(keywords, name) {
+		c.Add(field, "%.80q will not do: %s", name, identifierIs)
+	}
+}
+
+// block checks a list of steps, and returns the ids whose outputs can be read after it.
+func (c *flowCheck) block(field string, steps []*v1.Step, locals expr.Locals, required bool) []string {
+	if required && len(steps) == 0 {
+		c.Add(field, "needs at least one step")
+	}
+	for i, step := range steps {
+		locals = locals.With("steps", c.step(fmt.Sprintf("%s[%d]", field, i), step, locals))
+	}
+	return locals["steps"]
+}
+
+func (c *flowCheck) step(path string, step *v1.Step, locals expr.Locals) []string {
+	id, here, after := step.GetId(), place{scope: expr.Scope{Locals: locals}}, slices.Clone(locals["steps"])
+	hasOutput := step.GetAction() != nil || step.GetForEach() != nil
+	switch {
+	case id == "" && hasOutput:
+		c.Add(path+".id", "is required: it names the step in errors, in idempotency keys and to later steps")
+	case c.ids[id]:
+		c.Add(path+".id", "%q is the id of another step", id)
+	case id != "":
+		c.name(path+".id", id)
+		c.ids[id] = true
+	}
+	switch of := step.GetKind().(type) {
+	case *v1.Step_Action:
+		c.Faults = append(c.Faults, here.action(path+".action", of.Action)...)
+	case *v1.Step_If_:
+		_, err := here.scope.Condition(of.If.GetCondition())
+		c.check(path+".if.condition", err)
+		if len(of.If.GetThen())+len(of.If.GetElse()) == 0 {
+			c.Add(path+".if.then", "needs at least one step")
+		}
+	case *v1.Step_Switch_:
+		here.expression(&c.Faults, path+".switch.value", of.Switch.GetValue())
+		c.cases(path+".switch.cases", of.Switch.GetCases())
+	case *v1.Step_ForEach_:
+		c.forEach(path+".forEach", of.ForEach, here)
+	case *v1.Step_Parallel_:
+		between(&c.Faults, path+".parallel.branches", new(int32(len(of.Parallel.GetBranches()))), 1, maxFanOut)
+	case *v1.Step_Try_:
+	default:
+		c.Add(path, "has no kind: give one of action, if, switch, forEach, parallel and try")
+	}
+	if hasOutput {
+		return append(after, id)
+	}
+	for _, block := range resource.BlocksOf(step) {
+		inside := locals
+		if block.Field == "try.catch" {
+			inside = locals.With("steps", after).With("error", expr.HandlerLocals["error"])
+		}
+		required := block.Field == "try.steps" || step.GetParallel() != nil
+		for _, id := range c.block(path+"."+block.Field, block.Steps, inside, required) {
+			if !slices.Contains(after, id) {
+				after = append(after, id)
+			}
+		}
+	}
+	return after
+}
+
+func (c *flowCheck) cases(field string, cases []*v1.Step_Switch_Case) {
+	between(&c.Faults, field, new(int32(len(cases))), 1, maxSteps)
+	seen := map[string]bool{}
+	for i, one := range cases {
+		if seen[one.GetEquals()] {
+			c.Add(fmt.Sprintf("%s[%d].equals", field, i), "%.80q is given twice", one.GetEquals())
+		}
+		seen[one.GetEquals()] = true
+	}
+}
+
+func (c *flowCheck) forEach(field string, loop *v1.Step_ForEach, here place) {
+	here.expression(&c.Faults, field+".items", loop.GetItems())
+	between(&c.Faults, field+".concurrency", loop.Concurrency, 1, maxFanOut) //nolint:protogetter // Unset differs from 0.
+	name := cmp.Or(loop.GetAs(), "item")
+	if c.name(field+".as", name); expr.IsVariable(name) || slices.Contains([]string{"input", "steps", "error", "index"}, name) {
+		c.Add(field+".as", "%q is the name of another variable", name)
+		name = "item"
+	}
+	c.block(field+".steps", loop.GetSteps(), here.scope.Locals.With(name, nil).With("index", nil), true)
+}

@@ -1,0 +1,19 @@
+// Package actions is where each kind of action is registered.
+package actions
+
+import (
+	"errors"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/action/httpaction"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// New prepares an action. It reaches no target, and its errors hold no secret.
+func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
+	switch definition.GetKind().(type) {
+	case *v1.Action_Http:
+		return httpaction.New(definition, setup)
+	}
+	return nil, errors.New("this worker does not know the kind of action: upgrade it")
+}

@@ -1,0 +1,132 @@
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/types"
+
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+// Locals names the variables beside the event's, each with the fields that it has, or nil for any.
+type Locals map[string][]string
+
+// With returns a copy that has one more.
+func (l Locals) With(name string, fields []string) Locals {
+	wider := Locals{name: fields}
+	for other, its := range l {
+		if other != name {
+			wider[other] = its
+		}
+	}
+	return wider
+}
+
+// HandlerLocals are those of an error handler, and of a catch.
+var HandlerLocals = Locals{"error": {"kind", "message", "step", "outcome", "attempts"}}
+
+// IsVariable reports whether every event has a variable of that name.
+func IsVariable(name string) bool { return variables[name].of != nil }
+
+// Scope is where an expression stands.
+type Scope struct {
+	Locals Locals
+	// Secrets fill in ${secret.ID} in templates, and in quoted text of expressions. A check needs none.
+	Secrets map[string]string
+}
+
+// check parses an expression and checks its types.
+func (s Scope) check(source string) (*cel.Env, *cel.Ast, error) {
+	env, err := environment()
+	if err == nil && len(s.Locals) > 0 {
+		var options []cel.EnvOption
+		for name := range s.Locals {
+			options = append(options, cel.Variable(name, cel.DynType))
+		}
+		env, err = env.Extend(options...)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("preparing CEL: %w", err)
+	}
+	switch trimmed := strings.TrimSpace(source); {
+	case trimmed == "":
+		return nil, nil, errors.New("is empty: write an expression, such as value.amount")
+	case strings.Contains(source, "${var."):
+		return nil, nil, errors.New("is an expression, in which a variable is written vars.NAME")
+	case strings.HasPrefix(trimmed, "${secret."):
+		return nil, nil, errors.New(`is an expression, in which a secret stands in quotes: "${secret.ID}"`)
+	case strings.HasPrefix(trimmed, "${"):
+		return nil, nil, errors.New("is an expression already: leave out the ${ and the }")
+	}
+	checked, issues := env.Compile(source)
+	if issues.Err() != nil {
+		first := issues.Errors()[0]
+		message := first.Message
+		if strings.HasPrefix(message, "undeclared reference") { // Only the hint depends on CEL's wording.
+			message += "; a field of the message is written as value.amount, and text in quotes"
+		}
+		return nil, nil, fmt.Errorf("at line %d, column %d: %s", max(first.Location.Line(), 1), first.Location.Column()+1, message)
+	}
+	factory := ast.NewExprFactory()
+	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		if text, ok := e.AsLiteral().(types.String); ok && s.Secrets != nil {
+			e.SetKindCase(factory.NewLiteral(e.ID(), types.String(resource.Template(text).Expand(s.Secrets))))
+		}
+		if operand, field, ok := selection(e); ok && err == nil {
+			err = s.checkField(operand.AsIdent(), field)
+		}
+	}))
+	return env, checked, err
+}
+
+// selection takes apart a.b, a.?b and a["b"].
+func selection(e ast.Expr) (operand ast.Expr, field string, ok bool) {
+	if e.Kind() == ast.SelectKind {
+		return e.AsSelect().Operand(), e.AsSelect().FieldName(), true
+	}
+	if call := e.AsCall(); call.FunctionName() == operators.OptSelect || call.FunctionName() == operators.Index {
+		text, ok := call.Args()[1].AsLiteral().(types.String)
+		return call.Args()[0], string(text), ok
+	}
+	return nil, "", false
+}
+
+func (s Scope) checkField(local, field string) error {
+	switch fields := s.Locals[local]; {
+	case fields == nil || slices.Contains(fields, field):
+		return nil
+	case len(fields) == 0:
+		return fmt.Errorf("there is no %s.%s here, nor any other", local, field)
+	default:
+		return fmt.Errorf("there is no %s.%s here, only %s", local, field, strings.Join(slices.Sorted(slices.Values(fields)), ", "))
+	}
+}
+
+// Mapping is an expression for each of some names, in the order of the names.
+type Mapping []Field
+
+// Field is one of them.
+type Field struct {
+	Name string
+	*Expression
+}
+
+// Mapping compiles one. The error starts with the name, as in `["amount"]: `.
+func (s Scope) Mapping(sources map[string]string) (Mapping, error) {
+	var mapping Mapping
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		x, err := s.Expression(sources[name])
+		if err != nil {
+			return nil, fmt.Errorf("[%q]: %w", name, err)
+		}
+		mapping = append(mapping, Field{name, x})
+	}
+	return mapping, nil
+}

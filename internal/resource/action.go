@@ -1,0 +1,125 @@
+package resource
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// KindOf names an action's or a step's kind as a manifest does, such as "http", or returns "".
+func KindOf[T *v1.Action | *v1.Step](definition T) string {
+	if field := kindField(any(definition).(proto.Message).ProtoReflect()); field != nil {
+		return field.JSONName()
+	}
+	return ""
+}
+
+func kindField(m protoreflect.Message) protoreflect.FieldDescriptor {
+	return m.WhichOneof(m.Descriptor().Oneofs().ByName("kind"))
+}
+
+// TimeoutOf returns the timeout that the action sets, or nil. Every kind has that field.
+func TimeoutOf(action *v1.Action) *durationpb.Duration {
+	field := kindField(action.ProtoReflect())
+	if field == nil {
+		return nil
+	}
+	return action.ProtoReflect().Get(field).Message().Interface().(interface{ GetTimeout() *durationpb.Duration }).GetTimeout()
+}
+
+// ActionTimeout is the longest that one run of the action may take.
+func ActionTimeout(action *v1.Action) time.Duration {
+	usual := 30 * time.Second
+	if action.GetFlow() != nil {
+		usual = 5 * time.Minute
+	}
+	return cmp.Or(TimeoutOf(action).AsDuration(), usual)
+}
+
+// ActionsOf yields the actions that are written in a subscription, a flow or an environment, with their field paths.
+func ActionsOf(definition proto.Message) iter.Seq2[string, *v1.Action] {
+	return func(yield func(string, *v1.Action) bool) {
+		switch d := definition.(type) {
+		case *v1.Subscription:
+			_ = (d.GetAction() == nil || yield("action", d.GetAction())) && (d.GetOnError() == nil || yield("onError", d.GetOnError()))
+		case *v1.Environment:
+			_ = d.GetOnError() == nil || yield("onError", d.GetOnError())
+		case *v1.Flow:
+			for path, step := range StepsOf("steps", d.GetSteps()) {
+				if step.GetAction() != nil && !yield(path+".action", step.GetAction()) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Block is one list of steps inside a step.
+type Block struct {
+	// Field is its path from the step, such as "if.then".
+	Field string
+	Steps []*v1.Step
+}
+
+// BlocksOf lists the blocks directly inside a step.
+func BlocksOf(step *v1.Step) (blocks []Block) {
+	switch of := step.GetKind().(type) {
+	case *v1.Step_If_:
+		return []Block{{"if.then", of.If.GetThen()}, {"if.else", of.If.GetElse()}}
+	case *v1.Step_Switch_:
+		for i, c := range of.Switch.GetCases() {
+			blocks = append(blocks, Block{fmt.Sprintf("switch.cases[%d].steps", i), c.GetSteps()})
+		}
+		return append(blocks, Block{"switch.default", of.Switch.GetDefault()})
+	case *v1.Step_ForEach_:
+		return []Block{{"forEach.steps", of.ForEach.GetSteps()}}
+	case *v1.Step_Parallel_:
+		for i, branch := range of.Parallel.GetBranches() {
+			blocks = append(blocks, Block{fmt.Sprintf("parallel.branches[%d].steps", i), branch.GetSteps()})
+		}
+	case *v1.Step_Try_:
+		return []Block{{"try.steps", of.Try.GetSteps()}, {"try.catch", of.Try.GetCatch()}}
+	}
+	return blocks
+}
+
+// StepsOf yields the steps of the list at field, and all inside them, with their field paths.
+func StepsOf(field string, steps []*v1.Step) iter.Seq2[string, *v1.Step] {
+	return func(yield func(string, *v1.Step) bool) {
+		for i, step := range steps {
+			path := fmt.Sprintf("%s[%d]", field, i)
+			if !yield(path, step) {
+				return
+			}
+			for _, block := range BlocksOf(step) {
+				for path, inner := range StepsOf(path+"."+block.Field, block.Steps) {
+					if !yield(path, inner) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// FlowsOf returns the flows that the actions run, at any depth, by id. One that find does not know is nil.
+func FlowsOf(find func(id string) *v1.Flow, actions ...*v1.Action) map[string]*v1.Flow {
+	flows := map[string]*v1.Flow{}
+	for i := 0; i < len(actions); i++ {
+		id := actions[i].GetFlow().GetId()
+		if _, known := flows[id]; id != "" && !known {
+			flows[id] = find(id)
+			for _, inner := range ActionsOf(flows[id]) {
+				actions = append(actions, inner)
+			}
+		}
+	}
+	return flows
+}
