@@ -1,0 +1,116 @@
+// Package access says who is calling, and what each caller may do.
+package access
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// Role is held within environments.
+type Role = v1.Grant_Role
+
+// The roles.
+const (
+	Viewer       = v1.Grant_VIEWER
+	Publisher    = v1.Grant_PUBLISHER
+	Operator     = v1.Grant_OPERATOR
+	Designer     = v1.Grant_DESIGNER
+	Deployer     = v1.Grant_DEPLOYER
+	Admin        = v1.Grant_ADMIN
+	Acknowledger = v1.Grant_ACKNOWLEDGER
+)
+
+// All stands for every environment, connection, topic or subscription.
+const All = "*"
+
+// Roles lists them all.
+var Roles = []Role{Viewer, Publisher, Acknowledger, Operator, Designer, Deployer, Admin}
+
+var included = map[Role][]Role{
+	Operator: {Viewer, Acknowledger},
+	Designer: {Viewer, Acknowledger, Operator},
+	Deployer: {Viewer},
+	Admin:    Roles,
+}
+
+// Principal is whoever made a call. It must not be changed.
+type Principal struct {
+	// Name is "admin", "token:<id>" or "oidc:<name>".
+	Name   string
+	Grants []*v1.Grant
+	// Expires is zero for never.
+	Expires time.Time
+}
+
+type callerKey struct{}
+
+var nobody = &Principal{Name: "nobody"}
+
+// Caller returns who made the call. Outside one, that is a principal with no role.
+func Caller(ctx context.Context) *Principal {
+	if p, ok := ctx.Value(callerKey{}).(*Principal); ok {
+		return p
+	}
+	return nobody
+}
+
+// WithCaller returns a context for which Caller returns p.
+func WithCaller(ctx context.Context, p *Principal) context.Context {
+	return context.WithValue(ctx, callerKey{}, p)
+}
+
+// Holds reports whether p has the role, or one that includes it, in the environment with that id.
+// For All, only a grant for all environments counts.
+func (p *Principal) Holds(role Role, env string) bool {
+	return slices.ContainsFunc(p.Grants, func(g *v1.Grant) bool { return gives(g, role, env) })
+}
+
+// HoldsAnywhere reports whether p has the role in some environment.
+func (p *Principal) HoldsAnywhere(role Role) bool {
+	return slices.ContainsFunc(p.Grants, func(g *v1.Grant) bool { return includes(g.GetRole(), role) })
+}
+
+// SeesContents reports whether p may be shown messages and targets' replies, or text that may quote them.
+func (p *Principal) SeesContents(env string) bool { return p.Holds(Operator, env) }
+
+// MayUse reports whether p, in that role, has access to a topic on a connection.
+// A topic that ends in "*" stands for all with that prefix.
+func (p *Principal) MayUse(role Role, env, connection, topic string) bool {
+	opens := func(c *v1.Grant_Connection) bool {
+		return (c.GetId() == All || c.GetId() == connection) && (len(c.GetTopics()) == 0 || matches(c.GetTopics(), topic))
+	}
+	return slices.ContainsFunc(p.Grants, func(g *v1.Grant) bool {
+		return gives(g, role, env) && (g.GetRole() == Admin || slices.ContainsFunc(g.GetConnections(), opens))
+	})
+}
+
+// MayAck reports whether p may acknowledge the subscription's events.
+func (p *Principal) MayAck(env, subscription string) bool {
+	return slices.ContainsFunc(p.Grants, func(g *v1.Grant) bool {
+		return gives(g, Acknowledger, env) && (g.GetRole() != Acknowledger || matches(g.GetSubscriptions(), subscription))
+	})
+}
+
+// Administers reports whether p is admin of every environment that the grants name.
+func (p *Principal) Administers(grants []*v1.Grant) bool {
+	return !slices.ContainsFunc(grants, func(g *v1.Grant) bool {
+		return slices.ContainsFunc(g.GetEnvironments(), func(env string) bool { return !p.Holds(Admin, env) })
+	})
+}
+
+func includes(held, role Role) bool { return held == role || slices.Contains(included[held], role) }
+
+func gives(g *v1.Grant, role Role, env string) bool {
+	return includes(g.GetRole(), role) && matches(g.GetEnvironments(), env)
+}
+
+func matches(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		prefix, open := strings.CutSuffix(pattern, All)
+		return pattern == name || open && strings.HasPrefix(name, prefix)
+	})
+}
