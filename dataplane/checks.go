@@ -17,7 +17,7 @@ func (r relayService) TestConnection(ctx context.Context, request *v1.TestConnec
 	if err == nil {
 		err = r.links.use(c, func(l *link) error {
 			response = checkConnection(ctx, l)
-			testConnectionRegistry(ctx, c, response)
+			testConnectionRegistry(ctx, r.Host.Guard, c, response)
 			return nil
 		})
 	}
@@ -29,7 +29,7 @@ func (r relayService) TestSubscription(ctx context.Context, request *v1.TestSubs
 	if err == nil {
 		err = r.links.use(c, func(l *link) error {
 			response = checkSubscription(ctx, l, request.GetSubscription())
-			testSubscriptionRegistry(ctx, c, request.GetSubscription(), response)
+			testSubscriptionRegistry(ctx, r.Host.Guard, c, request.GetSubscription(), response)
 			return nil
 		})
 	}

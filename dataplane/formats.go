@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/millrace-io/millrace/dataplane/format"
+	"github.com/millrace-io/millrace/dataplane/guard"
 	"github.com/millrace-io/millrace/dataplane/registry"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -64,6 +65,8 @@ func publishedSchema(ref *v1.SchemaRef, name v1.Format_Value, topic, part string
 
 // formats makes formats, and keeps what is costly to make. It is safe for concurrent use.
 type formats struct {
+	guard guard.Guard
+
 	mu       sync.Mutex
 	compiled map[schemaVersion]func() (*schema.Schema, error)
 	// registries are by the connection's name.
@@ -82,8 +85,8 @@ type openRegistry struct {
 	config        *v1.SchemaRegistry
 }
 
-func newFormats() *formats {
-	return &formats{compiled: map[schemaVersion]func() (*schema.Schema, error){}, registries: map[string]*openRegistry{}}
+func newFormats(g guard.Guard) *formats {
+	return &formats{guard: g, compiled: map[schemaVersion]func() (*schema.Schema, error){}, registries: map[string]*openRegistry{}}
 }
 
 func (fs *formats) close() {
@@ -154,7 +157,7 @@ func (fs *formats) registry(c formatChoice) (*registry.Client, error) {
 		r.connectionKey = c.connection.key
 		return r.Client, nil
 	}
-	client, err := registry.New(config, c.connection.redactor.Excerpt)
+	client, err := registry.New(config, fs.guard, c.connection.redactor.Excerpt)
 	if err != nil {
 		return nil, err
 	}

@@ -4,14 +4,15 @@ import (
 	"context"
 	"slices"
 
+	"github.com/millrace-io/millrace/dataplane/guard"
 	"github.com/millrace-io/millrace/dataplane/registry"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/schema"
 )
 
 // testConnectionRegistry adds the registry's step to a connection's test, whatever Kafka answered.
-func testConnectionRegistry(ctx context.Context, c *connection, response *v1.TestConnectionResponse) {
-	if check := checkRegistry(ctx, c, nil); check != nil {
+func testConnectionRegistry(ctx context.Context, g guard.Guard, c *connection, response *v1.TestConnectionResponse) {
+	if check := checkRegistry(ctx, g, c, nil); check != nil {
 		response.Checks = append(response.Checks, check)
 		if !check.GetPassed() && response.GetSuccess() {
 			response.Success, response.Error, response.FailedStep = false, check.GetDetail(), check.GetStep().Enum()
@@ -20,7 +21,7 @@ func testConnectionRegistry(ctx context.Context, c *connection, response *v1.Tes
 }
 
 // testSubscriptionRegistry does the same for a subscription that would use the registry.
-func testSubscriptionRegistry(ctx context.Context, c *connection, sub *v1.Subscription, response *v1.TestSubscriptionResponse) {
+func testSubscriptionRegistry(ctx context.Context, g guard.Guard, c *connection, sub *v1.Subscription, response *v1.TestSubscriptionResponse) {
 	var uses []schema.Use
 	for _, use := range schema.UsesOf(sub) {
 		if schema.Takes(use.Format) && use.Ref.GetId() == "" {
@@ -30,7 +31,7 @@ func testSubscriptionRegistry(ctx context.Context, c *connection, sub *v1.Subscr
 	if len(uses) == 0 {
 		return
 	}
-	if check := checkRegistry(ctx, c, uses); check != nil {
+	if check := checkRegistry(ctx, g, c, uses); check != nil {
 		response.Checks = append(response.Checks, check)
 		if !check.GetPassed() && response.GetSuccess() {
 			response.Success, response.Error, response.FailedStep = false, check.GetDetail(), check.GetStep().Enum()
@@ -39,7 +40,7 @@ func testSubscriptionRegistry(ctx context.Context, c *connection, sub *v1.Subscr
 }
 
 // checkRegistry returns nil where there is none, and none is needed. A new client makes sure that no cache answers.
-func checkRegistry(ctx context.Context, c *connection, uses []schema.Use) *v1.Check {
+func checkRegistry(ctx context.Context, g guard.Guard, c *connection, uses []schema.Use) *v1.Check {
 	config := c.opened.GetSchemaRegistry()
 	if config == nil {
 		// Only an unsaved subscription gets this far without the registry that it needs.
@@ -48,7 +49,7 @@ func checkRegistry(ctx context.Context, c *connection, uses []schema.Use) *v1.Ch
 		}
 		return nil
 	}
-	client, err := registry.New(config, c.redactor.Excerpt)
+	client, err := registry.New(config, g, c.redactor.Excerpt)
 	if err == nil {
 		defer client.Close()
 		err = client.Check(ctx)

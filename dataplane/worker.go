@@ -68,13 +68,14 @@ func New(config Config) *Worker {
 	id := strings.ToLower(rand.Text()[:10])
 	budget := fetch.NewBudget(config.BufferBytes)
 	config.Log = config.Log.With("worker", id)
+	config.Grants.Guard = config.Host.Guard
 	return &Worker{
 		Config: config, id: id,
 		registration: &storev1.Registration{Token: rand.Text(), Worker: &v1.Worker{
 			Name: "workers/" + id, Address: config.Address, Version: config.Version,
 			StartTime: timestamppb.Now(), Slots: int32(config.Slots),
 		}},
-		connections: &connections{key: config.Key}, formats: newFormats(),
+		connections: &connections{key: config.Key}, formats: newFormats(config.Host.Guard),
 		slots: slots.NewPool(config.Slots), links: newLinks(budget, config.Grants), metrics: metrics.New(config.Metrics, budget.Used),
 	}
 }

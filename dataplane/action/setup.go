@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/guard"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/expr"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -41,9 +42,12 @@ func (s Setup) SecretValues() []string { return slices.Collect(maps.Values(s.Sec
 func (s Setup) Scope() expr.Scope { return expr.Scope{Locals: s.Locals, Secrets: s.Secrets} }
 
 // Host is what a worker lends to all of its actions. The zero value lends nothing but the network.
-type Host struct{}
+type Host struct {
+	// Guard says which addresses no action may reach.
+	Guard guard.Guard
+}
 
 // Dial is the one way by which an action opens a connection.
 func (h *Host) Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, network, address)
+	return h.Guard.Dial(ctx, network, address)
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/format"
+	"github.com/millrace-io/millrace/dataplane/guard"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
 
@@ -40,16 +41,15 @@ type api struct {
 	preferred atomic.Int32
 }
 
-func newAPI(config *v1.SchemaRegistry, redact func(string) string) (*api, error) {
+func newAPI(config *v1.SchemaRegistry, g guard.Guard, redact func(string) string) (*api, error) {
 	tlsConfig, err := tlsOf(config)
 	if err != nil {
 		return nil, err
 	}
+	transport := g.Transport(http.ProxyFromEnvironment)
+	transport.TLSClientConfig, transport.MaxConnsPerHost, transport.IdleConnTimeout = tlsConfig, 8, 30*time.Second
 	a := &api{client: &http.Client{
-		Timeout: requestTimeout,
-		Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, MaxConnsPerHost: 8, IdleConnTimeout: 30 * time.Second,
-		},
+		Timeout: requestTimeout, Transport: transport,
 		// Following one would show the credentials, or the client certificate, to an address that nobody configured.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	formats "github.com/millrace-io/millrace/dataplane/format"
+	"github.com/millrace-io/millrace/dataplane/guard"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/schema"
 )
@@ -63,8 +64,8 @@ type document struct {
 }
 
 // New does no I/O. config has its secrets put in, and redact takes them out of errors.
-func New(config *v1.SchemaRegistry, redact func(string) string) (*Client, error) {
-	a, err := newAPI(config, redact)
+func New(config *v1.SchemaRegistry, g guard.Guard, redact func(string) string) (*Client, error) {
+	a, err := newAPI(config, g, redact)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/format"
+	"github.com/millrace-io/millrace/dataplane/guard"
 	"github.com/millrace-io/millrace/dataplane/registry"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/testenv"
@@ -19,7 +20,7 @@ const password = "p4ss:word"
 
 func open(t *testing.T, config *v1.SchemaRegistry) *registry.Client {
 	t.Helper()
-	client, err := registry.New(config, action.NewRedactor([]string{password}).Excerpt)
+	client, err := registry.New(config, guard.Guard{}, action.NewRedactor([]string{password}).Excerpt)
 	testenv.Must(t, "make the client", err)
 	t.Cleanup(client.Close)
 	return client
@@ -178,7 +179,7 @@ func TestMutualTLS(t *testing.T) {
 	testenv.Must(t, "fetch", fetch(t, &v1.SchemaRegistry{Url: r.URL, CaCertificate: ca.Certificate, ClientCertificate: own.Certificate, ClientKey: own.Key}))
 	expectError(t, fetch(t, &v1.SchemaRegistry{Url: r.URL, ClientCertificate: own.Certificate, ClientKey: own.Key}), true, "x509")
 	expectError(t, fetch(t, &v1.SchemaRegistry{Url: r.URL, CaCertificate: ca.Certificate}), true, r.URL)
-	_, err := registry.New(&v1.SchemaRegistry{ClientCertificate: own.Certificate, ClientKey: ca.Key}, nil)
+	_, err := registry.New(&v1.SchemaRegistry{ClientCertificate: own.Certificate, ClientKey: ca.Key}, guard.Guard{}, nil)
 	expectError(t, err, false, "clientKey")
 }
 

@@ -10,18 +10,21 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
+	"github.com/millrace-io/millrace/dataplane/guard"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/security"
 )
 
-func oauthTokens(settings *v1.OAuth, redact func(string) string) (*tokens, error) {
+func oauthTokens(settings *v1.OAuth, g guard.Guard, redact func(string) string) (*tokens, error) {
 	tlsConfig, err := security.TLS(settings.GetTls())
 	if err != nil {
 		return nil, Refusal(v1.Check_CREDENTIALS, "security.oauth.tls.%v", err)
 	}
+	transport := g.Transport(http.ProxyFromEnvironment)
+	// Tokens are minutes apart, so no connection is kept, and there is nothing to close.
+	transport.TLSClientConfig, transport.DisableKeepAlives = tlsConfig, true
 	client := &http.Client{
-		// Tokens are minutes apart, so no connection is kept, and there is nothing to close.
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, DisableKeepAlives: true},
+		Transport: transport,
 		// A redirect would take the client secret somewhere that nobody named.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/millrace-io/millrace/dataplane/guard"
 	"github.com/millrace-io/millrace/dataplane/signin"
 	"github.com/millrace-io/millrace/internal/cli"
 	"github.com/millrace-io/millrace/internal/serve"
@@ -79,6 +80,7 @@ type workerFlags struct {
 	bufferMiB    int64
 	drainTimeout time.Duration
 	grants       signin.Grants
+	guard        guard.Guard
 }
 
 func (f *workerFlags) add(flags *pflag.FlagSet) {
@@ -87,6 +89,7 @@ func (f *workerFlags) add(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.drainTimeout, "drain-timeout", 35*time.Second, "how long a stop waits for runs before it cancels them")
 	flags.StringVar(&f.grants.KeytabDir, "keytab-dir", "", "the `folder` that a connection's keytabPath stays inside (default: none is allowed)")
 	flags.BoolVar(&f.grants.AWSIdentity, "aws-identity", false, "let connections sign in to Amazon MSK with this worker's own AWS identity")
+	flags.BoolVar(&f.guard.AllowLinkLocal, "allow-link-local", false, "let definitions reach link-local and cloud metadata addresses")
 }
 
 func (f *workerFlags) check() error {

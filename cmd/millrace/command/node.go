@@ -15,6 +15,7 @@ import (
 
 	"github.com/millrace-io/millrace/controlplane"
 	"github.com/millrace-io/millrace/dataplane"
+	"github.com/millrace-io/millrace/dataplane/action"
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/credentials"
@@ -59,6 +60,7 @@ func (n *node) build(ctx context.Context) (err error) {
 		n.worker = dataplane.New(dataplane.Config{
 			Store: n.store, Mirror: n.mirror, Key: n.credentials.Key, Address: n.url, Version: version(),
 			Slots: f.slots, BufferBytes: f.bufferMiB << 20, DrainTimeout: f.drainTimeout, Grants: f.grants, Metrics: registry, Log: n.log,
+			Host: action.Host{Guard: f.guard},
 		})
 		config.RelayToken = n.worker.Token()
 	}

@@ -33,6 +33,9 @@ func (f *planeFlags) run(ctx context.Context, n *node, advertise string) (err er
 	for i := range f.etcd {
 		f.etcd[i] = strings.TrimSpace(f.etcd[i])
 	}
+	if n.workerFlags != nil {
+		n.workerFlags.guard.Etcd = f.etcd
+	}
 	if n.log, err = f.logger(); err != nil {
 		return err
 	}

@@ -1,0 +1,67 @@
+// Package guard keeps what users define from reaching what only the worker should: etcd, and the
+// cloud's metadata service, which hands the machine's credentials to whoever asks.
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"syscall"
+)
+
+// ErrRefused is in the error for an address that may not be reached.
+var ErrRefused = errors.New("the worker refuses this address")
+
+// Guard judges addresses. The zero value refuses link-local and metadata addresses, and knows of no etcd.
+type Guard struct {
+	AllowLinkLocal bool
+	// Etcd lists etcd's endpoints, as URLs or as host:port.
+	Etcd []string
+	// Resolver defaults to the system's.
+	Resolver Resolver
+}
+
+// Resolver looks up the names of etcd, and of what lies behind a proxy.
+type Resolver interface {
+	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
+}
+
+// Dial judges each address just before it is connected to, so a name cannot pass with one and be dialled with another.
+func (g Guard) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := net.Dialer{ControlContext: func(ctx context.Context, network, address string, _ syscall.RawConn) error {
+		if network == "unix" {
+			return g.checkSocket(address)
+		}
+		resolved, err := netip.ParseAddrPort(address)
+		if err != nil {
+			return fmt.Errorf("%w: it names no host", ErrRefused)
+		}
+		return g.Check(ctx, resolved)
+	}}
+	return dialer.DialContext(ctx, network, address)
+}
+
+// Check says why an address may not be reached.
+func (g Guard) Check(ctx context.Context, address netip.AddrPort) error {
+	for _, ip := range formsOf(address.Addr()) {
+		if !g.AllowLinkLocal && isMetadata(ip) {
+			return errLinkLocal
+		}
+		if err := g.checkEtcd(ctx, ip, address.Port()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g Guard) lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{ip}, nil
+	}
+	if g.Resolver == nil {
+		return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	}
+	return g.Resolver.LookupNetIP(ctx, "ip", host)
+}
