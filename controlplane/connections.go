@@ -6,10 +6,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
-	"github.com/millrace-io/millrace/internal/resource"
 )
 
 const testTimeout = 25 * time.Second
@@ -49,17 +47,5 @@ func (s connectionService) TestConnection(ctx context.Context, r *v1.TestConnect
 }
 
 func (p *Plane) connectionToTest(ctx context.Context, name string, unsaved *v1.Connection) (*v1.Connection, error) {
-	if unsaved == nil {
-		return connections.get(ctx, p, name)
-	}
-	if _, err := parseName("name", resource.Connections, name); err != nil {
-		return nil, err
-	}
-	// The sync is for the list of workers.
-	if _, err := p.Mirror.Sync(ctx); err != nil {
-		return nil, err
-	}
-	// The name says in which environment the worker finds its secrets.
-	unsaved.Name = name
-	return unsaved, invalid(validate.Connection(unsaved).Under("connection")...)
+	return connections.toTest(ctx, p, name, unsaved, "connection")
 }

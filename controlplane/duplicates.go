@@ -47,7 +47,11 @@ func (e *edit) checkDuplicates(ctx context.Context, clusters *clusters) error {
 			settled[place] = append(settled[place], name)
 		}
 	}
-	slices.SortFunc(arriving, func(a, b string) int { return slices.Index(e.named, a) - slices.Index(e.named, b) })
+	rank := map[string]int{}
+	for i, name := range e.named {
+		rank[name] = i + 1
+	}
+	slices.SortFunc(arriving, func(a, b string) int { return rank[a] - rank[b] })
 	for _, name := range arriving {
 		place, connection := readingOf(e.Definitions, name)
 		for _, otherName := range settled[place] {
@@ -69,7 +73,7 @@ func (e *edit) checkDuplicates(ctx context.Context, clusters *clusters) error {
 // moves reports whether the edit gives a subscription another topic, group id or list of brokers.
 func (e *edit) moves(name string) bool {
 	now, connection := readingOf(e.Definitions, name)
-	if !e.Changed(name) && !e.Changed(connection.GetName()) {
+	if !e.affects(name) && !e.affects(connection.GetName()) {
 		return false
 	}
 	before, connectionBefore := readingOf(e.before, name)

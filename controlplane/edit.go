@@ -54,6 +54,7 @@ func (p *Plane) commit(ctx context.Context, validateOnly bool, build func(*edit)
 		if err := build(e); err != nil {
 			return nil, err
 		}
+		e.checkVariableUsers()
 		e.checkReferences()
 		e.checkFormats()
 		e.checkActions()
@@ -91,7 +92,7 @@ func (k kind[T]) put(e *edit, name resource.Name, next T, path string) v1.ApplyR
 	for _, kept := range []protoreflect.Name{"uid", "etag", "create_time", "update_time"} {
 		copyField(m, old.ProtoReflect(), field(kept))
 	}
-	faults := k.check(next)
+	faults := k.checkIn(e.environmentFor(next), next)
 	if len(faults) == 0 && k.settle != nil {
 		faults = k.settle(e, next, old)
 	}

@@ -29,7 +29,7 @@ func (p *Plane) takeEffect(ctx context.Context, e *edit) {
 	stopped := map[string]bool{}
 	for name, sub := range e.Subscriptions {
 		connection := resource.Split(name).Sibling(resource.Connections, sub.GetConnection()).String()
-		if sub.GetEnabled() && (e.paths[name] != "" || e.Changed(connection)) {
+		if sub.GetEnabled() && (e.paths[name] != "" || e.affects(connection)) {
 			enabled = append(enabled, name)
 		}
 	}
@@ -51,9 +51,15 @@ func (p *Plane) takeEffect(ctx context.Context, e *edit) {
 func (p *Plane) tellOwners(ctx context.Context, snapshot store.Snapshot, e *edit) {
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
-	owners := map[string]bool{}
+	// A subscription also changes with its flows, its connection and its environment's variables.
+	changed, owners := map[string]bool{}, map[string]bool{}
+	for _, name := range e.named {
+		if e.Changed(name) {
+			changed[resource.Split(name).Env] = true
+		}
+	}
 	for group, claim := range snapshot.Claims {
-		if e.Changed(group.Subscription) {
+		if changed[resource.Split(group.Subscription).Env] {
 			owners[claim.Worker] = true
 		}
 	}

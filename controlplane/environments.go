@@ -46,8 +46,7 @@ func (s environmentService) Apply(ctx context.Context, r *v1.ApplyRequest) (*v1.
 	response := new(v1.ApplyResponse)
 	return response, s.change(ctx, r.GetValidateOnly(), func(e *edit) error {
 		response.Results = make([]*v1.ApplyResponse_Result, len(r.GetResources()))
-		// A schema is compiled as it is put, and so must come after those that it refers to.
-		for _, i := range schema.Order(r.GetResources()) {
+		for _, i := range applyOrder(r.GetResources()) {
 			response.Results[i] = e.apply(env, r.GetResources()[i], fmt.Sprintf("resources[%d]", i))
 		}
 		// Looked up last, for the request may create it.
@@ -56,6 +55,19 @@ func (s environmentService) Apply(ctx context.Context, r *v1.ApplyRequest) (*v1.
 		}
 		return nil
 	})
+}
+
+// applyOrder puts each resource after what its check reads: its environment, and for a schema those that it refers to.
+func applyOrder(resources []*v1.Resource) (order []int) {
+	var others []int
+	for _, i := range schema.Order(resources) {
+		if resources[i].GetEnvironment() != nil {
+			order = append(order, i)
+		} else {
+			others = append(others, i)
+		}
+	}
+	return append(order, others...)
 }
 
 func (e *edit) apply(env resource.Name, given *v1.Resource, path string) *v1.ApplyResponse_Result {

@@ -3,6 +3,7 @@ package controlplane
 import (
 	"iter"
 	"maps"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -26,7 +27,7 @@ type definition interface {
 type kind[T definition] struct {
 	collection resource.Collection
 	names      func(*store.Definitions) iter.Seq[string]
-	// find returns what a caller may see, or nil.
+	// find returns what a caller may see, as it was written, or nil.
 	find   func(d *store.Definitions, name string) T
 	record func(*seal.Key, T) *storev1.Record
 	check  func(T) validate.Faults
@@ -41,17 +42,25 @@ type kind[T definition] struct {
 var environments = kind[*v1.Environment]{
 	collection: resource.Environments,
 	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Environments) },
-	find:       func(d *store.Definitions, name string) *v1.Environment { return d.Environments[name] },
+	find:       func(d *store.Definitions, name string) *v1.Environment { return d.Written.Environments[name] },
 	record: func(_ *seal.Key, env *v1.Environment) *storev1.Record {
 		return &storev1.Record{Kind: &storev1.Record_Environment{Environment: env}}
 	},
 	check: validate.Environment,
+	inherit: func(next, old *v1.Environment) {
+		// A manifest that only means to set variables must not lift the protection.
+		if next.Protected == nil && old.GetProtected() {
+			next.Protected = new(true)
+		} else if !next.GetProtected() {
+			next.Protected = nil
+		}
+	},
 }
 
 var connections = kind[*v1.Connection]{
 	collection: resource.Connections,
 	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Connections) },
-	find:       func(d *store.Definitions, name string) *v1.Connection { return d.Connections[name] },
+	find:       func(d *store.Definitions, name string) *v1.Connection { return d.Written.Connections[name] },
 	record: func(_ *seal.Key, connection *v1.Connection) *storev1.Record {
 		return &storev1.Record{Kind: &storev1.Record_Connection{Connection: connection}}
 	},
@@ -61,7 +70,7 @@ var connections = kind[*v1.Connection]{
 var flows = kind[*v1.Flow]{
 	collection: resource.Flows,
 	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Flows) },
-	find:       func(d *store.Definitions, name string) *v1.Flow { return d.Flows[name] },
+	find:       func(d *store.Definitions, name string) *v1.Flow { return d.Written.Flows[name] },
 	record: func(_ *seal.Key, flow *v1.Flow) *storev1.Record {
 		return &storev1.Record{Kind: &storev1.Record_Flow{Flow: flow}}
 	},
@@ -92,7 +101,7 @@ var secrets = kind[*v1.Secret]{
 var subscriptions = kind[*v1.Subscription]{
 	collection: resource.Subscriptions,
 	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Subscriptions) },
-	find:       func(d *store.Definitions, name string) *v1.Subscription { return d.Subscriptions[name] },
+	find:       func(d *store.Definitions, name string) *v1.Subscription { return d.Written.Subscriptions[name] },
 	record: func(_ *seal.Key, sub *v1.Subscription) *storev1.Record {
 		return &storev1.Record{Kind: &storev1.Record_Subscription{Subscription: sub}}
 	},
@@ -102,4 +111,15 @@ var subscriptions = kind[*v1.Subscription]{
 			next.Enabled = new(old.GetEnabled())
 		}
 	},
+}
+
+// namesIn lists those of one environment, sorted.
+func (k kind[T]) namesIn(d *store.Definitions, env string) (names []string) {
+	for name := range k.names(d) {
+		if resource.Split(name).Env == env {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }

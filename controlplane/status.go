@@ -13,6 +13,7 @@ import (
 
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resolve"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 )
@@ -43,7 +44,7 @@ func (p *Plane) withStatus(ctx context.Context, subs ...*v1.Subscription) []*v1.
 	copies := make([]*v1.Subscription, len(subs))
 	for i, sub := range subs {
 		copies[i] = proto.CloneOf(sub)
-		copies[i].Status = statusOf(snapshot, sub, reports)
+		copies[i].Status = statusOf(snapshot, resolve.In(snapshot.EnvironmentOf(sub.GetName()), sub), reports)
 		if held := owners[sub.GetName()]; !sub.GetEnabled() && len(held) > 0 {
 			copies[i].GetStatus().Reason = "finishing the runs under way on worker " + slices.Min(held)
 		}

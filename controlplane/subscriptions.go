@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -76,13 +75,7 @@ func (s subscriptionService) TestSubscription(ctx context.Context, r *v1.TestSub
 	if err != nil {
 		return nil, err
 	}
-	sub := r.GetSubscription()
-	if sub == nil {
-		sub, err = subscriptions.get(ctx, s.Plane, r.GetName())
-	} else {
-		sub.Name = r.GetName()
-		err = invalid(validate.Subscription(sub).Under("subscription")...)
-	}
+	sub, err := subscriptions.toTest(ctx, s.Plane, r.GetName(), r.GetSubscription(), "subscription")
 	if err != nil {
 		return nil, err
 	}

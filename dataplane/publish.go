@@ -7,6 +7,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/publish"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/publishing"
+	"github.com/millrace-io/millrace/internal/resolve"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 )
@@ -35,22 +36,25 @@ func (w *Worker) publish(ctx context.Context, request *v1.PublishEventRequest, s
 			return response
 		}
 	}
+	topic, err := resolve.Text(request.GetTopic(), snapshot.EnvironmentOf(request.GetConnection()).GetVariables())
+	if err != nil {
+		return publish.ResponseOf(publish.Receipt{}, publish.Invalid("topic", err))
+	}
+	request.Topic = topic
 	return publish.ResponseOf(w.write(ctx, snapshot.Definitions, request))
 }
 
 func (w *Worker) write(ctx context.Context, definitions *store.Definitions, request *v1.PublishEventRequest) (publish.Receipt, error) {
-	c, env := w.connections.get(definitions, request.GetConnection()), resource.Split(request.GetConnection()).Env
-	l, err := w.links.acquire(c)
+	o, err := w.outlet(definitions, resource.Split(request.GetConnection()))
 	if err != nil {
 		return publish.Receipt{}, publish.Invalid("connection", err)
 	}
-	defer w.links.release(l)
-	body, key := cmp.Or(request.GetBodyFormat(), v1.Format_JSON), cmp.Or(request.GetKeyFormat(), v1.Format_TEXT)
-	bodyFormat, err := w.formats.get(formatChoice{definitions, c, env, body, publishedSchema(request.GetSchema(), body, request.GetTopic(), "value")})
+	defer o.Release()
+	bodyFormat, err := o.Format(cmp.Or(request.GetBodyFormat(), v1.Format_JSON), request.GetSchema(), request.GetTopic(), "value")
 	if err != nil {
 		return publish.Receipt{}, publish.Invalid("bodyFormat", err)
 	}
-	keyFormat, err := w.formats.get(formatChoice{definitions, c, env, key, publishedSchema(request.GetKeySchema(), key, request.GetTopic(), "key")})
+	keyFormat, err := o.Format(cmp.Or(request.GetKeyFormat(), v1.Format_TEXT), request.GetKeySchema(), request.GetTopic(), "key")
 	if err != nil {
 		return publish.Receipt{}, publish.Invalid("keyFormat", err)
 	}
@@ -58,6 +62,6 @@ func (w *Worker) write(ctx context.Context, definitions *store.Definitions, requ
 	if err != nil {
 		return publish.Receipt{}, err
 	}
-	record.Settings = l.produceSettings(record.Topic)
-	return l.producer.Publish(ctx, record)
+	record.Settings = o.link.produceSettings(record.Topic)
+	return o.link.producer.Publish(ctx, record)
 }

@@ -75,6 +75,7 @@ func (f *Faults) description(text string) {
 func Environment(env *v1.Environment) (f Faults) {
 	f.description(env.GetDescription())
 	between(&f, "maxSecondsPerPartitionGroup", env.MaxSecondsPerPartitionGroup, resource.MinWeight, resource.MaxWeight) //nolint:protogetter // Unset differs from 0.
+	f.variables(env.GetVariables())
 	return append(f, errorHandler(env.GetOnError())...)
 }
 

@@ -31,7 +31,12 @@ var (
 
 // Definitions are all environments and their resources at one revision, by name.
 // Neither the maps nor the messages may be changed, except through a Draft.
+//
+// They are resolved: each has its environment's variables and override in force. So whatever
+// checks or runs a definition needs to know of neither, and only the API reads Written.
 type Definitions struct {
+	Written Written
+
 	Environments  map[string]*v1.Environment
 	Connections   map[string]*v1.Connection
 	Flows         map[string]*v1.Flow
@@ -49,6 +54,7 @@ type revisions struct{ create, mod int64 }
 
 func newDefinitions() *Definitions {
 	return &Definitions{
+		Written:       newWritten(),
 		Environments:  map[string]*v1.Environment{},
 		Connections:   map[string]*v1.Connection{},
 		Flows:         map[string]*v1.Flow{},
@@ -94,6 +100,7 @@ func (r Ref) exists() clientv3.Cmp { return createdAt(definitionsPrefix+r.name, 
 
 func (d *Definitions) clone() *Definitions {
 	c := *d
+	c.Written = d.Written.clone()
 	c.Environments = maps.Clone(d.Environments)
 	c.Connections = maps.Clone(d.Connections)
 	c.Flows = maps.Clone(d.Flows)
@@ -108,17 +115,17 @@ func (d *Definitions) clone() *Definitions {
 func (d *Definitions) set(name string, record *storev1.Record) {
 	switch resource.Split(name).Collection {
 	case resource.Environments:
-		setOrDelete(d.Environments, name, record.GetEnvironment())
+		d.setEnvironment(name, record.GetEnvironment())
 	case resource.Connections:
-		setOrDelete(d.Connections, name, record.GetConnection())
+		setResolved(d, d.Written.Connections, d.Connections, name, record.GetConnection())
 	case resource.Flows:
-		setOrDelete(d.Flows, name, record.GetFlow())
+		setResolved(d, d.Written.Flows, d.Flows, name, record.GetFlow())
 	case resource.Schemas:
 		setOrDelete(d.Schemas, name, record.GetSchema())
 	case resource.Secrets:
 		setOrDelete(d.Secrets, name, record.GetSecret())
 	case resource.Subscriptions:
-		setOrDelete(d.Subscriptions, name, record.GetSubscription())
+		setResolved(d, d.Written.Subscriptions, d.Subscriptions, name, record.GetSubscription())
 	}
 }
 

@@ -47,8 +47,10 @@ type Connection struct {
 	// Overrides them when publishing, by topic.
 	Topics         map[string]*TopicProperties `protobuf:"bytes,10,rep,name=topics,proto3" json:"topics,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	SchemaRegistry *SchemaRegistry             `protobuf:"bytes,11,opt,name=schema_registry,json=schemaRegistry,proto3" json:"schema_registry,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// By environment id: fields that replace this connection's there. Maps are replaced key by key.
+	Overrides     map[string]*Connection `protobuf:"bytes,20,rep,name=overrides,proto3" json:"overrides,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Connection) Reset() {
@@ -154,6 +156,13 @@ func (x *Connection) GetTopics() map[string]*TopicProperties {
 func (x *Connection) GetSchemaRegistry() *SchemaRegistry {
 	if x != nil {
 		return x.SchemaRegistry
+	}
+	return nil
+}
+
+func (x *Connection) GetOverrides() map[string]*Connection {
+	if x != nil {
+		return x.Overrides
 	}
 	return nil
 }
@@ -658,7 +667,7 @@ type TestConnectionResponse_Broker struct {
 
 func (x *TestConnectionResponse_Broker) Reset() {
 	*x = TestConnectionResponse_Broker{}
-	mi := &file_millrace_v1_connection_proto_msgTypes[11]
+	mi := &file_millrace_v1_connection_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -670,7 +679,7 @@ func (x *TestConnectionResponse_Broker) String() string {
 func (*TestConnectionResponse_Broker) ProtoMessage() {}
 
 func (x *TestConnectionResponse_Broker) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_connection_proto_msgTypes[11]
+	mi := &file_millrace_v1_connection_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -711,7 +720,7 @@ var File_millrace_v1_connection_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_connection_proto_rawDesc = "" +
 	"\n" +
-	"\x1cmillrace/v1/connection.proto\x12\vmillrace.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17millrace/v1/check.proto\x1a\x1amillrace/v1/registry.proto\x1a\x1amillrace/v1/security.proto\"\x93\x05\n" +
+	"\x1cmillrace/v1/connection.proto\x12\vmillrace.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17millrace/v1/check.proto\x1a\x1amillrace/v1/registry.proto\x1a\x1amillrace/v1/security.proto\"\xb0\x06\n" +
 	"\n" +
 	"Connection\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
@@ -729,13 +738,17 @@ const file_millrace_v1_connection_proto_rawDesc = "" +
 	"properties\x12;\n" +
 	"\x06topics\x18\n" +
 	" \x03(\v2#.millrace.v1.Connection.TopicsEntryR\x06topics\x12D\n" +
-	"\x0fschema_registry\x18\v \x01(\v2\x1b.millrace.v1.SchemaRegistryR\x0eschemaRegistry\x1a=\n" +
+	"\x0fschema_registry\x18\v \x01(\v2\x1b.millrace.v1.SchemaRegistryR\x0eschemaRegistry\x12D\n" +
+	"\toverrides\x18\x14 \x03(\v2&.millrace.v1.Connection.OverridesEntryR\toverrides\x1a=\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aW\n" +
 	"\vTopicsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x122\n" +
-	"\x05value\x18\x02 \x01(\v2\x1c.millrace.v1.TopicPropertiesR\x05value:\x028\x01\"\xb4\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1c.millrace.v1.TopicPropertiesR\x05value:\x028\x01\x1aU\n" +
+	"\x0eOverridesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12-\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.millrace.v1.ConnectionR\x05value:\x028\x01\"\xb4\x01\n" +
 	"\x17CreateConnectionRequest\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\tR\x06parent\x12#\n" +
 	"\rconnection_id\x18\x02 \x01(\tR\fconnectionId\x127\n" +
@@ -803,7 +816,7 @@ func file_millrace_v1_connection_proto_rawDescGZIP() []byte {
 	return file_millrace_v1_connection_proto_rawDescData
 }
 
-var file_millrace_v1_connection_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_millrace_v1_connection_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_millrace_v1_connection_proto_goTypes = []any{
 	(*Connection)(nil),                    // 0: millrace.v1.Connection
 	(*CreateConnectionRequest)(nil),       // 1: millrace.v1.CreateConnectionRequest
@@ -816,49 +829,52 @@ var file_millrace_v1_connection_proto_goTypes = []any{
 	(*TestConnectionResponse)(nil),        // 8: millrace.v1.TestConnectionResponse
 	nil,                                   // 9: millrace.v1.Connection.PropertiesEntry
 	nil,                                   // 10: millrace.v1.Connection.TopicsEntry
-	(*TestConnectionResponse_Broker)(nil), // 11: millrace.v1.TestConnectionResponse.Broker
-	(*timestamppb.Timestamp)(nil),         // 12: google.protobuf.Timestamp
-	(*Security)(nil),                      // 13: millrace.v1.Security
-	(*SchemaRegistry)(nil),                // 14: millrace.v1.SchemaRegistry
-	(*fieldmaskpb.FieldMask)(nil),         // 15: google.protobuf.FieldMask
-	(Check_Step)(0),                       // 16: millrace.v1.Check.Step
-	(*Check)(nil),                         // 17: millrace.v1.Check
-	(*TopicProperties)(nil),               // 18: millrace.v1.TopicProperties
-	(*emptypb.Empty)(nil),                 // 19: google.protobuf.Empty
+	nil,                                   // 11: millrace.v1.Connection.OverridesEntry
+	(*TestConnectionResponse_Broker)(nil), // 12: millrace.v1.TestConnectionResponse.Broker
+	(*timestamppb.Timestamp)(nil),         // 13: google.protobuf.Timestamp
+	(*Security)(nil),                      // 14: millrace.v1.Security
+	(*SchemaRegistry)(nil),                // 15: millrace.v1.SchemaRegistry
+	(*fieldmaskpb.FieldMask)(nil),         // 16: google.protobuf.FieldMask
+	(Check_Step)(0),                       // 17: millrace.v1.Check.Step
+	(*Check)(nil),                         // 18: millrace.v1.Check
+	(*TopicProperties)(nil),               // 19: millrace.v1.TopicProperties
+	(*emptypb.Empty)(nil),                 // 20: google.protobuf.Empty
 }
 var file_millrace_v1_connection_proto_depIdxs = []int32{
-	12, // 0: millrace.v1.Connection.create_time:type_name -> google.protobuf.Timestamp
-	12, // 1: millrace.v1.Connection.update_time:type_name -> google.protobuf.Timestamp
-	13, // 2: millrace.v1.Connection.security:type_name -> millrace.v1.Security
+	13, // 0: millrace.v1.Connection.create_time:type_name -> google.protobuf.Timestamp
+	13, // 1: millrace.v1.Connection.update_time:type_name -> google.protobuf.Timestamp
+	14, // 2: millrace.v1.Connection.security:type_name -> millrace.v1.Security
 	9,  // 3: millrace.v1.Connection.properties:type_name -> millrace.v1.Connection.PropertiesEntry
 	10, // 4: millrace.v1.Connection.topics:type_name -> millrace.v1.Connection.TopicsEntry
-	14, // 5: millrace.v1.Connection.schema_registry:type_name -> millrace.v1.SchemaRegistry
-	0,  // 6: millrace.v1.CreateConnectionRequest.connection:type_name -> millrace.v1.Connection
-	0,  // 7: millrace.v1.ListConnectionsResponse.connections:type_name -> millrace.v1.Connection
-	0,  // 8: millrace.v1.UpdateConnectionRequest.connection:type_name -> millrace.v1.Connection
-	15, // 9: millrace.v1.UpdateConnectionRequest.update_mask:type_name -> google.protobuf.FieldMask
-	0,  // 10: millrace.v1.TestConnectionRequest.connection:type_name -> millrace.v1.Connection
-	16, // 11: millrace.v1.TestConnectionResponse.failed_step:type_name -> millrace.v1.Check.Step
-	17, // 12: millrace.v1.TestConnectionResponse.checks:type_name -> millrace.v1.Check
-	11, // 13: millrace.v1.TestConnectionResponse.brokers:type_name -> millrace.v1.TestConnectionResponse.Broker
-	18, // 14: millrace.v1.Connection.TopicsEntry.value:type_name -> millrace.v1.TopicProperties
-	1,  // 15: millrace.v1.ConnectionService.CreateConnection:input_type -> millrace.v1.CreateConnectionRequest
-	2,  // 16: millrace.v1.ConnectionService.GetConnection:input_type -> millrace.v1.GetConnectionRequest
-	3,  // 17: millrace.v1.ConnectionService.ListConnections:input_type -> millrace.v1.ListConnectionsRequest
-	5,  // 18: millrace.v1.ConnectionService.UpdateConnection:input_type -> millrace.v1.UpdateConnectionRequest
-	6,  // 19: millrace.v1.ConnectionService.DeleteConnection:input_type -> millrace.v1.DeleteConnectionRequest
-	7,  // 20: millrace.v1.ConnectionService.TestConnection:input_type -> millrace.v1.TestConnectionRequest
-	0,  // 21: millrace.v1.ConnectionService.CreateConnection:output_type -> millrace.v1.Connection
-	0,  // 22: millrace.v1.ConnectionService.GetConnection:output_type -> millrace.v1.Connection
-	4,  // 23: millrace.v1.ConnectionService.ListConnections:output_type -> millrace.v1.ListConnectionsResponse
-	0,  // 24: millrace.v1.ConnectionService.UpdateConnection:output_type -> millrace.v1.Connection
-	19, // 25: millrace.v1.ConnectionService.DeleteConnection:output_type -> google.protobuf.Empty
-	8,  // 26: millrace.v1.ConnectionService.TestConnection:output_type -> millrace.v1.TestConnectionResponse
-	21, // [21:27] is the sub-list for method output_type
-	15, // [15:21] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	15, // 5: millrace.v1.Connection.schema_registry:type_name -> millrace.v1.SchemaRegistry
+	11, // 6: millrace.v1.Connection.overrides:type_name -> millrace.v1.Connection.OverridesEntry
+	0,  // 7: millrace.v1.CreateConnectionRequest.connection:type_name -> millrace.v1.Connection
+	0,  // 8: millrace.v1.ListConnectionsResponse.connections:type_name -> millrace.v1.Connection
+	0,  // 9: millrace.v1.UpdateConnectionRequest.connection:type_name -> millrace.v1.Connection
+	16, // 10: millrace.v1.UpdateConnectionRequest.update_mask:type_name -> google.protobuf.FieldMask
+	0,  // 11: millrace.v1.TestConnectionRequest.connection:type_name -> millrace.v1.Connection
+	17, // 12: millrace.v1.TestConnectionResponse.failed_step:type_name -> millrace.v1.Check.Step
+	18, // 13: millrace.v1.TestConnectionResponse.checks:type_name -> millrace.v1.Check
+	12, // 14: millrace.v1.TestConnectionResponse.brokers:type_name -> millrace.v1.TestConnectionResponse.Broker
+	19, // 15: millrace.v1.Connection.TopicsEntry.value:type_name -> millrace.v1.TopicProperties
+	0,  // 16: millrace.v1.Connection.OverridesEntry.value:type_name -> millrace.v1.Connection
+	1,  // 17: millrace.v1.ConnectionService.CreateConnection:input_type -> millrace.v1.CreateConnectionRequest
+	2,  // 18: millrace.v1.ConnectionService.GetConnection:input_type -> millrace.v1.GetConnectionRequest
+	3,  // 19: millrace.v1.ConnectionService.ListConnections:input_type -> millrace.v1.ListConnectionsRequest
+	5,  // 20: millrace.v1.ConnectionService.UpdateConnection:input_type -> millrace.v1.UpdateConnectionRequest
+	6,  // 21: millrace.v1.ConnectionService.DeleteConnection:input_type -> millrace.v1.DeleteConnectionRequest
+	7,  // 22: millrace.v1.ConnectionService.TestConnection:input_type -> millrace.v1.TestConnectionRequest
+	0,  // 23: millrace.v1.ConnectionService.CreateConnection:output_type -> millrace.v1.Connection
+	0,  // 24: millrace.v1.ConnectionService.GetConnection:output_type -> millrace.v1.Connection
+	4,  // 25: millrace.v1.ConnectionService.ListConnections:output_type -> millrace.v1.ListConnectionsResponse
+	0,  // 26: millrace.v1.ConnectionService.UpdateConnection:output_type -> millrace.v1.Connection
+	20, // 27: millrace.v1.ConnectionService.DeleteConnection:output_type -> google.protobuf.Empty
+	8,  // 28: millrace.v1.ConnectionService.TestConnection:output_type -> millrace.v1.TestConnectionResponse
+	23, // [23:29] is the sub-list for method output_type
+	17, // [17:23] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_connection_proto_init() }
@@ -876,7 +892,7 @@ func file_millrace_v1_connection_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_connection_proto_rawDesc), len(file_millrace_v1_connection_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -93,7 +93,11 @@ type Environment struct {
 	// A subscription's default relativeWeight is this times its maxConcurrency. 5 to 2000; default 10.
 	MaxSecondsPerPartitionGroup *int32 `protobuf:"varint,7,opt,name=max_seconds_per_partition_group,json=maxSecondsPerPartitionGroup,proto3,oneof" json:"max_seconds_per_partition_group,omitempty"`
 	// The error handler of subscriptions that have none of their own.
-	OnError       *Action `protobuf:"bytes,8,opt,name=on_error,json=onError,proto3" json:"on_error,omitempty"`
+	OnError *Action `protobuf:"bytes,8,opt,name=on_error,json=onError,proto3" json:"on_error,omitempty"`
+	// What ${var.NAME} stands for in this environment's definitions. Expressions read them as vars.NAME.
+	Variables map[string]string `protobuf:"bytes,9,rep,name=variables,proto3" json:"variables,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Its connections, subscriptions, flows and schemas then change only through a deployment. Left out, it stays as it is.
+	Protected     *bool `protobuf:"varint,10,opt,name=protected,proto3,oneof" json:"protected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -182,6 +186,20 @@ func (x *Environment) GetOnError() *Action {
 		return x.OnError
 	}
 	return nil
+}
+
+func (x *Environment) GetVariables() map[string]string {
+	if x != nil {
+		return x.Variables
+	}
+	return nil
+}
+
+func (x *Environment) GetProtected() bool {
+	if x != nil && x.Protected != nil {
+		return *x.Protected
+	}
+	return false
 }
 
 type CreateEnvironmentRequest struct {
@@ -788,7 +806,7 @@ type ApplyResponse_Result struct {
 
 func (x *ApplyResponse_Result) Reset() {
 	*x = ApplyResponse_Result{}
-	mi := &file_millrace_v1_environment_proto_msgTypes[10]
+	mi := &file_millrace_v1_environment_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -800,7 +818,7 @@ func (x *ApplyResponse_Result) String() string {
 func (*ApplyResponse_Result) ProtoMessage() {}
 
 func (x *ApplyResponse_Result) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_environment_proto_msgTypes[10]
+	mi := &file_millrace_v1_environment_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -834,7 +852,7 @@ var File_millrace_v1_environment_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_environment_proto_rawDesc = "" +
 	"\n" +
-	"\x1dmillrace/v1/environment.proto\x12\vmillrace.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18millrace/v1/action.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/schema.proto\x1a\x18millrace/v1/secret.proto\x1a\x1emillrace/v1/subscription.proto\"\x82\x03\n" +
+	"\x1dmillrace/v1/environment.proto\x12\vmillrace.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18millrace/v1/action.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/schema.proto\x1a\x18millrace/v1/secret.proto\x1a\x1emillrace/v1/subscription.proto\"\xb8\x04\n" +
 	"\vEnvironment\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x12\n" +
@@ -845,8 +863,16 @@ const file_millrace_v1_environment_proto_rawDesc = "" +
 	"updateTime\x12 \n" +
 	"\vdescription\x18\x06 \x01(\tR\vdescription\x12I\n" +
 	"\x1fmax_seconds_per_partition_group\x18\a \x01(\x05H\x00R\x1bmaxSecondsPerPartitionGroup\x88\x01\x01\x12.\n" +
-	"\bon_error\x18\b \x01(\v2\x13.millrace.v1.ActionR\aonErrorB\"\n" +
-	" _max_seconds_per_partition_group\"\xa2\x01\n" +
+	"\bon_error\x18\b \x01(\v2\x13.millrace.v1.ActionR\aonError\x12E\n" +
+	"\tvariables\x18\t \x03(\v2'.millrace.v1.Environment.VariablesEntryR\tvariables\x12!\n" +
+	"\tprotected\x18\n" +
+	" \x01(\bH\x01R\tprotected\x88\x01\x01\x1a<\n" +
+	"\x0eVariablesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\"\n" +
+	" _max_seconds_per_partition_groupB\f\n" +
+	"\n" +
+	"_protected\"\xa2\x01\n" +
 	"\x18CreateEnvironmentRequest\x12%\n" +
 	"\x0eenvironment_id\x18\x02 \x01(\tR\renvironmentId\x12:\n" +
 	"\venvironment\x18\x03 \x01(\v2\x18.millrace.v1.EnvironmentR\venvironment\x12#\n" +
@@ -915,7 +941,7 @@ func file_millrace_v1_environment_proto_rawDescGZIP() []byte {
 }
 
 var file_millrace_v1_environment_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_millrace_v1_environment_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_millrace_v1_environment_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_millrace_v1_environment_proto_goTypes = []any{
 	(ApplyResponse_Result_Change)(0), // 0: millrace.v1.ApplyResponse.Result.Change
 	(*Environment)(nil),              // 1: millrace.v1.Environment
@@ -928,51 +954,53 @@ var file_millrace_v1_environment_proto_goTypes = []any{
 	(*Resource)(nil),                 // 8: millrace.v1.Resource
 	(*ApplyRequest)(nil),             // 9: millrace.v1.ApplyRequest
 	(*ApplyResponse)(nil),            // 10: millrace.v1.ApplyResponse
-	(*ApplyResponse_Result)(nil),     // 11: millrace.v1.ApplyResponse.Result
-	(*timestamppb.Timestamp)(nil),    // 12: google.protobuf.Timestamp
-	(*Action)(nil),                   // 13: millrace.v1.Action
-	(*fieldmaskpb.FieldMask)(nil),    // 14: google.protobuf.FieldMask
-	(*Connection)(nil),               // 15: millrace.v1.Connection
-	(*Secret)(nil),                   // 16: millrace.v1.Secret
-	(*Subscription)(nil),             // 17: millrace.v1.Subscription
-	(*Schema)(nil),                   // 18: millrace.v1.Schema
-	(*Flow)(nil),                     // 19: millrace.v1.Flow
-	(*emptypb.Empty)(nil),            // 20: google.protobuf.Empty
+	nil,                              // 11: millrace.v1.Environment.VariablesEntry
+	(*ApplyResponse_Result)(nil),     // 12: millrace.v1.ApplyResponse.Result
+	(*timestamppb.Timestamp)(nil),    // 13: google.protobuf.Timestamp
+	(*Action)(nil),                   // 14: millrace.v1.Action
+	(*fieldmaskpb.FieldMask)(nil),    // 15: google.protobuf.FieldMask
+	(*Connection)(nil),               // 16: millrace.v1.Connection
+	(*Secret)(nil),                   // 17: millrace.v1.Secret
+	(*Subscription)(nil),             // 18: millrace.v1.Subscription
+	(*Schema)(nil),                   // 19: millrace.v1.Schema
+	(*Flow)(nil),                     // 20: millrace.v1.Flow
+	(*emptypb.Empty)(nil),            // 21: google.protobuf.Empty
 }
 var file_millrace_v1_environment_proto_depIdxs = []int32{
-	12, // 0: millrace.v1.Environment.create_time:type_name -> google.protobuf.Timestamp
-	12, // 1: millrace.v1.Environment.update_time:type_name -> google.protobuf.Timestamp
-	13, // 2: millrace.v1.Environment.on_error:type_name -> millrace.v1.Action
-	1,  // 3: millrace.v1.CreateEnvironmentRequest.environment:type_name -> millrace.v1.Environment
-	1,  // 4: millrace.v1.ListEnvironmentsResponse.environments:type_name -> millrace.v1.Environment
-	1,  // 5: millrace.v1.UpdateEnvironmentRequest.environment:type_name -> millrace.v1.Environment
-	14, // 6: millrace.v1.UpdateEnvironmentRequest.update_mask:type_name -> google.protobuf.FieldMask
-	1,  // 7: millrace.v1.Resource.environment:type_name -> millrace.v1.Environment
-	15, // 8: millrace.v1.Resource.connection:type_name -> millrace.v1.Connection
-	16, // 9: millrace.v1.Resource.secret:type_name -> millrace.v1.Secret
-	17, // 10: millrace.v1.Resource.subscription:type_name -> millrace.v1.Subscription
-	18, // 11: millrace.v1.Resource.schema:type_name -> millrace.v1.Schema
-	19, // 12: millrace.v1.Resource.flow:type_name -> millrace.v1.Flow
-	8,  // 13: millrace.v1.ApplyRequest.resources:type_name -> millrace.v1.Resource
-	11, // 14: millrace.v1.ApplyResponse.results:type_name -> millrace.v1.ApplyResponse.Result
-	0,  // 15: millrace.v1.ApplyResponse.Result.change:type_name -> millrace.v1.ApplyResponse.Result.Change
-	2,  // 16: millrace.v1.EnvironmentService.CreateEnvironment:input_type -> millrace.v1.CreateEnvironmentRequest
-	3,  // 17: millrace.v1.EnvironmentService.GetEnvironment:input_type -> millrace.v1.GetEnvironmentRequest
-	4,  // 18: millrace.v1.EnvironmentService.ListEnvironments:input_type -> millrace.v1.ListEnvironmentsRequest
-	6,  // 19: millrace.v1.EnvironmentService.UpdateEnvironment:input_type -> millrace.v1.UpdateEnvironmentRequest
-	7,  // 20: millrace.v1.EnvironmentService.DeleteEnvironment:input_type -> millrace.v1.DeleteEnvironmentRequest
-	9,  // 21: millrace.v1.EnvironmentService.Apply:input_type -> millrace.v1.ApplyRequest
-	1,  // 22: millrace.v1.EnvironmentService.CreateEnvironment:output_type -> millrace.v1.Environment
-	1,  // 23: millrace.v1.EnvironmentService.GetEnvironment:output_type -> millrace.v1.Environment
-	5,  // 24: millrace.v1.EnvironmentService.ListEnvironments:output_type -> millrace.v1.ListEnvironmentsResponse
-	1,  // 25: millrace.v1.EnvironmentService.UpdateEnvironment:output_type -> millrace.v1.Environment
-	20, // 26: millrace.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
-	10, // 27: millrace.v1.EnvironmentService.Apply:output_type -> millrace.v1.ApplyResponse
-	22, // [22:28] is the sub-list for method output_type
-	16, // [16:22] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	13, // 0: millrace.v1.Environment.create_time:type_name -> google.protobuf.Timestamp
+	13, // 1: millrace.v1.Environment.update_time:type_name -> google.protobuf.Timestamp
+	14, // 2: millrace.v1.Environment.on_error:type_name -> millrace.v1.Action
+	11, // 3: millrace.v1.Environment.variables:type_name -> millrace.v1.Environment.VariablesEntry
+	1,  // 4: millrace.v1.CreateEnvironmentRequest.environment:type_name -> millrace.v1.Environment
+	1,  // 5: millrace.v1.ListEnvironmentsResponse.environments:type_name -> millrace.v1.Environment
+	1,  // 6: millrace.v1.UpdateEnvironmentRequest.environment:type_name -> millrace.v1.Environment
+	15, // 7: millrace.v1.UpdateEnvironmentRequest.update_mask:type_name -> google.protobuf.FieldMask
+	1,  // 8: millrace.v1.Resource.environment:type_name -> millrace.v1.Environment
+	16, // 9: millrace.v1.Resource.connection:type_name -> millrace.v1.Connection
+	17, // 10: millrace.v1.Resource.secret:type_name -> millrace.v1.Secret
+	18, // 11: millrace.v1.Resource.subscription:type_name -> millrace.v1.Subscription
+	19, // 12: millrace.v1.Resource.schema:type_name -> millrace.v1.Schema
+	20, // 13: millrace.v1.Resource.flow:type_name -> millrace.v1.Flow
+	8,  // 14: millrace.v1.ApplyRequest.resources:type_name -> millrace.v1.Resource
+	12, // 15: millrace.v1.ApplyResponse.results:type_name -> millrace.v1.ApplyResponse.Result
+	0,  // 16: millrace.v1.ApplyResponse.Result.change:type_name -> millrace.v1.ApplyResponse.Result.Change
+	2,  // 17: millrace.v1.EnvironmentService.CreateEnvironment:input_type -> millrace.v1.CreateEnvironmentRequest
+	3,  // 18: millrace.v1.EnvironmentService.GetEnvironment:input_type -> millrace.v1.GetEnvironmentRequest
+	4,  // 19: millrace.v1.EnvironmentService.ListEnvironments:input_type -> millrace.v1.ListEnvironmentsRequest
+	6,  // 20: millrace.v1.EnvironmentService.UpdateEnvironment:input_type -> millrace.v1.UpdateEnvironmentRequest
+	7,  // 21: millrace.v1.EnvironmentService.DeleteEnvironment:input_type -> millrace.v1.DeleteEnvironmentRequest
+	9,  // 22: millrace.v1.EnvironmentService.Apply:input_type -> millrace.v1.ApplyRequest
+	1,  // 23: millrace.v1.EnvironmentService.CreateEnvironment:output_type -> millrace.v1.Environment
+	1,  // 24: millrace.v1.EnvironmentService.GetEnvironment:output_type -> millrace.v1.Environment
+	5,  // 25: millrace.v1.EnvironmentService.ListEnvironments:output_type -> millrace.v1.ListEnvironmentsResponse
+	1,  // 26: millrace.v1.EnvironmentService.UpdateEnvironment:output_type -> millrace.v1.Environment
+	21, // 27: millrace.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
+	10, // 28: millrace.v1.EnvironmentService.Apply:output_type -> millrace.v1.ApplyResponse
+	23, // [23:29] is the sub-list for method output_type
+	17, // [17:23] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_environment_proto_init() }
@@ -1001,7 +1029,7 @@ func file_millrace_v1_environment_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_environment_proto_rawDesc), len(file_millrace_v1_environment_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

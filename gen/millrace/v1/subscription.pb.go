@@ -237,7 +237,9 @@ type Subscription struct {
 	// Overrides the connection's advanced settings.
 	Properties map[string]string `protobuf:"bytes,29,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Runs once a dead letter is written, and when the subscription becomes blocked. Default: the environment's.
-	OnError       *Action `protobuf:"bytes,30,opt,name=on_error,json=onError,proto3" json:"on_error,omitempty"`
+	OnError *Action `protobuf:"bytes,30,opt,name=on_error,json=onError,proto3" json:"on_error,omitempty"`
+	// By environment id: fields that replace this subscription's there. Maps are replaced key by key.
+	Overrides     map[string]*Subscription `protobuf:"bytes,40,rep,name=overrides,proto3" json:"overrides,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -478,6 +480,13 @@ func (x *Subscription) GetProperties() map[string]string {
 func (x *Subscription) GetOnError() *Action {
 	if x != nil {
 		return x.OnError
+	}
+	return nil
+}
+
+func (x *Subscription) GetOverrides() map[string]*Subscription {
+	if x != nil {
+		return x.Overrides
 	}
 	return nil
 }
@@ -1358,7 +1367,7 @@ var File_millrace_v1_subscription_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_subscription_proto_rawDesc = "" +
 	"\n" +
-	"\x1emillrace/v1/subscription.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18millrace/v1/action.proto\x1a\x17millrace/v1/check.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x18millrace/v1/filter.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/format.proto\x1a\x1amillrace/v1/registry.proto\x1a\x18millrace/v1/status.proto\x1a\x17millrace/v1/trial.proto\"\xfd\r\n" +
+	"\x1emillrace/v1/subscription.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18millrace/v1/action.proto\x1a\x17millrace/v1/check.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x18millrace/v1/filter.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/format.proto\x1a\x1amillrace/v1/registry.proto\x1a\x18millrace/v1/status.proto\x1a\x17millrace/v1/trial.proto\"\x9e\x0f\n" +
 	"\fSubscription\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x12\n" +
@@ -1401,10 +1410,14 @@ const file_millrace_v1_subscription_proto_rawDesc = "" +
 	"\n" +
 	"properties\x18\x1d \x03(\v2).millrace.v1.Subscription.PropertiesEntryR\n" +
 	"properties\x12.\n" +
-	"\bon_error\x18\x1e \x01(\v2\x13.millrace.v1.ActionR\aonError\x1a=\n" +
+	"\bon_error\x18\x1e \x01(\v2\x13.millrace.v1.ActionR\aonError\x12F\n" +
+	"\toverrides\x18( \x03(\v2(.millrace.v1.Subscription.OverridesEntryR\toverrides\x1a=\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"A\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aW\n" +
+	"\x0eOverridesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
+	"\x05value\x18\x02 \x01(\v2\x19.millrace.v1.SubscriptionR\x05value:\x028\x01\"A\n" +
 	"\tStartFrom\x12\x1a\n" +
 	"\x16START_FROM_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -1525,7 +1538,7 @@ func file_millrace_v1_subscription_proto_rawDescGZIP() []byte {
 }
 
 var file_millrace_v1_subscription_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_millrace_v1_subscription_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_millrace_v1_subscription_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_millrace_v1_subscription_proto_goTypes = []any{
 	(Subscription_StartFrom)(0),        // 0: millrace.v1.Subscription.StartFrom
 	(Subscription_Ordering)(0),         // 1: millrace.v1.Subscription.Ordering
@@ -1546,79 +1559,82 @@ var file_millrace_v1_subscription_proto_goTypes = []any{
 	(*AckRequest)(nil),                 // 16: millrace.v1.AckRequest
 	(*AckResponse)(nil),                // 17: millrace.v1.AckResponse
 	nil,                                // 18: millrace.v1.Subscription.PropertiesEntry
-	nil,                                // 19: millrace.v1.TestSubscriptionRequest.OutputsEntry
-	(*timestamppb.Timestamp)(nil),      // 20: google.protobuf.Timestamp
-	(Format_Value)(0),                  // 21: millrace.v1.Format.Value
-	(*Action)(nil),                     // 22: millrace.v1.Action
-	(*durationpb.Duration)(nil),        // 23: google.protobuf.Duration
-	(*SubscriptionStatus)(nil),         // 24: millrace.v1.SubscriptionStatus
-	(*Filter)(nil),                     // 25: millrace.v1.Filter
-	(*SchemaRef)(nil),                  // 26: millrace.v1.SchemaRef
-	(*fieldmaskpb.FieldMask)(nil),      // 27: google.protobuf.FieldMask
-	(*Connection)(nil),                 // 28: millrace.v1.Connection
-	(*TestMessage)(nil),                // 29: millrace.v1.TestMessage
-	(*Flow)(nil),                       // 30: millrace.v1.Flow
-	(Check_Step)(0),                    // 31: millrace.v1.Check.Step
-	(*Check)(nil),                      // 32: millrace.v1.Check
-	(*Trial)(nil),                      // 33: millrace.v1.Trial
-	(*emptypb.Empty)(nil),              // 34: google.protobuf.Empty
+	nil,                                // 19: millrace.v1.Subscription.OverridesEntry
+	nil,                                // 20: millrace.v1.TestSubscriptionRequest.OutputsEntry
+	(*timestamppb.Timestamp)(nil),      // 21: google.protobuf.Timestamp
+	(Format_Value)(0),                  // 22: millrace.v1.Format.Value
+	(*Action)(nil),                     // 23: millrace.v1.Action
+	(*durationpb.Duration)(nil),        // 24: google.protobuf.Duration
+	(*SubscriptionStatus)(nil),         // 25: millrace.v1.SubscriptionStatus
+	(*Filter)(nil),                     // 26: millrace.v1.Filter
+	(*SchemaRef)(nil),                  // 27: millrace.v1.SchemaRef
+	(*fieldmaskpb.FieldMask)(nil),      // 28: google.protobuf.FieldMask
+	(*Connection)(nil),                 // 29: millrace.v1.Connection
+	(*TestMessage)(nil),                // 30: millrace.v1.TestMessage
+	(*Flow)(nil),                       // 31: millrace.v1.Flow
+	(Check_Step)(0),                    // 32: millrace.v1.Check.Step
+	(*Check)(nil),                      // 33: millrace.v1.Check
+	(*Trial)(nil),                      // 34: millrace.v1.Trial
+	(*emptypb.Empty)(nil),              // 35: google.protobuf.Empty
 }
 var file_millrace_v1_subscription_proto_depIdxs = []int32{
-	20, // 0: millrace.v1.Subscription.create_time:type_name -> google.protobuf.Timestamp
-	20, // 1: millrace.v1.Subscription.update_time:type_name -> google.protobuf.Timestamp
+	21, // 0: millrace.v1.Subscription.create_time:type_name -> google.protobuf.Timestamp
+	21, // 1: millrace.v1.Subscription.update_time:type_name -> google.protobuf.Timestamp
 	0,  // 2: millrace.v1.Subscription.start_from:type_name -> millrace.v1.Subscription.StartFrom
-	21, // 3: millrace.v1.Subscription.format:type_name -> millrace.v1.Format.Value
+	22, // 3: millrace.v1.Subscription.format:type_name -> millrace.v1.Format.Value
 	1,  // 4: millrace.v1.Subscription.ordering:type_name -> millrace.v1.Subscription.Ordering
 	4,  // 5: millrace.v1.Subscription.retry:type_name -> millrace.v1.Retry
-	22, // 6: millrace.v1.Subscription.action:type_name -> millrace.v1.Action
+	23, // 6: millrace.v1.Subscription.action:type_name -> millrace.v1.Action
 	5,  // 7: millrace.v1.Subscription.batch:type_name -> millrace.v1.Batch
 	2,  // 8: millrace.v1.Subscription.ack:type_name -> millrace.v1.Subscription.Ack
-	23, // 9: millrace.v1.Subscription.ack_timeout:type_name -> google.protobuf.Duration
-	24, // 10: millrace.v1.Subscription.status:type_name -> millrace.v1.SubscriptionStatus
-	25, // 11: millrace.v1.Subscription.filter:type_name -> millrace.v1.Filter
-	26, // 12: millrace.v1.Subscription.schema:type_name -> millrace.v1.SchemaRef
-	21, // 13: millrace.v1.Subscription.key_format:type_name -> millrace.v1.Format.Value
-	26, // 14: millrace.v1.Subscription.key_schema:type_name -> millrace.v1.SchemaRef
+	24, // 9: millrace.v1.Subscription.ack_timeout:type_name -> google.protobuf.Duration
+	25, // 10: millrace.v1.Subscription.status:type_name -> millrace.v1.SubscriptionStatus
+	26, // 11: millrace.v1.Subscription.filter:type_name -> millrace.v1.Filter
+	27, // 12: millrace.v1.Subscription.schema:type_name -> millrace.v1.SchemaRef
+	22, // 13: millrace.v1.Subscription.key_format:type_name -> millrace.v1.Format.Value
+	27, // 14: millrace.v1.Subscription.key_schema:type_name -> millrace.v1.SchemaRef
 	18, // 15: millrace.v1.Subscription.properties:type_name -> millrace.v1.Subscription.PropertiesEntry
-	22, // 16: millrace.v1.Subscription.on_error:type_name -> millrace.v1.Action
-	23, // 17: millrace.v1.Retry.initial_backoff:type_name -> google.protobuf.Duration
-	23, // 18: millrace.v1.Retry.max_backoff:type_name -> google.protobuf.Duration
-	23, // 19: millrace.v1.Batch.max_wait:type_name -> google.protobuf.Duration
-	3,  // 20: millrace.v1.CreateSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
-	3,  // 21: millrace.v1.ListSubscriptionsResponse.subscriptions:type_name -> millrace.v1.Subscription
-	3,  // 22: millrace.v1.UpdateSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
-	27, // 23: millrace.v1.UpdateSubscriptionRequest.update_mask:type_name -> google.protobuf.FieldMask
-	3,  // 24: millrace.v1.TestSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
-	28, // 25: millrace.v1.TestSubscriptionRequest.connection:type_name -> millrace.v1.Connection
-	29, // 26: millrace.v1.TestSubscriptionRequest.message:type_name -> millrace.v1.TestMessage
-	30, // 27: millrace.v1.TestSubscriptionRequest.flows:type_name -> millrace.v1.Flow
-	19, // 28: millrace.v1.TestSubscriptionRequest.outputs:type_name -> millrace.v1.TestSubscriptionRequest.OutputsEntry
-	31, // 29: millrace.v1.TestSubscriptionResponse.failed_step:type_name -> millrace.v1.Check.Step
-	32, // 30: millrace.v1.TestSubscriptionResponse.checks:type_name -> millrace.v1.Check
-	33, // 31: millrace.v1.TestSubscriptionResponse.trial:type_name -> millrace.v1.Trial
-	6,  // 32: millrace.v1.SubscriptionService.CreateSubscription:input_type -> millrace.v1.CreateSubscriptionRequest
-	7,  // 33: millrace.v1.SubscriptionService.GetSubscription:input_type -> millrace.v1.GetSubscriptionRequest
-	8,  // 34: millrace.v1.SubscriptionService.ListSubscriptions:input_type -> millrace.v1.ListSubscriptionsRequest
-	10, // 35: millrace.v1.SubscriptionService.UpdateSubscription:input_type -> millrace.v1.UpdateSubscriptionRequest
-	11, // 36: millrace.v1.SubscriptionService.DeleteSubscription:input_type -> millrace.v1.DeleteSubscriptionRequest
-	12, // 37: millrace.v1.SubscriptionService.EnableSubscription:input_type -> millrace.v1.EnableSubscriptionRequest
-	13, // 38: millrace.v1.SubscriptionService.DisableSubscription:input_type -> millrace.v1.DisableSubscriptionRequest
-	14, // 39: millrace.v1.SubscriptionService.TestSubscription:input_type -> millrace.v1.TestSubscriptionRequest
-	16, // 40: millrace.v1.SubscriptionService.Ack:input_type -> millrace.v1.AckRequest
-	3,  // 41: millrace.v1.SubscriptionService.CreateSubscription:output_type -> millrace.v1.Subscription
-	3,  // 42: millrace.v1.SubscriptionService.GetSubscription:output_type -> millrace.v1.Subscription
-	9,  // 43: millrace.v1.SubscriptionService.ListSubscriptions:output_type -> millrace.v1.ListSubscriptionsResponse
-	3,  // 44: millrace.v1.SubscriptionService.UpdateSubscription:output_type -> millrace.v1.Subscription
-	34, // 45: millrace.v1.SubscriptionService.DeleteSubscription:output_type -> google.protobuf.Empty
-	3,  // 46: millrace.v1.SubscriptionService.EnableSubscription:output_type -> millrace.v1.Subscription
-	3,  // 47: millrace.v1.SubscriptionService.DisableSubscription:output_type -> millrace.v1.Subscription
-	15, // 48: millrace.v1.SubscriptionService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
-	17, // 49: millrace.v1.SubscriptionService.Ack:output_type -> millrace.v1.AckResponse
-	41, // [41:50] is the sub-list for method output_type
-	32, // [32:41] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	23, // 16: millrace.v1.Subscription.on_error:type_name -> millrace.v1.Action
+	19, // 17: millrace.v1.Subscription.overrides:type_name -> millrace.v1.Subscription.OverridesEntry
+	24, // 18: millrace.v1.Retry.initial_backoff:type_name -> google.protobuf.Duration
+	24, // 19: millrace.v1.Retry.max_backoff:type_name -> google.protobuf.Duration
+	24, // 20: millrace.v1.Batch.max_wait:type_name -> google.protobuf.Duration
+	3,  // 21: millrace.v1.CreateSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
+	3,  // 22: millrace.v1.ListSubscriptionsResponse.subscriptions:type_name -> millrace.v1.Subscription
+	3,  // 23: millrace.v1.UpdateSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
+	28, // 24: millrace.v1.UpdateSubscriptionRequest.update_mask:type_name -> google.protobuf.FieldMask
+	3,  // 25: millrace.v1.TestSubscriptionRequest.subscription:type_name -> millrace.v1.Subscription
+	29, // 26: millrace.v1.TestSubscriptionRequest.connection:type_name -> millrace.v1.Connection
+	30, // 27: millrace.v1.TestSubscriptionRequest.message:type_name -> millrace.v1.TestMessage
+	31, // 28: millrace.v1.TestSubscriptionRequest.flows:type_name -> millrace.v1.Flow
+	20, // 29: millrace.v1.TestSubscriptionRequest.outputs:type_name -> millrace.v1.TestSubscriptionRequest.OutputsEntry
+	32, // 30: millrace.v1.TestSubscriptionResponse.failed_step:type_name -> millrace.v1.Check.Step
+	33, // 31: millrace.v1.TestSubscriptionResponse.checks:type_name -> millrace.v1.Check
+	34, // 32: millrace.v1.TestSubscriptionResponse.trial:type_name -> millrace.v1.Trial
+	3,  // 33: millrace.v1.Subscription.OverridesEntry.value:type_name -> millrace.v1.Subscription
+	6,  // 34: millrace.v1.SubscriptionService.CreateSubscription:input_type -> millrace.v1.CreateSubscriptionRequest
+	7,  // 35: millrace.v1.SubscriptionService.GetSubscription:input_type -> millrace.v1.GetSubscriptionRequest
+	8,  // 36: millrace.v1.SubscriptionService.ListSubscriptions:input_type -> millrace.v1.ListSubscriptionsRequest
+	10, // 37: millrace.v1.SubscriptionService.UpdateSubscription:input_type -> millrace.v1.UpdateSubscriptionRequest
+	11, // 38: millrace.v1.SubscriptionService.DeleteSubscription:input_type -> millrace.v1.DeleteSubscriptionRequest
+	12, // 39: millrace.v1.SubscriptionService.EnableSubscription:input_type -> millrace.v1.EnableSubscriptionRequest
+	13, // 40: millrace.v1.SubscriptionService.DisableSubscription:input_type -> millrace.v1.DisableSubscriptionRequest
+	14, // 41: millrace.v1.SubscriptionService.TestSubscription:input_type -> millrace.v1.TestSubscriptionRequest
+	16, // 42: millrace.v1.SubscriptionService.Ack:input_type -> millrace.v1.AckRequest
+	3,  // 43: millrace.v1.SubscriptionService.CreateSubscription:output_type -> millrace.v1.Subscription
+	3,  // 44: millrace.v1.SubscriptionService.GetSubscription:output_type -> millrace.v1.Subscription
+	9,  // 45: millrace.v1.SubscriptionService.ListSubscriptions:output_type -> millrace.v1.ListSubscriptionsResponse
+	3,  // 46: millrace.v1.SubscriptionService.UpdateSubscription:output_type -> millrace.v1.Subscription
+	35, // 47: millrace.v1.SubscriptionService.DeleteSubscription:output_type -> google.protobuf.Empty
+	3,  // 48: millrace.v1.SubscriptionService.EnableSubscription:output_type -> millrace.v1.Subscription
+	3,  // 49: millrace.v1.SubscriptionService.DisableSubscription:output_type -> millrace.v1.Subscription
+	15, // 50: millrace.v1.SubscriptionService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
+	17, // 51: millrace.v1.SubscriptionService.Ack:output_type -> millrace.v1.AckResponse
+	43, // [43:52] is the sub-list for method output_type
+	34, // [34:43] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_subscription_proto_init() }
@@ -1645,7 +1661,7 @@ func file_millrace_v1_subscription_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_subscription_proto_rawDesc), len(file_millrace_v1_subscription_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,49 @@
+package validate
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const (
+	maxVariables     = 500
+	maxVariable      = 16 << 10
+	maxVariableBytes = 256 << 10
+)
+
+var (
+	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,62}$`)
+	// A password in a URL or among its parameters, or a PEM key.
+	heldCredential = regexp.MustCompile(`(?i)://[^/@\s]*:[^/@\s]+@|[?&;](passw(or)?d|(access_)?token|(client_)?secret|api[-_]?key)=[^&;\s]|PRIVATE KEY-----`)
+)
+
+// Variables are shown, exported and kept in history, so none may be a credential, used or not. No fault quotes a value.
+func (f *Faults) variables(variables map[string]string) {
+	if len(variables) > maxVariables {
+		f.Add("variables", "has more than %d", maxVariables)
+		return
+	}
+	size := 0
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		switch field, value := entryOf("variables", name), variables[name]; {
+		case !variableName.MatchString(name):
+			f.Add(field, "needs a name of 1 to 63 letters, digits, underscores and hyphens, starting with a letter or an underscore")
+		case len(value) > maxVariable:
+			f.Add(field, "has %d bytes, and the most is %d", len(value), maxVariable)
+		case strings.Contains(value, "${"):
+			f.Add(field, "holds ${, but a value is plain text: write the placeholder in the definition, beside ${var.%s}", name)
+		case credentialValue.MatchString(value) || heldCredential.MatchString(value):
+			f.Add(field, literalCredential)
+		default:
+			size += len(value)
+		}
+	}
+	if size > maxVariableBytes {
+		f.Add("variables", "have %d bytes in all, and the most is %d", size, maxVariableBytes)
+	}
+}
+
+// Credential reports whether the fault is that of a credential which is written out.
+func (f Fault) Credential() bool { return strings.Contains(f.Text, literalCredential) }

@@ -1,0 +1,65 @@
+package expr
+
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/types"
+)
+
+// Placeholders yields where each ${…} of a template starts, and what stands between its braces.
+func Placeholders(text string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		for at := 0; ; {
+			before, rest, found := strings.Cut(text[at:], "${")
+			if at += len(before) + len("${"); !found {
+				return
+			}
+			if strings.HasSuffix(before, "$") && !strings.HasPrefix(rest, "secret.") {
+				continue
+			}
+			end := closingBrace(rest)
+			if end < 0 || !yield(at-len("${"), rest[:end]) {
+				return
+			}
+			at += end + len("}")
+		}
+	}
+}
+
+// VariablesOf lists the names that an expression reads from vars, without those whose
+// presence it tests anywhere: by has(), .? or in. One that does not parse reads none.
+func VariablesOf(source string) []string {
+	env, err := environment()
+	if err != nil || !strings.Contains(source, "vars") {
+		return nil
+	}
+	parsed, issues := env.Parse(source)
+	if issues.Err() != nil {
+		return nil
+	}
+	var read, tested []string
+	ast.PreOrderVisit(parsed.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		call := e.AsCall()
+		operand, name, ok := selection(e)
+		if function := call.FunctionName(); function == operators.In || function == operators.OptIndex {
+			key := call.Args()[1]
+			if operand = call.Args()[0]; function == operators.In {
+				operand, key = key, operand
+			}
+			text, isText := key.AsLiteral().(types.String)
+			name, ok = string(text), isText
+		}
+		switch {
+		case !ok || operand.AsIdent() != "vars":
+		case call.FunctionName() == operators.Index, e.Kind() == ast.SelectKind && !e.AsSelect().IsTestOnly():
+			read = append(read, name)
+		default:
+			tested = append(tested, name)
+		}
+	}))
+	return slices.DeleteFunc(read, func(name string) bool { return slices.Contains(tested, name) })
+}
