@@ -13,12 +13,6 @@ import (
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
-const (
-	maxFlowDepth = 8
-	// maxFlowSteps counts a subflow's steps again for each step that runs it, as a worker sets them up.
-	maxFlowSteps = 2000
-)
-
 // actor returns the subscription, flow or environment of that name: those can hold actions. For any other it returns nil.
 func (e *edit) actor(name string) proto.Message {
 	switch resource.Split(name).Collection {
@@ -58,7 +52,7 @@ func (e *edit) checkActions() {
 		}
 		for path, action := range resource.ActionsOf(e.actor(text)) {
 			if call := action.GetFlow(); call != nil {
-				checkInputs(path+".flow.inputs", call, e.flow(name, call.GetId()), fault)
+				checkInputs(path+".flow.inputs", call, resource.FindFlow(name, e.Flows, nil)(call.GetId()), fault)
 			}
 		}
 		if name.Collection == resource.Flows {
@@ -70,10 +64,6 @@ func (e *edit) checkActions() {
 			e.checkFeedback(name, sub, fault)
 		}
 	}
-}
-
-func (e *edit) flow(beside resource.Name, id string) *v1.Flow {
-	return e.Flows[beside.Sibling(resource.Flows, id).String()]
 }
 
 func checkInputs(field string, call *v1.FlowAction, flow *v1.Flow, fault func(field, format string, args ...any)) {
@@ -107,7 +97,7 @@ func (e *edit) measure(name resource.Name, trail []string, sizes map[string]flow
 	size := flowSize{depth: 1}
 	for _, step := range resource.StepsOf("steps", e.Flows[name.String()].GetSteps()) {
 		size.steps++
-		if id := step.GetAction().GetFlow().GetId(); id != "" && len(trail) < maxFlowDepth {
+		if id := step.GetAction().GetFlow().GetId(); id != "" && len(trail) < resource.MaxFlowDepth {
 			inner, err := e.measure(name.Sibling(resource.Flows, id), append(trail, name.ID), sizes)
 			if err != nil {
 				return size, err
@@ -115,8 +105,8 @@ func (e *edit) measure(name resource.Name, trail []string, sizes map[string]flow
 			size = flowSize{max(size.depth, inner.depth+1), size.steps + inner.steps}
 		}
 	}
-	if len(trail)+size.depth > maxFlowDepth || size.steps > maxFlowSteps {
-		return size, fmt.Errorf("with its subflows, a flow is at most %d flows deep, with no cycle, and has at most %d steps", maxFlowDepth, maxFlowSteps)
+	if len(trail)+size.depth > resource.MaxFlowDepth || size.steps > resource.MaxFlowSteps {
+		return size, fmt.Errorf("with its subflows, a flow is at most %d flows deep, with no cycle, and has at most %d steps", resource.MaxFlowDepth, resource.MaxFlowSteps)
 	}
 	sizes[name.String()] = size
 	return size, nil
@@ -138,7 +128,7 @@ func (e *edit) checkFeedback(name resource.Name, sub *v1.Subscription, fault fun
 	handler := cmp.Or(sub.GetOnError(), e.Environments[resource.Environment(name.Env).String()].GetOnError())
 	for field, action := range map[string]*v1.Action{"action": sub.GetAction(), "onError": handler} {
 		found := feeds(action)
-		for _, flow := range resource.FlowsOf(func(id string) *v1.Flow { return e.flow(name, id) }, action) {
+		for _, flow := range resource.FlowsOf(resource.FindFlow(name, e.Flows, nil), action) {
 			for _, inner := range resource.ActionsOf(flow) {
 				found = found || feeds(inner)
 			}

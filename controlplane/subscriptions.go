@@ -6,9 +6,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
-	"github.com/millrace-io/millrace/internal/resource"
 )
 
 type subscriptionService struct {
@@ -68,21 +66,4 @@ func (s subscriptionService) DisableSubscription(ctx context.Context, r *v1.Disa
 	return s.UpdateSubscription(ctx, &v1.UpdateSubscriptionRequest{
 		Subscription: &v1.Subscription{Name: r.GetName(), Etag: r.GetEtag(), Enabled: new(false)},
 	})
-}
-
-func (s subscriptionService) TestSubscription(ctx context.Context, r *v1.TestSubscriptionRequest) (*v1.TestSubscriptionResponse, error) {
-	name, err := parseName("name", resource.Subscriptions, r.GetName())
-	if err != nil {
-		return nil, err
-	}
-	sub, err := subscriptions.toTest(ctx, s.Plane, r.GetName(), r.GetSubscription(), "subscription")
-	if err != nil {
-		return nil, err
-	}
-	connection, err := s.connectionToTest(ctx, name.Sibling(resource.Connections, sub.GetConnection()).String(), r.GetConnection())
-	if err != nil {
-		return nil, err
-	}
-	return askAny(ctx, s.relay, testTimeout, relayv1.RelayServiceClient.TestSubscription,
-		&v1.TestSubscriptionRequest{Subscription: sub, Connection: connection})
 }

@@ -24,18 +24,6 @@ func (r relayService) TestConnection(ctx context.Context, request *v1.TestConnec
 	return response, relayError(err)
 }
 
-func (r relayService) TestSubscription(ctx context.Context, request *v1.TestSubscriptionRequest) (response *v1.TestSubscriptionResponse, err error) {
-	c, err := r.open(ctx, request.GetConnection())
-	if err == nil {
-		err = r.links.use(c, func(l *link) error {
-			response = checkSubscription(ctx, l, request.GetSubscription())
-			testSubscriptionRegistry(ctx, r.Host.Guard, c, request.GetSubscription(), response)
-			return nil
-		})
-	}
-	return response, relayError(err)
-}
-
 // checkConnection goes on to the right to write, on the topics that the connection names.
 func checkConnection(ctx context.Context, l *link) *v1.TestConnectionResponse {
 	response := l.cluster.Probe(ctx)
@@ -60,15 +48,7 @@ func checkSubscription(ctx context.Context, l *link, sub *v1.Subscription) *v1.T
 		return &v1.TestSubscriptionResponse{Error: probe.GetError(), FailedStep: probe.GetFailedStep().Enum(), Checks: probe.GetChecks()}
 	}
 	response := &v1.TestSubscriptionResponse{Success: true}
-	check := func(step v1.Check_Step, detail string, err error) {
-		if err != nil {
-			detail = err.Error()
-		}
-		if err != nil && response.GetSuccess() {
-			response.Success, response.Error, response.FailedStep = false, detail, &step
-		}
-		response.Checks = append(response.Checks, &v1.Check{Step: step, Passed: err == nil, Detail: detail})
-	}
+	check := func(step v1.Check_Step, detail string, err error) { addCheck(response, step, detail, err) }
 	settings := resource.SettingsOf(sub, nil)
 	topic, err := l.cluster.CheckRead(ctx, settings.Topic)
 	check(v1.Check_TOPIC, fmt.Sprintf("topic %q may be read", settings.Topic), err)
@@ -80,4 +60,15 @@ func checkSubscription(ctx context.Context, l *link, sub *v1.Subscription) *v1.T
 	detail, err := deadletter.Topic{Cluster: l.cluster, Settings: &settings}.Check(ctx, topic)
 	check(v1.Check_DEAD_LETTER_TOPIC, detail, err)
 	return response
+}
+
+// addCheck fails the test with the first check that has an error.
+func addCheck(response *v1.TestSubscriptionResponse, step v1.Check_Step, detail string, err error) {
+	if err != nil {
+		detail = err.Error()
+	}
+	if err != nil && response.GetSuccess() {
+		response.Success, response.Error, response.FailedStep = false, detail, &step
+	}
+	response.Checks = append(response.Checks, &v1.Check{Step: step, Passed: err == nil, Detail: detail})
 }

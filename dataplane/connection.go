@@ -25,10 +25,10 @@ type secretSet struct {
 	open func() (map[string]string, error)
 }
 
-func secretsOf(definitions *store.Definitions, key *seal.Key, owner resource.Name, definition proto.Message) secretSet {
+func secretsOf(definitions *store.Definitions, key *seal.Key, owner resource.Name, users ...proto.Message) secretSet {
 	var set secretSet
 	sealed := map[string]*storev1.SealedSecret{}
-	for _, id := range resource.SecretsOf(definition) {
+	for _, id := range resource.SecretsOf(users...) {
 		sealed[id] = definitions.Secrets[owner.Sibling(resource.Secrets, id).String()]
 		set.version += " " + sealed[id].GetSecret().GetEtag()
 	}

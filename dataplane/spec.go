@@ -3,15 +3,14 @@ package dataplane
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/consume"
-	"github.com/millrace-io/millrace/dataplane/format"
+	"github.com/millrace-io/millrace/dataplane/work"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
@@ -23,8 +22,7 @@ type spec struct {
 	settings   resource.Settings
 	ref        store.Ref
 	connection *connection
-	secrets    secretSet
-	formats    func() (value, key format.Format, err error)
+	work       *work.Work
 	// elders are older subscriptions with the same topic and group id, through other connections.
 	elders []*spec
 	// version differs whenever the groups must be started again.
@@ -55,7 +53,8 @@ func (w *Worker) specsOf(definitions *store.Definitions, old map[string]*spec) m
 		for _, elder := range s.elders {
 			s.version += " " + elder.settings.UID + elder.connection.key
 		}
-		if previous := old[sub.GetName()]; previous != nil && previous.version == s.version {
+		// Every event carries all of the environment's variables, so a change of any is a change of the spec.
+		if previous := old[sub.GetName()]; previous != nil && previous.version == s.version && maps.Equal(previous.work.Source.Vars, s.work.Source.Vars) {
 			s = previous
 		}
 		specs[sub.GetName()], alike[key] = s, append(alike[key], s)
@@ -66,18 +65,8 @@ func (w *Worker) specsOf(definitions *store.Definitions, old map[string]*spec) m
 func (w *Worker) newSpec(definitions *store.Definitions, sub *v1.Subscription) *spec {
 	s := &spec{definition: sub, settings: definitions.Settings(sub), ref: definitions.Ref(sub.GetName())}
 	s.connection = w.connections.get(definitions, s.settings.Connection.String())
-	s.secrets = secretsOf(definitions, w.Key, s.settings.Name, sub.GetAction())
-	value := formatChoice{definitions, s.connection, s.settings.Name.Env, s.settings.Format, sub.GetSchema()}
-	key := formatChoice{definitions, s.connection, s.settings.Name.Env, s.settings.KeyFormat, sub.GetKeySchema()}
-	s.version = strings.Join([]string{
-		sub.GetEtag(), strconv.Itoa(s.settings.Weight), s.connection.key, s.secrets.version, value.version(), key.version(),
-	}, " ")
-	// Made now, so that a spec which outlives many revisions does not keep its own in memory.
-	valueFormat, valueErr := w.formats.get(value)
-	keyFormat, keyErr := w.formats.get(key)
-	s.formats = func() (format.Format, format.Format, error) {
-		return valueFormat, keyFormat, errors.Join(valueErr, keyErr)
-	}
+	s.work, s.version = w.workOf(definitions, sub, s.connection)
+	s.version += " " + strconv.Itoa(s.settings.Weight)
 	return s
 }
 

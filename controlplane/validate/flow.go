@@ -124,6 +124,7 @@ func (c *flowCheck) step(path string, step *v1.Step, locals expr.Locals) []strin
 	case *v1.Step_Parallel_:
 		between(&c.Faults, path+".parallel.branches", new(int32(len(of.Parallel.GetBranches()))), 1, maxFanOut)
 	case *v1.Step_Try_:
+		between(&c.Faults, path+".try.attempts", of.Try.Attempts, 1, 1_000_000) //nolint:protogetter // Unset differs from 0.
 	default:
 		c.Add(path, "has no kind: give one of action, if, switch, forEach, parallel and try")
 	}

@@ -4,22 +4,16 @@ package consume
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
-	"github.com/millrace-io/millrace/dataplane/action"
-	"github.com/millrace-io/millrace/dataplane/action/actions"
-	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/fetch"
-	"github.com/millrace-io/millrace/dataplane/format"
 	"github.com/millrace-io/millrace/dataplane/kafka"
+	"github.com/millrace-io/millrace/dataplane/onerror"
 	"github.com/millrace-io/millrace/dataplane/progress"
 	"github.com/millrace-io/millrace/dataplane/publish"
-	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
-	"github.com/millrace-io/millrace/internal/filter"
+	"github.com/millrace-io/millrace/dataplane/work"
 	"github.com/millrace-io/millrace/internal/store"
 	"github.com/millrace-io/millrace/internal/wait"
 )
@@ -35,13 +29,7 @@ const (
 type Config struct {
 	Survey
 	Subscription *Subscription
-	Action       *v1.Action
-	Filter       *v1.Filter
-	Host         *action.Host
-	// Secrets opens those that the action uses.
-	Secrets func() (map[string]string, error)
-	// Formats returns those of the values and of the keys.
-	Formats func() (value, key format.Format, err error)
+	Work         *work.Work
 	// Yield fails if another subscription has the better right to this group id and topic on the cluster.
 	Yield func(ctx context.Context, clusterID string) error
 
@@ -60,6 +48,8 @@ type Group struct {
 	metadataLimit int
 
 	mu sync.Mutex
+	// handler is nil where there is none.
+	handler *onerror.Handler
 	// shift is nil while the group is not reading, and trouble then says why.
 	shift   *shift
 	trouble trouble
@@ -87,6 +77,13 @@ func Blocked(cause error) *Group { return &Group{trouble: trouble{err: definitio
 // Run reads until drain closes, then finishes what runs, and commits. When runs ends, those runs
 // are cancelled. When ctx ends, the claim is no longer safe to use, and nothing more is written.
 func (g *Group) Run(ctx, runs context.Context, drain <-chan struct{}) {
+	handler := g.startHandler(runs)
+	if handler != nil {
+		defer handler.Close()
+	}
+	g.mu.Lock()
+	g.handler = handler
+	g.mu.Unlock()
 	opening, cancel := context.WithCancel(runs)
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -98,6 +95,10 @@ func (g *Group) Run(ctx, runs context.Context, drain <-chan struct{}) {
 		case <-opening.Done():
 		}
 	})
+
+	if handler != nil {
+		wg.Go(func() { g.alarmLoop(ctx, opening, handler) })
+	}
 
 	for gap, logged := firstRetry, ""; opening.Err() == nil; gap = min(2*gap, lastRetry) {
 		s, err := g.open(opening)
@@ -161,7 +162,7 @@ func (g *Group) open(ctx context.Context) (*shift, error) {
 		err = s.save(ctx, func(p *partition) bool { return p.urgent })
 	}
 	if err != nil {
-		t.action.Close()
+		t.Action.Close()
 		return nil, err
 	}
 	return s, nil
@@ -175,32 +176,11 @@ func (c *Config) partitionsOf(topic *kafka.Topic) []int32 {
 	return partitions
 }
 
-// task is what a shift does with each message.
-type task struct {
-	source *event.Source
-	// filter is nil where every message runs.
-	filter *filter.Filter
-	action action.Action
-}
-
-func (g *Group) prepare() (t task, err error) {
-	valueFormat, keyFormat, formatErr := g.Formats()
-	secrets, secretsErr := g.Secrets()
-	err = errors.Join(formatErr, secretsErr)
-	if g.Filter != nil {
-		t.filter = filter.Compile(g.Filter, func(field string, fault error) { err = fmt.Errorf("filter.%s: %w", field, fault) })
-	}
+func (g *Group) prepare() (work.Task, error) {
+	setup, err := g.Work.Setup()
 	if err != nil {
-		return t, err
+		return work.Task{}, err
 	}
-	t.source = &event.Source{
-		Subscription: g.Settings.Name.ID, Topic: g.Settings.Topic, GroupID: g.Settings.GroupID,
-		Brokers: g.Cluster.Seeds(), Format: valueFormat, KeyFormat: keyFormat,
-	}
-	if t.action, err = actions.New(g.Action, action.Setup{
-		Source: t.source, Secrets: secrets, Batched: g.Settings.Batched, Settings: g.Settings, Host: g.Host, Alone: true,
-	}); err != nil {
-		return t, fmt.Errorf("the action cannot run: %w", err)
-	}
-	return t, nil
+	setup.Alone = true
+	return g.Work.Prepare(setup)
 }

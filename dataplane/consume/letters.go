@@ -41,6 +41,9 @@ func (s *shift) write(letter *schedule.Letter) {
 	if err == nil && permitted {
 		s.Subscription.metrics.DeadLetter()
 		s.Log.Warn("wrote a dead letter", "partition", item.Partition, "offset", item.Offset, "cause", letter.Outcome.Err)
+		if s.handler != nil {
+			s.handler.DeadLetter(&item.Message, s.partitions[item.Partition].series, letter.Outcome, letter.Attempts)
+		}
 	}
 
 	s.mu.Lock()

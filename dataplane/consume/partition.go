@@ -58,7 +58,7 @@ func newPartition(s *shift, f *finding) *partition {
 }
 
 func (p *partition) event(m *event.Message, attempt int) event.Event {
-	return event.Event{Message: m, Source: p.shift.source, Series: p.series, Attempt: attempt}
+	return event.Event{Message: m, Source: p.shift.Work.Source, Series: p.series, Attempt: attempt}
 }
 
 func (p *partition) notice(text string) {

@@ -6,10 +6,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/deadletter"
 	"github.com/millrace-io/millrace/dataplane/kafka"
+	"github.com/millrace-io/millrace/dataplane/onerror"
 	"github.com/millrace-io/millrace/dataplane/schedule"
 	"github.com/millrace-io/millrace/dataplane/slots"
+	"github.com/millrace-io/millrace/dataplane/work"
+	"github.com/millrace-io/millrace/internal/filter"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -20,7 +24,10 @@ const maxUnacked = 10_000
 // change those (a new topic id, a reset from outside) ends it, and the group opens another.
 type shift struct {
 	*Config
-	task
+	// filter is nil where every message runs, and handler where there is no error handler.
+	filter      *filter.Filter
+	action      action.Action
+	handler     *onerror.Handler
 	topic       *kafka.Topic
 	deadLetters deadletter.Topic
 	partitions  map[int32]*partition
@@ -61,9 +68,9 @@ func (s signal) raise() {
 	}
 }
 
-func newShift(g *Group, topic *kafka.Topic, task task, findings []finding) *shift {
+func newShift(g *Group, topic *kafka.Topic, task work.Task, findings []finding) *shift {
 	s := &shift{
-		Config: &g.Config, topic: topic, task: task,
+		Config: &g.Config, topic: topic, filter: task.Filter, action: task.Action, handler: g.handler,
 		deadLetters:    deadletter.Topic{Cluster: g.Cluster, Producer: g.Producer, Settings: g.Settings},
 		partitions:     map[int32]*partition{},
 		dispatchSignal: newSignal(), commitSignal: newSignal(), followSignal: newSignal(), screenSignal: newSignal(),
@@ -72,7 +79,7 @@ func newShift(g *Group, topic *kafka.Topic, task task, findings []finding) *shif
 	s.seat = g.Subscription.account.Seat(s.dispatchSignal.raise)
 	s.scheduler = schedule.New(schedule.Config{
 		Settings:   *g.Settings,
-		BatchAim:   min(g.Settings.GroupTimeout(), resource.ActionTimeout(g.Action)/2),
+		BatchAim:   min(g.Settings.GroupTimeout(), resource.ActionTimeout(g.Work.Action)/2),
 		MaxUnacked: maxUnacked,
 		Random:     rand.Float64,
 		Done:       s.done,

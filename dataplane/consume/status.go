@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -15,6 +17,17 @@ import (
 
 // Status reports the group's state, reason, partitions and notices.
 func (g *Group) Status() *v1.SubscriptionStatus {
+	status := g.state()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.handler != nil && g.handler.LastFailure() != nil {
+		failure := g.handler.LastFailure()
+		status.Notices = append(status.Notices, &v1.Notice{Time: timestamppb.New(failure.Time), Text: failure.Err.Error()})
+	}
+	return status
+}
+
+func (g *Group) state() *v1.SubscriptionStatus {
 	s, t := g.current()
 	switch {
 	case s != nil:

@@ -78,6 +78,7 @@ func (t Topic) record(source *kafka.Topic, letter Letter) *publish.Record {
 		{"timestamp", strconv.FormatInt(m.Timestamp, 10)},
 		{"outcome", letter.Outcome.Kind.String()},
 		{"attempts", strconv.Itoa(letter.Attempts)},
+		{"step", letter.Outcome.Step},
 		{"error", letter.Outcome.Err.Error()},
 	} {
 		headers = append(headers, event.Header{Key: []byte("millrace." + h[0]), Value: []byte(h[1])})

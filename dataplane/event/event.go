@@ -91,7 +91,11 @@ type Place struct {
 }
 
 // Memo holds the outputs of a flow's finished steps by their paths, so that a retry resumes after them.
-type Memo struct{ Outputs map[string][]byte }
+type Memo struct {
+	Outputs map[string][]byte
+	// Failures counts the attempts that have failed since a step last finished.
+	Failures int
+}
 
 // Decode fills in the bodies.
 func (e *Event) Decode(ctx context.Context) (err error) {

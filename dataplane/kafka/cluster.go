@@ -59,9 +59,6 @@ func New(seeds []string, method signin.Method, settings property.Client) *Cluste
 	}
 }
 
-// Seeds returns the bootstrap addresses.
-func (c *Cluster) Seeds() []string { return c.seeds }
-
 // Address returns a broker's address from the latest metadata, or "".
 func (c *Cluster) Address(id int32) string {
 	c.mu.Lock()

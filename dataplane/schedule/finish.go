@@ -115,6 +115,10 @@ func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started
 			outcome.Kind = v1.Outcome_FAILED
 		}
 	}
+	// Each step of a flow has all the attempts.
+	if outcome.Memo != nil && t.memo != nil && len(outcome.Memo.Outputs) > len(t.memo.Outputs) {
+		t.failures = 0
+	}
 	t.outcome, t.memo = outcome, cmp.Or(outcome.Memo, t.memo)
 	if outcome.Kind == v1.Outcome_UNAVAILABLE {
 		// In an outage the gate does the backing off. A wait of the item's own would outlast the recovery.

@@ -4,8 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
@@ -13,6 +17,9 @@ import (
 	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/manifest"
 )
+
+// testTimeout outlasts a flow's default timeout.
+const testTimeout = 6 * time.Minute
 
 // report is the answer to a test of any kind.
 type report interface {
@@ -24,19 +31,29 @@ type report interface {
 
 func testCommand() *cobra.Command {
 	var paths files
+	var message madeUp
 	s := selector{allowed: kindsWith("Test")}
 	cmd := &cobra.Command{
 		Use:   "test (KIND ID... | -f PATH)",
 		Short: "Try connections and subscriptions from a worker, saved or not",
-		Long: `Try connections and subscriptions from a worker. No message is read and no action runs.
-With -f nothing is saved, and a subscription uses the connection in the same files if there is one.`,
+		Long: `Try connections and subscriptions from a worker. No topic is read and no offset moves.
+With a made-up message, it shows what the filter and each step make of that, and what would be sent.
+With -f nothing is saved, and a subscription uses the connection and the flows in the same files.`,
 		Example: `  millrace test connection main
-  millrace test -f fraud.yaml`,
+  millrace test -f fraud.yaml -m '{"amount": 1200}'
+  millrace test subscription fraud-cases -m '{"amount": 1200}' --run`,
 	}
-	c := newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, args []string) error {
+	c := newCommand(cmd, testTimeout, func(c *client, cmd *cobra.Command, args []string) error {
 		fromFiles, err := paths.chosen(cmd, args)
 		if err != nil {
 			return err
+		}
+		request, err := message.request(cmd)
+		if err != nil {
+			return err
+		}
+		if fromFiles && request.GetMessage() != nil {
+			s.allowed = []*kind{subscriptions}
 		}
 		var targets []target
 		var definitions unsaved
@@ -50,7 +67,7 @@ With -f nothing is saved, and a subscription uses the connection in the same fil
 		}
 		var reports []result
 		failure := each(targets, func(t target) error {
-			r, err := c.test(cmd.Context(), t, definitions)
+			r, err := c.test(cmd.Context(), t, definitions, proto.CloneOf(request))
 			if err != nil {
 				return err
 			}
@@ -69,6 +86,7 @@ With -f nothing is saved, and a subscription uses the connection in the same fil
 		return cmp.Or(c.out.results(reports, !fromFiles && len(targets) == 1), failure)
 	})
 	paths.addTo(cmd)
+	message.addTo(cmd)
 	cmd.ValidArgsFunction = c.completeTargets(s)
 	return cmd
 }
@@ -91,8 +109,9 @@ func testable(cmd *cobra.Command, paths []string, allowed []*kind) ([]target, un
 	var targets []target
 	definitions := unsaved{}
 	for _, document := range m {
-		if t := targetOf(document); slices.Contains(allowed, t.kind) {
-			targets, definitions[t] = append(targets, t), document
+		t := targetOf(document)
+		if definitions[t] = document; slices.Contains(allowed, t.kind) {
+			targets = append(targets, t)
 		}
 	}
 	if len(targets) == 0 {
@@ -101,8 +120,11 @@ func testable(cmd *cobra.Command, paths []string, allowed []*kind) ([]target, un
 	return targets, definitions, nil
 }
 
-func (c *client) test(ctx context.Context, t target, definitions unsaved) (r report, err error) {
+var flowField = regexp.MustCompile(`^flows\[(\d+)\]\.?(.*)`)
+
+func (c *client) test(ctx context.Context, t target, definitions unsaved, request *millracev1.TestSubscriptionRequest) (r report, err error) {
 	connection := t
+	var unsavedFlows []target
 	if t.kind == connections {
 		r, err = millracev1.NewConnectionServiceClient(c.conn).TestConnection(ctx, &millracev1.TestConnectionRequest{
 			Name: c.name(t), Connection: definitions.resource(t).GetConnection(),
@@ -110,9 +132,14 @@ func (c *client) test(ctx context.Context, t target, definitions unsaved) (r rep
 	} else {
 		subscription := definitions.resource(t).GetSubscription()
 		connection = target{connections, subscription.GetConnection()}
-		r, err = millracev1.NewSubscriptionServiceClient(c.conn).TestSubscription(ctx, &millracev1.TestSubscriptionRequest{
-			Name: c.name(t), Subscription: subscription, Connection: definitions.resource(connection).GetConnection(),
-		})
+		request.Name, request.Subscription, request.Connection = c.name(t), subscription, definitions.resource(connection).GetConnection()
+		for _, other := range slices.SortedFunc(maps.Keys(definitions), func(a, b target) int { return cmp.Compare(a.id, b.id) }) {
+			if flow := proto.CloneOf(definitions.resource(other).GetFlow()); flow != nil {
+				flow.Name = c.name(other)
+				request.Flows, unsavedFlows = append(request.Flows, flow), append(unsavedFlows, other)
+			}
+		}
+		r, err = millracev1.NewSubscriptionServiceClient(c.conn).TestSubscription(ctx, request)
 	}
 	if definitions == nil {
 		return r, err
@@ -120,6 +147,11 @@ func (c *client) test(ctx context.Context, t target, definitions unsaved) (r rep
 	return r, locate(err, func(field, message string) *manifest.Error {
 		if document, ok := definitions[connection]; ok && strings.HasPrefix(field, "connection.") {
 			return document.Locate(field, message)
+		}
+		if match := flowField.FindStringSubmatch(field); match != nil {
+			if i, err := strconv.Atoi(match[1]); err == nil && i < len(unsavedFlows) {
+				return definitions[unsavedFlows[i]].Locate(match[2], message)
+			}
 		}
 		return definitions[t].Locate(field, message)
 	})
@@ -134,6 +166,9 @@ func printReport(out printer, t target, r report) error {
 	}
 	if err := out.table("  ", checks); err != nil {
 		return err
+	}
+	if tested, ok := r.(*millracev1.TestSubscriptionResponse); ok && tested.GetTrial() != nil {
+		printTrial(out, tested.GetTrial())
 	}
 	cluster, ok := r.(*millracev1.TestConnectionResponse)
 	if !ok || len(cluster.GetBrokers()) == 0 {

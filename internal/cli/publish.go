@@ -107,16 +107,9 @@ func (e *event) request(c *client, cmd *cobra.Command, args []string) (*millrace
 	} else if cmd.Flags().Changed("key") {
 		request.MessageKey = &millracev1.PublishEventRequest_Key{Key: e.key}
 	}
-	for _, pair := range e.headers {
-		name, value, ok := strings.Cut(pair, "=")
-		if !ok || !utf8.ValidString(name) {
-			return nil, Usagef("--header: write name=value, as in --header source=billing")
-		}
-		header := &millracev1.PublishEventRequest_Header{Key: name, Content: &millracev1.PublishEventRequest_Header_Value{Value: value}}
-		if !utf8.ValidString(value) {
-			header.Content = &millracev1.PublishEventRequest_Header_ValueBytes{ValueBytes: []byte(value)}
-		}
-		request.Headers = append(request.Headers, header)
+	var err error
+	if request.Headers, err = headersOf(e.headers); err != nil {
+		return nil, err
 	}
 	switch body, null, err := e.content(cmd, args); {
 	case err != nil:
@@ -129,6 +122,21 @@ func (e *event) request(c *client, cmd *cobra.Command, args []string) (*millrace
 		request.Content = &millracev1.PublishEventRequest_BodyBytes{BodyBytes: body}
 	}
 	return request, nil
+}
+
+func headersOf(pairs []string) (headers []*millracev1.PublishEventRequest_Header, _ error) {
+	for _, pair := range pairs {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok || !utf8.ValidString(name) {
+			return nil, Usagef("--header: write name=value, as in --header source=billing")
+		}
+		header := &millracev1.PublishEventRequest_Header{Key: name, Content: &millracev1.PublishEventRequest_Header_Value{Value: value}}
+		if !utf8.ValidString(value) {
+			header.Content = &millracev1.PublishEventRequest_Header_ValueBytes{ValueBytes: []byte(value)}
+		}
+		headers = append(headers, header)
+	}
+	return headers, nil
 }
 
 // content finds the body in the one place where it was given. What was typed overrides variables.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -11,6 +12,12 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// Limits of a flow with its subflows. A subflow's steps count again for each step that runs it, as a worker sets them up.
+const (
+	MaxFlowDepth = 8
+	MaxFlowSteps = 2000
 )
 
 // KindOf names an action's or a step's kind as a manifest does, such as "http", or returns "".
@@ -122,4 +129,15 @@ func FlowsOf(find func(id string) *v1.Flow, actions ...*v1.Action) map[string]*v
 		}
 	}
 	return flows
+}
+
+// FindFlow returns a look-up of the flows beside a resource. The unsaved ones stand in for the saved ones, which are by name.
+func FindFlow(beside Name, saved map[string]*v1.Flow, unsaved []*v1.Flow) func(id string) *v1.Flow {
+	return func(id string) *v1.Flow {
+		name := beside.Sibling(Flows, id).String()
+		if i := slices.IndexFunc(unsaved, func(f *v1.Flow) bool { return f.GetName() == name }); i >= 0 {
+			return unsaved[i]
+		}
+		return saved[name]
+	}
 }

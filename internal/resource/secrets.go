@@ -16,11 +16,13 @@ func TemplatesOf(definition proto.Message) map[string]Template {
 	return templates
 }
 
-// SecretsOf lists the ids of the secrets that an action or a connection uses, sorted.
-func SecretsOf(definition proto.Message) []string {
+// SecretsOf lists the ids of the secrets that actions, flows or connections use, sorted.
+func SecretsOf(definitions ...proto.Message) []string {
 	var ids []string
-	for _, template := range TemplatesOf(definition) {
-		ids = append(ids, template.Secrets()...)
+	for _, definition := range definitions {
+		for _, template := range TemplatesOf(definition) {
+			ids = append(ids, template.Secrets()...)
+		}
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids)

@@ -77,8 +77,11 @@ func (l *Lease) Claim(ctx context.Context, ref Ref, group Group) (Claim, error) 
 
 // Release frees the group if this lease holds it.
 func (l *Lease) Release(ctx context.Context, group Group) error {
-	key := group.key()
-	_, err := l.store.txn(ctx, "releasing",
+	return l.deleteOwn(ctx, "releasing", group.key())
+}
+
+func (l *Lease) deleteOwn(ctx context.Context, doing, key string) error {
+	_, err := l.store.txn(ctx, doing,
 		[]clientv3.Cmp{clientv3.Compare(clientv3.LeaseValue(key), "=", l.id)},
 		[]clientv3.Op{clientv3.OpDelete(key)})
 	return err

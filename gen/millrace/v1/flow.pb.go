@@ -1018,8 +1018,10 @@ func (x *Step_Parallel) GetBranches() []*Step_Parallel_Branch {
 type Step_Try struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Steps []*Step                `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
-	// Runs when a step is rejected, or fails on the message's last attempt. It reads error.
-	Catch         []*Step `protobuf:"bytes,2,rep,name=catch,proto3" json:"catch,omitempty"`
+	// Runs when a step is rejected, or has used up its attempts. It reads error.
+	Catch []*Step `protobuf:"bytes,2,rep,name=catch,proto3" json:"catch,omitempty"`
+	// How often a step may fail before that is caught. Default, and at most, the subscription's retry.maxAttempts.
+	Attempts      *int32 `protobuf:"varint,3,opt,name=attempts,proto3,oneof" json:"attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1066,6 +1068,13 @@ func (x *Step_Try) GetCatch() []*Step {
 		return x.Catch
 	}
 	return nil
+}
+
+func (x *Step_Try) GetAttempts() int32 {
+	if x != nil && x.Attempts != nil {
+		return *x.Attempts
+	}
+	return 0
 }
 
 type Step_Switch_Case struct {
@@ -1196,7 +1205,7 @@ const file_millrace_v1_flow_proto_rawDesc = "" +
 	"\aBOOLEAN\x10\x03\x12\n" +
 	"\n" +
 	"\x06OBJECT\x10\x04\x12\b\n" +
-	"\x04LIST\x10\x05\"\xed\a\n" +
+	"\x04LIST\x10\x05\"\x9c\b\n" +
 	"\x04Step\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\x06action\x18\x02 \x01(\v2\x13.millrace.v1.ActionH\x00R\x06action\x12&\n" +
@@ -1225,10 +1234,12 @@ const file_millrace_v1_flow_proto_rawDesc = "" +
 	"\bParallel\x12=\n" +
 	"\bbranches\x18\x01 \x03(\v2!.millrace.v1.Step.Parallel.BranchR\bbranches\x1a1\n" +
 	"\x06Branch\x12'\n" +
-	"\x05steps\x18\x01 \x03(\v2\x11.millrace.v1.StepR\x05steps\x1aW\n" +
+	"\x05steps\x18\x01 \x03(\v2\x11.millrace.v1.StepR\x05steps\x1a\x85\x01\n" +
 	"\x03Try\x12'\n" +
 	"\x05steps\x18\x01 \x03(\v2\x11.millrace.v1.StepR\x05steps\x12'\n" +
-	"\x05catch\x18\x02 \x03(\v2\x11.millrace.v1.StepR\x05catchB\x06\n" +
+	"\x05catch\x18\x02 \x03(\v2\x11.millrace.v1.StepR\x05catch\x12\x1f\n" +
+	"\battempts\x18\x03 \x01(\x05H\x00R\battempts\x88\x01\x01B\v\n" +
+	"\t_attemptsB\x06\n" +
 	"\x04kind\"\x90\x01\n" +
 	"\x11CreateFlowRequest\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\tR\x06parent\x12\x17\n" +
@@ -1359,6 +1370,7 @@ func file_millrace_v1_flow_proto_init() {
 		(*Step_Try_)(nil),
 	}
 	file_millrace_v1_flow_proto_msgTypes[11].OneofWrappers = []any{}
+	file_millrace_v1_flow_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

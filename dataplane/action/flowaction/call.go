@@ -1,0 +1,95 @@
+package flowaction
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/format"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/expr"
+)
+
+var kindsOf = map[v1.Flow_Input_Type][]expr.Kind{
+	v1.Flow_Input_STRING:  {expr.String, expr.Time, expr.Bytes},
+	v1.Flow_Input_NUMBER:  {expr.Number},
+	v1.Flow_Input_BOOLEAN: {expr.Bool},
+	v1.Flow_Input_OBJECT:  {expr.Object},
+	v1.Flow_Input_LIST:    {expr.List},
+}
+
+// call is one use of a flow: the mapping of its inputs, and its steps.
+type call struct {
+	id       string
+	declared []*v1.Flow_Input
+	inputs   map[string]*expr.Expression
+	steps    block
+	// output may be nil.
+	output  *expr.Expression
+	timeout time.Duration
+}
+
+// input fills in the start form.
+func (c *call) input(e *event.Event) ([]byte, error) {
+	seen, form := e.ForMappings(), []byte{'{'}
+	for _, input := range c.declared {
+		value, err := expr.Value{}, expr.ErrMissing
+		if x := c.inputs[input.GetName()]; x != nil {
+			value, err = x.Eval(seen)
+		}
+		switch kinds := kindsOf[input.GetType()]; {
+		case input.GetOptional() && errors.Is(err, expr.ErrMissing):
+			continue
+		case err != nil:
+			return nil, fmt.Errorf("the input %q of flow %q: %w", input.GetName(), c.id, err)
+		case kinds != nil && !slices.Contains(kinds, value.Kind) && (value.Kind != expr.Null || !input.GetOptional()):
+			return nil, fmt.Errorf("the input %q of flow %q takes %s, and got %s", input.GetName(), c.id, strings.ToLower(input.GetType().String()), value.Kind)
+		}
+		if len(form) > 1 {
+			form = append(form, ',')
+		}
+		form = value.AppendJSON(append(format.AppendString(form, input.GetName()), ':'))
+	}
+	return append(form, '}'), nil
+}
+
+// start runs the flow as the given step of the caller, and returns its output.
+func (c *call) start(ctx context.Context, caller *frame, step action.Step) ([]byte, *fault) {
+	inside, e := caller.top(), caller.event
+	if step.Path != "" {
+		inside.prefix, e = step.Path+".", caller.at(step.Path)
+	}
+	input, err := c.input(e)
+	if goOn, f := caller.decided(step, input, err); !goOn {
+		return null, f
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout, fmt.Errorf("flow %q has run for its timeout of %v", c.id, c.timeout))
+	defer cancel()
+	inside.locals = inside.locals.With("input", input)
+	if f := c.steps.run(ctx, inside); f != nil || c.output == nil {
+		return null, f
+	}
+	step = action.Step{Path: inside.prefix + "output", Kind: "output", ReadsSteps: true}
+	value, err := c.output.Eval(inside.at(step.Path).ForMappings())
+	output := value.AppendJSON(nil)
+	if goOn, f := caller.decided(step, output, err); !goOn {
+		return null, f
+	}
+	return output, nil
+}
+
+// decided tells the watcher, and reports whether the step goes on.
+func (r *run) decided(step action.Step, choice []byte, err error) (goOn bool, f *fault) {
+	if err != nil {
+		err = r.rejected(step.Path, err).Err
+	}
+	if verdict := r.watcher.Decided(step, choice, err); verdict != nil {
+		return false, r.rejected(step.Path, verdict)
+	}
+	return err == nil, nil
+}

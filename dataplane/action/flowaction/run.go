@@ -1,0 +1,195 @@
+package flowaction
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/format"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/expr"
+)
+
+// Limits for one message.
+const (
+	maxStepsRun    = 100_000
+	maxOutputBytes = 64 << 20
+	// maxBeside counts the branches and items that run beside the first, however they are nested.
+	maxBeside = 63
+	maxLogs   = 100
+)
+
+// ackedKey is in the memo once a step has acknowledged the message. No step has such a path.
+const ackedKey = "#acked"
+
+var null = []byte("null")
+
+// run is one attempt at one message.
+type run struct {
+	event    *event.Event
+	watcher  action.Watcher
+	redactor action.Redactor
+	beside   chan struct{}
+	steps    atomic.Int64
+
+	mu   sync.Mutex
+	memo event.Memo
+	// held is the size of the memo's outputs.
+	held int
+	logs []string
+}
+
+func newRun(ctx context.Context, e *event.Event, redactor action.Redactor) *run {
+	r := &run{event: e, watcher: action.WatcherOf(ctx), redactor: redactor, beside: make(chan struct{}, maxBeside)}
+	if r.memo.Outputs = map[string][]byte{}; e.Memo != nil {
+		r.memo = event.Memo{Outputs: maps.Clone(e.Memo.Outputs), Failures: e.Memo.Failures}
+	}
+	for _, output := range r.memo.Outputs {
+		r.held += len(output)
+	}
+	return r
+}
+
+func (r *run) recall(key string) ([]byte, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	output, ok := r.memo.Outputs[key]
+	return output, ok
+}
+
+// remember returns false once the outputs take too much room.
+func (r *run) remember(key string, output []byte) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.memo.Outputs[key], r.memo.Failures = output, 0
+	r.held += len(output)
+	return r.held <= maxOutputBytes
+}
+
+// failures counts the attempts in a row that have failed with no step finished, this one included.
+func (r *run) failures() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.memo.Failures + 1
+}
+
+func (r *run) log(lines []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.logs = append(r.logs, lines[:min(len(lines), maxLogs-len(r.logs))]...)
+}
+
+// result is called once every step has returned.
+func (r *run) result(output []byte, f *fault) action.Result {
+	result := action.Result{Outcome: action.Succeeded(), Output: output, Logs: r.logs}
+	if f == nil {
+		_, result.Acked = r.recall(ackedKey)
+		return result
+	}
+	if f.Kind == v1.Outcome_FAILED {
+		r.memo.Failures++
+	}
+	if result.Outcome, result.Memo = f.Outcome, &r.memo; f.Step != "" {
+		result.Err = fmt.Errorf("step %s: %w", f.Step, f.Err)
+	}
+	return result
+}
+
+// fault is how a step did not succeed.
+type fault struct {
+	action.Outcome
+	// final means that no catch takes it: the flow has run into a limit.
+	final bool
+}
+
+func (r *run) rejected(path string, err error) *fault {
+	f := &fault{Outcome: action.Rejected(errors.New(r.redactor.Hide(err.Error())))}
+	f.Step = path
+	return f
+}
+
+func (r *run) overLimit(path, format string, limit int) *fault {
+	f := r.rejected(path, fmt.Errorf(format, limit))
+	f.final = true
+	return f
+}
+
+// worst picks what steps that ran side by side come to. A rejection ends
+// the message whatever the others do, and no attempt counts while a target is down.
+func worst(faults []*fault) *fault {
+	for _, kind := range []v1.Outcome_Value{v1.Outcome_REJECTED, v1.Outcome_UNAVAILABLE, v1.Outcome_FAILED} {
+		if i := slices.IndexFunc(faults, func(f *fault) bool { return f != nil && f.Kind == kind }); i >= 0 {
+			return faults[i]
+		}
+	}
+	return nil
+}
+
+// spread calls work up to n times at once, and at least once. Those that find no room are left out.
+func (r *run) spread(n int, work func()) {
+	var wg sync.WaitGroup
+	for range n - 1 {
+		select {
+		case r.beside <- struct{}{}:
+			wg.Go(func() {
+				defer func() { <-r.beside }()
+				work()
+			})
+		default:
+		}
+	}
+	work()
+	wg.Wait()
+}
+
+// frame is what a step sees. Steps that run side by side each have a copy.
+type frame struct {
+	*run
+	// prefix leads the paths of the steps, as "notify[2]." does.
+	prefix string
+	locals *expr.Local
+	// outputs are those of the flow's finished steps, oldest first.
+	outputs []output
+}
+
+type output struct {
+	id   string
+	json []byte
+}
+
+func (r *run) top() *frame {
+	f := &frame{run: r}
+	if r.event.Place != nil {
+		f.locals = r.event.Place.Locals
+	}
+	return f
+}
+
+func (f *frame) fork() *frame {
+	fork := *f
+	fork.outputs = slices.Clip(f.outputs)
+	return &fork
+}
+
+// at returns the event as the step at path gets it.
+func (f *frame) at(path string) *event.Event {
+	steps := []byte{'{'}
+	for i, o := range f.outputs {
+		if i > 0 {
+			steps = append(steps, ',')
+		}
+		steps = append(append(format.AppendString(steps, o.id), ':'), o.json...)
+	}
+	e := *f.event
+	if e.Place != nil {
+		path = e.Place.Step + "." + path
+	}
+	e.Memo, e.Place = nil, &event.Place{Step: path, Locals: f.locals.With("steps", append(steps, '}'))}
+	return &e
+}

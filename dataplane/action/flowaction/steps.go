@@ -1,0 +1,210 @@
+package flowaction
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/rawjson"
+)
+
+const maxItems = 10_000
+
+// runner is a step. It adds its output, and those of the steps inside it, to the frame.
+type runner interface {
+	run(ctx context.Context, f *frame) *fault
+}
+
+type block []runner
+
+func (b block) run(ctx context.Context, f *frame) *fault {
+	for _, step := range b {
+		if f.steps.Add(1) > maxStepsRun {
+			return f.overLimit("", "the flow runs more than %d steps for this message", maxStepsRun)
+		}
+		if ctx.Err() != nil {
+			return &fault{Outcome: action.Failed(context.Cause(ctx))}
+		}
+		if fault := step.run(ctx, f); fault != nil {
+			return fault
+		}
+	}
+	return nil
+}
+
+// head is what steps have in common. One with no id of its own has its kind's name.
+type head struct {
+	id, kind   string
+	number     int
+	readsSteps bool
+}
+
+func (h head) in(f *frame) action.Step {
+	return action.Step{Path: f.prefix + h.id, Kind: h.kind, ReadsSteps: h.readsSteps}
+}
+
+// once gives the step's output from an earlier attempt, or else from work.
+func (h head) once(f *frame, work func(action.Step) ([]byte, *fault)) *fault {
+	step := h.in(f)
+	json, done := f.recall(step.Path)
+	if !done {
+		var fault *fault
+		if json, fault = work(step); fault != nil {
+			return fault
+		} else if json == nil {
+			json = null
+		}
+		if !f.remember(step.Path, json) {
+			return f.overLimit(step.Path, "the steps' outputs take more than %d MiB", maxOutputBytes>>20)
+		}
+	}
+	f.outputs = append(f.outputs, output{h.id, json})
+	return nil
+}
+
+type actionStep struct {
+	head
+	action action.Action
+}
+
+func (s *actionStep) run(ctx context.Context, f *frame) *fault {
+	return s.once(f, func(step action.Step) ([]byte, *fault) {
+		result := f.watcher.Act(ctx, step, s.action, f.at(step.Path))
+		if own, named := result.Except[0]; named {
+			result.Outcome = own
+		}
+		if f.log(result.Logs); result.Kind != v1.Outcome_SUCCEEDED {
+			if result.Step = step.Path; ctx.Err() != nil && result.Kind != v1.Outcome_REJECTED {
+				result.Kind, result.Err = v1.Outcome_FAILED, context.Cause(ctx)
+			}
+			return nil, &fault{Outcome: result.Outcome}
+		}
+		if result.Acked {
+			f.remember(ackedKey, nil)
+		}
+		return result.Output, nil
+	})
+}
+
+type subflowStep struct {
+	head
+	call *call
+}
+
+func (s *subflowStep) run(ctx context.Context, f *frame) *fault {
+	return s.once(f, func(step action.Step) ([]byte, *fault) { return s.call.start(ctx, f, step) })
+}
+
+type ifStep struct {
+	head
+	condition       *expr.Condition
+	then, otherwise block
+}
+
+func (s *ifStep) run(ctx context.Context, f *frame) *fault {
+	step := s.in(f)
+	holds, err := s.condition.Holds(f.at(step.Path).ForMappings())
+	if err != nil {
+		err = fmt.Errorf("the condition failed: %.200q", f.redactor.Hide(err.Error()))
+	}
+	if goOn, fault := f.decided(step, strconv.AppendBool(nil, holds), err); !goOn {
+		return fault
+	} else if holds {
+		return s.then.run(ctx, f)
+	}
+	return s.otherwise.run(ctx, f)
+}
+
+type switchStep struct {
+	head
+	value     *expr.Expression
+	cases     map[string]block
+	otherwise block
+}
+
+func (s *switchStep) run(ctx context.Context, f *frame) *fault {
+	step := s.in(f)
+	value, err := s.value.Eval(f.at(step.Path).ForMappings())
+	chosen, found := s.cases[value.Text]
+	if errors.Is(err, expr.ErrMissing) {
+		value, err, found = expr.ValueOf(nil), nil, false
+	}
+	if goOn, fault := f.decided(step, value.AppendJSON(nil), err); !goOn {
+		return fault
+	} else if found {
+		return chosen.run(ctx, f)
+	}
+	return s.otherwise.run(ctx, f)
+}
+
+type forEachStep struct {
+	head
+	items       *expr.Expression
+	name        string
+	steps       block
+	concurrency int
+}
+
+func (s *forEachStep) list(f *frame, step action.Step) ([]rawjson.Value, error) {
+	value, err := s.items.Eval(f.at(step.Path).ForMappings())
+	if err != nil {
+		return nil, fmt.Errorf("items: %w", err)
+	} else if value.Kind != expr.List {
+		return nil, fmt.Errorf("items gave %s, and must give a list", value.Kind)
+	}
+	items := rawjson.Elements([]byte(value.Text))
+	if len(items) > maxItems {
+		return nil, fmt.Errorf("items has %d, and the most is %d", len(items), maxItems)
+	}
+	return items, nil
+}
+
+func (s *forEachStep) run(ctx context.Context, f *frame) *fault {
+	return s.once(f, func(step action.Step) ([]byte, *fault) {
+		items, err := s.list(f, step)
+		if goOn, fault := f.decided(step, fmt.Appendf(nil, `{"items":%d}`, len(items)), err); !goOn {
+			return nil, fault
+		}
+		results, faults := slices.Repeat([][]byte{null}, len(items)), make([]*fault, len(items))
+		var taken atomic.Int64
+		f.spread(min(s.concurrency, len(items)), func() {
+			for i := int(taken.Add(1)) - 1; i < len(items); i = int(taken.Add(1)) - 1 {
+				turn := f.fork()
+				turn.prefix = fmt.Sprintf("%s[%d].", step.Path, i)
+				turn.locals = f.locals.With("index", strconv.AppendInt(nil, int64(i), 10)).With(s.name, items[i])
+				if faults[i] = s.steps.run(ctx, turn); faults[i] != nil {
+					taken.Store(int64(len(items)))
+				} else if len(turn.outputs) > len(f.outputs) {
+					results[i] = turn.outputs[len(turn.outputs)-1].json
+				}
+			}
+		})
+		return slices.Concat([]byte("["), bytes.Join(results, []byte(",")), []byte("]")), worst(faults)
+	})
+}
+
+// parallelStep lets every branch finish: to cut one off would leave unknown what it has done.
+type parallelStep struct{ branches []block }
+
+func (s *parallelStep) run(ctx context.Context, f *frame) *fault {
+	forks, faults := make([]*frame, len(s.branches)), make([]*fault, len(s.branches))
+	var taken atomic.Int64
+	f.spread(len(s.branches), func() {
+		for i := int(taken.Add(1)) - 1; i < len(forks); i = int(taken.Add(1)) - 1 {
+			forks[i] = f.fork()
+			faults[i] = s.branches[i].run(ctx, forks[i])
+		}
+	})
+	before := len(f.outputs)
+	for _, fork := range forks {
+		f.outputs = append(f.outputs, fork.outputs[before:]...)
+	}
+	return worst(faults)
+}

@@ -1,0 +1,141 @@
+// Package trial sends one made-up message through a filter and an action, and records what becomes of it.
+package trial
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/format"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/filter"
+)
+
+const (
+	maxSteps = 500
+	maxText  = 64 << 10
+
+	unknownOutput = "; it may need the output of a step that did not run: assume one, or really run the test"
+)
+
+// Trial is one test.
+type Trial struct {
+	// Filter may be nil.
+	Filter *filter.Filter
+	Action action.Action
+	// Kind is the action's, such as "http".
+	Kind string
+	// Really runs the actions. Without it they are previewed, and have the Outputs that are assumed of them, by step id.
+	Really   bool
+	Outputs  map[string]string
+	Redactor action.Redactor
+
+	mu     sync.Mutex
+	report v1.Trial
+	// guessing means that some step's output is not known.
+	guessing bool
+}
+
+// Run takes an event that has not been decoded.
+func (t *Trial) Run(ctx context.Context, e *event.Event) *v1.Trial {
+	passes, err := true, e.Decode(ctx)
+	if err == nil {
+		t.report.Value = t.show(string(format.AppendJSON(nil, e.Source.Format, e.Body)))
+	}
+	if err == nil && t.Filter != nil {
+		passes, err = e.Passes(ctx, t.Filter)
+	}
+	switch {
+	case err != nil:
+		t.report.Verdict, t.report.Outcome, t.report.Error = v1.Trial_ERROR, v1.Outcome_REJECTED.Enum(), t.show(err.Error())
+	case !passes:
+		t.report.Verdict = v1.Trial_DROPPED
+	default:
+		var result action.Result
+		if t.Kind == "flow" {
+			result = t.Action.Run(action.Watch(ctx, t), []event.Event{*e})
+		} else {
+			result = t.Act(ctx, action.Step{Kind: t.Kind}, t.Action, e)
+		}
+		if t.report.Verdict, t.report.Outcome = v1.Trial_PASSED, &result.Kind; result.Err != nil {
+			t.report.Error = t.show(result.Err.Error())
+		}
+	}
+	return &t.report
+}
+
+// Act implements action.Watcher.
+func (t *Trial) Act(ctx context.Context, step action.Step, a action.Action, e *event.Event) action.Result {
+	start := time.Now()
+	preview := a.Preview(ctx, e)
+	result := action.Result{Outcome: preview.Outcome}
+	assumed, known := t.Outputs[step.Path[strings.LastIndex(step.Path, ".")+1:]]
+	ran := preview.Kind == v1.Outcome_SUCCEEDED && (t.Really || preview.Harmless && !known)
+	if ran {
+		start = time.Now()
+		result = a.Run(ctx, []event.Event{*e})
+		if own, named := result.Except[0]; named {
+			result.Outcome = own
+		}
+	} else if known && json.Valid([]byte(assumed)) {
+		result.Output = []byte(assumed)
+	}
+	shown := &v1.Trial_Step{
+		Input: t.show(string(preview.Request)), Output: t.show(string(result.Output)), Ran: ran, Duration: durationpb.New(time.Since(start)),
+	}
+	for _, line := range result.Logs {
+		shown.Logs = append(shown.Logs, t.show(line))
+	}
+	if t.record(step, shown, result.Outcome) {
+		result.Outcome = action.Succeeded()
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.guessing = t.guessing || !t.Really && result.Output == nil
+	return result
+}
+
+// Decided implements action.Watcher.
+func (t *Trial) Decided(step action.Step, choice []byte, err error) error {
+	shown, outcome := &v1.Trial_Step{Ran: true}, action.Rejected(err)
+	if err == nil && step.Kind == "flow" {
+		shown.Input, outcome = t.show(string(choice)), action.Succeeded()
+	} else if err == nil {
+		shown.Output, outcome = t.show(string(choice)), action.Succeeded()
+	}
+	if t.record(step, shown, outcome) {
+		return nil
+	}
+	return err
+}
+
+// record reports whether the outcome is excused: a valid flow must not fail a test that runs nothing.
+func (t *Trial) record(step action.Step, shown *v1.Trial_Step, outcome action.Outcome) (excused bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	shown.Step, shown.Kind, shown.Outcome = step.Path, step.Kind, &outcome.Kind
+	if outcome.Err != nil {
+		shown.Error = t.show(outcome.Err.Error())
+		if excused = t.guessing && step.ReadsSteps && outcome.Kind != v1.Outcome_UNAVAILABLE; excused {
+			shown.Outcome, shown.Ran, shown.Error = nil, false, shown.GetError()+unknownOutput
+		}
+	}
+	if len(t.report.GetSteps()) < maxSteps {
+		t.report.Steps = append(t.report.Steps, shown)
+	}
+	return excused
+}
+
+func (t *Trial) show(text string) string {
+	if text = t.Redactor.Hide(text); len(text) > maxText {
+		text = fmt.Sprintf("%s… (%d bytes)", text[:maxText], len(text))
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}

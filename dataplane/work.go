@@ -1,0 +1,49 @@
+package dataplane
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/work"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+// workOf gathers what a subscription refers to. The version differs whenever any of that does.
+// The unsaved flows, which only a test has, stand in for the saved ones.
+func (w *Worker) workOf(definitions *store.Definitions, sub *v1.Subscription, c *connection, unsaved ...*v1.Flow) (_ *work.Work, version string) {
+	settings := definitions.Settings(sub)
+	name := settings.Name
+	env := definitions.Environments[resource.Environment(name.Env).String()]
+	job := &work.Work{
+		Settings: &settings, Filter: sub.GetFilter(), Action: sub.GetAction(), OnError: cmp.Or(sub.GetOnError(), env.GetOnError()), Host: &w.Host,
+		Source: &event.Source{Subscription: name.ID, Topic: settings.Topic, GroupID: settings.GroupID, Brokers: c.opened.GetBrokers(), Vars: env.GetVariables()},
+	}
+	job.Flows = resource.FlowsOf(resource.FindFlow(name, definitions.Flows, unsaved), job.Action, job.OnError)
+
+	versions, users := []string{sub.GetEtag(), c.key}, []proto.Message{job.Action, job.OnError}
+	if job.OnError != sub.GetOnError() {
+		versions = append(versions, env.GetEtag())
+	}
+	for _, id := range slices.Sorted(maps.Keys(job.Flows)) {
+		versions, users = append(versions, job.Flows[id].GetEtag()), append(users, job.Flows[id])
+	}
+	secrets := secretsOf(definitions, w.Key, name, users...)
+	job.Secrets = secrets.open
+
+	// Made now, so that work which outlives many revisions does not keep its own in memory.
+	value := formatChoice{definitions, c, name.Env, settings.Format, sub.GetSchema()}
+	key := formatChoice{definitions, c, name.Env, settings.KeyFormat, sub.GetKeySchema()}
+	var valueErr, keyErr error
+	job.Source.Format, valueErr = w.formats.get(value)
+	job.Source.KeyFormat, keyErr = w.formats.get(key)
+	job.FormatErr = errors.Join(valueErr, keyErr)
+	return job, strings.Join(append(versions, secrets.version, value.version(), key.version()), " ")
+}

@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"cmp"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// madeUp is the flags of test that describe a message, and what to do with it.
+type madeUp struct {
+	value, file, key string
+	tombstone, run   bool
+	headers, outputs []string
+}
+
+func (m *madeUp) addTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVarP(&m.value, "message", "m", "", "a made-up message's value; JSON for the formats avro, protobuf and map")
+	flags.StringVar(&m.file, "message-file", "", "read the value from this `path`; - is standard input")
+	flags.BoolVar(&m.tombstone, "tombstone", false, "a message with a null value")
+	flags.StringVar(&m.key, "key", "", "the message's key")
+	flags.StringArrayVar(&m.headers, "header", nil, "a header, as `name=value`; may be repeated")
+	flags.BoolVar(&m.run, "run", false, "really run the actions")
+	flags.StringArrayVar(&m.outputs, "assume", nil, "the output of a step that does not run, as `step=JSON`; may be repeated")
+	cmd.MarkFlagsMutuallyExclusive("message", "message-file", "tombstone")
+}
+
+// request returns what the tests of all subscriptions have in common.
+func (m *madeUp) request(cmd *cobra.Command) (_ *millracev1.TestSubscriptionRequest, err error) {
+	value, message := []byte(m.value), new(millracev1.TestMessage)
+	if m.file != "" {
+		if value, err = readBody(m.file, cmd.InOrStdin()); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case m.tombstone:
+		message.Content = &millracev1.TestMessage_Tombstone{Tombstone: true}
+	case m.file == "" && !cmd.Flags().Changed("message"):
+		if typed(cmd, "run") || typed(cmd, "key") || typed(cmd, "header") || typed(cmd, "assume") {
+			return nil, Usagef("give a message: --message, --message-file or --tombstone")
+		}
+		return new(millracev1.TestSubscriptionRequest), nil
+	case utf8.Valid(value):
+		message.Content = &millracev1.TestMessage_Value{Value: string(value)}
+	default:
+		message.Content = &millracev1.TestMessage_ValueBytes{ValueBytes: value}
+	}
+	if !utf8.ValidString(m.key) {
+		message.MessageKey = &millracev1.TestMessage_KeyBytes{KeyBytes: []byte(m.key)}
+	} else if cmd.Flags().Changed("key") {
+		message.MessageKey = &millracev1.TestMessage_Key{Key: m.key}
+	}
+	// Only what was typed: a variable left in a shell must not make a test real.
+	request := &millracev1.TestSubscriptionRequest{Message: message, Run: m.run && typed(cmd, "run"), Outputs: map[string]string{}}
+	for _, pair := range m.outputs {
+		step, json, ok := strings.Cut(pair, "=")
+		if request.Outputs[step] = json; !ok {
+			return nil, Usagef(`--assume: write step=JSON, as in --assume 'open={"body": {"id": 7}}'`)
+		}
+	}
+	message.Headers, err = headersOf(m.headers)
+	return request, err
+}
+
+func printTrial(out printer, trial *millracev1.Trial) {
+	field := func(indent, name, text string) {
+		if text != "" {
+			out.line("%s%-8s %s", indent, name+":", text)
+		}
+	}
+	field("  ", "Value", trial.GetValue())
+	field("  ", "Filter", enumText(trial.GetVerdict()))
+	previewed := false
+	for _, step := range trial.GetSteps() {
+		state := enumText(step.GetOutcome())
+		if !step.GetRan() && (state == "" || step.GetOutcome() == millracev1.Outcome_SUCCEEDED) {
+			state, previewed = "not run", true
+		} else if step.GetDuration() != nil {
+			state += " in " + step.GetDuration().AsDuration().Round(10*time.Microsecond).String()
+		}
+		out.line("  %s (%s): %s", cmp.Or(step.GetStep(), "Action"), step.GetKind(), state)
+		field("    ", "input", step.GetInput())
+		for _, line := range step.GetLogs() {
+			field("    ", "log", line)
+		}
+		field("    ", "output", step.GetOutput())
+		field("    ", "error", step.GetError())
+	}
+	if previewed && trial.GetError() == "" {
+		out.line("  Nothing was sent. Add --run to really run the actions.")
+		return
+	}
+	field("  ", "Outcome", enumText(trial.GetOutcome()))
+	field("  ", "Error", trial.GetError())
+}
