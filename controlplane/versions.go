@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -67,9 +68,29 @@ func (e *edit) reaches(from, to resource.Name, seen map[resource.Name]bool) bool
 	return slices.ContainsFunc(e.schemasUsedBy(from), func(r reference) bool { return e.reaches(r.to, to, seen) })
 }
 
-// schemasUsedBy lists the standalone schemas that a subscription uses, or any version of a schema.
+// formatUse is a use with the id of its connection. That is empty where each subscription brings its own.
+type formatUse struct {
+	schema.Use
+	connection string
+}
+
+// formatsUsedBy lists what a subscription reads, and what the publish actions of any resource write.
+func (e *edit) formatsUsedBy(name string) (uses []formatUse) {
+	sub := e.Subscriptions[name]
+	for _, use := range schema.UsesOf(sub) {
+		uses = append(uses, formatUse{use, sub.GetConnection()})
+	}
+	for path, action := range resource.ActionsOf(e.actor(name)) {
+		for _, use := range schema.UsesOfPublish(path+".publish.", action.GetPublish()) {
+			uses = append(uses, formatUse{use, cmp.Or(action.GetPublish().GetConnection(), sub.GetConnection())})
+		}
+	}
+	return uses
+}
+
+// schemasUsedBy lists the standalone schemas that a resource uses, or any version of a schema.
 func (e *edit) schemasUsedBy(name resource.Name) (references []reference) {
-	for _, use := range schema.UsesOf(e.Subscriptions[name.String()]) {
+	for _, use := range e.formatsUsedBy(name.String()) {
 		if id := use.Ref.GetId(); resource.CheckID(id) == nil {
 			references = append(references, reference{use.Field + ".id", name.Sibling(resource.Schemas, id)})
 		}
@@ -82,16 +103,16 @@ func (e *edit) schemasUsedBy(name resource.Name) (references []reference) {
 	return references
 }
 
-// checkFormats makes sure that each subscription which the change touches, itself or
+// checkFormats makes sure that each resource which the change touches, itself or
 // through its connection or schema, still has the schemas that its formats need.
 func (e *edit) checkFormats() {
-	for _, text := range slices.Sorted(maps.Keys(e.Subscriptions)) {
-		name, sub := resource.Split(text), e.Subscriptions[text]
-		for _, use := range schema.UsesOf(sub) {
-			if !schema.Takes(use.Format) {
+	for _, text := range slices.Concat(slices.Sorted(maps.Keys(e.Subscriptions)), slices.Sorted(maps.Keys(e.Flows)), slices.Sorted(maps.Keys(e.Environments))) {
+		name := resource.Split(text)
+		for _, use := range e.formatsUsedBy(text) {
+			if !schema.Takes(use.Format) || use.connection == "" && use.Ref.GetId() == "" {
 				continue
 			}
-			source, field := name.Sibling(resource.Connections, sub.GetConnection()).String(), "schemaRegistry"
+			source, field := name.Sibling(resource.Connections, use.connection).String(), "schemaRegistry"
 			if id := use.Ref.GetId(); id != "" {
 				source, field = name.Sibling(resource.Schemas, id).String(), "text"
 			}
@@ -99,7 +120,7 @@ func (e *edit) checkFormats() {
 			if e.paths[text] == "" && e.paths[source] == "" || !e.Has(source) || schema.CheckRef(use.Format, use.Ref) != nil {
 				continue
 			}
-			if err := e.checkUse(name.Env, source, use); err != nil && e.paths[text] != "" {
+			if err := e.checkUse(name.Env, source, use.Use); err != nil && e.paths[text] != "" {
 				e.faults.Add(e.paths[text]+"."+use.Field, "%v", err)
 			} else if err != nil {
 				e.faults.Add(e.paths[source]+"."+field, "%s needs it as it was: %v", describe(name), err)

@@ -21,6 +21,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/slots"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/javascript"
 	"github.com/millrace-io/millrace/internal/seal"
 	"github.com/millrace-io/millrace/internal/store"
 	"github.com/millrace-io/millrace/internal/wait"
@@ -68,8 +69,8 @@ func New(config Config) *Worker {
 	id := strings.ToLower(rand.Text()[:10])
 	budget := fetch.NewBudget(config.BufferBytes)
 	config.Log = config.Log.With("worker", id)
-	config.Grants.Guard = config.Host.Guard
-	return &Worker{
+	config.Grants.Guard, config.Host.Clients = config.Host.Guard, new(signin.Clients)
+	w := &Worker{
 		Config: config, id: id,
 		registration: &storev1.Registration{Token: rand.Text(), Worker: &v1.Worker{
 			Name: "workers/" + id, Address: config.Address, Version: config.Version,
@@ -78,6 +79,8 @@ func New(config Config) *Worker {
 		connections: &connections{key: config.Key}, formats: newFormats(config.Host.Guard),
 		slots: slots.NewPool(config.Slots), links: newLinks(budget, config.Grants), metrics: metrics.New(config.Metrics, budget.Used),
 	}
+	w.Host.Outlet, w.Host.Scripts = w.currentOutlet, new(javascript.Pool)
+	return w
 }
 
 // Token is what the control plane must present on the relay service.
@@ -112,6 +115,7 @@ func (w *Worker) setCurrent(t *tenure) {
 func (w *Worker) Close() {
 	w.links.close()
 	w.formats.close()
+	w.Host.Scripts.Close()
 }
 
 // Run works until ctx ends, and then hands its groups over: it finishes what runs, commits and releases.

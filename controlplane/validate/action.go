@@ -23,8 +23,18 @@ type place struct {
 // action checks the one at field.
 func (p place) action(field string, action *v1.Action) (f Faults) {
 	switch of := action.GetKind().(type) {
+	case *v1.Action_Grpc:
+		f = p.grpcAction(of.Grpc)
 	case *v1.Action_Http:
 		f = p.httpAction(of.Http)
+	case *v1.Action_Publish:
+		f = p.publishAction(of.Publish)
+	case *v1.Action_Sql:
+		f = p.sqlAction(of.Sql)
+	case *v1.Action_Script:
+		f = p.scriptAction(of.Script)
+	case *v1.Action_Exec:
+		f = p.execAction(of.Exec)
 	case *v1.Action_Flow:
 		f = p.flowAction(of.Flow)
 	default:

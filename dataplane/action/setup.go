@@ -8,8 +8,10 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/guard"
+	"github.com/millrace-io/millrace/dataplane/signin"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/javascript"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -43,8 +45,19 @@ func (s Setup) Scope() expr.Scope { return expr.Scope{Locals: s.Locals, Secrets:
 
 // Host is what a worker lends to all of its actions. The zero value lends nothing but the network.
 type Host struct {
+	// Databases is the folder of SQLite files. It is empty where work may move to another disk.
+	Databases string
+	// ExecDir is the absolute path of the folder of programs, or empty where exec is off.
+	ExecDir                string
+	ExecLimit, ScriptLimit *Limit
+	// Scripts are the processes that scripts run in.
+	Scripts *javascript.Pool
+	// Outlet opens a connection to publish to.
+	Outlet func(connection resource.Name) (Outlet, error)
 	// Guard says which addresses no action may reach.
 	Guard guard.Guard
+	// Clients holds the OAuth tokens that actions share.
+	Clients *signin.Clients
 }
 
 // Dial is the one way by which an action opens a connection.

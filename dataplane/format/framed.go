@@ -20,6 +20,11 @@ const headerSize = 5
 // ErrNotCompiled marks a schema that the registry took and Millrace cannot.
 var ErrNotCompiled = errors.New("does not compile")
 
+// NoSchemaError is a failure to encode that any body would meet: the registry has no schema to write with.
+type NoSchemaError struct{ error }
+
+func (e NoSchemaError) Unwrap() error { return e.error }
+
 // Registry finds schemas of a format. Where it cannot tell, its error wraps ErrUnavailable.
 type Registry interface {
 	ByID(ctx context.Context, format v1.Format_Value, id uint32) (*schema.Schema, error)
@@ -92,8 +97,10 @@ func (f *framed) Encode(ctx context.Context, body []byte) ([]byte, error) {
 		return JSON.Encode(ctx, body)
 	}
 	id, s, message, err := f.named(ctx)
-	if err != nil {
+	if errors.Is(err, ErrUnavailable) {
 		return nil, err
+	} else if err != nil {
+		return nil, NoSchemaError{err}
 	}
 	datum, err := datumFormat(s, message).Encode(ctx, body)
 	if err != nil {

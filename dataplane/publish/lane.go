@@ -17,6 +17,9 @@ import (
 
 const maxBatchBytes = property.MaxBatchBytes
 
+// ErrBadRecord is in a refusal for what the record itself holds, such as no key for a compacted topic.
+var ErrBadRecord = errors.New("refuses the event")
+
 type identity struct {
 	id    int64
 	epoch int16
@@ -26,7 +29,11 @@ type identity struct {
 // call is one Publish. All of it is guarded by the producer's lock until done is closed.
 type call struct {
 	record *Record
+	topic  *kafka.Topic
+	lane   *lane
 	size   int
+	// series is the first record of a PublishAll, or nil.
+	series *Record
 	// uncertain means that the record was sent once with no clear answer.
 	uncertain bool
 	ended     bool
@@ -134,7 +141,9 @@ func (l *lane) settle(answer *sarama.ProduceResponseBlock, err error) bool {
 		return true
 	case sarama.ErrMessageSizeTooLarge, sarama.ErrMessageSetSizeTooLarge:
 		return l.refused(v1.PublishEventResponse_TOO_LARGE, fmt.Errorf("the event is larger than topic %q allows: see its max.message.bytes", l.topic))
-	case sarama.ErrInvalidRecord, sarama.ErrInvalidTimestamp, sarama.ErrInvalidMessage, sarama.ErrInvalidTopic,
+	case sarama.ErrInvalidRecord, sarama.ErrInvalidMessage:
+		return l.refused(v1.PublishEventResponse_REFUSED, fmt.Errorf("topic %q %w: %s", l.topic, ErrBadRecord, reason(answer)))
+	case sarama.ErrInvalidTimestamp, sarama.ErrInvalidTopic,
 		sarama.ErrUnsupportedForMessageFormat, sarama.ErrUnsupportedCompressionType, sarama.ErrPolicyViolation:
 		return l.refused(v1.PublishEventResponse_REFUSED, fmt.Errorf("topic %q refuses the event: %s", l.topic, reason(answer)))
 	case sarama.ErrTopicAuthorizationFailed, sarama.ErrClusterAuthorizationFailed:
@@ -201,6 +210,7 @@ func (l *lane) refused(code v1.PublishEventResponse_ErrorCode, err error) bool {
 	}
 	if len(l.sent) == 1 {
 		l.sent[0].fail(code, err)
+		l.holdBack(l.sent[0])
 	} else {
 		l.maxBytes = l.bytes / 2
 	}

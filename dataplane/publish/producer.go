@@ -97,39 +97,60 @@ func (p *Producer) Close() {
 
 // Publish returns once the record is written, cannot be, or ctx has ended.
 func (p *Producer) Publish(ctx context.Context, record *Record) (Receipt, error) {
-	if limit := int(record.Settings.MaxRecordBytes); limit > 0 && record.contentBytes() > limit {
-		return Receipt{}, &Error{v1.PublishEventResponse_TOO_LARGE, fmt.Errorf("the event is larger than the connection's max.request.size, %d bytes", limit)}
-	}
 	if timeout := record.Settings.DeliveryTimeout; timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	topic, err := p.findTopic(ctx, record)
+	c, err := p.prepare(ctx, record)
 	if err != nil {
 		return Receipt{}, err
 	}
-	c := &call{record: record, size: (&event.Message{Key: record.Key, Value: record.Value, Headers: record.Headers}).Size(), done: make(chan struct{})}
+	p.await(ctx, c)
+	return Receipt{c.lane.partition, c.offset}, c.err
+}
+
+func (p *Producer) prepare(ctx context.Context, record *Record) (*call, error) {
+	if limit := int(record.Settings.MaxRecordBytes); limit > 0 && record.contentBytes() > limit {
+		return nil, &Error{v1.PublishEventResponse_TOO_LARGE, fmt.Errorf("the event is larger than the connection's max.request.size, %d bytes", limit)}
+	}
+	topic, err := p.findTopic(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	size := (&event.Message{Key: record.Key, Value: record.Value, Headers: record.Headers}).Size()
+	return &call{record: record, topic: topic, size: size, done: make(chan struct{})}, nil
+}
+
+// await queues the calls in one step, and returns once all have ended.
+func (p *Producer) await(ctx context.Context, calls ...*call) {
 	p.mu.Lock()
-	l := p.laneFor(topic, record)
-	l.queue = append(l.queue, c)
-	if !l.busy {
-		l.busy = true
-		p.routeAfter(record.Settings.Linger, l, topic.Partitions[l.partition].Leader)
+	for _, c := range calls {
+		l := p.laneFor(c.topic, c.record)
+		c.lane, l.queue = l, append(l.queue, c)
+		if !l.busy {
+			l.busy = true
+			p.routeAfter(c.record.Settings.Linger, l, c.topic.Partitions[l.partition].Leader)
+		}
 	}
 	p.mu.Unlock()
 
-	select {
-	case <-c.done:
-	case <-ctx.Done():
-		p.withdraw(l, c)
+	for i, c := range calls {
+		select {
+		case <-c.done:
+		case <-ctx.Done():
+			// In one step too, so that none is sent without those before it.
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			for _, c := range calls[i:] {
+				c.lane.withdraw(c)
+			}
+			return
+		}
 	}
-	return Receipt{l.partition, c.offset}, c.err
 }
 
-func (p *Producer) withdraw(l *lane, c *call) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+func (l *lane) withdraw(c *call) {
 	cause := l.cause
 	if cause == nil {
 		cause = errors.New("the broker has not answered")

@@ -24,12 +24,12 @@ func RecordOf(ctx context.Context, request *v1.PublishEventRequest, bodyFormat, 
 		if len(body) == 0 && bodyFormat.ContentType() == format.JSONType {
 			return nil, Invalid("body", errors.New("is empty, which is not valid JSON: use bodyFormat TEXT for an empty value, or tombstone for a null one"))
 		}
-		if record.Value, err = encode(ctx, bodyFormat, body); err != nil {
+		if record.Value, err = Encode(ctx, bodyFormat, body); err != nil {
 			return nil, Invalid("body", err)
 		}
 	}
 	if request.GetMessageKey() != nil {
-		if record.Key, err = encode(ctx, keyFormat, either(request.GetKey(), request.GetKeyBytes())); err != nil {
+		if record.Key, err = Encode(ctx, keyFormat, either(request.GetKey(), request.GetKeyBytes())); err != nil {
 			return nil, Invalid("key", err)
 		}
 	}
@@ -43,8 +43,8 @@ func RecordOf(ctx context.Context, request *v1.PublishEventRequest, bodyFormat, 
 	return record, nil
 }
 
-// encode waits out a schema registry that is down.
-func encode(ctx context.Context, f format.Format, body []byte) ([]byte, error) {
+// Encode waits out a schema registry that is down.
+func Encode(ctx context.Context, f format.Format, body []byte) ([]byte, error) {
 	for tries := 1; ; tries++ {
 		value, err := f.Encode(ctx, body)
 		if !errors.Is(err, format.ErrUnavailable) || !pause(ctx, tries) {

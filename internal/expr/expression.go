@@ -38,6 +38,14 @@ func (s Scope) Expression(source string) (*Expression, error) {
 	return x, nil
 }
 
+// Optional compiles the expression of a field that may be left out, and then returns nil.
+func (s Scope) Optional(source string) (*Expression, error) {
+	if source == "" {
+		return nil, nil
+	}
+	return s.Expression(source)
+}
+
 func pathOf(e ast.Expr) []string {
 	if e.Kind() == ast.IdentKind {
 		return []string{e.AsIdent()}

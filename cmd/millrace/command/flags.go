@@ -3,8 +3,6 @@ package command
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"log/slog"
 	"net"
@@ -15,8 +13,10 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/guard"
 	"github.com/millrace-io/millrace/dataplane/signin"
+	"github.com/millrace-io/millrace/internal/access"
 	"github.com/millrace-io/millrace/internal/cli"
 	"github.com/millrace-io/millrace/internal/serve"
+	"github.com/millrace-io/millrace/internal/tlsfiles"
 )
 
 // serverFlags are those of every server.
@@ -25,6 +25,7 @@ type serverFlags struct {
 	tlsCert, tlsKey string
 	plaintext       bool
 	logLevel        string
+	oidcConfig      string
 }
 
 func (f *serverFlags) add(flags *pflag.FlagSet, logLevel string) {
@@ -32,6 +33,7 @@ func (f *serverFlags) add(flags *pflag.FlagSet, logLevel string) {
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "PEM `file` with the certificate to serve TLS with")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM `file` with that certificate's key")
 	flags.BoolVar(&f.plaintext, "plaintext", false, "allow an address off loopback with no TLS")
+	flags.StringVar(&f.oidcConfig, "oidc-config", "", "YAML `file` with an OIDC issuer, and the roles that its claims give")
 	flags.StringVar(&f.logLevel, "log-level", logLevel, "debug, info, warn or error")
 }
 
@@ -43,18 +45,30 @@ func (f *serverFlags) logger() (*slog.Logger, error) {
 	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), nil
 }
 
-func (f *serverFlags) bind(ctx context.Context) (net.Listener, error) {
+// oidc returns nil where it is not set up.
+func (f *serverFlags) oidc(log *slog.Logger) (*access.OIDC, error) {
+	if f.oidcConfig == "" {
+		return nil, nil
+	}
+	oidc, err := access.LoadOIDC(f.oidcConfig, log)
+	if err != nil {
+		return nil, cli.Usagef("--oidc-config: %w", err)
+	}
+	return oidc, nil
+}
+
+func (f *serverFlags) bind(ctx context.Context, log *slog.Logger) (net.Listener, error) {
 	if (f.tlsCert == "") != (f.tlsKey == "") {
 		return nil, cli.Usagef("--tls-cert and --tls-key go together")
 	}
 	if f.tlsCert == "" {
 		return serve.Listen(ctx, f.listen, nil, f.plaintext)
 	}
-	certificate, err := tls.LoadX509KeyPair(f.tlsCert, f.tlsKey)
+	certificate, err := tlsfiles.Load(tlsfiles.Files{Cert: f.tlsCert, Key: f.tlsKey}, log)
 	if err != nil {
 		return nil, fmt.Errorf("reading --tls-cert and --tls-key: %w", err)
 	}
-	return serve.Listen(ctx, f.listen, &certificate, f.plaintext)
+	return serve.Listen(ctx, f.listen, certificate, f.plaintext)
 }
 
 // url returns the address as others call it. anyHost stands in where it listens on every interface.
@@ -80,10 +94,12 @@ type workerFlags struct {
 	bufferMiB    int64
 	drainTimeout time.Duration
 	grants       signin.Grants
+	programs     programFlags
 	guard        guard.Guard
 }
 
 func (f *workerFlags) add(flags *pflag.FlagSet) {
+	f.programs.add(flags)
 	flags.IntVar(&f.slots, "slots", 1024, "the most runs at once")
 	flags.Int64Var(&f.bufferMiB, "buffer-mib", 64, "MiB of fetched messages to hold, over all subscriptions")
 	flags.DurationVar(&f.drainTimeout, "drain-timeout", 35*time.Second, "how long a stop waits for runs before it cancels them")
@@ -102,21 +118,5 @@ func (f *workerFlags) check() error {
 			return cli.Usagef("--keytab-dir: %s is not a folder", dir)
 		}
 	}
-	return nil
-}
-
-// rootsFrom returns nil, for the system's roots, if no file is named.
-func rootsFrom(file string) (*tls.Config, error) {
-	if file == "" {
-		return nil, nil
-	}
-	pem, err := os.ReadFile(file)
-	if err != nil {
-		return nil, fmt.Errorf("reading --tls-ca: %w", err)
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(pem) {
-		return nil, cli.Usagef("--tls-ca: %s holds no PEM certificate", file)
-	}
-	return &tls.Config{RootCAs: roots}, nil
+	return f.programs.check()
 }

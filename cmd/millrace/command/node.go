@@ -2,7 +2,6 @@ package command
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -12,16 +11,17 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	grpccredentials "google.golang.org/grpc/credentials"
 
 	"github.com/millrace-io/millrace/controlplane"
 	"github.com/millrace-io/millrace/dataplane"
 	"github.com/millrace-io/millrace/dataplane/action"
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/access"
 	"github.com/millrace-io/millrace/internal/credentials"
 	"github.com/millrace-io/millrace/internal/serve"
 	"github.com/millrace-io/millrace/internal/store"
-	"github.com/millrace-io/millrace/internal/wait"
 )
 
 const (
@@ -36,41 +36,47 @@ type node struct {
 	url         string
 	credentials credentials.Set
 	log         *slog.Logger
+	// databases is the folder of SQLite files, which only a standalone node has.
+	databases string
+	// oidc is nil where it is not set up.
+	oidc *access.OIDC
 
 	withControlPlane bool
-	workerTLS        *tls.Config
+	workerTLS        grpccredentials.TransportCredentials
 	// workerFlags is nil for no worker.
 	workerFlags *workerFlags
 
 	mirror *store.Mirror
+	tokens *access.Tokens
 	plane  *controlplane.Plane
 	worker *dataplane.Worker
 	server *serve.Server
 }
 
 func (n *node) build(ctx context.Context) (err error) {
-	n.mirror = store.NewMirror(n.store, n.log)
+	n.mirror, n.tokens = store.NewMirror(n.store, n.log), access.NewTokens(n.store)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	config := serve.Config{
-		Listener: n.listener, AdminToken: n.credentials.AdminToken, Ready: n.ready,
-		Metrics: registry, Interceptor: controlplane.Statuses, Log: n.log,
-	}
+	relayToken := ""
 	if f := n.workerFlags; f != nil {
 		n.worker = dataplane.New(dataplane.Config{
 			Store: n.store, Mirror: n.mirror, Key: n.credentials.Key, Address: n.url, Version: version(),
 			Slots: f.slots, BufferBytes: f.bufferMiB << 20, DrainTimeout: f.drainTimeout, Grants: f.grants, Metrics: registry, Log: n.log,
-			Host: action.Host{Guard: f.guard},
+			Host: f.programs.lend(action.Host{Databases: n.databases, Guard: f.guard}),
 		})
-		config.RelayToken = n.worker.Token()
+		relayToken = n.worker.Token()
 	}
-	if n.server, err = serve.New(config); err != nil {
+	n.server, err = serve.New(serve.Config{
+		Listener: n.listener, Gate: access.NewGate(n.credentials.AdminToken, relayToken, n.tokens, n.oidc), Ready: n.ready,
+		Metrics: registry, Interceptor: controlplane.Statuses, Log: n.log,
+	})
+	if err != nil {
 		return err
 	}
 
 	var publisher v1.PublishServiceServer
 	if n.withControlPlane {
-		planeConfig := controlplane.Config{Store: n.store, Mirror: n.mirror, Key: n.credentials.Key, WorkerTLS: n.workerTLS}
+		planeConfig := controlplane.Config{Store: n.store, Mirror: n.mirror, Key: n.credentials.Key, WorkerTLS: n.workerTLS, Tokens: n.tokens, SignIn: n.oidc.SignIn()}
 		if n.worker != nil {
 			planeConfig.Local = n.server.Self
 		}
@@ -115,13 +121,19 @@ func (n *node) serve(ctx context.Context) error {
 	server.Go(func() { fail(n.server.Serve(serving)) })
 	n.log.Info("listening", "address", n.url, "version", version())
 
-	if err := n.install(working); err != nil {
+	if err := awaitEtcd(working, n.log, func() error { return n.prepare(working) }); err != nil {
 		fail(err)
 	} else {
 		background.Go(func() { fail(n.mirror.Run(mirroring)) })
 		background.Go(func() { n.store.Compact(mirroring, compactEvery) })
+		background.Go(func() { fail(n.tokens.Run(mirroring)) })
+		if n.oidc != nil {
+			background.Go(func() { n.oidc.Run(mirroring) })
+		}
 		if n.plane != nil {
+			background.Go(func() { fail(n.plane.TrimAudit(mirroring)) })
 			background.Go(func() { n.plane.Run(mirroring) })
+			background.Go(func() { n.store.Sweep(mirroring, store.SweepEvery) })
 		}
 		if n.worker != nil {
 			n.worker.Run(working)
@@ -142,14 +154,19 @@ func (n *node) serve(ctx context.Context) error {
 	return nil
 }
 
-// install waits for etcd, which may well start after this process.
 func (n *node) install(ctx context.Context) error {
-	for {
-		err := n.store.Install(ctx, n.credentials.Key.ID())
-		if ctx.Err() != nil || !errors.Is(err, store.ErrUnavailable) {
-			return err
-		}
-		n.log.Warn("waiting for etcd; is --etcd right?", "cause", err)
-		wait.For(ctx, time.Second)
+	keys, err := n.credentials.Key.IDs()
+	if err != nil {
+		return err
 	}
+	return n.store.Install(ctx, keys...)
+}
+
+// prepare reads the tokens before the process is ready, so that they work should etcd then go down.
+func (n *node) prepare(ctx context.Context) error {
+	if err := n.install(ctx); err != nil {
+		return err
+	}
+	_, err := n.tokens.Refresh(ctx)
+	return err
 }

@@ -40,6 +40,8 @@ type Target struct {
 	Provoke map[v1.Outcome_Value]func()
 	// Hang makes the target keep runs waiting until the test ends.
 	Hang func()
+	// Wrap is for a kind that is its own target, and so is watched and steered from around it.
+	Wrap func(action.Action) action.Action
 }
 
 // Event returns a decoded JSON message of the subscription "s".
@@ -74,7 +76,11 @@ func (target *Target) open(t *testing.T, batched bool) action.Action {
 	if setup.Batched, setup.Flows = batched, target.Flows; target.Host != nil {
 		setup.Host = target.Host
 	}
-	return New(t, target.Action, setup)
+	a := New(t, target.Action, setup)
+	if target.Wrap != nil {
+		return target.Wrap(a)
+	}
+	return a
 }
 
 func numbered(count int) (events []event.Event, records []Record) {

@@ -22,12 +22,19 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Runs a program from the worker's --exec-dir.
+// Runs a program from the worker's --exec-dir, with no shell and none of the worker's variables.
 type ExecAction struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Program string                 `protobuf:"bytes,1,opt,name=program,proto3" json:"program,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A path inside that folder, with forward slashes.
+	Program string `protobuf:"bytes,1,opt,name=program,proto3" json:"program,omitempty"`
 	// Default 30 s, at most 1 h.
-	Timeout       *durationpb.Duration `protobuf:"bytes,2,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	Timeout *durationpb.Duration `protobuf:"bytes,2,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// Each may hold ${expression}, and stays one argument.
+	Args []string `protobuf:"bytes,3,rep,name=args,proto3" json:"args,omitempty"`
+	// An expression for the JSON on standard input. Default: the whole event. A batch is a list of those.
+	Input string `protobuf:"bytes,4,opt,name=input,proto3" json:"input,omitempty"`
+	// Moves exit codes to other outcomes. By default 0 is SUCCEEDED, 65 REJECTED, 69 and 75 UNAVAILABLE, and any other FAILED.
+	Outcomes      map[int32]Outcome_Value `protobuf:"bytes,5,rep,name=outcomes,proto3" json:"outcomes,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=millrace.v1.Outcome_Value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -76,15 +83,42 @@ func (x *ExecAction) GetTimeout() *durationpb.Duration {
 	return nil
 }
 
+func (x *ExecAction) GetArgs() []string {
+	if x != nil {
+		return x.Args
+	}
+	return nil
+}
+
+func (x *ExecAction) GetInput() string {
+	if x != nil {
+		return x.Input
+	}
+	return ""
+}
+
+func (x *ExecAction) GetOutcomes() map[int32]Outcome_Value {
+	if x != nil {
+		return x.Outcomes
+	}
+	return nil
+}
+
 var File_millrace_v1_exec_action_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_exec_action_proto_rawDesc = "" +
 	"\n" +
-	"\x1dmillrace/v1/exec_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\"[\n" +
+	"\x1dmillrace/v1/exec_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19millrace/v1/outcome.proto\"\xa1\x02\n" +
 	"\n" +
 	"ExecAction\x12\x18\n" +
 	"\aprogram\x18\x01 \x01(\tR\aprogram\x123\n" +
-	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeoutB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
+	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x12\n" +
+	"\x04args\x18\x03 \x03(\tR\x04args\x12\x14\n" +
+	"\x05input\x18\x04 \x01(\tR\x05input\x12A\n" +
+	"\boutcomes\x18\x05 \x03(\v2%.millrace.v1.ExecAction.OutcomesEntryR\boutcomes\x1aW\n" +
+	"\rOutcomesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x05R\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\x0e2\x1a.millrace.v1.Outcome.ValueR\x05value:\x028\x01B<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
 	file_millrace_v1_exec_action_proto_rawDescOnce sync.Once
@@ -98,18 +132,22 @@ func file_millrace_v1_exec_action_proto_rawDescGZIP() []byte {
 	return file_millrace_v1_exec_action_proto_rawDescData
 }
 
-var file_millrace_v1_exec_action_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_millrace_v1_exec_action_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_millrace_v1_exec_action_proto_goTypes = []any{
 	(*ExecAction)(nil),          // 0: millrace.v1.ExecAction
-	(*durationpb.Duration)(nil), // 1: google.protobuf.Duration
+	nil,                         // 1: millrace.v1.ExecAction.OutcomesEntry
+	(*durationpb.Duration)(nil), // 2: google.protobuf.Duration
+	(Outcome_Value)(0),          // 3: millrace.v1.Outcome.Value
 }
 var file_millrace_v1_exec_action_proto_depIdxs = []int32{
-	1, // 0: millrace.v1.ExecAction.timeout:type_name -> google.protobuf.Duration
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	2, // 0: millrace.v1.ExecAction.timeout:type_name -> google.protobuf.Duration
+	1, // 1: millrace.v1.ExecAction.outcomes:type_name -> millrace.v1.ExecAction.OutcomesEntry
+	3, // 2: millrace.v1.ExecAction.OutcomesEntry.value:type_name -> millrace.v1.Outcome.Value
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_exec_action_proto_init() }
@@ -117,13 +155,14 @@ func file_millrace_v1_exec_action_proto_init() {
 	if File_millrace_v1_exec_action_proto != nil {
 		return
 	}
+	file_millrace_v1_outcome_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_exec_action_proto_rawDesc), len(file_millrace_v1_exec_action_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

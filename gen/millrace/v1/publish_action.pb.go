@@ -22,7 +22,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Writes to a topic.
+// Writes to a topic. With only a topic, it forwards the message's value, key and headers byte for byte.
 type PublishAction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The id of a connection in the same environment. Default: the subscription's.
@@ -30,7 +30,23 @@ type PublishAction struct {
 	// It may hold ${expression}.
 	Topic string `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
 	// Default 30 s, at most 1 h.
-	Timeout       *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	Timeout *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// An expression for the value, where null writes a tombstone. Default: the message's, or in an error handler the whole event.
+	Body string `protobuf:"bytes,4,opt,name=body,proto3" json:"body,omitempty"`
+	// Default: text and bytes are written as they are, and anything else as JSON.
+	BodyFormat Format_Value `protobuf:"varint,5,opt,name=body_format,json=bodyFormat,proto3,enum=millrace.v1.Format_Value" json:"body_format,omitempty"`
+	// For AVRO and PROTOBUF the default is the subject <topic>-value, and for the key <topic>-key.
+	Schema *SchemaRef `protobuf:"bytes,6,opt,name=schema,proto3" json:"schema,omitempty"`
+	// An expression for the key, where null writes none. Default: the message's.
+	Key       string       `protobuf:"bytes,7,opt,name=key,proto3" json:"key,omitempty"`
+	KeyFormat Format_Value `protobuf:"varint,8,opt,name=key_format,json=keyFormat,proto3,enum=millrace.v1.Format_Value" json:"key_format,omitempty"`
+	KeySchema *SchemaRef   `protobuf:"bytes,9,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
+	// Each value may hold ${expression} and ${secret.ID}, and replaces the message's headers of that name.
+	Headers map[string]string `protobuf:"bytes,10,rep,name=headers,proto3" json:"headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Leaves out the message's own headers.
+	DropHeaders bool `protobuf:"varint,11,opt,name=drop_headers,json=dropHeaders,proto3" json:"drop_headers,omitempty"`
+	// An expression for the partition. Default, and for null: the key picks it.
+	Partition     string `protobuf:"bytes,12,opt,name=partition,proto3" json:"partition,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -86,17 +102,96 @@ func (x *PublishAction) GetTimeout() *durationpb.Duration {
 	return nil
 }
 
+func (x *PublishAction) GetBody() string {
+	if x != nil {
+		return x.Body
+	}
+	return ""
+}
+
+func (x *PublishAction) GetBodyFormat() Format_Value {
+	if x != nil {
+		return x.BodyFormat
+	}
+	return Format_VALUE_UNSPECIFIED
+}
+
+func (x *PublishAction) GetSchema() *SchemaRef {
+	if x != nil {
+		return x.Schema
+	}
+	return nil
+}
+
+func (x *PublishAction) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *PublishAction) GetKeyFormat() Format_Value {
+	if x != nil {
+		return x.KeyFormat
+	}
+	return Format_VALUE_UNSPECIFIED
+}
+
+func (x *PublishAction) GetKeySchema() *SchemaRef {
+	if x != nil {
+		return x.KeySchema
+	}
+	return nil
+}
+
+func (x *PublishAction) GetHeaders() map[string]string {
+	if x != nil {
+		return x.Headers
+	}
+	return nil
+}
+
+func (x *PublishAction) GetDropHeaders() bool {
+	if x != nil {
+		return x.DropHeaders
+	}
+	return false
+}
+
+func (x *PublishAction) GetPartition() string {
+	if x != nil {
+		return x.Partition
+	}
+	return ""
+}
+
 var File_millrace_v1_publish_action_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_publish_action_proto_rawDesc = "" +
 	"\n" +
-	" millrace/v1/publish_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\"z\n" +
+	" millrace/v1/publish_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x18millrace/v1/format.proto\x1a\x1amillrace/v1/registry.proto\"\xbd\x04\n" +
 	"\rPublishAction\x12\x1e\n" +
 	"\n" +
 	"connection\x18\x01 \x01(\tR\n" +
 	"connection\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x123\n" +
-	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeoutB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
+	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x12\n" +
+	"\x04body\x18\x04 \x01(\tR\x04body\x12:\n" +
+	"\vbody_format\x18\x05 \x01(\x0e2\x19.millrace.v1.Format.ValueR\n" +
+	"bodyFormat\x12.\n" +
+	"\x06schema\x18\x06 \x01(\v2\x16.millrace.v1.SchemaRefR\x06schema\x12\x10\n" +
+	"\x03key\x18\a \x01(\tR\x03key\x128\n" +
+	"\n" +
+	"key_format\x18\b \x01(\x0e2\x19.millrace.v1.Format.ValueR\tkeyFormat\x125\n" +
+	"\n" +
+	"key_schema\x18\t \x01(\v2\x16.millrace.v1.SchemaRefR\tkeySchema\x12A\n" +
+	"\aheaders\x18\n" +
+	" \x03(\v2'.millrace.v1.PublishAction.HeadersEntryR\aheaders\x12!\n" +
+	"\fdrop_headers\x18\v \x01(\bR\vdropHeaders\x12\x1c\n" +
+	"\tpartition\x18\f \x01(\tR\tpartition\x1a:\n" +
+	"\fHeadersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
 	file_millrace_v1_publish_action_proto_rawDescOnce sync.Once
@@ -110,18 +205,26 @@ func file_millrace_v1_publish_action_proto_rawDescGZIP() []byte {
 	return file_millrace_v1_publish_action_proto_rawDescData
 }
 
-var file_millrace_v1_publish_action_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_millrace_v1_publish_action_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_millrace_v1_publish_action_proto_goTypes = []any{
 	(*PublishAction)(nil),       // 0: millrace.v1.PublishAction
-	(*durationpb.Duration)(nil), // 1: google.protobuf.Duration
+	nil,                         // 1: millrace.v1.PublishAction.HeadersEntry
+	(*durationpb.Duration)(nil), // 2: google.protobuf.Duration
+	(Format_Value)(0),           // 3: millrace.v1.Format.Value
+	(*SchemaRef)(nil),           // 4: millrace.v1.SchemaRef
 }
 var file_millrace_v1_publish_action_proto_depIdxs = []int32{
-	1, // 0: millrace.v1.PublishAction.timeout:type_name -> google.protobuf.Duration
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	2, // 0: millrace.v1.PublishAction.timeout:type_name -> google.protobuf.Duration
+	3, // 1: millrace.v1.PublishAction.body_format:type_name -> millrace.v1.Format.Value
+	4, // 2: millrace.v1.PublishAction.schema:type_name -> millrace.v1.SchemaRef
+	3, // 3: millrace.v1.PublishAction.key_format:type_name -> millrace.v1.Format.Value
+	4, // 4: millrace.v1.PublishAction.key_schema:type_name -> millrace.v1.SchemaRef
+	1, // 5: millrace.v1.PublishAction.headers:type_name -> millrace.v1.PublishAction.HeadersEntry
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_publish_action_proto_init() }
@@ -129,13 +232,15 @@ func file_millrace_v1_publish_action_proto_init() {
 	if File_millrace_v1_publish_action_proto != nil {
 		return
 	}
+	file_millrace_v1_format_proto_init()
+	file_millrace_v1_registry_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_publish_action_proto_rawDesc), len(file_millrace_v1_publish_action_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -22,11 +22,17 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Runs JavaScript.
+// Runs JavaScript, with no access to files or the network.
 type ScriptAction struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Source        string                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
-	Timeout       *durationpb.Duration   `protobuf:"bytes,2,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It declares main(input), and may declare preprocess(event), whose result main then gets. No secret is put into it.
+	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// For each message. Default 30 s, at most 1 h.
+	Timeout *durationpb.Duration `protobuf:"bytes,2,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// An expression for what the script gets. Default: the whole event.
+	Input string `protobuf:"bytes,3,opt,name=input,proto3" json:"input,omitempty"`
+	// From 8 to 512. Default 64.
+	MemoryMib     *int32 `protobuf:"varint,4,opt,name=memory_mib,json=memoryMib,proto3,oneof" json:"memory_mib,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -75,14 +81,32 @@ func (x *ScriptAction) GetTimeout() *durationpb.Duration {
 	return nil
 }
 
+func (x *ScriptAction) GetInput() string {
+	if x != nil {
+		return x.Input
+	}
+	return ""
+}
+
+func (x *ScriptAction) GetMemoryMib() int32 {
+	if x != nil && x.MemoryMib != nil {
+		return *x.MemoryMib
+	}
+	return 0
+}
+
 var File_millrace_v1_script_action_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_script_action_proto_rawDesc = "" +
 	"\n" +
-	"\x1fmillrace/v1/script_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\"[\n" +
+	"\x1fmillrace/v1/script_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\"\xa4\x01\n" +
 	"\fScriptAction\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x123\n" +
-	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeoutB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
+	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x14\n" +
+	"\x05input\x18\x03 \x01(\tR\x05input\x12\"\n" +
+	"\n" +
+	"memory_mib\x18\x04 \x01(\x05H\x00R\tmemoryMib\x88\x01\x01B\r\n" +
+	"\v_memory_mibB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
 	file_millrace_v1_script_action_proto_rawDescOnce sync.Once
@@ -115,6 +139,7 @@ func file_millrace_v1_script_action_proto_init() {
 	if File_millrace_v1_script_action_proto != nil {
 		return
 	}
+	file_millrace_v1_script_action_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -1,0 +1,31 @@
+package action
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/internal/expr"
+)
+
+const maxLogLine = 2000
+
+// AppendInput appends the JSON that a script or a program gets: what input gives, or for nil the whole event.
+func AppendInput(dst []byte, input *expr.Expression, e *event.Event) ([]byte, error) {
+	if input == nil {
+		return e.AppendJSON(dst), nil
+	}
+	value, err := input.Eval(e.ForMappings())
+	if err != nil {
+		return dst, fmt.Errorf("input: %w", err)
+	}
+	return value.AppendJSON(dst), nil
+}
+
+// LogLine returns a line for Result.Logs: bounded, valid UTF-8, and with no secret.
+func (r Redactor) LogLine(text string) string {
+	if text = r.Hide(text); len(text) > maxLogLine {
+		text = text[:maxLogLine] + "…"
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}

@@ -1,0 +1,219 @@
+package publishaction
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/format"
+	"github.com/millrace-io/millrace/dataplane/publish"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/schema"
+)
+
+// mapping makes a record of an event.
+type mapping struct {
+	topic       expr.Template
+	value, key  part
+	partition   *expr.Expression
+	headers     []header
+	dropHeaders bool
+	handler     bool
+}
+
+// part is how the value, or the key, is made.
+type part struct {
+	// field is its name in the definition, and subject the end of its default subject.
+	field, subject string
+	// expression is nil for the message's own.
+	expression *expr.Expression
+	format     v1.Format_Value
+	schema     *v1.SchemaRef
+}
+
+type header struct {
+	name  string
+	value expr.Template
+}
+
+// draft is a record with its value and key as they were before encoding.
+type draft struct {
+	publish.Record
+	value, key content
+}
+
+// content is a value or a key. The zero value is null.
+type content struct {
+	// body is written in the format form, for a person to read.
+	body []byte
+	form format.Format
+	// raw is what stands in the source topic, where that is passed on.
+	raw []byte
+}
+
+func compile(spec *v1.PublishAction, setup action.Setup) (m mapping, err error) {
+	scope := setup.Scope()
+	m = mapping{
+		value:       part{field: "body", subject: "value", format: spec.GetBodyFormat(), schema: spec.GetSchema()},
+		key:         part{field: "key", subject: "key", format: spec.GetKeyFormat(), schema: spec.GetKeySchema()},
+		dropHeaders: spec.GetDropHeaders(), handler: setup.Handler,
+	}
+	if m.topic, err = scope.Template(spec.GetTopic()); err != nil {
+		return m, fmt.Errorf("topic: %w", err)
+	}
+	if m.value.expression, err = scope.Optional(spec.GetBody()); err != nil {
+		return m, fmt.Errorf("body: %w", err)
+	}
+	if m.key.expression, err = scope.Optional(spec.GetKey()); err != nil {
+		return m, fmt.Errorf("key: %w", err)
+	}
+	if m.partition, err = scope.Optional(spec.GetPartition()); err != nil {
+		return m, fmt.Errorf("partition: %w", err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(spec.GetHeaders())) {
+		value, err := scope.Template(spec.GetHeaders()[name])
+		if err != nil {
+			return m, fmt.Errorf("headers[%q]: %w", name, err)
+		}
+		m.headers = append(m.headers, header{name, value})
+	}
+	return m, nil
+}
+
+// draft fails with the field's name. An error that wraps format.ErrUnavailable is no fault of the message.
+func (m *mapping) draft(ctx context.Context, outlet action.Outlet, e *event.Event) (_ *draft, err error) {
+	d, seen := new(draft), e.ForMappings()
+	if d.Topic, err = m.topic.Render(seen); err == nil {
+		err = resource.CheckTopic(d.Topic)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("topic: %w", err)
+	}
+	if d.Partition, err = m.partitionOf(seen); err != nil {
+		return nil, fmt.Errorf("partition: %w", err)
+	}
+	if d.Headers, err = m.headersOf(e, seen); err != nil {
+		return nil, err
+	}
+	if d.key, err = m.key.content(seen, content{e.KeyBody, e.Source.KeyFormat, e.Key}); err != nil {
+		return nil, err
+	}
+	own := content{e.Body, e.Source.Format, e.Value}
+	if m.handler && m.value.expression == nil {
+		whole := e.AppendJSON(nil)
+		own = content{whole, format.JSON, whole}
+	}
+	// A tombstone has no fields to map, and stays a tombstone.
+	if d.value, err = m.value.content(seen, own); err != nil && (e.Value != nil || m.handler || !errors.Is(err, expr.ErrMissing)) {
+		return nil, err
+	}
+	if d.Key, err = m.key.encode(ctx, outlet, d.Topic, d.key); err != nil {
+		return nil, err
+	}
+	d.Value, err = m.value.encode(ctx, outlet, d.Topic, d.value)
+	return d, err
+}
+
+func (m *mapping) partitionOf(seen *expr.Event) (*int32, error) {
+	if m.partition == nil {
+		return nil, nil
+	}
+	value, err := m.partition.Eval(seen)
+	if err != nil || value.Kind == expr.Null {
+		return nil, err
+	}
+	number, err := strconv.ParseUint(value.Text, 10, 31)
+	if err != nil {
+		return nil, fmt.Errorf("the %s that it gave is no partition's number: those are whole, and count from 0", value.Kind)
+	}
+	return new(int32(number)), nil
+}
+
+func (m *mapping) headersOf(e *event.Event, seen *expr.Event) (headers []event.Header, _ error) {
+	for _, h := range e.Headers {
+		if !m.dropHeaders && !slices.ContainsFunc(m.headers, func(set header) bool { return set.name == string(h.Key) }) {
+			headers = append(headers, h)
+		}
+	}
+	for _, h := range m.headers {
+		text, err := h.value.Render(seen)
+		if err != nil {
+			return nil, fmt.Errorf("headers[%q]: %w", h.name, err)
+		}
+		headers = append(headers, event.Header{Key: []byte(h.name), Value: []byte(text)})
+	}
+	return headers, nil
+}
+
+func (p *part) content(seen *expr.Event, own content) (content, error) {
+	if p.expression == nil {
+		return own, nil
+	}
+	value, err := p.expression.Eval(seen)
+	asJSON := schema.Takes(p.format) || p.format == v1.Format_XML || p.format == v1.Format_MAP
+	switch {
+	case err != nil:
+		return content{}, fmt.Errorf("%s: %w", p.field, err)
+	case value.Kind == expr.Null:
+		return content{}, nil
+	case !asJSON && value.Kind == expr.Bytes:
+		return content{body: []byte(value.Text), form: format.Bytes}, nil
+	case !asJSON && (value.Kind == expr.String || value.Kind == expr.Time):
+		return content{body: []byte(value.Text), form: format.Text}, nil
+	}
+	return content{body: value.AppendJSON(nil), form: format.JSON}, nil
+}
+
+func (p *part) encode(ctx context.Context, outlet action.Outlet, topic string, c content) ([]byte, error) {
+	switch {
+	case c.raw != nil && p.format == v1.Format_VALUE_UNSPECIFIED:
+		return c.raw, nil
+	case c.raw != nil && c.body == nil:
+		return nil, fmt.Errorf("%s: the message's own could not be decoded, and so cannot be written as %v", p.field, p.format)
+	case c.body == nil:
+		return nil, nil
+	}
+	f, err := outlet.Format(cmp.Or(p.format, v1.Format_BYTES), p.schema, topic, p.subject)
+	if err != nil {
+		return nil, fmt.Errorf("%sFormat is %w: %w", p.field, format.ErrUnavailable, err)
+	}
+	encoded, err := publish.Encode(ctx, f, c.body)
+	if _, none := errors.AsType[format.NoSchemaError](err); none {
+		return nil, fmt.Errorf("%s: the schema is %w: %w", p.field, format.ErrUnavailable, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", p.field, err)
+	}
+	return encoded, nil
+}
+
+func (c content) appendJSON(dst []byte) []byte {
+	if c.body == nil {
+		return format.AppendJSON(dst, format.Bytes, c.raw)
+	}
+	return format.AppendJSON(dst, c.form, c.body)
+}
+
+func (d *draft) appendJSON(dst []byte, connection string) []byte {
+	dst = format.AppendString(append(dst, `{"connection":`...), connection)
+	dst = format.AppendString(append(dst, `,"topic":`...), d.Topic)
+	if d.Partition != nil {
+		dst = fmt.Appendf(dst, `,"partition":%d`, *d.Partition)
+	}
+	dst = append(d.key.appendJSON(append(dst, `,"key":`...)), `,"headers":[`...)
+	for i, h := range d.Headers {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = format.AppendString(append(dst, `{"key":`...), string(h.Key))
+		dst = append(format.AppendJSON(append(dst, `,"value":`...), format.Text, h.Value), '}')
+	}
+	return append(d.value.appendJSON(append(dst, `],"body":`...)), '}')
+}

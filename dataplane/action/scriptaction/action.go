@@ -1,0 +1,115 @@
+// Package scriptaction runs JavaScript for each message.
+package scriptaction
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/event"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/javascript"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+const (
+	defaultMemoryMiB = 64
+	maxBatchLogs     = 1000
+)
+
+// Action is one script action.
+type Action struct {
+	source string
+	// input is nil for the whole event.
+	input        *expr.Expression
+	memoryMiB    int
+	timeout      time.Duration
+	subscription string
+	limit        *action.Limit
+	// runners are the worker's, or own where it lends none.
+	runners  *javascript.Pool
+	own      javascript.Pool
+	redactor action.Redactor
+}
+
+// New prepares the action.
+func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
+	spec := definition.GetScript()
+	input, err := setup.Scope().Optional(spec.GetInput())
+	if err != nil {
+		return nil, fmt.Errorf("script.input: %w", err)
+	}
+	a := &Action{
+		source: spec.GetSource(), input: input, memoryMiB: int(cmp.Or(spec.GetMemoryMib(), defaultMemoryMiB)),
+		timeout: resource.ActionTimeout(definition), subscription: setup.Settings.Name.String(),
+		limit: setup.Host.ScriptLimit, redactor: action.NewRedactor(setup.SecretValues()),
+	}
+	a.runners = cmp.Or(setup.Host.Scripts, &a.own)
+	return a, nil
+}
+
+// Close ends any runners of its own.
+func (a *Action) Close() { a.own.Close() }
+
+// Preview shows the input.
+func (a *Action) Preview(_ context.Context, e *event.Event) action.Preview {
+	input, err := action.AppendInput(nil, a.input, e)
+	if err != nil {
+		return action.Preview{Outcome: action.Rejected(a.fault("script", err.Error())), Harmless: true}
+	}
+	return action.Preview{Outcome: action.Succeeded(), Request: input, Harmless: true}
+}
+
+// Run calls the script once for each event.
+func (a *Action) Run(ctx context.Context, events []event.Event) action.Result {
+	room := maxBatchLogs
+	return action.Each(ctx, events, func(ctx context.Context, e *event.Event) (result action.Result) {
+		if err := a.limit.Do(ctx, a.subscription, func() { result = a.call(ctx, e) }); err != nil {
+			result.Outcome = unavailable(fmt.Errorf("script: no process came free, see --script-processes: %w", err))
+		}
+		result.Logs = result.Logs[:min(len(result.Logs), room)]
+		room -= len(result.Logs)
+		return result
+	})
+}
+
+func (a *Action) call(ctx context.Context, e *event.Event) (result action.Result) {
+	input, err := action.AppendInput(nil, a.input, e)
+	if err != nil {
+		return action.Result{Outcome: action.Rejected(a.fault("script", err.Error()))}
+	}
+	job := javascript.Job{Source: a.source, Input: input, MemoryBytes: a.memoryMiB << 20}
+	ending, err := a.runners.Run(ctx, job, a.timeout, func(line string) { result.Logs = append(result.Logs, a.redactor.LogLine(line)) })
+	switch {
+	case errors.Is(err, javascript.ErrNoRunner):
+		result.Outcome = unavailable(fmt.Errorf("script: %w", err))
+	case errors.Is(err, javascript.ErrTimeout):
+		result.Outcome = action.Failed(fmt.Errorf("the script was stopped at its timeout of %v", a.timeout))
+	case err != nil:
+		result.Outcome = action.Failed(fmt.Errorf("the script was stopped: %w", err))
+	case ending.Kind == javascript.Returned:
+		result.Outcome, result.Output = action.Succeeded(), []byte(ending.Text)
+		result.Acked = ending.Acked
+	case ending.Kind == javascript.Rejected:
+		result.Outcome = action.Rejected(a.fault("the script rejected it", ending.Text))
+	case ending.Where != "":
+		result.Outcome = action.Failed(a.fault("the script failed at "+ending.Where, ending.Text))
+	default:
+		result.Outcome = action.Failed(a.fault("the script failed", ending.Text))
+	}
+	return result
+}
+
+func (a *Action) fault(what, text string) error {
+	return errors.New(what + ": " + a.redactor.Excerpt(text))
+}
+
+func unavailable(err error) action.Outcome {
+	outcome := action.Unavailable(err, 0)
+	outcome.Blameless = true
+	return outcome
+}

@@ -1,0 +1,160 @@
+package javascript
+
+import (
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"sync"
+	"time"
+)
+
+// startTimeout bounds a new runner's start, which does not count against a script's time.
+const startTimeout = 30 * time.Second
+
+var (
+	// ErrNoRunner means that the script was never started.
+	ErrNoRunner = errors.New("cannot start a process for scripts")
+	// ErrTimeout means that it was killed for taking too long.
+	ErrTimeout = errors.New("out of time")
+)
+
+// Job is one call of a script.
+type Job struct {
+	Source string
+	// Input is JSON.
+	Input       []byte
+	MemoryBytes int
+}
+
+// Kind is how a script ended. The prelude names these too.
+type Kind string
+
+// The kinds.
+const (
+	Returned Kind = "returned"
+	Rejected Kind = "rejected"
+	Threw    Kind = "threw"
+)
+
+// Ending is what came of a job.
+type Ending struct {
+	Kind Kind
+	// Text is the result as JSON, the reason, or the error. Where is the error's line and column, if known.
+	Text, Where string
+	Acked       bool
+}
+
+// Pool keeps runners between jobs. It is safe for concurrent use, and its caller bounds the jobs at once.
+type Pool struct {
+	mu   sync.Mutex
+	idle []*process
+}
+
+type process struct {
+	cmd *exec.Cmd
+	in  *gob.Encoder
+	out *gob.Decoder
+}
+
+// Run runs a job, and passes on each line that it logs.
+func (p *Pool) Run(ctx context.Context, job Job, timeout time.Duration, log func(string)) (*Ending, error) {
+	for {
+		runner, err := p.take(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrNoRunner, err)
+		}
+		ending, err := runner.run(ctx, job, timeout, log)
+		if err == nil {
+			p.mu.Lock()
+			p.idle = append(p.idle, runner)
+			p.mu.Unlock()
+		}
+		// A runner that died while idle is no fault of this job.
+		if !errors.Is(err, io.ErrClosedPipe) {
+			return ending, err
+		}
+	}
+}
+
+// Close ends the runners. No job is under way.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, runner := range p.idle {
+		runner.stop()
+	}
+	p.idle = nil
+}
+
+func (p *Pool) take(ctx context.Context) (*process, error) {
+	p.mu.Lock()
+	if last := len(p.idle) - 1; last >= 0 {
+		defer p.mu.Unlock()
+		runner := p.idle[last]
+		p.idle = p.idle[:last]
+		return runner, nil
+	}
+	p.mu.Unlock()
+	return start(ctx)
+}
+
+func start(ctx context.Context) (_ *process, err error) {
+	// On Linux this stays the running version after an upgrade has replaced the file.
+	self := "/proc/self/exe"
+	if runtime.GOOS != "linux" {
+		if self, err = os.Executable(); err != nil {
+			return nil, err
+		}
+	}
+	cmd := &exec.Cmd{Path: self, Args: []string{runnerName}, Env: []string{"TZ=UTC", "GOMAXPROCS=2"}}
+	in, inErr := cmd.StdinPipe()
+	out, outErr := cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr); err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	runner := &process{cmd, gob.NewEncoder(in), gob.NewDecoder(out)}
+	_, err = runner.run(ctx, Job{Source: "function main() {}", Input: []byte("null"), MemoryBytes: compileMemory}, startTimeout, func(string) {})
+	return runner, err
+}
+
+// run leaves the process ended if it fails. io.ErrClosedPipe means that the job never reached it.
+func (p *process) run(ctx context.Context, job Job, timeout time.Duration, log func(string)) (*Ending, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, ErrTimeout)
+	defer cancel()
+	spare := context.AfterFunc(ctx, p.kill)
+	sent := p.in.Encode(job) == nil
+	var last frame
+	for sent && last.Ending == nil && p.out.Decode(&last) == nil {
+		if last.Ending == nil {
+			log(last.Log)
+			last = frame{}
+		}
+	}
+	killed := !spare()
+	if !killed && last.Ending != nil {
+		return last.Ending, nil
+	}
+	p.stop()
+	switch {
+	case killed:
+		return nil, context.Cause(ctx)
+	case !sent:
+		return nil, io.ErrClosedPipe
+	}
+	return nil, fmt.Errorf("the engine's process ended: %v", p.cmd.ProcessState)
+}
+
+func (p *process) kill() { _ = p.cmd.Process.Kill() } // It may have ended already.
+
+func (p *process) stop() {
+	p.kill()
+	_ = p.cmd.Wait() // It was killed.
+}

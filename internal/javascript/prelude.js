@@ -1,0 +1,69 @@
+// Runs before each script, in the same fresh VM. Its value is the function that calls the script.
+(() => {
+  "use strict";
+  const { parse, stringify, rawJSON } = JSON;
+  const { __log: log, __ack: ack, __end: end } = globalThis;
+  delete globalThis.__log, delete globalThis.__ack, delete globalThis.__end;
+
+  // A number with more digits than a double holds. Arithmetic rounds it; passing it on does not.
+  class Decimal extends Number {
+    #text;
+    constructor(text) { super(text); this.#text = text; }
+    toString(radix) { return radix === undefined ? this.#text : super.toString(radix); }
+    toJSON() { return rawJSON(this.#text); }
+  }
+  BigInt.prototype.toJSON = function () { return rawJSON(this.toString()); };
+
+  // 10.50 must stay an ordinary number, so its spelling is kept aside, under its field's name.
+  const spellings = new Map();
+  const digits = (text) => text.replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "");
+  function exactly(key, value, { source }) {
+    if (typeof value !== "number") return value;
+    if (Math.abs(value) > Number.MAX_SAFE_INTEGER && !/[.e]/i.test(source)) return BigInt(source);
+    if (source === String(value)) return value;
+    if (digits(source) !== digits(String(value))) return new Decimal(source);
+    spellings.set(`${key}:${value}`, source);
+    return value;
+  }
+  JSON.parse = (text, reviver) => parse(text, reviver ?? exactly);
+
+  class BadResult extends Error {}
+  function asGiven(key, value) {
+    if (typeof value !== "number") return value;
+    // JSON would make it null, and hide the mistake.
+    if (!Number.isFinite(value)) throw new BadResult(`main returned ${value}${key && ` in "${key}"`}, which JSON cannot hold`);
+    const spelling = spellings.get(`${key}:${value}`);
+    return spelling === undefined ? value : rawJSON(spelling);
+  }
+
+  function show(value) {
+    if (typeof value !== "object" || value instanceof Error) return String(value);
+    try { return stringify(value); } catch { return String(value); }
+  }
+  const write = (...values) => { log(values.map(show).join(" ")); };
+  globalThis.console = { log: write, debug: write, info: write, warn: write, error: write };
+  globalThis.millrace = {
+    ack() { ack(); },
+    reject(reason = "no reason given") {
+      // The first ending counts, so a catch cannot undo this one.
+      end("rejected", show(reason), "");
+      throw new Error("rejected");
+    },
+  };
+
+  return async (json) => {
+    try {
+      const [main, preprocess] = globalThis.__entry;
+      delete globalThis.__entry;
+      if (typeof main !== "function") throw new BadResult("main is not a function");
+      let input = parse(json, exactly);
+      if (preprocess !== undefined) input = await preprocess(input);
+      end("returned", stringify(await main(input), asGiven) ?? "null", "");
+    } catch (error) {
+      // With no memory left for an error, the engine throws null.
+      if (error === null) end("threw", "out of memory, or it threw null", "");
+      else if (error instanceof BadResult) end("threw", error.message, "");
+      else end("threw", show(error), String(error?.stack ?? ""));
+    }
+  };
+})();

@@ -1,0 +1,170 @@
+package javascript
+
+import (
+	"cmp"
+	_ "embed"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"syscall"
+
+	"modernc.org/quickjs"
+)
+
+// runnerName is the child's argument 0, which tells it what to be.
+const runnerName = "millrace-script"
+
+const (
+	// MaxOutput is the longest result, in bytes of JSON.
+	MaxOutput = 16 << 20
+	// maxText has room for the longest secret, which the worker can hide only while it is whole.
+	maxText = 128 << 10
+	// maxLogBytes and maxLogLines bound what one run sends to the worker.
+	maxLogBytes = 1 << 20
+	maxLogLines = 100
+	maxCompiled = 64
+)
+
+//go:embed prelude.js
+var prelude string
+
+// frame is what a runner sends: lines as they are logged, so that they outlive a kill, and then the ending.
+type frame struct {
+	Log    string
+	Ending *Ending
+}
+
+// Here, and not in main, so that every binary which can start a runner can be one.
+func init() {
+	if len(os.Args) == 1 && os.Args[0] == runnerName {
+		fmt.Fprintln(os.Stderr, serve())
+		os.Exit(1)
+	}
+}
+
+func serve() error {
+	// A signal to the whole group or unit asks the worker to drain, for which it needs its runners.
+	signal.Ignore(os.Interrupt, syscall.SIGTERM)
+	jobs := make(chan Job)
+	go func() {
+		for in := gob.NewDecoder(os.Stdin); ; {
+			var job Job
+			if in.Decode(&job) != nil {
+				// The worker is gone, perhaps in the middle of an endless loop.
+				os.Exit(0)
+			}
+			jobs <- job
+		}
+	}()
+	vm, err := quickjs.NewVM()
+	if err != nil {
+		return err
+	}
+	r := runner{out: gob.NewEncoder(os.Stdout), compiled: map[string][]byte{}}
+	r.prelude, err = vm.Compile(prelude, quickjs.EvalGlobal)
+	for err = errors.Join(err, vm.Close()); err == nil; {
+		err = r.out.Encode(frame{Ending: r.run(<-jobs)})
+	}
+	return err
+}
+
+type runner struct {
+	out      *gob.Encoder
+	prelude  []byte
+	compiled map[string][]byte
+}
+
+// run is one job, and what its script has told the host so far.
+type run struct {
+	out          *gob.Encoder
+	ending       *Ending
+	acked        bool
+	lines, bytes int
+}
+
+func (r *runner) run(job Job) *Ending {
+	state := &run{out: r.out}
+	err := r.evaluate(job, state)
+	if thrown, ok := errors.AsType[*quickjs.Error](err); ok {
+		state.end(Threw, thrown.Error(), thrown.Stack)
+	} else if err != nil {
+		state.end(Threw, err.Error(), "")
+	}
+	state.end(Threw, "it waits for a promise that nothing will settle", "")
+	state.ending.Acked = state.acked
+	return state.ending
+}
+
+// evaluate makes a new VM each time, so that nothing passes from one message to the next.
+func (r *runner) evaluate(job Job, state *run) error {
+	if r.compiled[job.Source] == nil {
+		bytecode, err := compile(job.Source)
+		if err != nil {
+			return err
+		}
+		if len(r.compiled) >= maxCompiled {
+			clear(r.compiled)
+		}
+		r.compiled[job.Source] = bytecode
+	}
+	vm, err := quickjs.NewVM()
+	if err != nil {
+		return err
+	}
+	defer vm.Close()
+	vm.SetMemoryLimit(uintptr(job.MemoryBytes))
+	if err := errors.Join(
+		vm.RegisterFunc("__log", state.log, false),
+		vm.RegisterFunc("__ack", func() { state.acked = true }, false),
+		vm.RegisterFunc("__end", func(kind, text, stack string) { state.end(Kind(kind), text, stack) }, false),
+	); err != nil {
+		return err
+	}
+	call, err := vm.EvalBytecodeValue(r.prelude)
+	if err != nil {
+		return err
+	}
+	defer call.Free()
+	if _, err := vm.EvalBytecode(r.compiled[job.Source]); err != nil {
+		return err
+	}
+	promise, err := call.CallValue(quickjs.UndefinedValue, string(job.Input))
+	if err != nil {
+		return err
+	}
+	defer promise.Free()
+	for ran := 1; ran > 0 && err == nil && state.ending == nil; {
+		ran, err = vm.ExecutePendingJobs()
+	}
+	return err
+}
+
+func (r *run) log(line string) {
+	if r.lines > maxLogLines {
+		return
+	}
+	line = line[:min(len(line), maxText)]
+	if r.lines, r.bytes = r.lines+1, r.bytes+len(line); r.lines > maxLogLines || r.bytes > maxLogBytes {
+		line, r.lines = "(further lines are left out)", maxLogLines+1
+	}
+	_ = r.out.Encode(frame{Log: line}) // The ending fails alike, and that is handled.
+}
+
+var position = regexp.MustCompile(`:(\d+):(\d+)\)?\n`)
+
+// end keeps the first ending.
+func (r *run) end(kind Kind, text, stack string) {
+	ending := &Ending{Kind: kind, Text: text}
+	if kind != Returned {
+		ending.Text = text[:min(len(text), maxText)]
+	} else if len(text) > MaxOutput {
+		ending = &Ending{Kind: Threw, Text: fmt.Sprintf("its result is larger than %d MiB", MaxOutput>>20)}
+	}
+	if at := position.FindStringSubmatch(stack); at != nil {
+		ending.Where = fmt.Sprintf("line %.9s, column %.9s", at[1], at[2])
+	}
+	r.ending = cmp.Or(r.ending, ending)
+}
