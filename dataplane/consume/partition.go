@@ -23,6 +23,7 @@ type partition struct {
 	shift  *shift
 	id     int32
 	series eventid.Series
+	origin event.Origin
 	reader *fetch.Reader
 
 	progress.Position
@@ -51,6 +52,7 @@ func newPartition(s *shift, f *finding) *partition {
 		series: eventid.NewSeries(f.SubscriptionUID, f.TopicID, f.Partition, f.Generation),
 		urgent: f.Copy == nil || f.Copy.GetGeneration() != f.Generation,
 	}
+	p.origin = event.Origin{TopicID: f.TopicID, Generation: f.Generation, Done: p.doneRanges}
 	for _, text := range f.Notices {
 		p.notice(text)
 	}
@@ -58,7 +60,14 @@ func newPartition(s *shift, f *finding) *partition {
 }
 
 func (p *partition) event(m *event.Message, attempt int) event.Event {
-	return event.Event{Message: m, Source: p.shift.Work.Source, Series: p.series, Attempt: attempt}
+	return event.Event{Message: m, Source: p.shift.Work.Source, Series: p.series, Origin: &p.origin, Attempt: attempt}
+}
+
+// doneRanges is for actions, which run without the lock.
+func (p *partition) doneRanges() progress.Ranges {
+	p.shift.mu.Lock()
+	defer p.shift.mu.Unlock()
+	return append(progress.Ranges{{To: p.Floor()}}, p.Above()...)
 }
 
 func (p *partition) notice(text string) {

@@ -75,6 +75,8 @@ type Event struct {
 	Body, KeyBody []byte
 	Source        *Source
 	Series        eventid.Series
+	// Origin is nil for an event that stands at no partition's position, such as a test's.
+	Origin *Origin
 	// Attempt counts from 1.
 	Attempt int
 	// Memo is what the last attempt left behind, or nil.

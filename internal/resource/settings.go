@@ -50,6 +50,10 @@ func SettingsOf(sub *v1.Subscription, env *v1.Environment) Settings {
 	groups := cmp.Or(int(sub.GetMaxConcurrency()), 1)
 	factor := cmp.Or(int(env.GetMaxSecondsPerPartitionGroup()), 10)
 	retry, batch := sub.GetRetry(), sub.GetBatch()
+	// A rate limit counts runs, so under one a batch that nobody asked for would let any number of rows through.
+	if batch == nil && sub.GetAction().GetSql() != nil && sub.GetRateLimit() == 0 {
+		batch = &v1.Batch{Auto: true}
+	}
 	s := Settings{
 		Name:            name,
 		UID:             sub.GetUid(),

@@ -22,18 +22,82 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type SqlAction_OnConflict int32
+
+const (
+	// The row takes the message's values.
+	SqlAction_UPDATE SqlAction_OnConflict = 0
+	// The row stays as it is.
+	SqlAction_IGNORE SqlAction_OnConflict = 1
+)
+
+// Enum value maps for SqlAction_OnConflict.
+var (
+	SqlAction_OnConflict_name = map[int32]string{
+		0: "UPDATE",
+		1: "IGNORE",
+	}
+	SqlAction_OnConflict_value = map[string]int32{
+		"UPDATE": 0,
+		"IGNORE": 1,
+	}
+)
+
+func (x SqlAction_OnConflict) Enum() *SqlAction_OnConflict {
+	p := new(SqlAction_OnConflict)
+	*p = x
+	return p
+}
+
+func (x SqlAction_OnConflict) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SqlAction_OnConflict) Descriptor() protoreflect.EnumDescriptor {
+	return file_millrace_v1_sql_action_proto_enumTypes[0].Descriptor()
+}
+
+func (SqlAction_OnConflict) Type() protoreflect.EnumType {
+	return &file_millrace_v1_sql_action_proto_enumTypes[0]
+}
+
+func (x SqlAction_OnConflict) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SqlAction_OnConflict.Descriptor instead.
+func (SqlAction_OnConflict) EnumDescriptor() ([]byte, []int) {
+	return file_millrace_v1_sql_action_proto_rawDescGZIP(), []int{0, 0}
+}
+
 // Writes a record for each message.
 type SqlAction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// postgres://, mysql:// or sqlite:.
-	Dsn   string `protobuf:"bytes,1,opt,name=dsn,proto3" json:"dsn,omitempty"`
+	// postgres://user:${secret.ID}@host/database, the same with mysql://, or sqlite:file.db.
+	Dsn string `protobuf:"bytes,1,opt,name=dsn,proto3" json:"dsn,omitempty"`
+	// A name, or schema.name.
 	Table string `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
-	// An expression for each column.
+	// An expression for each column. An absent field gives the column's default.
 	Columns map[string]string `protobuf:"bytes,3,rep,name=columns,proto3" json:"columns,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// For one transaction. Default 30 s, at most 1 h.
-	Timeout       *durationpb.Duration `protobuf:"bytes,4,opt,name=timeout,proto3" json:"timeout,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Timeout *durationpb.Duration `protobuf:"bytes,4,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// The column that takes the whole message, or in an error handler the whole event.
+	MessageColumn string `protobuf:"bytes,5,opt,name=message_column,json=messageColumn,proto3" json:"message_column,omitempty"`
+	// The columns of a unique index. With them, a write is an upsert.
+	Key []string `protobuf:"bytes,6,rep,name=key,proto3" json:"key,omitempty"`
+	// What happens to a row that has the key already.
+	OnConflict SqlAction_OnConflict `protobuf:"varint,7,opt,name=on_conflict,json=onConflict,proto3,enum=millrace.v1.SqlAction_OnConflict" json:"on_conflict,omitempty"`
+	// Keeps no position in the database, so that a crash may write a message again.
+	AtLeastOnce bool `protobuf:"varint,8,opt,name=at_least_once,json=atLeastOnce,proto3" json:"at_least_once,omitempty"`
+	// Where positions are kept. Default millrace_positions.
+	PositionTable string `protobuf:"bytes,9,opt,name=position_table,json=positionTable,proto3" json:"position_table,omitempty"`
+	// SQLite only: creates the file and the table where they are missing.
+	CreateTable bool `protobuf:"varint,10,opt,name=create_table,json=createTable,proto3" json:"create_table,omitempty"`
+	Tls         *Tls `protobuf:"bytes,11,opt,name=tls,proto3" json:"tls,omitempty"`
+	// For the subscription on each worker, 1 to 100. Default 8. A SQLite file has one.
+	MaxConnections *int32 `protobuf:"varint,12,opt,name=max_connections,json=maxConnections,proto3,oneof" json:"max_connections,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *SqlAction) Reset() {
@@ -94,19 +158,92 @@ func (x *SqlAction) GetTimeout() *durationpb.Duration {
 	return nil
 }
 
+func (x *SqlAction) GetMessageColumn() string {
+	if x != nil {
+		return x.MessageColumn
+	}
+	return ""
+}
+
+func (x *SqlAction) GetKey() []string {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *SqlAction) GetOnConflict() SqlAction_OnConflict {
+	if x != nil {
+		return x.OnConflict
+	}
+	return SqlAction_UPDATE
+}
+
+func (x *SqlAction) GetAtLeastOnce() bool {
+	if x != nil {
+		return x.AtLeastOnce
+	}
+	return false
+}
+
+func (x *SqlAction) GetPositionTable() string {
+	if x != nil {
+		return x.PositionTable
+	}
+	return ""
+}
+
+func (x *SqlAction) GetCreateTable() bool {
+	if x != nil {
+		return x.CreateTable
+	}
+	return false
+}
+
+func (x *SqlAction) GetTls() *Tls {
+	if x != nil {
+		return x.Tls
+	}
+	return nil
+}
+
+func (x *SqlAction) GetMaxConnections() int32 {
+	if x != nil && x.MaxConnections != nil {
+		return *x.MaxConnections
+	}
+	return 0
+}
+
 var File_millrace_v1_sql_action_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_sql_action_proto_rawDesc = "" +
 	"\n" +
-	"\x1cmillrace/v1/sql_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\"\xe3\x01\n" +
+	"\x1cmillrace/v1/sql_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1amillrace/v1/security.proto\"\xda\x04\n" +
 	"\tSqlAction\x12\x10\n" +
 	"\x03dsn\x18\x01 \x01(\tR\x03dsn\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12=\n" +
 	"\acolumns\x18\x03 \x03(\v2#.millrace.v1.SqlAction.ColumnsEntryR\acolumns\x123\n" +
-	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x1a:\n" +
+	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12%\n" +
+	"\x0emessage_column\x18\x05 \x01(\tR\rmessageColumn\x12\x10\n" +
+	"\x03key\x18\x06 \x03(\tR\x03key\x12B\n" +
+	"\von_conflict\x18\a \x01(\x0e2!.millrace.v1.SqlAction.OnConflictR\n" +
+	"onConflict\x12\"\n" +
+	"\rat_least_once\x18\b \x01(\bR\vatLeastOnce\x12%\n" +
+	"\x0eposition_table\x18\t \x01(\tR\rpositionTable\x12!\n" +
+	"\fcreate_table\x18\n" +
+	" \x01(\bR\vcreateTable\x12\"\n" +
+	"\x03tls\x18\v \x01(\v2\x10.millrace.v1.TlsR\x03tls\x12,\n" +
+	"\x0fmax_connections\x18\f \x01(\x05H\x00R\x0emaxConnections\x88\x01\x01\x1a:\n" +
 	"\fColumnsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"$\n" +
+	"\n" +
+	"OnConflict\x12\n" +
+	"\n" +
+	"\x06UPDATE\x10\x00\x12\n" +
+	"\n" +
+	"\x06IGNORE\x10\x01B\x12\n" +
+	"\x10_max_connectionsB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
 	file_millrace_v1_sql_action_proto_rawDescOnce sync.Once
@@ -120,20 +257,25 @@ func file_millrace_v1_sql_action_proto_rawDescGZIP() []byte {
 	return file_millrace_v1_sql_action_proto_rawDescData
 }
 
+var file_millrace_v1_sql_action_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_millrace_v1_sql_action_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_millrace_v1_sql_action_proto_goTypes = []any{
-	(*SqlAction)(nil),           // 0: millrace.v1.SqlAction
-	nil,                         // 1: millrace.v1.SqlAction.ColumnsEntry
-	(*durationpb.Duration)(nil), // 2: google.protobuf.Duration
+	(SqlAction_OnConflict)(0),   // 0: millrace.v1.SqlAction.OnConflict
+	(*SqlAction)(nil),           // 1: millrace.v1.SqlAction
+	nil,                         // 2: millrace.v1.SqlAction.ColumnsEntry
+	(*durationpb.Duration)(nil), // 3: google.protobuf.Duration
+	(*Tls)(nil),                 // 4: millrace.v1.Tls
 }
 var file_millrace_v1_sql_action_proto_depIdxs = []int32{
-	1, // 0: millrace.v1.SqlAction.columns:type_name -> millrace.v1.SqlAction.ColumnsEntry
-	2, // 1: millrace.v1.SqlAction.timeout:type_name -> google.protobuf.Duration
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	2, // 0: millrace.v1.SqlAction.columns:type_name -> millrace.v1.SqlAction.ColumnsEntry
+	3, // 1: millrace.v1.SqlAction.timeout:type_name -> google.protobuf.Duration
+	0, // 2: millrace.v1.SqlAction.on_conflict:type_name -> millrace.v1.SqlAction.OnConflict
+	4, // 3: millrace.v1.SqlAction.tls:type_name -> millrace.v1.Tls
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_sql_action_proto_init() }
@@ -141,18 +283,21 @@ func file_millrace_v1_sql_action_proto_init() {
 	if File_millrace_v1_sql_action_proto != nil {
 		return
 	}
+	file_millrace_v1_security_proto_init()
+	file_millrace_v1_sql_action_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_sql_action_proto_rawDesc), len(file_millrace_v1_sql_action_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_millrace_v1_sql_action_proto_goTypes,
 		DependencyIndexes: file_millrace_v1_sql_action_proto_depIdxs,
+		EnumInfos:         file_millrace_v1_sql_action_proto_enumTypes,
 		MessageInfos:      file_millrace_v1_sql_action_proto_msgTypes,
 	}.Build()
 	File_millrace_v1_sql_action_proto = out.File

@@ -1,0 +1,206 @@
+// Package sqlaction writes messages to a table of PostgreSQL, MySQL or SQLite.
+package sqlaction
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/event"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/database"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+// Action is the sql action of one partition group, step or error handler.
+type Action struct {
+	spec     *v1.SqlAction
+	kind     database.Kind
+	dialect  dialect
+	pool     *pool
+	sources  []source
+	timeout  time.Duration
+	output   bool
+	redactor action.Redactor
+	// positions is nil where the action never writes exactly once. A test only looks at them.
+	positions *positions
+	live      bool
+	// table is nil until it has been read, and again after an error that a changed table could cause.
+	table atomic.Pointer[table]
+}
+
+// New prepares the action. It opens no connection and no file.
+func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
+	spec := definition.GetSql()
+	t, err := targetOf(spec, setup)
+	if err != nil {
+		return nil, fmt.Errorf("sql.%w", err)
+	}
+	a := &Action{
+		spec: spec, kind: t.dsn.Kind, dialect: dialects[t.dsn.Kind], timeout: resource.ActionTimeout(definition),
+		output: setup.Output, live: setup.Alone, redactor: action.NewRedactor(append(setup.SecretValues(), t.dsn.Password)),
+	}
+	if spec.GetCreateTable() && a.kind != database.SQLite {
+		return nil, errors.New("sql.createTable is for sqlite: only: create the table in the database, and leave this out")
+	}
+	if a.sources, err = sourcesOf(spec, setup); err != nil {
+		return nil, fmt.Errorf("sql.columns%s", a.redactor.Hide(err.Error()))
+	}
+	if !spec.GetAtLeastOnce() && !setup.Handler && len(setup.Locals) == 0 {
+		a.positions = newPositions(a.kind, cmp.Or(spec.GetPositionTable(), database.PositionTable), setup.Settings)
+	}
+	if a.pool, err = openPool(t); err != nil {
+		return nil, a.hide(err)
+	}
+	return a, nil
+}
+
+// Close gives up the action's share of the connections.
+func (a *Action) Close() { a.pool.release() }
+
+// Run writes the events in one transaction. Where the database refuses a row of a batch it rejects
+// the whole, which the scheduler then halves until that message stands alone.
+func (a *Action) Run(ctx context.Context, events []event.Event) action.Result {
+	once := a.live && a.positions != nil && events[0].Origin != nil
+	if once {
+		// Runs would queue for their position's lock anyway, each holding a connection.
+		select {
+		case a.positions.turn <- struct{}{}:
+			defer func() { <-a.positions.turn }()
+		case <-ctx.Done():
+			return action.Result{Outcome: action.Unavailable(ctx.Err(), 0)}
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	result, err := a.run(ctx, events, once)
+	if err == nil {
+		return result
+	}
+	outcome := a.outcomeOf(ctx, err)
+	// A table that has changed shows as any kind of error. Halving a batch need not read it each time.
+	if outcome.Kind != v1.Outcome_REJECTED || len(events) == 1 {
+		a.table.Store(nil)
+	}
+	return action.Result{Outcome: outcome}
+}
+
+func (a *Action) run(ctx context.Context, events []event.Event, once bool) (action.Result, error) {
+	conn, err := a.connect(ctx, a.spec.GetCreateTable())
+	if err != nil {
+		return action.Result{}, err
+	}
+	defer conn.Close()
+	t, err := a.prepare(ctx, conn)
+	if err == nil && once {
+		err = a.positions.prepare(ctx, conn)
+	}
+	if err != nil {
+		return action.Result{}, targetError{err}
+	}
+
+	// Mapping comes first, so that the transaction never waits for this worker's CPU.
+	rows, refusal := t.rowsOf(events)
+	if len(rows) == 0 && len(events) == 1 {
+		return action.Result{}, refusal
+	}
+	result := action.Result{Outcome: action.Succeeded()}
+	if len(rows) > 0 {
+		w := write{Action: a, conn: conn, table: t, events: events[:len(rows)], rows: rows, once: once}
+		if result.Output, err = w.commit(ctx); err != nil {
+			return result, err
+		}
+	}
+	if refusal != nil {
+		// The rest may have to follow the refused message's dead letter.
+		result.Except = map[int]action.Outcome{len(rows): action.Rejected(a.hide(refusal))}
+		for i := len(rows) + 1; i < len(events); i++ {
+			result.Except[i] = action.NotRun()
+		}
+		a.table.Store(nil)
+	}
+	return result, nil
+}
+
+func (a *Action) connect(ctx context.Context, create bool) (*sql.Conn, error) {
+	if a.kind == database.SQLite && a.table.Load() == nil {
+		if err := findFile(a.pool.key.path, create); err != nil {
+			return nil, targetError{err}
+		}
+	}
+	conn, err := a.pool.Conn(ctx)
+	if err == nil {
+		return conn, nil
+	}
+	if dsn := a.pool.key.dsn; dsn.SSLMode == database.VerifyFull {
+		return nil, targetError{fmt.Errorf("connecting with TLS (see tls.caCertificate and the DSN's sslmode): %w", err)}
+	}
+	return nil, targetError{fmt.Errorf("connecting: %w", err)}
+}
+
+// prepare returns the table, and reads it if need be.
+func (a *Action) prepare(ctx context.Context, conn *sql.Conn) (*table, error) {
+	if t := a.table.Load(); t != nil {
+		return t, nil
+	}
+	if a.kind == database.SQLite {
+		if err := a.prepareFile(ctx, conn); err != nil {
+			return nil, err
+		}
+	}
+	t, err := a.readTable(ctx, conn)
+	if err == nil {
+		a.table.Store(t)
+	}
+	return t, err
+}
+
+// discard keeps a connection in an unknown state out of the pool.
+func discard(conn *sql.Conn) {
+	_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // It returns that error.
+}
+
+// targetError is one that no message can have caused.
+type targetError struct{ error }
+
+func (e targetError) Unwrap() error { return e.error }
+
+// valueError is a message that does not fit a column.
+type valueError struct {
+	column string
+	error
+}
+
+func (e valueError) Error() string { return fmt.Sprintf("column %q: %v", e.column, e.error) }
+
+func (a *Action) outcomeOf(ctx context.Context, err error) action.Outcome {
+	kind := a.dialect.classify(err)
+	late := errors.Is(ctx.Err(), context.DeadlineExceeded)
+	switch {
+	case errors.As(err, new(targetError)):
+		kind = v1.Outcome_UNAVAILABLE
+	case errors.As(err, new(valueError)):
+		kind = v1.Outcome_REJECTED
+	case late && kind != v1.Outcome_REJECTED:
+		kind = v1.Outcome_FAILED
+	case kind == v1.Outcome_VALUE_UNSPECIFIED:
+		kind = v1.Outcome_UNAVAILABLE
+	}
+	if late && kind != v1.Outcome_REJECTED {
+		err = fmt.Errorf("the database did not finish within %v: %w", a.timeout, err)
+	}
+	return action.Outcome{Kind: kind, Err: a.hide(err)}
+}
+
+func (a *Action) hide(err error) error {
+	const longest = 600
+	text := strings.Join(strings.Fields(a.redactor.Hide(err.Error())), " ")
+	return errors.New(strings.ToValidUTF8(fmt.Sprintf("%.*s", longest, text), "\uFFFD"))
+}

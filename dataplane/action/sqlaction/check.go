@@ -1,0 +1,83 @@
+package sqlaction
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/event"
+)
+
+// inspect reads the table and changes nothing. Its notes say what the first run will create.
+func (a *Action) inspect(ctx context.Context, withPositions bool) (t *table, notes []string, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	conn, err := a.connect(ctx, false)
+	if err == nil {
+		defer conn.Close()
+		t, err = a.readTable(ctx, conn)
+	}
+	if a.spec.GetCreateTable() && (errors.Is(err, errNoTable) || errors.Is(err, fs.ErrNotExist)) {
+		t, err = a.lay(a.createdColumns())
+		return t, []string{"the first write creates it"}, err
+	}
+	if err != nil || !withPositions {
+		return t, nil, err
+	}
+	there, err := a.positions.exists(ctx, conn)
+	if there {
+		notes = append(notes, fmt.Sprintf("positions are kept in %q", a.positions.table))
+	} else {
+		notes = append(notes, fmt.Sprintf("the first write creates the position table %q; if the account may not, %s", a.positions.table, a.positions.howToCreate()))
+	}
+	return t, notes, err
+}
+
+// Check looks at the table, its columns and its key.
+func (a *Action) Check(ctx context.Context) (string, error) {
+	t, notes, err := a.inspect(ctx, a.positions != nil)
+	if err != nil {
+		return "", a.hide(err)
+	}
+	var columns []string
+	for _, c := range t.columns {
+		columns = append(columns, strings.TrimSpace(c.name+" "+c.typeName))
+	}
+	found := fmt.Sprintf("the table %q takes %s", t.name, strings.Join(columns, ", "))
+	return strings.Join(append([]string{found}, notes...), "; "), nil
+}
+
+// Preview shows the statement, and the value for each column that does not take its default.
+func (a *Action) Preview(ctx context.Context, e *event.Event) action.Preview {
+	t, _, err := a.inspect(ctx, false)
+	if err != nil {
+		return action.Preview{Outcome: action.Unavailable(a.hide(err), 0)}
+	}
+	rows, err := t.rowsOf([]event.Event{*e})
+	if err != nil {
+		return action.Preview{Outcome: action.Rejected(a.hide(err))}
+	}
+	request := struct {
+		Statement string         `json:"statement"`
+		Values    map[string]any `json:"values"`
+	}{Values: map[string]any{}}
+	request.Statement, _ = t.statement(rows)
+	for i, value := range rows[0] {
+		// Masked here, for in a JSON or a binary column a secret is encoded twice over.
+		switch v := value.(type) {
+		case absent:
+		case string:
+			request.Values[t.columns[i].name] = a.redactor.Hide(v)
+		case []byte:
+			request.Values[t.columns[i].name] = fmt.Sprintf("(%d bytes)", len(v))
+		default:
+			request.Values[t.columns[i].name] = v
+		}
+	}
+	shown, _ := json.Marshal(request) // It holds only text and finite numbers.
+	return action.Preview{Outcome: action.Succeeded(), Request: shown}
+}

@@ -1,0 +1,80 @@
+package sqlaction
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"time"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/database"
+)
+
+// stallLimit is how long a server lets a transaction wait for its worker. A frozen worker
+// holds its locks no longer, and has lost its lease by about then.
+const stallLimit = 5 * time.Second
+
+// dialect is what differs between the databases.
+type dialect interface {
+	connector(target) (driver.Connector, error)
+	// begin returns the statement that starts a transaction.
+	begin() string
+	// describe returns no columns for a table that is not there.
+	describe(ctx context.Context, conn *sql.Conn, table string) ([]column, error)
+	// vet finds the faults of a table that a write would not report.
+	vet(ctx context.Context, conn *sql.Conn, t *table) error
+	// bind turns a column's value, as text, into a parameter.
+	bind(c *column, v cell) any
+	// insert writes the rows in order, inside a transaction. The count is exact for one row.
+	insert(ctx context.Context, conn *sql.Conn, t *table, rows []row) (sql.Result, error)
+	// classify returns what an error of the database means, or UNSPECIFIED for any other error.
+	classify(err error) v1.Outcome_Value
+	// followUp runs after a write has been rolled back, and returns its error with what more it has learned.
+	followUp(ctx context.Context, conn *sql.Conn, t *table, rows []row, err error) error
+}
+
+var dialects = map[database.Kind]dialect{database.Postgres: postgres{}, database.MySQL: mySQL{}, database.SQLite: sqLite{}}
+
+// class is what a column's type means for the values that go into it.
+type class string
+
+const (
+	// textual is also any type that the database reads from text by itself.
+	textual   class = "text"
+	integer   class = "integer"
+	decimal   class = "decimal"
+	timestamp class = "timestamp"
+	date      class = "date"
+	jsonValue class = "json"
+	binary    class = "binary"
+	array     class = "array"
+	// untyped is SQLite's column that keeps what it is given.
+	untyped class = "untyped"
+)
+
+// column is one of a table's.
+type column struct {
+	name, typeName string
+	class          class
+	// required means NOT NULL with no default, and computed that it cannot be written.
+	required, computed bool
+	// identifies means that the column alone is the primary key, and that the account may read it.
+	identifies bool
+}
+
+// queryColumns runs a query that gives the fields of a column, in their order.
+func queryColumns(ctx context.Context, conn *sql.Conn, query string, args ...any) (columns []column, _ error) {
+	rows, err := conn.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var c column
+		if err := rows.Scan(&c.name, &c.typeName, &c.class, &c.required, &c.computed, &c.identifies); err != nil {
+			return nil, err
+		}
+		columns = append(columns, c)
+	}
+	return columns, rows.Err()
+}

@@ -1,0 +1,188 @@
+package sqlaction
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"modernc.org/sqlite"
+	codes "modernc.org/sqlite/lib"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/database"
+	"github.com/millrace-io/millrace/internal/expr"
+)
+
+type sqLite struct{}
+
+func (sqLite) connector(t target) (driver.Connector, error) {
+	// A commit must be on disk before Kafka hears of it, hence FULL.
+	query := url.Values{"mode": {"rw"}, "_pragma": {"busy_timeout(2000)", "foreign_keys(1)", "synchronous(FULL)"}}
+	path := "/" + strings.TrimPrefix(filepath.ToSlash(t.path), "/")
+	return sqlite.NewConnector((&url.URL{Scheme: "file", Path: path, RawQuery: query.Encode()}).String())
+}
+
+// findFile makes an empty file if it may. SQLite would make one that others can read.
+func findFile(path string, create bool) error {
+	_, err := os.Stat(path)
+	if !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	if !create {
+		shown := filepath.Join("databases", filepath.Base(filepath.Dir(path)), filepath.Base(path))
+		return fmt.Errorf("%s in the data folder: %w: create it with the table, or set createTable: true", shown, os.ErrNotExist)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	// Closing a file drops all of the process's locks on it, so no connection may open it before that.
+	draft, err := os.CreateTemp(filepath.Dir(path), ".new-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	if err = draft.Close(); err == nil {
+		err = os.Link(draft.Name(), path)
+	}
+	if errors.Is(err, os.ErrExist) {
+		return nil
+	}
+	return err
+}
+
+// prepareFile turns on the write-ahead log, under which readers hold up no write, and creates the table on request.
+func (a *Action) prepareFile(ctx context.Context, conn *sql.Conn) error {
+	if _, err := conn.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil || !a.spec.GetCreateTable() {
+		return err
+	}
+	var parts, key []string
+	for _, c := range a.createdColumns() {
+		parts = append(parts, strings.TrimSpace(a.kind.Quote(c.name)+" "+c.typeName))
+	}
+	for _, name := range a.spec.GetKey() {
+		key = append(key, a.kind.Quote(name))
+	}
+	if key != nil {
+		parts = append(parts, "UNIQUE ("+strings.Join(key, ", ")+")")
+	}
+	_, err := conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+a.kind.QuoteTable(a.spec.GetTable())+" ("+strings.Join(parts, ", ")+")")
+	return err
+}
+
+// createdColumns have no types, and so keep each value as it comes. A generated id is added unless that name is taken.
+func (a *Action) createdColumns() (columns []column) {
+	for _, s := range a.sources {
+		columns = append(columns, column{name: s.name, class: untyped})
+	}
+	if indexOf(columns, "id") < 0 {
+		columns = slices.Insert(columns, 0, column{name: "id", typeName: "INTEGER PRIMARY KEY", class: integer, identifies: true})
+	}
+	return columns
+}
+
+func (sqLite) begin() string { return "BEGIN IMMEDIATE" }
+
+func (sqLite) describe(ctx context.Context, conn *sql.Conn, table string) ([]column, error) {
+	_, name := database.SplitTable(table)
+	// The classes follow SQLite's rules of affinity.
+	columns, err := queryColumns(ctx, conn, `
+		WITH c AS (SELECT *, pk = 1 AND max(pk) OVER () = 1 AS sole FROM pragma_table_xinfo(?))
+		SELECT name, type, CASE
+			WHEN type LIKE 'JSON%' THEN 'json'
+			WHEN type LIKE '%INT%' THEN 'integer'
+			WHEN type LIKE '%CHAR%' OR type LIKE '%CLOB%' OR type LIKE '%TEXT%' THEN 'text'
+			WHEN type LIKE '%BLOB%' THEN 'binary'
+			WHEN type = '' OR type LIKE 'ANY' THEN 'untyped'
+			ELSE 'decimal' END,
+			"notnull" AND dflt_value IS NULL AND hidden = 0 AND NOT (sole AND type LIKE 'INTEGER'), hidden > 1, sole
+		FROM c ORDER BY cid`, name)
+	return columns, err
+}
+
+func (sqLite) vet(ctx context.Context, conn *sql.Conn, t *table) error {
+	text, args := t.statement([]row{make(row, len(t.columns))})
+	_, err := conn.ExecContext(ctx, "EXPLAIN "+text, args...)
+	return err
+}
+
+func (sqLite) bind(c *column, v cell) any {
+	switch {
+	case v.Kind == expr.Bytes || c.class == binary:
+		return []byte(v.Text)
+	case c.class == textual:
+	case v.Kind == expr.Bool:
+		return v.Text == "true"
+	case v.Kind == expr.Number:
+		if whole, err := strconv.ParseInt(v.Text, 10, 64); err == nil {
+			return whole
+		}
+		// A float holds 15 digits for sure. A longer number stays text, unless the column's type converts it.
+		mantissa, _, scaled := strings.Cut(strings.ToLower(v.Text), "e")
+		near, err := strconv.ParseFloat(v.Text, 64)
+		if err == nil && (!scaled && len(mantissa) <= 16 || strconv.FormatFloat(near, 'f', -1, 64) == v.Text) {
+			return near
+		}
+	}
+	return v.Text
+}
+
+func (sqLite) insert(ctx context.Context, conn *sql.Conn, t *table, rows []row) (result sql.Result, err error) {
+	// Each set of absent columns has a statement.
+	prepared := map[string]*sql.Stmt{}
+	defer func() {
+		for _, statement := range prepared {
+			_ = statement.Close() // It only repeats the last error.
+		}
+	}()
+	shape, args := make([]byte, len(t.columns)), make([]any, 0, len(t.columns))
+	for n, r := range rows {
+		args = args[:0]
+		for i, value := range r {
+			if shape[i] = 0; value != (absent{}) {
+				shape[i], args = 1, append(args, value)
+			}
+		}
+		statement := prepared[string(shape)]
+		if statement == nil {
+			text, _ := t.statement(rows[n : n+1])
+			if statement, err = conn.PrepareContext(ctx, text); err != nil { //nolint:sqlclosecheck // They are closed together.
+				return nil, err
+			}
+			prepared[string(shape)] = statement
+		}
+		if result, err = statement.ExecContext(ctx, args...); err != nil {
+			return nil, err
+		}
+	}
+	return result, nil
+}
+
+func (sqLite) classify(err error) v1.Outcome_Value {
+	e, ok := errors.AsType[*sqlite.Error](err)
+	if !ok {
+		return v1.Outcome_VALUE_UNSPECIFIED
+	}
+	switch primary := e.Code() & 0xff; {
+	case e.Code() == codes.SQLITE_CONSTRAINT_TRIGGER:
+		return v1.Outcome_FAILED
+	case primary == codes.SQLITE_CONSTRAINT, primary == codes.SQLITE_MISMATCH, primary == codes.SQLITE_TOOBIG:
+		return v1.Outcome_REJECTED
+	}
+	return v1.Outcome_UNAVAILABLE
+}
+
+// followUp names the one column that a mismatch can be about.
+func (sqLite) followUp(_ context.Context, _ *sql.Conn, t *table, _ []row, err error) error {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok && e.Code() == codes.SQLITE_MISMATCH && t.id != nil {
+		return valueError{t.id.name, err}
+	}
+	return err
+}

@@ -1,0 +1,203 @@
+package sqlaction
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/database"
+)
+
+var errNoTable = errors.New("does not exist, or the account cannot see it")
+
+// table is a mapping laid over a real table. It never changes.
+type table struct {
+	kind    database.Kind
+	dialect dialect
+	name    string
+	// columns are those that are written, each from the source of the same index.
+	columns []column
+	sources []source
+	// key holds indexes of columns. ignore says that a row which has the key stays as it is.
+	key    []int
+	ignore bool
+	// id is the primary key, or nil.
+	id *column
+	// conflict ends an insert.
+	conflict string
+}
+
+// readTable refuses a table that no message could be written to, so that none becomes a dead letter for it.
+func (a *Action) readTable(ctx context.Context, conn *sql.Conn) (*table, error) {
+	name := a.spec.GetTable()
+	all, err := a.dialect.describe(ctx, conn, name)
+	if err == nil && len(all) == 0 {
+		return nil, fmt.Errorf("the table %q %w: %s", name, errNoTable, a.howToCreate())
+	}
+	var t *table
+	if err == nil {
+		t, err = a.lay(all)
+	}
+	if err == nil {
+		err = a.dialect.vet(ctx, conn, t)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the table %q: %w", name, err)
+	}
+	return t, nil
+}
+
+func (a *Action) howToCreate() string {
+	if a.kind == database.SQLite {
+		return "create it, or set createTable: true"
+	}
+	return "create it, or check the name's letter case, its schema and the account's rights"
+}
+
+func (a *Action) lay(all []column) (*table, error) {
+	t := &table{kind: a.kind, dialect: a.dialect, name: a.spec.GetTable(), sources: a.sources, ignore: a.spec.GetOnConflict() == v1.SqlAction_IGNORE}
+	for _, s := range a.sources {
+		i := indexOf(all, s.name)
+		switch {
+		case i < 0:
+			return nil, fmt.Errorf("it has no column %q, only %s", s.name, strings.Join(names(all), ", "))
+		case all[i].computed:
+			return nil, fmt.Errorf("the database computes its column %q: take that out of columns", s.name)
+		}
+		t.columns = append(t.columns, all[i])
+	}
+	for i, c := range all {
+		if c.required && !slices.Contains(t.columns, c) {
+			return nil, fmt.Errorf("its column %q is NOT NULL and has no default: add it to columns", c.name)
+		}
+		if c.identifies {
+			t.id = &all[i]
+		}
+	}
+	for _, name := range a.spec.GetKey() {
+		i := indexOf(t.columns, name)
+		if i < 0 {
+			return nil, fmt.Errorf("the key's %q is not among the columns", name)
+		}
+		t.key = append(t.key, i)
+	}
+	t.conflict = t.conflictClause()
+	return t, nil
+}
+
+// indexOf prefers the exact name, and else ignores letter case, as SQL does.
+func indexOf(columns []column, name string) int {
+	if i := slices.IndexFunc(columns, func(c column) bool { return c.name == name }); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(columns, func(c column) bool { return strings.EqualFold(c.name, name) })
+}
+
+func names(columns []column) (list []string) {
+	for _, c := range columns {
+		list = append(list, c.name)
+	}
+	return list
+}
+
+func (t *table) quoted(i int) string { return t.kind.Quote(t.columns[i].name) }
+
+func (t *table) conflictClause() string {
+	if len(t.key) == 0 {
+		return ""
+	}
+	assignment := "%s = excluded.%[1]s"
+	if t.kind == database.MySQL {
+		assignment = "%s = VALUES(%[1]s)"
+	}
+	var key, updates []string
+	for i := range t.columns {
+		if slices.Contains(t.key, i) {
+			key = append(key, t.quoted(i))
+		} else if !t.ignore {
+			updates = append(updates, fmt.Sprintf(assignment, t.quoted(i)))
+		}
+	}
+	switch {
+	case t.kind == database.MySQL && updates == nil:
+		// INSERT IGNORE would also pass over bad values.
+		return " ON DUPLICATE KEY UPDATE " + key[0] + " = " + key[0]
+	case t.kind == database.MySQL:
+		return " ON DUPLICATE KEY UPDATE " + strings.Join(updates, ", ")
+	case updates == nil:
+		return " ON CONFLICT (" + strings.Join(key, ", ") + ") DO NOTHING"
+	}
+	return " ON CONFLICT (" + strings.Join(key, ", ") + ") DO UPDATE SET " + strings.Join(updates, ", ")
+}
+
+// statement returns an insert of the rows. SQLite has no DEFAULT among
+// values, so it takes one row at a time, which leaves out its absent columns.
+func (t *table) statement(rows []row) (text string, args []any) {
+	var written []int
+	var list []string
+	for i := range t.columns {
+		if t.kind != database.SQLite || rows[0][i] != (absent{}) {
+			written, list = append(written, i), append(list, t.quoted(i))
+		}
+	}
+	into := "INSERT INTO " + t.kind.QuoteTable(t.name)
+	if written == nil {
+		return into + " DEFAULT VALUES", nil
+	}
+	b := []byte(into + " (" + strings.Join(list, ", ") + ") VALUES ")
+	args = make([]any, 0, len(rows)*len(written))
+	for _, r := range rows {
+		b = append(b, '(')
+		for _, i := range written {
+			if r[i] == (absent{}) {
+				b = append(b, "DEFAULT"...)
+			} else {
+				args = append(args, r[i])
+				b = appendMark(b, t.kind, len(args))
+			}
+			b = append(b, ',')
+		}
+		b = append(b[:len(b)-1], "),"...)
+	}
+	return string(append(b[:len(b)-1], t.conflict...)), args
+}
+
+// appendMark appends the place of the nth parameter.
+func appendMark(dst []byte, kind database.Kind, n int) []byte {
+	if kind == database.Postgres {
+		return strconv.AppendInt(append(dst, '$'), int64(n), 10)
+	}
+	return append(dst, '?')
+}
+
+// blank is a row with every column absent.
+func (t *table) blank() row { return slices.Repeat(row{absent{}}, len(t.columns)) }
+
+// idText selects the primary key as text.
+func (t *table) idText() string {
+	if t.kind == database.MySQL {
+		return t.kind.Quote(t.id.name)
+	}
+	return "CAST(" + t.kind.Quote(t.id.name) + " AS TEXT)"
+}
+
+// lookUp returns a query for the id of the row with r's key.
+func (t *table) lookUp(r row) (text string, args []any) {
+	var conditions []string
+	for _, i := range t.key {
+		args = append(args, r[i])
+		conditions = append(conditions, t.quoted(i)+" = "+string(appendMark(nil, t.kind, len(args))))
+	}
+	return "SELECT " + t.idText() + " FROM " + t.kind.QuoteTable(t.name) + " WHERE " + strings.Join(conditions, " AND "), args
+}
+
+// maxParameters is what the protocols of PostgreSQL and MySQL can count.
+const maxParameters = 65535
+
+// rowsPerStatement keeps within that.
+func (t *table) rowsPerStatement() int { return maxParameters / len(t.columns) }
