@@ -32,6 +32,7 @@ race: ## Run them under the race detector (needs a C compiler)
 integration: ## Run the tests against Apache Kafka and other formats' peers, and the short fault suite (needs Java, Maven and Python)
 	go test -tags integration -count=1 -timeout 15m -race ./test/kafka
 	go test -tags integration -count=1 -timeout 15m ./test/interop
+	go test -tags integration -count=1 -timeout 15m -parallel 8 ./test/sql
 	go test -tags integration -count=1 -timeout 15m ./test/faults
 
 .PHONY: soak

@@ -25,6 +25,31 @@ type edit struct {
 	// named lists the resources that the request named, changed or not, and paths where it did.
 	named []string
 	paths map[string]string
+
+	// deploying is set for a deployment or a rollback. deployments are the revisions to make, by environment id.
+	deploying   bool
+	deployments map[string]*v1.Deployment
+	// By a schema's name: the versions that the request gave, and the first stored one that the edit replaces.
+	histories map[string][]*v1.Schema_Version
+	rewritten map[string]int32
+}
+
+func newEdit(d *store.Definitions, key *seal.Key) *edit {
+	return &edit{
+		Draft: d.Draft(), before: d, key: key, paths: map[string]string{},
+		deployments: map[string]*v1.Deployment{}, histories: map[string][]*v1.Schema_Version{}, rewritten: map[string]int32{},
+	}
+}
+
+// checkAcross adds the faults that no resource shows by itself.
+func (p *Plane) checkAcross(e *edit) {
+	e.checkVariableUsers()
+	e.checkReferences()
+	e.checkFormats()
+	e.checkActions()
+	if p.Local == nil {
+		e.refuseSQLite()
+	}
 }
 
 // change runs build on the newest definitions, checks the result and writes it. If another
@@ -50,18 +75,33 @@ func (p *Plane) commit(ctx context.Context, validateOnly bool, build func(*edit)
 		if err != nil {
 			return nil, err
 		}
-		e := &edit{Draft: snapshot.Draft(), before: snapshot.Definitions, key: p.Key, paths: map[string]string{}}
+		key, err := p.sealer(snapshot.Definitions)
+		if err != nil {
+			return nil, err
+		}
+		e := newEdit(snapshot.Definitions, key)
 		if err := build(e); err != nil {
 			return nil, err
 		}
-		e.checkVariableUsers()
-		e.checkReferences()
-		e.checkFormats()
-		e.checkActions()
+		alterations := e.alterations()
+		if err := e.authorize(ctx, alterations); err != nil {
+			return nil, err
+		}
+		if err := e.checkProtected(); err != nil {
+			return nil, err
+		}
+		if err := e.authorizeUses(ctx, alterations); err != nil {
+			return nil, err
+		}
+		e.audit(ctx, alterations)
+		p.checkAcross(e)
 		if err := invalid(e.faults...); err != nil {
 			return nil, err
 		}
 		if err := e.checkDuplicates(ctx, clusters); err != nil {
+			return nil, err
+		}
+		if err := p.addRevisions(ctx, e); err != nil {
 			return nil, err
 		}
 		if validateOnly {

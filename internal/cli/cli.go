@@ -16,7 +16,9 @@ import (
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
 		applyCommand(), importCommand(), getCommand(), describeCommand(), deleteCommand(),
-		enableCommand(), disableCommand(), testCommand(), publishCommand(), ackCommand(),
+		diffCommand(), deployCommand(), historyCommand(), rollbackCommand(), exportCommand(), variableCommand(),
+		enableCommand(), disableCommand(), testCommand(), publishCommand(), ackCommand(), positionTableCommand(),
+		whoamiCommand(), tokenCommand(), auditCommand(), keyCommand(),
 	}
 }
 

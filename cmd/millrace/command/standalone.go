@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"errors"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -26,14 +27,17 @@ func (f *standaloneFlags) add(cmd *cobra.Command, logLevel, dataDirHelp string) 
 
 // with prepares a node of both planes on an embedded etcd, and hands it to use.
 func (f *standaloneFlags) with(ctx context.Context, use func(*node) error) (err error) {
-	n := &node{withControlPlane: true, workerFlags: &f.worker}
+	n := &node{withControlPlane: true, workerFlags: &f.worker, databases: filepath.Join(f.dataDir, "databases")}
 	if err := f.worker.check(); err != nil {
 		return err
 	}
 	if n.log, err = f.logger(); err != nil {
 		return err
 	}
-	if n.listener, err = f.bind(ctx); err != nil {
+	if n.oidc, err = f.oidc(n.log); err != nil {
+		return err
+	}
+	if n.listener, err = f.bind(ctx, n.log); err != nil {
 		return err
 	}
 	defer n.listener.Close()
@@ -47,7 +51,7 @@ func (f *standaloneFlags) with(ctx context.Context, use func(*node) error) (err 
 	if n.credentials, discard, err = credentials.FromFolder(f.dataDir); err != nil {
 		return err
 	}
-	if err := n.store.Install(ctx, n.credentials.Key.ID()); errors.Is(err, store.ErrWrongKey) {
+	if err := n.install(ctx); errors.Is(err, store.ErrWrongKey) {
 		return errors.Join(err, discard())
 	} else if err != nil {
 		return err

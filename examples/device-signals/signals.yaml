@@ -1,0 +1,33 @@
+# Device signals into PostgreSQL, each exactly once. It needs the connection "main".
+#
+#   export SIGNALS_DSN=postgres://user:password@127.0.0.1/plant
+#   psql "$SIGNALS_DSN" -f signals.sql
+#   millrace apply -f signals.yaml
+#
+# A message's key is the device, and its value is like
+#   {"at": "2026-03-01T12:00:00+01:00", "signal": "pressure", "value": 4.20, "unit": "bar", "tags": {"site": "north"}}
+kind: Secret
+id: signals-dsn
+fromEnv: SIGNALS_DSN
+---
+kind: Subscription
+id: device-signals
+connection: main
+topic: device-signals
+enabled: true
+startFrom: EARLIEST
+format: JSON
+maxConcurrency: 2
+filter:
+  condition: value.signal != "heartbeat"
+action:
+  sql:
+    dsn: ${secret.signals-dsn}
+    table: signals
+    columns:
+      device: key
+      measured_at: value.at
+      signal: value.signal
+      value: value.value
+      unit: value.unit
+      tags: value.tags   # Where it is absent, the column's default applies.

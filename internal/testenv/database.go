@@ -1,0 +1,189 @@
+package testenv
+
+import (
+	"database/sql"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	_ "github.com/go-sql-driver/mysql" // For the tests' own statements.
+	_ "github.com/jackc/pgx/v5/stdlib" // Likewise.
+
+	"github.com/millrace-io/millrace/internal/database"
+)
+
+// DatabaseServer is PostgreSQL or MariaDB. It takes plain text, and TLS with a certificate from Authority.
+type DatabaseServer struct {
+	*Process
+	Kind      database.Kind
+	Addr      string
+	Authority *Identity
+	count     atomic.Int32
+}
+
+// Database is one of a server's, with an account of the same name that may do anything in it.
+type Database struct {
+	// DB is the administrator's.
+	*sql.DB
+	Kind database.Kind
+	Name string
+	// DSN has ${secret.token} for the password.
+	DSN string
+}
+
+// StartPostgres needs Debian's postgresql, or initdb on the path.
+func StartPostgres(t testing.TB) *DatabaseServer {
+	t.Helper()
+	s, dir := newDatabaseServer(t, database.Postgres)
+	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin") // The pattern is valid.
+	data, port := filepath.Join(dir, "data"), s.Addr[strings.LastIndex(s.Addr, ":")+1:]
+	setUp(t, unprivileged(dir, debian, "initdb", "-D", data, "-U", "admin", "-E", "UTF8", "--locale=C", "--no-sync"))
+	rules := "host all admin 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+	Must(t, "write pg_hba.conf", os.WriteFile(filepath.Join(data, "pg_hba.conf"), []byte(rules), 0o600))
+	s.Process = StartProcess(t, "PostgreSQL", func() *exec.Cmd {
+		return unprivileged(dir, debian, "postgres", "-D", data, "-h", "127.0.0.1", "-p", port, "-k", "", "-c", "TimeZone=Asia/Tokyo",
+			"-c", "ssl=on", "-c", "ssl_cert_file="+filepath.Join(dir, "cert.pem"), "-c", "ssl_key_file="+filepath.Join(dir, "key.pem"))
+	}, s.open(t, "postgres").Ping)
+	// Unlike SIGKILL, this ends its children and frees its shared memory.
+	t.Cleanup(func() {
+		if s.Running() {
+			s.signal(t, syscall.SIGQUIT)
+			s.Wait(t)
+		}
+	})
+	return s
+}
+
+// StartMariaDB needs Debian's mariadb-server, or its like. Its defaults are lax, as an old server's are.
+func StartMariaDB(t testing.TB) *DatabaseServer {
+	t.Helper()
+	s, dir := newDatabaseServer(t, database.MySQL)
+	sbin, port := []string{"/usr/sbin"}, s.Addr[strings.LastIndex(s.Addr, ":")+1:]
+	shared := []string{"--no-defaults", "--datadir=" + filepath.Join(dir, "data"), "--tmpdir=" + dir, "--skip-name-resolve"}
+	setUp(t, unprivileged(dir, sbin, "mariadb-install-db", append(shared, "--auth-root-authentication-method=normal", "--skip-test-db")...))
+	s.Process = StartProcess(t, "MariaDB", func() *exec.Cmd {
+		return unprivileged(dir, sbin, "mariadbd", append(shared, "--bind-address=127.0.0.1", "--port="+port, "--socket="+filepath.Join(dir, "socket"),
+			"--sql-mode=", "--default-time-zone=+09:00", "--character-set-server=utf8mb4",
+			"--ssl-cert="+filepath.Join(dir, "cert.pem"), "--ssl-key="+filepath.Join(dir, "key.pem"))...)
+	}, s.open(t, "").Ping)
+	return s
+}
+
+// newDatabaseServer makes a folder outside the test's own, which only the test's user can enter.
+func newDatabaseServer(t testing.TB, kind database.Kind) (*DatabaseServer, string) {
+	s := &DatabaseServer{Kind: kind, Addr: FreeAddr(t), Authority: NewAuthority(t, "databases")}
+	dir, err := os.MkdirTemp("", "millrace-"+string(kind)) //nolint:usetesting // See above.
+	Must(t, "make a folder", err)
+	t.Cleanup(func() { Must(t, "remove the database", os.RemoveAll(dir)) })
+	identity := s.Authority.Issue(t, "server")
+	Must(t, "write the certificate", os.WriteFile(filepath.Join(dir, "cert.pem"), []byte(identity.Certificate), 0o600))
+	Must(t, "write the key", os.WriteFile(filepath.Join(dir, "key.pem"), []byte(identity.Key), 0o600))
+	if os.Geteuid() == 0 {
+		nobody, err := user.Lookup("nobody")
+		Must(t, "find the user nobody", err)
+		uid, err := strconv.Atoi(nobody.Uid)
+		Must(t, "read its id", err)
+		for _, name := range []string{"", "cert.pem", "key.pem"} {
+			Must(t, "hand over the folder", os.Chown(filepath.Join(dir, name), uid, -1))
+		}
+	}
+	return s, dir
+}
+
+// unprivileged runs a program from the path or from one of the folders. PostgreSQL refuses to run as root.
+func unprivileged(dir string, folders []string, program string, args ...string) *exec.Cmd {
+	for _, folder := range folders {
+		if path, err := exec.LookPath(filepath.Join(folder, program)); err == nil {
+			program = path
+		}
+	}
+	cmd := exec.Command(program, args...)
+	if os.Geteuid() == 0 {
+		cmd = exec.Command("setpriv", append([]string{"--reuid=nobody", "--clear-groups", "--regid=65534", "--pdeathsig=keep", program}, args...)...)
+	}
+	cmd.Dir = dir
+	return cmd
+}
+
+func setUp(t testing.TB, cmd *exec.Cmd) {
+	t.Helper()
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%s, which the packages postgresql and mariadb-server provide: %v\n%s", cmd, err, output)
+	}
+}
+
+// AdminSource returns what sql.Open needs to reach a database as the administrator.
+func (s *DatabaseServer) AdminSource(name string) (driver, source string) {
+	if s.Kind == database.Postgres {
+		return "pgx", "postgres://admin@" + s.Addr + "/" + name + "?sslmode=disable&TimeZone=UTC"
+	}
+	return "mysql", "root@tcp(" + s.Addr + ")/" + name + "?multiStatements=true&time_zone=" + url.QueryEscape("'+00:00'")
+}
+
+func (s *DatabaseServer) open(t testing.TB, name string) *sql.DB {
+	db, err := sql.Open(s.AdminSource(name))
+	Must(t, "open the database", err)
+	t.Cleanup(func() { _ = db.Close() })
+	return db
+}
+
+// NewDatabase makes an empty one. The password has no quote and no backslash.
+func (s *DatabaseServer) NewDatabase(t testing.TB, password string) *Database {
+	t.Helper()
+	name := fmt.Sprint("db", s.count.Add(1))
+	d := &Database{Kind: s.Kind, Name: name, DSN: fmt.Sprintf("%s://%s:${secret.token}@%s/%[2]s", s.Kind, name, s.Addr)}
+	if s.Kind == database.Postgres {
+		d.DB = s.open(t, "postgres")
+		d.Do(t, "CREATE USER "+name+" PASSWORD '"+password+"'", "CREATE DATABASE "+name+" OWNER "+name)
+	} else {
+		d.DB = s.open(t, "")
+		d.Do(t, "CREATE USER "+name+" IDENTIFIED BY '"+password+"'", "CREATE DATABASE "+name, "GRANT ALL ON "+name+".* TO "+name)
+	}
+	Must(t, "close the connection", d.Close())
+	if d.DB = s.open(t, name); s.Kind == database.Postgres {
+		d.Do(t, "ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO "+name)
+	}
+	return d
+}
+
+// Do runs statements.
+func (d *Database) Do(t testing.TB, statements ...string) {
+	t.Helper()
+	for _, statement := range statements {
+		_, err := d.ExecContext(t.Context(), statement)
+		Must(t, statement, err)
+	}
+}
+
+// Rows returns each row of a query as its values joined by "|", with NULL for null.
+func (d *Database) Rows(t testing.TB, query string) (lines []string) {
+	t.Helper()
+	rows, err := d.QueryContext(t.Context(), query)
+	Must(t, query, err)
+	defer rows.Close()
+	columns, err := rows.Columns()
+	Must(t, query, err)
+	for rows.Next() {
+		values, into, texts := make([]sql.NullString, len(columns)), make([]any, len(columns)), make([]string, len(columns))
+		for i := range values {
+			into[i] = &values[i]
+		}
+		Must(t, query, rows.Scan(into...))
+		for i, value := range values {
+			if texts[i] = "NULL"; value.Valid {
+				texts[i] = value.String
+			}
+		}
+		lines = append(lines, strings.Join(texts, "|"))
+	}
+	Must(t, query, rows.Err())
+	return lines
+}
