@@ -8,21 +8,24 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"golang.org/x/net/http/httpguts"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/httpcall"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
 const (
-	maxTemplate = 8 << 10
-	maxHeaders  = 50
+	maxTemplate   = 8 << 10
+	maxHeaders    = 50
+	maxSignatures = 4
 	// standIn takes the place of each secret while a URL is checked.
 	standIn = "millrace-secret"
 
 	literalCredential = "is a credential written out: save it as a Secret, and put ${secret.ID} in its place"
+	oneForAll         = "has an expression, but a batch is one request for many messages: leave out the expression, or batch"
 )
 
 var (
@@ -31,82 +34,177 @@ var (
 	credentialValue = regexp.MustCompile(`(?i)^\s*(bearer|basic)\s+\S{8}`)
 	// Millrace sets these, or they belong to the connection and not to the request.
 	reservedHeader = regexp.MustCompile(`(?i)^(millrace-.*|idempotency-key|content-length|transfer-encoding|connection|keep-alive|upgrade|te|trailer|expect)$`)
+
+	signatureHeader  = regexp.MustCompile(`(?i)^webhook-(id|timestamp|signature)$`)
+	cloudEventHeader = regexp.MustCompile(`(?i)^ce-(specversion|id|type|source|subject|time|datacontenttype)$`)
 )
 
 func (p place) httpAction(action *v1.HttpAction) (f Faults) {
-	f.url("url", resource.Template(action.GetUrl()))
-	f = append(f, tlsSettings(action.GetTls()).Under("tls")...)
+	f.enum("method", action.GetMethod())
+	p.url(&f, action)
+	f = slices.Concat(f, tlsSettings(action.GetTls()).Under("tls"), actionAuth(action.GetAuth()))
 	if action.GetTls() != nil && strings.HasPrefix(action.GetUrl(), "http://") {
 		f.Add("tls", "has no effect unless the URL starts with https://")
 	}
-	if len(action.GetHeaders()) > maxHeaders {
-		f.Add("headers", "has more than %d", maxHeaders)
-		return f
+	p.body(&f, action, p.headers(&f, action))
+	if len(action.GetSigningSecrets()) > maxSignatures {
+		f.Add("signingSecrets", "has more than %d", maxSignatures)
 	}
-	seen := map[string]bool{}
-	for _, name := range slices.Sorted(maps.Keys(action.GetHeaders())) {
-		f.header(name, resource.Template(action.GetHeaders()[name]), seen)
+	for i, secret := range action.GetSigningSecrets() {
+		f.secretField(fmt.Sprintf("signingSecrets[%d]", i), secret, true)
 	}
 	for _, status := range slices.Sorted(maps.Keys(action.GetOutcomes())) {
-		field, outcome := fmt.Sprintf("outcomes[%d]", status), action.GetOutcomes()[status]
+		field := fmt.Sprintf("outcomes[%d]", status)
 		between(&f, field, &status, 200, 599)
-		if f.enum(field, outcome); outcome == v1.Outcome_VALUE_UNSPECIFIED {
-			f.Add(field, "must be SUCCEEDED, REJECTED, FAILED or UNAVAILABLE")
-		}
+		f.movedOutcome(field, action.GetOutcomes()[status])
 	}
 	return f
 }
 
-// No fault here quotes the text, for it may be a credential.
-func (f *Faults) header(name string, value resource.Template, seen map[string]bool) {
-	field, canonical := fmt.Sprintf("headers[%.100q]", name), http.CanonicalHeaderKey(name)
-	switch literal := len(value.Secrets()) == 0; {
-	case !httpguts.ValidHeaderFieldName(name):
-		f.Add(field, "is not a header name")
-	case reservedHeader.MatchString(name):
-		f.Add(field, "is set by Millrace: leave it out")
-	case seen[canonical]:
-		f.Add(field, "is given twice, in different letter case")
-	case len(value) > maxTemplate:
-		f.Add(field, "has more than %d bytes", maxTemplate)
-	case !httpguts.ValidHeaderFieldValue(strings.TrimSpace(string(value))):
-		f.Add(field, "holds a line break or a control character")
-	case value.Check() != nil:
-		f.check(field, value.Check())
-	case literal && (credentialName.MatchString(name) || credentialValue.MatchString(string(value))):
-		f.Add(field, literalCredential)
+func (f *Faults) movedOutcome(field string, outcome v1.Outcome_Value) {
+	if f.enum(field, outcome); outcome == v1.Outcome_VALUE_UNSPECIFIED {
+		f.Add(field, "must be SUCCEEDED, REJECTED, FAILED or UNAVAILABLE")
 	}
-	seen[canonical] = true
 }
 
-func (f *Faults) url(field string, template resource.Template) {
-	template = resource.Template(strings.TrimSpace(string(template)))
-	secrets := map[string]string{}
-	for _, id := range template.Secrets() {
-		secrets[id] = standIn
+// namedText checks the value of a header or the like, and returns nil for one at fault.
+// No fault quotes the text, for it may be a credential.
+func (p place) namedText(f *Faults, field, name, text string) expr.Template {
+	if len(text) > maxTemplate {
+		f.Add(field, "has more than %d bytes", maxTemplate)
+		return nil
 	}
-	text := template.Expand(secrets)
-	if strings.HasPrefix(string(template), "${") {
+	template, err := p.scope.Template(text)
+	literal := ""
+	for _, part := range template {
+		if part.Expression == nil && part.Secret == "" {
+			literal += part.Text
+		} else {
+			literal += " _"
+		}
+	}
+	switch {
+	case err != nil:
+		f.check(field, err)
+	case !httpguts.ValidHeaderFieldValue(strings.TrimSpace(literal)):
+		f.Add(field, "holds a line break or a control character")
+	case !fromSecret(text) && (template.Fixed() && credentialName.MatchString(name) || credentialValue.MatchString(literal)):
+		f.Add(field, literalCredential)
+	default:
+		return template
+	}
+	return nil
+}
+
+// headers returns the content type that they set.
+func (p place) headers(f *Faults, action *v1.HttpAction) (contentType string) {
+	if len(action.GetHeaders()) > maxHeaders {
+		f.Add("headers", "has more than %d", maxHeaders)
+		return ""
+	}
+	seen, cloudEvents := map[string]bool{}, action.GetCloudEvents()
+	for _, name := range slices.Sorted(maps.Keys(action.GetHeaders())) {
+		field, canonical, text := entryOf("headers", name), http.CanonicalHeaderKey(name), action.GetHeaders()[name]
+		switch {
+		case !httpguts.ValidHeaderFieldName(name):
+			f.Add(field, "is not a header name")
+		case reservedHeader.MatchString(name), len(action.GetSigningSecrets()) > 0 && signatureHeader.MatchString(name),
+			cloudEvents != nil && cloudEventHeader.MatchString(name):
+			f.Add(field, "is set by Millrace: leave it out")
+		case seen[canonical]:
+			f.Add(field, "is given twice, in different letter case")
+		case canonical == "Authorization" && action.GetAuth() != nil:
+			f.Add(field, "is also set by auth: keep one")
+		case p.namedText(f, field, name, text).Fixed():
+		case canonical == "Host" || canonical == "X-Forwarded-Host":
+			f.Add(field, "has an expression, and a message cannot choose the host")
+		case p.batched:
+			f.Add(field, oneForAll)
+		case canonical == "Content-Type" && (action.GetBody() != "" || cloudEvents != nil):
+			f.Add(field, "has an expression, but says how the body is encoded: write it out")
+		}
+		if seen[canonical] = true; canonical == "Content-Type" {
+			contentType = text
+		}
+	}
+	return contentType
+}
+
+func (p place) body(f *Faults, action *v1.HttpAction, contentType string) {
+	mapped, cloudEvents := action.GetBody() != "", action.GetCloudEvents()
+	if mapped {
+		p.expression(f, "body", action.GetBody())
+	}
+	switch hasBody := httpcall.HasBody(action); {
+	case mapped && action.GetWholeEvent():
+		f.Add("wholeEvent", "takes the place of body: keep one")
+	case !hasBody && (mapped || action.GetWholeEvent() || cloudEvents != nil):
+		f.Add("method", "%v sends no body here: use POST, or leave out body, wholeEvent and cloudEvents", action.GetMethod())
+	case !hasBody && p.batched:
+		f.Add("method", "%v sends no body here, and so cannot carry a batch: use POST, or leave out batch", action.GetMethod())
+	case p.batched && mapped && cloudEvents == nil && contentType != "" && httpcall.EncodingOf(contentType) != httpcall.JSON:
+		f.Add("body", "goes into a JSON array in a batch: leave out batch, or the header Content-Type")
+	}
+	if cloudEvents == nil {
+		return
+	}
+	f.enum("cloudEvents.mode", cloudEvents.GetMode())
+	if p.batched && cloudEvents.GetMode() == v1.HttpAction_CloudEvents_BINARY {
+		f.Add("cloudEvents.mode", "BINARY carries one event: use STRUCTURED, or leave out batch")
+	}
+	p.namedText(f, "cloudEvents.type", "", cloudEvents.GetType())
+	p.namedText(f, "cloudEvents.source", "", cloudEvents.GetSource())
+	p.namedText(f, "cloudEvents.subject", "", cloudEvents.GetSubject())
+}
+
+func (p place) url(f *Faults, action *v1.HttpAction) {
+	text, before := strings.TrimSpace(action.GetUrl()), len(*f)
+	switch {
+	case text == "":
+		f.Add("url", "is required")
+	case len(text) > maxTemplate:
+		f.Add("url", "has more than %d bytes", maxTemplate)
+	case len(action.GetQuery()) > maxHeaders:
+		f.Add("query", "has more than %d", maxHeaders)
+	}
+	if len(*f) > before {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(action.GetQuery())) {
+		field, value := entryOf("query", name), action.GetQuery()[name]
+		if name == "" || len(name) > maxTemplate || strings.Contains(name, "${") {
+			f.Add(field, "needs a name that is written out")
+		} else if template := p.namedText(f, field, name, value); p.batched && !template.Fixed() {
+			f.Add(field, oneForAll)
+		} else if template != nil && template.Fixed() && !fromSecret(value) && credentialParameter(name, value) {
+			f.Add(field, literalCredential)
+		}
+	}
+
+	scope := expr.Scope{Locals: p.scope.Locals, Secrets: map[string]string{}}
+	for _, id := range resource.Template(text).Secrets() {
+		scope.Secrets[id] = standIn
+	}
+	if strings.HasPrefix(text, "${secret.") {
 		text = "https://" + text
 	}
-	parsed, err := url.Parse(text)
-	switch {
-	case template == "":
-		f.Add(field, "is required")
-	case len(template) > maxTemplate:
-		f.Add(field, "has more than %d bytes", maxTemplate)
-	case template.Check() != nil:
-		f.check(field, template.Check())
-	case strings.ContainsFunc(text, unicode.IsSpace):
-		f.Add(field, "holds a space: write it as %%20")
-	case err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https":
-		f.Add(field, "is not a URL of the form https://host/path, or http://")
-	default:
-		f.urlCredentials(field, parsed)
+	compiled, err := httpcall.CompileURL(scope, text, nil)
+	if err != nil {
+		f.Add("url", "%s", strings.TrimPrefix(err.Error(), "url: "))
+		return
+	}
+	if f.urlCredentials("url", compiled.Base, compiled.Word); p.batched && compiled.Mapped() != "" {
+		f.Add("url", oneForAll)
+	}
+	if compiled.Base.User != nil && (action.GetAuth() != nil || slices.ContainsFunc(slices.Collect(maps.Keys(action.GetHeaders())), isAuthorization)) {
+		f.Add("url", "has a user before the @, and auth or a header also sets Authorization: keep one")
 	}
 }
 
-func (f *Faults) urlCredentials(field string, parsed *url.URL) {
+func isAuthorization(name string) bool { return strings.EqualFold(name, "Authorization") }
+
+// urlCredentials takes the word that stands for each expression.
+func (f *Faults) urlCredentials(field string, parsed *url.URL, word string) {
 	if user := parsed.User; user != nil {
 		// A token often stands alone in the user's place.
 		credential, _ := user.Password()
@@ -120,10 +218,13 @@ func (f *Faults) urlCredentials(field string, parsed *url.URL) {
 	query := parsed.Query()
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		value := query.Get(name)
-		// These two names also hold innocent things, but those are short.
-		long := (name == "key" || name == "code") && len(value) >= 24
-		if value != "" && !strings.Contains(value, standIn) && (long || credentialName.MatchString(name)) {
+		if !strings.Contains(value, word) && !strings.Contains(value, standIn) && credentialParameter(name, value) {
 			f.Add(field, "the parameter %.50q "+literalCredential, name)
 		}
 	}
+}
+
+func credentialParameter(name, value string) bool {
+	// These two names also hold innocent things, but those are short.
+	return (name == "key" || name == "code") && len(value) >= 24 || value != "" && credentialName.MatchString(name)
 }

@@ -31,7 +31,7 @@ func TestSubscription(t *testing.T) {
 		http(`"url":"cases.example.com"`):                                             "action.http.url: is not a URL",
 		http(`"url":"${secret.hook}"`):                                                "",
 		http(`"url":"https://u:${secret.p}@h/?api_key=${secret.k}&code=US"`):          "",
-		http(`"url":"https://h/${env.X}"`):                                            "action.http.url: has a placeholder",
+		http(`"url":"https://h/${env.X}"`):                                            "action.http.url: in ${env.X}",
 		http(`"url":"https://u:hunter2@h/"`):                                          "${secret.ID}",
 		http(`"url":"https://h/?access_token=hunter2"`):                               "${secret.ID}",
 		http(`"headers":{"Authorization":"Bearer hunter2"}`):                          `action.http.headers["Authorization"]: is a credential written out`,

@@ -27,11 +27,7 @@ type protobufCodec struct {
 }
 
 func (c protobufCodec) encode(body []byte) ([]byte, error) {
-	m := dynamicpb.NewMessage(c.message)
-	if err := (protojson.UnmarshalOptions{Resolver: c.types}).Unmarshal(body, m); err != nil {
-		return nil, protoError(err)
-	}
-	return proto.MarshalOptions{Deterministic: true}.Marshal(m)
+	return EncodeProtobuf(c.message, c.types, body, false)
 }
 
 func (c protobufCodec) decode(value []byte) ([]byte, error) {

@@ -6,7 +6,9 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
+	"golang.org/x/net/http/httpguts"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
@@ -15,21 +17,26 @@ import (
 	"github.com/millrace-io/millrace/internal/security"
 )
 
-func oauthTokens(settings *v1.OAuth, g guard.Guard, redact func(string) string) (*tokens, error) {
+// fetchLimit ends a fetch whose caller would wait for longer, for others wait behind it.
+const fetchLimit = 30 * time.Second
+
+// oauthTokens takes the name of the settings' field, for errors.
+func oauthTokens(settings *v1.OAuth, field string, style oauth2.AuthStyle, g guard.Guard, redact func(string) string) (*tokens, error) {
 	tlsConfig, err := security.TLS(settings.GetTls())
 	if err != nil {
-		return nil, Refusal(v1.Check_CREDENTIALS, "security.oauth.tls.%v", err)
+		return nil, Refusal(v1.Check_CREDENTIALS, "%s.tls.%v", field, err)
 	}
 	transport := g.Transport(http.ProxyFromEnvironment)
 	// Tokens are minutes apart, so no connection is kept, and there is nothing to close.
 	transport.TLSClientConfig, transport.DisableKeepAlives = tlsConfig, true
 	client := &http.Client{
-		Transport: transport,
+		Transport: transport, Timeout: fetchLimit,
 		// A redirect would take the client secret somewhere that nobody named.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	grant := &clientcredentials.Config{
 		TokenURL: settings.GetTokenEndpoint(), ClientID: settings.GetClientId(), ClientSecret: settings.GetClientSecret(), Scopes: settings.GetScopes(),
+		AuthStyle: style,
 	}
 	if grant.ClientSecret == "" {
 		// RFC 8705: a client that is known by its certificate sends its id in the form.
@@ -41,14 +48,17 @@ func oauthTokens(settings *v1.OAuth, g guard.Guard, redact func(string) string) 
 	return newTokens(func(ctx context.Context) (token, error) {
 		answer, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
 		if err != nil {
-			return token{}, endpointError(err, redact)
+			return token{}, endpointError(err, field, redact)
+		}
+		if !httpguts.ValidHeaderFieldValue(answer.AccessToken) {
+			return token{}, Refusal(v1.Check_CREDENTIALS, "the token endpoint gives a token with a control character in it")
 		}
 		return token{answer.AccessToken, answer.Expiry}, nil
 	}), nil
 }
 
-func endpointError(err error, redact func(string) string) error {
-	if untrusted := Untrusted(err, "security.oauth.tls"); untrusted != "" {
+func endpointError(err error, field string, redact func(string) string) error {
+	if untrusted := Untrusted(err, field+".tls"); untrusted != "" {
 		return Refusal(v1.Check_CREDENTIALS, "the token endpoint's %s", untrusted)
 	}
 	answer, ok := errors.AsType[*oauth2.RetrieveError](err)

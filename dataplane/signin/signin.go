@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
+	"golang.org/x/oauth2"
 
 	"github.com/millrace-io/millrace/dataplane/guard"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
@@ -85,7 +86,7 @@ func New(settings *v1.Security, grants Grants, redact func(string) string) Metho
 		m.SASL = &kerberos{settings.GetKerberos(), grants.KeytabDir, redact}
 		m.Advice = "check serviceName, the broker's own keytab and the clocks"
 	case v1.Security_SASL_SSL_OAUTHBEARER:
-		m.tokens, m.Err = oauthTokens(settings.GetOauth(), grants.Guard, redact)
+		m.tokens, m.Err = oauthTokens(settings.GetOauth(), "security.oauth", oauth2.AuthStyleAutoDetect, grants.Guard, redact)
 		m.SASL, m.Advice = m.tokens.mechanism(settings.GetOauth().GetExtensions()), "check the token's audience, the scopes and the extensions"
 	case v1.Security_AWS_MSK_IAM:
 		m.tokens, m.Err = awsTokens(settings.GetAws(), grants.AWSIdentity, redact)

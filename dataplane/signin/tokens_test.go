@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -42,5 +44,39 @@ func TestTokensRenewEarlyAndOutlastAnOutage(t *testing.T) {
 		source.distrusted.Store(true)
 		after(fetchGap, "token 6", 6)
 		after(fetchGap, "token 6", 6)
+	})
+}
+
+func TestTwoMinuteTokensUnderLoad(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// Only the one fetch at a time guards this, as the race detector checks.
+		fetches := 0
+		source := newTokens(func(context.Context) (token, error) {
+			fetches++
+			expiry := time.Now().Add(2 * time.Minute)
+			time.Sleep(2 * time.Second)
+			return token{expiry.Format(time.RFC3339Nano), expiry}, nil
+		})
+		var callers sync.WaitGroup
+		var waits atomic.Int32
+		for range 50 {
+			callers.Go(func() {
+				for end := time.Now().Add(10 * time.Minute); time.Now().Before(end); time.Sleep(time.Second) {
+					asked := time.Now()
+					value, err := source.get(t.Context())
+					if expiry, _ := time.Parse(time.RFC3339Nano, value); err != nil || time.Until(expiry) < 20*time.Second {
+						t.Errorf("at %v got %q, %v", asked, value, err)
+						return
+					}
+					if time.Since(asked) > 0 {
+						waits.Add(1)
+					}
+				}
+			})
+		}
+		// All wait for the first token, and then only the one who renews.
+		if callers.Wait(); fetches != 7 || waits.Load() != 50+6 {
+			t.Errorf("%d fetches, and %d waits", fetches, waits.Load())
+		}
 	})
 }

@@ -29,6 +29,8 @@ var roles = map[protoreflect.FullName]role{
 	"millrace.v1.Filter.condition":        expression,
 	"millrace.v1.Flow.output":             expression,
 	"millrace.v1.FlowAction.inputs":       expression,
+	"millrace.v1.GrpcAction.request":      expression,
+	"millrace.v1.HttpAction.body":         expression,
 	"millrace.v1.PublishAction.body":      expression,
 	"millrace.v1.PublishAction.key":       expression,
 	"millrace.v1.PublishAction.partition": expression,

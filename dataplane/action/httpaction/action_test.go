@@ -29,6 +29,7 @@ func run(t *testing.T, spec *v1.HttpAction, setup action.Setup, handler http.Han
 		setup.Secrets[id] = strings.ReplaceAll(value, "TARGET", host)
 	}
 	setup.Source = &event.Source{Subscription: "s", Topic: "payments", GroupID: "g", Brokers: []string{"b:1"}, Format: format.JSON, KeyFormat: format.Text}
+	setup.Host = new(action.Host)
 	a, err := New(&v1.Action{Kind: &v1.Action_Http{Http: spec}}, setup)
 	if err != nil {
 		t.Fatal(err)

@@ -2,6 +2,7 @@ package httpaction
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -14,27 +15,67 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/event"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
 
-func (c *call) setBatch(events []event.Event) {
-	// The key differs for each set of events, so that a target does not mistake half a batch for the whole.
-	digest := xxhash.New()
-	var id [48]byte
+// runBatch sends the events before the first that cannot be mapped. The rest may have to follow that one, and wait.
+func (a *Action) runBatch(ctx context.Context, c *call, events []event.Event) action.Result {
+	count, unmapped := a.setBatch(c, events)
+	result := action.Result{Outcome: action.Succeeded(), Except: map[int]action.Outcome{}}
+	if count > 0 {
+		if outcome := a.send(ctx, c); outcome.Kind != v1.Outcome_SUCCEEDED {
+			return action.Result{Outcome: outcome}
+		}
+		var err error
+		if result.Except, err = a.namedFailures(c, events[:count]); err != nil {
+			return action.Result{Outcome: action.Failed(err)}
+		}
+	}
+	if unmapped != nil {
+		result.Except[count] = a.unmappable(unmapped)
+		for i := count + 1; i < len(events); i++ {
+			result.Except[i] = action.NotRun()
+		}
+	}
+	return result
+}
+
+// setBatch returns how many of the events it has taken, and why not the next.
+func (r *request) setBatch(c *call, events []event.Event) (count int, err error) {
 	size := 0
 	for i := range events {
 		size += events[i].Size()
-		_, _ = digest.Write(events[i].Series.Append(id[:0], events[i].Offset)) // It never fails.
 	}
-	c.add("Idempotency-Key", fmt.Appendf(c.buf, "batch-%x", binary.BigEndian.AppendUint64(nil, digest.Sum64())))
-	c.add("Millrace-Batch-Size", strconv.AppendInt(c.buf, int64(len(events)), 10))
-
 	// An event holds its value three times, once of them in base64.
 	c.batch = append(slices.Grow(c.batch, size*7/2), '[')
-	for i := range events {
-		c.batch = append(events[i].AppendJSON(c.batch), ',')
+	// The key differs for each set of events, so that a target does not mistake half a batch for the whole.
+	digest := xxhash.New()
+	var id [48]byte
+	for ; count < len(events); count++ {
+		var longer []byte
+		if longer, err = r.appendElement(c.batch, &events[count]); err != nil {
+			break
+		}
+		c.batch = append(longer, ',')
+		_, _ = digest.Write(events[count].Series.Append(id[:0], events[count].Offset)) // It never fails.
 	}
 	c.batch[len(c.batch)-1] = ']'
+	c.setKey(fmt.Appendf(c.buf, "batch-%x", binary.BigEndian.AppendUint64(nil, digest.Sum64())))
+	c.add("Millrace-Batch-Size", strconv.AppendInt(c.buf, int64(count), 10))
 	c.body, c.replyLimit = c.batch, maxBatchReply
+	return count, err
+}
+
+func (r *request) appendElement(dst []byte, e *event.Event) ([]byte, error) {
+	if !r.mapped {
+		return e.AppendJSON(dst), nil
+	}
+	seen := e.ForMappings()
+	body, err := r.body.of(e, seen)
+	if err != nil || r.envelope == nil {
+		return append(dst, body...), err
+	}
+	return r.envelope.appendJSON(dst, e, seen, body)
 }
 
 // namedItem is an element of a reply's "failed": an event id, or an object with one.
@@ -54,7 +95,8 @@ func (n *namedItem) UnmarshalJSON(data []byte) error {
 
 // namedFailures reads {"failed": [...]} from the reply to a batch. Any other reply means that
 // all succeeded. One that may name failures and cannot be understood fails the whole batch.
-func (a *Action) namedFailures(r *reply, events []event.Event) (map[int]action.Outcome, error) {
+func (a *Action) namedFailures(c *call, events []event.Event) (map[int]action.Outcome, error) {
+	r := &c.reply
 	if r.cut {
 		return nil, fmt.Errorf("the reply to a batch broke off, or is longer than %d MiB", maxBatchReply>>20)
 	}
@@ -72,7 +114,7 @@ func (a *Action) namedFailures(r *reply, events []event.Event) (map[int]action.O
 		err = json.Unmarshal(answer.Failed, &named)
 	}
 	if err != nil {
-		return nil, errors.New(`the reply's "failed" is not a list of event ids: ` + a.redactor.Excerpt(string(body)))
+		return nil, errors.New(`the reply's "failed" is not a list of event ids: ` + a.excerpt(c, string(body)))
 	}
 	if len(named) == 0 {
 		return except, nil
@@ -84,9 +126,9 @@ func (a *Action) namedFailures(r *reply, events []event.Event) (map[int]action.O
 	for _, item := range named {
 		i, ok := indexes[item.ID]
 		if !ok {
-			return nil, fmt.Errorf("the reply names the failed event %q, which is not in the batch", a.redactor.Excerpt(item.ID))
+			return nil, fmt.Errorf("the reply names the failed event %q, which is not in the batch", a.excerpt(c, item.ID))
 		}
-		cause := errors.New(strings.TrimSuffix("the target named it as failed: "+a.redactor.Excerpt(item.Error), ": "))
+		cause := errors.New(strings.TrimSuffix("the target named it as failed: "+a.excerpt(c, item.Error), ": "))
 		if except[i] = action.Failed(cause); strings.EqualFold(item.Outcome, "rejected") {
 			except[i] = action.Rejected(cause)
 		}

@@ -24,11 +24,12 @@ const (
 	maxInterim     = 16
 )
 
-// lean is the HTTP/1.1 transport. fasthttp writes the shared headers, and reads replies. Its client is not
+// lean is the HTTP/1.1 transport. fasthttp reads the replies. Its client is not
 // used, because that cannot cancel a call, nor tell a stale connection from a lost reply.
 type lean struct {
 	*endpoint
-	// head is the request line and the headers that all calls share.
+	target string
+	// head is the end of the request line, and the headers that all calls share.
 	head []byte
 	pool *pool
 }
@@ -36,7 +37,7 @@ type lean struct {
 func newLean(e *endpoint) (*lean, error) {
 	host, err := httpguts.PunycodeHostPort(e.url.Host)
 	if err != nil {
-		return nil, errors.New("action.http.url has a host name that is not valid")
+		return nil, errors.New("has a host name that is not valid")
 	}
 	address := host
 	if e.url.Port() == "" {
@@ -44,14 +45,9 @@ func newLean(e *endpoint) (*lean, error) {
 		target.Host = host
 		address = net.JoinHostPort(target.Hostname(), map[string]string{"http": "80", "https": "443"}[e.url.Scheme])
 	}
-	var header fasthttp.RequestHeader
-	header.SetMethod(http.MethodPost)
-	header.SetRequestURI(e.url.RequestURI())
-	for name := range e.header {
-		header.Set(name, e.header.Get(name))
-	}
-	header.SetHost(cmp.Or(e.header.Get("Host"), host))
-	return &lean{e, bytes.TrimSuffix(header.Header(), []byte("\r\n")), newPool(address, e)}, nil
+	head := bytes.NewBufferString(" HTTP/1.1\r\nHost: " + cmp.Or(e.header.Get("Host"), host) + "\r\n")
+	_ = e.header.WriteSubset(head, map[string]bool{"Host": true}) // A buffer takes it all.
+	return &lean{e, e.url.RequestURI(), head.Bytes(), newPool(address, e)}, nil
 }
 
 func (l *lean) close() { l.pool.close() }
@@ -64,7 +60,7 @@ func (l *lean) post(ctx context.Context, c *call) error {
 		return fmt.Errorf("no connection: %w", err)
 	}
 	reusable, err := l.exchange(conn, c, deadline)
-	if reusable {
+	if reusable && (l.oneContext || conn.detach()) {
 		l.pool.put(conn)
 	} else {
 		conn.close()
@@ -72,6 +68,8 @@ func (l *lean) post(ctx context.Context, c *call) error {
 	switch {
 	case err == nil:
 		return nil
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return errRunTimeout
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, fasthttp.ErrTimeout) || !time.Now().Before(deadline):
@@ -94,16 +92,19 @@ func (l *lean) exchange(conn *conn, c *call, deadline time.Time) (reusable bool,
 	return reusable && writeErr == nil, nil
 }
 
-// write relies on the fields being fit for a header: they are numbers, ids and an escaped key.
+// write relies on the fields being fit for a header: whatever holds text from outside has been checked or escaped.
 func (l *lean) write(conn *conn, c *call) error {
 	scratch, _ := requests.Get().(*[]byte)
 	defer requests.Put(scratch)
-	request := (*scratch)[:0]
-	request = append(request, l.head...)
+	request := append(append((*scratch)[:0], l.method...), ' ')
+	request = append(append(request, cmp.Or(c.target, l.target)...), l.head...)
 	for _, f := range c.fields {
 		request = append(append(append(append(request, f.name...), ": "...), f.value...), "\r\n"...)
 	}
-	request = append(strconv.AppendInt(append(request, "Content-Length: "...), int64(len(c.body)), 10), "\r\n\r\n"...)
+	if l.method != http.MethodGet {
+		request = append(strconv.AppendInt(append(request, "Content-Length: "...), int64(len(c.body)), 10), "\r\n"...)
+	}
+	request = append(request, "\r\n"...)
 	// One write for a small message, and no copy of a large one.
 	joined := min(len(c.body), maxJoined)
 	request = append(request, c.body[:joined]...)
@@ -139,6 +140,13 @@ func read(conn *conn, c *call) (reusable bool, err error) {
 	c.reply.status = status
 	if status >= http.StatusMultipleChoices {
 		c.reply.retryAfter = string(response.Header.Peek("Retry-After"))
+	}
+	if c.reply.header != nil {
+		// Otherwise a reply with no Content-Type would seem to have one.
+		response.Header.SetNoDefaultContentType(true)
+		for name, value := range response.Header.All() {
+			c.reply.header.Add(string(name), string(value))
+		}
 	}
 	length := response.Header.ContentLength()
 	const chunked, untilClose = -1, -2

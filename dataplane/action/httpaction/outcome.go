@@ -33,7 +33,8 @@ func defaultOutcome(status int) v1.Outcome_Value {
 	return v1.Outcome_FAILED
 }
 
-func (a *Action) outcomeOfReply(r *reply) action.Outcome {
+func (a *Action) outcomeOfReply(c *call) action.Outcome {
+	r := &c.reply
 	kind, moved := a.outcomes[int32(r.status)]
 	if !moved {
 		kind = defaultOutcome(r.status)
@@ -45,7 +46,7 @@ func (a *Action) outcomeOfReply(r *reply) action.Outcome {
 	if r.status/100 == 3 {
 		text += " (redirects are not followed; set the URL that it leads to)"
 	}
-	if excerpt := a.redactor.Excerpt(string(r.body)); excerpt != "" {
+	if excerpt := a.excerpt(c, string(r.body)); excerpt != "" {
 		text += ": " + excerpt
 	}
 	outcome := action.Outcome{Kind: kind, Err: errors.New(text), TooLarge: r.status == http.StatusRequestEntityTooLarge}
@@ -66,8 +67,16 @@ func retryAfter(value string) time.Duration {
 	return 0
 }
 
-func (a *Action) outcomeOfError(err error) action.Outcome {
-	cause := errors.New(a.redactor.Excerpt(err.Error()))
+func (a *Action) excerpt(c *call, text string) string {
+	return a.redactor.Excerpt(c.authorization.Hide(text))
+}
+
+func (a *Action) unmappable(err error) action.Outcome {
+	return action.Rejected(errors.New("http." + a.redactor.Excerpt(err.Error())))
+}
+
+func (a *Action) outcomeOfError(c *call, err error) action.Outcome {
+	cause := errors.New(a.excerpt(c, err.Error()))
 	if errors.Is(err, errTimeout) {
 		return action.Failed(cause)
 	}

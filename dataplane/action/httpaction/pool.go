@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/millrace-io/millrace/dataplane/action"
 )
 
 // trustIdleFor is how long a connection may lie idle before it is checked ahead of its next use.
@@ -19,6 +21,7 @@ const trustIdleFor = 2 * time.Millisecond
 // pool keeps the lean transport's idle connections, the most recently used on top.
 type pool struct {
 	address string
+	host    *action.Host
 	// tls is nil for http.
 	tls *tls.Config
 
@@ -33,7 +36,7 @@ type conn struct {
 	reader         *bufio.Reader
 	response       fasthttp.Response
 	idleSince      time.Time
-	// The socket is closed when watched is. An action's calls all have one context,
+	// The socket is closed when watched is. A subscription's calls all have one context,
 	// so watching it once for each connection is far cheaper than once for each call.
 	watched <-chan struct{}
 	unwatch func() bool
@@ -51,13 +54,20 @@ func (c *conn) watch(ctx context.Context) bool {
 	return true
 }
 
+// detach lets the connection outlive the context of its call, and reports whether it is still open.
+func (c *conn) detach() bool {
+	open := c.unwatch != nil && c.unwatch()
+	c.watched, c.unwatch = nil, nil
+	return open
+}
+
 func (c *conn) close() {
-	c.unwatch()
+	c.detach()
 	_ = c.socket.Close()
 }
 
 func newPool(address string, e *endpoint) *pool {
-	p := &pool{address: address}
+	p := &pool{address: address, host: e.host}
 	if e.url.Scheme == "https" {
 		if p.tls = e.tls.Clone(); p.tls == nil {
 			p.tls = new(tls.Config)
@@ -79,7 +89,7 @@ func (p *pool) take(ctx context.Context, now, deadline time.Time) (*conn, error)
 	}
 	opening, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	socket, err := new(net.Dialer).DialContext(opening, "tcp", p.address)
+	socket, err := p.host.Dial(opening, "tcp", p.address)
 	if err != nil {
 		return nil, err
 	}

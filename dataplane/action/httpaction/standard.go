@@ -2,12 +2,14 @@ package httpaction
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptrace"
+	"net/url"
 	"strings"
 	"sync/atomic"
 )
@@ -23,11 +25,11 @@ func newStandard(e *endpoint) *standard {
 	protocols.SetHTTP1(!e.http2)
 	protocols.SetHTTP2(e.http2)
 	protocols.SetUnencryptedHTTP2(e.http2)
-	return &standard{e, &http.Transport{
-		Proxy: e.proxy, TLSClientConfig: e.tls.Clone(), Protocols: protocols, DisableCompression: true,
-		MaxIdleConnsPerHost: 10_000, IdleConnTimeout: idleTimeout, MaxResponseHeaderBytes: maxReplyHeader,
-		TLSHandshakeTimeout: e.timeout,
-	}}
+	t := e.host.Guard.Transport(e.proxy)
+	t.DialContext, t.TLSClientConfig, t.TLSHandshakeTimeout = e.host.Dial, e.tls.Clone(), e.timeout
+	t.Protocols, t.DisableCompression, t.MaxResponseHeaderBytes = protocols, true, maxReplyHeader
+	t.MaxIdleConnsPerHost, t.IdleConnTimeout = 10_000, idleTimeout
+	return &standard{e, t}
 }
 
 func (s *standard) close() { s.transport.CloseIdleConnections() }
@@ -39,18 +41,25 @@ func (s *standard) post(ctx context.Context, c *call) error {
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	// net/http may read the body after it has returned, so a batch's buffer cannot be used again.
 	c.batch = nil
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url.String(), bytes.NewReader(c.body))
+	origin := url.URL{Scheme: s.url.Scheme, Host: s.url.Host}
+	request, err := http.NewRequestWithContext(ctx, s.method, origin.String()+cmp.Or(c.target, s.url.RequestURI()), bytes.NewReader(c.body))
 	if err != nil {
 		return errors.New("the URL cannot be requested")
 	}
-	if s.http2 {
+	if s.http2 && s.method != http.MethodGet {
 		// net/http silently repeats a call after some resets of its stream, unless it has a body that cannot be read again.
 		request.Body, request.GetBody = io.NopCloser(bytes.NewReader(c.body)), nil
 	}
 	request.Header, request.Host = s.header.Clone(), s.header.Get("Host")
 	for _, f := range c.fields {
-		// In lower case, for net/http silently repeats a POST that has "Idempotency-Key".
-		request.Header[strings.ToLower(f.name)] = []string{string(f.value)}
+		request.Header.Set(f.name, string(f.value))
+	}
+	// In lower case, for net/http silently repeats a POST that has one of these.
+	for _, name := range []string{"Idempotency-Key", "X-Idempotency-Key"} {
+		if values, ok := request.Header[name]; ok {
+			request.Header[strings.ToLower(name)] = values
+			delete(request.Header, name)
+		}
 	}
 	response, err := s.transport.RoundTrip(request)
 	switch {
@@ -63,7 +72,10 @@ func (s *standard) post(ctx context.Context, c *call) error {
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(response.Body, int64(c.replyLimit)+1))
-	c.reply = reply{status: response.StatusCode, retryAfter: response.Header.Get("Retry-After"), body: body}
+	c.reply.status, c.reply.retryAfter, c.reply.body = response.StatusCode, response.Header.Get("Retry-After"), body
+	if c.reply.header != nil {
+		c.reply.header = response.Header
+	}
 	if err != nil || len(body) > c.replyLimit {
 		c.reply.body, c.reply.cut = nil, true
 	}

@@ -8,6 +8,9 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/action/credential"
 )
 
 // idleTimeout is under the minute after which load balancers commonly drop a connection.
@@ -16,7 +19,10 @@ const idleTimeout = 30 * time.Second
 // errTimeout marks a call that reached the target, and got no answer in time.
 var errTimeout = errors.New("timed out")
 
-// transport makes calls to one endpoint. It never sends a call twice, and follows no redirect.
+// errRunTimeout is for a call that the time of its whole run cut short.
+var errRunTimeout = fmt.Errorf("%w: no answer before the run's time was up", errTimeout)
+
+// transport makes calls to one endpoint. It sends none twice, but for a GET through net/http, and follows no redirect.
 type transport interface {
 	// post fills in c.reply, or fails. It returns soon after ctx ends.
 	post(ctx context.Context, c *call) error
@@ -25,10 +31,14 @@ type transport interface {
 
 // endpoint is what all calls of an action share.
 type endpoint struct {
+	method  string
 	url     *url.URL
 	header  http.Header
 	timeout time.Duration
 	http2   bool
+	host    *action.Host
+	// oneContext means that calls share a context which outlives them. In a flow, each run's ends with it.
+	oneContext bool
 	// tls may be nil, for the system's roots.
 	tls *tls.Config
 	// proxy defaults to the proxy variables.
@@ -59,7 +69,12 @@ func newTransport(e *endpoint) (transport, error) {
 type call struct {
 	fields []field
 	// buf holds the values of the fields.
-	buf        []byte
+	buf []byte
+	// key is the idempotency key.
+	key           []byte
+	authorization credential.Authorization
+	// target is the path and the query, where they are not the endpoint's.
+	target     string
 	body       []byte
 	batch      []byte
 	replyLimit int
@@ -77,11 +92,23 @@ type reply struct {
 	body       []byte
 	// cut means that the body is not whole: it passed the limit, or broke off.
 	cut bool
+	// header is filled in unless it is nil.
+	header http.Header
+}
+
+func (r *reply) clear() {
+	clear(r.header)
+	*r = reply{body: r.body[:0], header: r.header}
 }
 
 // add makes a field of what has been appended to c.buf.
 func (c *call) add(name string, buf []byte) {
 	c.fields, c.buf = append(c.fields, field{name, buf[len(c.buf):]}), buf
+}
+
+func (c *call) setKey(buf []byte) {
+	c.key = buf[len(c.buf):]
+	c.add("Idempotency-Key", buf)
 }
 
 func (c *call) reset() {

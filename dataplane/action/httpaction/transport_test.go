@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/millrace-io/millrace/dataplane/action"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -54,7 +56,7 @@ func forEachVariant(t *testing.T, timeout time.Duration, handler func() http.Han
 			r.server.Config.Protocols.SetHTTP1(true)
 			r.server.Config.Protocols.SetHTTP2(v.http2)
 			r.server.Config.Protocols.SetUnencryptedHTTP2(v.http2)
-			e := &endpoint{header: http.Header{"X-Fixed": {"yes"}, "Content-Type": {"text/plain"}}, timeout: timeout, http2: v.http2}
+			e := &endpoint{method: http.MethodPost, host: new(action.Host), header: http.Header{"X-Fixed": {"yes"}, "Content-Type": {"text/plain"}}, timeout: timeout, http2: v.http2}
 			if v.secure {
 				r.server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
 				r.server.StartTLS()
@@ -65,6 +67,7 @@ func forEachVariant(t *testing.T, timeout time.Duration, handler func() http.Han
 			}
 			defer r.server.Close()
 			e.url, _ = url.Parse(r.server.URL + "/a%2Fb//c?x=1%202")
+			e.proxy = http.ProxyURL(nil)
 			r.transport = newStandard(e)
 			if v.lean {
 				r.transport, _ = newLean(e)
@@ -220,7 +223,7 @@ func TestAnUntrustedCertificateIsRefused(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	for _, http2 := range []bool{false, true} {
-		e := &endpoint{header: http.Header{}, timeout: time.Minute, http2: http2}
+		e := &endpoint{method: http.MethodPost, host: new(action.Host), header: http.Header{}, timeout: time.Minute, http2: http2}
 		e.url, _ = url.Parse(server.URL)
 		transport, err := newTransport(e)
 		if err == nil {
@@ -235,7 +238,7 @@ func TestAnUntrustedCertificateIsRefused(t *testing.T) {
 func TestAProxyIsUsed(t *testing.T) {
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RequestURI) }))
 	defer proxy.Close()
-	e := &endpoint{header: http.Header{}, timeout: time.Minute, proxy: func(*http.Request) (*url.URL, error) { return url.Parse(proxy.URL) }}
+	e := &endpoint{method: http.MethodPost, host: new(action.Host), header: http.Header{}, timeout: time.Minute, proxy: func(*http.Request) (*url.URL, error) { return url.Parse(proxy.URL) }}
 	e.url, _ = url.Parse("http://127.0.0.1:1/cases")
 	transport, err := newTransport(e)
 	if err != nil {

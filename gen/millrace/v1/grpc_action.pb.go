@@ -25,8 +25,27 @@ const (
 // Calls a unary method.
 type GrpcAction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// For the whole call. Default 30 s, at most 1 h.
-	Timeout       *durationpb.Duration `protobuf:"bytes,1,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// For each call. Default 30 s, at most 1 h.
+	Timeout *durationpb.Duration `protobuf:"bytes,1,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// The server, as host:port.
+	Address string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	// Such as cases.v1.CaseService/OpenCase.
+	Method string `protobuf:"bytes,3,opt,name=method,proto3" json:"method,omitempty"`
+	// An expression that gives the request in Protobuf's JSON form, or as encoded bytes. Default: the message's value.
+	Request string `protobuf:"bytes,4,opt,name=request,proto3" json:"request,omitempty"`
+	// Drops the fields and enum names that the request's type lacks. By default they reject the message.
+	IgnoreUnknownFields bool `protobuf:"varint,5,opt,name=ignore_unknown_fields,json=ignoreUnknownFields,proto3" json:"ignore_unknown_fields,omitempty"`
+	// Values may hold ${expression} and ${secret.ID}. A credential cannot be written out.
+	Metadata map[string]string `protobuf:"bytes,6,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// A FileDescriptorSet with the service and its imports. Default: the server is asked, by reflection.
+	DescriptorSet []byte `protobuf:"bytes,7,opt,name=descriptor_set,json=descriptorSet,proto3" json:"descriptor_set,omitempty"`
+	// Moves status codes to another outcome, such as {ALREADY_EXISTS: SUCCEEDED}.
+	Outcomes map[string]Outcome_Value `protobuf:"bytes,8,rep,name=outcomes,proto3" json:"outcomes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=millrace.v1.Outcome_Value"`
+	// Connects with no TLS.
+	Plaintext bool `protobuf:"varint,9,opt,name=plaintext,proto3" json:"plaintext,omitempty"`
+	// A private authority, and a client certificate.
+	Tls           *Tls        `protobuf:"bytes,10,opt,name=tls,proto3" json:"tls,omitempty"`
+	Auth          *ActionAuth `protobuf:"bytes,11,opt,name=auth,proto3" json:"auth,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -68,14 +87,101 @@ func (x *GrpcAction) GetTimeout() *durationpb.Duration {
 	return nil
 }
 
+func (x *GrpcAction) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *GrpcAction) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *GrpcAction) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
+}
+
+func (x *GrpcAction) GetIgnoreUnknownFields() bool {
+	if x != nil {
+		return x.IgnoreUnknownFields
+	}
+	return false
+}
+
+func (x *GrpcAction) GetMetadata() map[string]string {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+func (x *GrpcAction) GetDescriptorSet() []byte {
+	if x != nil {
+		return x.DescriptorSet
+	}
+	return nil
+}
+
+func (x *GrpcAction) GetOutcomes() map[string]Outcome_Value {
+	if x != nil {
+		return x.Outcomes
+	}
+	return nil
+}
+
+func (x *GrpcAction) GetPlaintext() bool {
+	if x != nil {
+		return x.Plaintext
+	}
+	return false
+}
+
+func (x *GrpcAction) GetTls() *Tls {
+	if x != nil {
+		return x.Tls
+	}
+	return nil
+}
+
+func (x *GrpcAction) GetAuth() *ActionAuth {
+	if x != nil {
+		return x.Auth
+	}
+	return nil
+}
+
 var File_millrace_v1_grpc_action_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_grpc_action_proto_rawDesc = "" +
 	"\n" +
-	"\x1dmillrace/v1/grpc_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\"A\n" +
+	"\x1dmillrace/v1/grpc_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1dmillrace/v1/action_auth.proto\x1a\x19millrace/v1/outcome.proto\x1a\x1amillrace/v1/security.proto\"\xf3\x04\n" +
 	"\n" +
 	"GrpcAction\x123\n" +
-	"\atimeout\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\atimeoutB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
+	"\atimeout\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x16\n" +
+	"\x06method\x18\x03 \x01(\tR\x06method\x12\x18\n" +
+	"\arequest\x18\x04 \x01(\tR\arequest\x122\n" +
+	"\x15ignore_unknown_fields\x18\x05 \x01(\bR\x13ignoreUnknownFields\x12A\n" +
+	"\bmetadata\x18\x06 \x03(\v2%.millrace.v1.GrpcAction.MetadataEntryR\bmetadata\x12%\n" +
+	"\x0edescriptor_set\x18\a \x01(\fR\rdescriptorSet\x12A\n" +
+	"\boutcomes\x18\b \x03(\v2%.millrace.v1.GrpcAction.OutcomesEntryR\boutcomes\x12\x1c\n" +
+	"\tplaintext\x18\t \x01(\bR\tplaintext\x12\"\n" +
+	"\x03tls\x18\n" +
+	" \x01(\v2\x10.millrace.v1.TlsR\x03tls\x12+\n" +
+	"\x04auth\x18\v \x01(\v2\x17.millrace.v1.ActionAuthR\x04auth\x1a;\n" +
+	"\rMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aW\n" +
+	"\rOutcomesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\x0e2\x1a.millrace.v1.Outcome.ValueR\x05value:\x028\x01B<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
 	file_millrace_v1_grpc_action_proto_rawDescOnce sync.Once
@@ -89,18 +195,28 @@ func file_millrace_v1_grpc_action_proto_rawDescGZIP() []byte {
 	return file_millrace_v1_grpc_action_proto_rawDescData
 }
 
-var file_millrace_v1_grpc_action_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_millrace_v1_grpc_action_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_millrace_v1_grpc_action_proto_goTypes = []any{
 	(*GrpcAction)(nil),          // 0: millrace.v1.GrpcAction
-	(*durationpb.Duration)(nil), // 1: google.protobuf.Duration
+	nil,                         // 1: millrace.v1.GrpcAction.MetadataEntry
+	nil,                         // 2: millrace.v1.GrpcAction.OutcomesEntry
+	(*durationpb.Duration)(nil), // 3: google.protobuf.Duration
+	(*Tls)(nil),                 // 4: millrace.v1.Tls
+	(*ActionAuth)(nil),          // 5: millrace.v1.ActionAuth
+	(Outcome_Value)(0),          // 6: millrace.v1.Outcome.Value
 }
 var file_millrace_v1_grpc_action_proto_depIdxs = []int32{
-	1, // 0: millrace.v1.GrpcAction.timeout:type_name -> google.protobuf.Duration
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	3, // 0: millrace.v1.GrpcAction.timeout:type_name -> google.protobuf.Duration
+	1, // 1: millrace.v1.GrpcAction.metadata:type_name -> millrace.v1.GrpcAction.MetadataEntry
+	2, // 2: millrace.v1.GrpcAction.outcomes:type_name -> millrace.v1.GrpcAction.OutcomesEntry
+	4, // 3: millrace.v1.GrpcAction.tls:type_name -> millrace.v1.Tls
+	5, // 4: millrace.v1.GrpcAction.auth:type_name -> millrace.v1.ActionAuth
+	6, // 5: millrace.v1.GrpcAction.OutcomesEntry.value:type_name -> millrace.v1.Outcome.Value
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_grpc_action_proto_init() }
@@ -108,13 +224,16 @@ func file_millrace_v1_grpc_action_proto_init() {
 	if File_millrace_v1_grpc_action_proto != nil {
 		return
 	}
+	file_millrace_v1_action_auth_proto_init()
+	file_millrace_v1_outcome_proto_init()
+	file_millrace_v1_security_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_grpc_action_proto_rawDesc), len(file_millrace_v1_grpc_action_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

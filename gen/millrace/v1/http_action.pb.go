@@ -22,21 +22,136 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// POSTs the message.
+type HttpAction_Method int32
+
+const (
+	HttpAction_POST   HttpAction_Method = 0
+	HttpAction_GET    HttpAction_Method = 1
+	HttpAction_PUT    HttpAction_Method = 2
+	HttpAction_PATCH  HttpAction_Method = 3
+	HttpAction_DELETE HttpAction_Method = 4
+)
+
+// Enum value maps for HttpAction_Method.
+var (
+	HttpAction_Method_name = map[int32]string{
+		0: "POST",
+		1: "GET",
+		2: "PUT",
+		3: "PATCH",
+		4: "DELETE",
+	}
+	HttpAction_Method_value = map[string]int32{
+		"POST":   0,
+		"GET":    1,
+		"PUT":    2,
+		"PATCH":  3,
+		"DELETE": 4,
+	}
+)
+
+func (x HttpAction_Method) Enum() *HttpAction_Method {
+	p := new(HttpAction_Method)
+	*p = x
+	return p
+}
+
+func (x HttpAction_Method) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (HttpAction_Method) Descriptor() protoreflect.EnumDescriptor {
+	return file_millrace_v1_http_action_proto_enumTypes[0].Descriptor()
+}
+
+func (HttpAction_Method) Type() protoreflect.EnumType {
+	return &file_millrace_v1_http_action_proto_enumTypes[0]
+}
+
+func (x HttpAction_Method) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use HttpAction_Method.Descriptor instead.
+func (HttpAction_Method) EnumDescriptor() ([]byte, []int) {
+	return file_millrace_v1_http_action_proto_rawDescGZIP(), []int{0, 0}
+}
+
+type HttpAction_CloudEvents_Mode int32
+
+const (
+	// The attributes are headers.
+	HttpAction_CloudEvents_BINARY HttpAction_CloudEvents_Mode = 0
+	// The attributes and the data are one JSON object.
+	HttpAction_CloudEvents_STRUCTURED HttpAction_CloudEvents_Mode = 1
+)
+
+// Enum value maps for HttpAction_CloudEvents_Mode.
+var (
+	HttpAction_CloudEvents_Mode_name = map[int32]string{
+		0: "BINARY",
+		1: "STRUCTURED",
+	}
+	HttpAction_CloudEvents_Mode_value = map[string]int32{
+		"BINARY":     0,
+		"STRUCTURED": 1,
+	}
+)
+
+func (x HttpAction_CloudEvents_Mode) Enum() *HttpAction_CloudEvents_Mode {
+	p := new(HttpAction_CloudEvents_Mode)
+	*p = x
+	return p
+}
+
+func (x HttpAction_CloudEvents_Mode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (HttpAction_CloudEvents_Mode) Descriptor() protoreflect.EnumDescriptor {
+	return file_millrace_v1_http_action_proto_enumTypes[1].Descriptor()
+}
+
+func (HttpAction_CloudEvents_Mode) Type() protoreflect.EnumType {
+	return &file_millrace_v1_http_action_proto_enumTypes[1]
+}
+
+func (x HttpAction_CloudEvents_Mode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use HttpAction_CloudEvents_Mode.Descriptor instead.
+func (HttpAction_CloudEvents_Mode) EnumDescriptor() ([]byte, []int) {
+	return file_millrace_v1_http_action_proto_rawDescGZIP(), []int{0, 3, 0}
+}
+
+// Makes an HTTP request. By default it POSTs the message.
 type HttpAction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An http or https URL. It may hold ${secret.ID}, or be one.
+	// An http or https URL. It may hold ${secret.ID}, or be one. Its path and query may hold ${expression}.
 	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
-	// Values may hold ${secret.ID}, and those that are credentials must.
+	// Values may hold ${expression} and ${secret.ID}. A credential cannot be written out.
 	Headers map[string]string `protobuf:"bytes,2,rep,name=headers,proto3" json:"headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// For the whole call. Default 30 s, at most 1 h.
+	// For each request, with its reply. Default 30 s, at most 1 h.
 	Timeout *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// Moves HTTP statuses to another outcome, such as {409: SUCCEEDED}.
 	Outcomes map[int32]Outcome_Value `protobuf:"bytes,4,rep,name=outcomes,proto3" json:"outcomes,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=millrace.v1.Outcome_Value"`
 	// Speaks HTTP/2 only: negotiated for https, and with prior knowledge for http. Default HTTP/1.1.
 	Http2 bool `protobuf:"varint,5,opt,name=http2,proto3" json:"http2,omitempty"`
 	// For https: a private authority, and a client certificate.
-	Tls           *Tls `protobuf:"bytes,6,opt,name=tls,proto3" json:"tls,omitempty"`
+	Tls    *Tls              `protobuf:"bytes,6,opt,name=tls,proto3" json:"tls,omitempty"`
+	Method HttpAction_Method `protobuf:"varint,7,opt,name=method,proto3,enum=millrace.v1.HttpAction_Method" json:"method,omitempty"`
+	// Parameters to add to the URL. Values are as those of headers.
+	Query map[string]string `protobuf:"bytes,8,rep,name=query,proto3" json:"query,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// An expression, sent as JSON unless the header Content-Type says otherwise. Default: the message.
+	Body string `protobuf:"bytes,9,opt,name=body,proto3" json:"body,omitempty"`
+	// In place of body: the whole event as JSON, with its payload in base64.
+	WholeEvent bool        `protobuf:"varint,10,opt,name=whole_event,json=wholeEvent,proto3" json:"whole_event,omitempty"`
+	Auth       *ActionAuth `protobuf:"bytes,11,opt,name=auth,proto3" json:"auth,omitempty"`
+	// Signs each request as Standard Webhooks says, with each of these keys, given as ${secret.ID}.
+	SigningSecrets []string `protobuf:"bytes,12,rep,name=signing_secrets,json=signingSecrets,proto3" json:"signing_secrets,omitempty"`
+	// Sends the body as the data of a CloudEvent.
+	CloudEvents   *HttpAction_CloudEvents `protobuf:"bytes,13,opt,name=cloud_events,json=cloudEvents,proto3" json:"cloud_events,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -113,11 +228,131 @@ func (x *HttpAction) GetTls() *Tls {
 	return nil
 }
 
+func (x *HttpAction) GetMethod() HttpAction_Method {
+	if x != nil {
+		return x.Method
+	}
+	return HttpAction_POST
+}
+
+func (x *HttpAction) GetQuery() map[string]string {
+	if x != nil {
+		return x.Query
+	}
+	return nil
+}
+
+func (x *HttpAction) GetBody() string {
+	if x != nil {
+		return x.Body
+	}
+	return ""
+}
+
+func (x *HttpAction) GetWholeEvent() bool {
+	if x != nil {
+		return x.WholeEvent
+	}
+	return false
+}
+
+func (x *HttpAction) GetAuth() *ActionAuth {
+	if x != nil {
+		return x.Auth
+	}
+	return nil
+}
+
+func (x *HttpAction) GetSigningSecrets() []string {
+	if x != nil {
+		return x.SigningSecrets
+	}
+	return nil
+}
+
+func (x *HttpAction) GetCloudEvents() *HttpAction_CloudEvents {
+	if x != nil {
+		return x.CloudEvents
+	}
+	return nil
+}
+
+// The attributes may hold ${expression}.
+type HttpAction_CloudEvents struct {
+	state protoimpl.MessageState      `protogen:"open.v1"`
+	Mode  HttpAction_CloudEvents_Mode `protobuf:"varint,1,opt,name=mode,proto3,enum=millrace.v1.HttpAction_CloudEvents_Mode" json:"mode,omitempty"`
+	// Default io.millrace.message.
+	Type string `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	// Default /topics/TOPIC.
+	Source        string `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
+	Subject       string `protobuf:"bytes,4,opt,name=subject,proto3" json:"subject,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HttpAction_CloudEvents) Reset() {
+	*x = HttpAction_CloudEvents{}
+	mi := &file_millrace_v1_http_action_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HttpAction_CloudEvents) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HttpAction_CloudEvents) ProtoMessage() {}
+
+func (x *HttpAction_CloudEvents) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_v1_http_action_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HttpAction_CloudEvents.ProtoReflect.Descriptor instead.
+func (*HttpAction_CloudEvents) Descriptor() ([]byte, []int) {
+	return file_millrace_v1_http_action_proto_rawDescGZIP(), []int{0, 3}
+}
+
+func (x *HttpAction_CloudEvents) GetMode() HttpAction_CloudEvents_Mode {
+	if x != nil {
+		return x.Mode
+	}
+	return HttpAction_CloudEvents_BINARY
+}
+
+func (x *HttpAction_CloudEvents) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *HttpAction_CloudEvents) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *HttpAction_CloudEvents) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
 var File_millrace_v1_http_action_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_http_action_proto_rawDesc = "" +
 	"\n" +
-	"\x1dmillrace/v1/http_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19millrace/v1/outcome.proto\x1a\x1amillrace/v1/security.proto\"\xa5\x03\n" +
+	"\x1dmillrace/v1/http_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1dmillrace/v1/action_auth.proto\x1a\x19millrace/v1/outcome.proto\x1a\x1amillrace/v1/security.proto\"\x99\b\n" +
 	"\n" +
 	"HttpAction\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12>\n" +
@@ -125,13 +360,43 @@ const file_millrace_v1_http_action_proto_rawDesc = "" +
 	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12A\n" +
 	"\boutcomes\x18\x04 \x03(\v2%.millrace.v1.HttpAction.OutcomesEntryR\boutcomes\x12\x14\n" +
 	"\x05http2\x18\x05 \x01(\bR\x05http2\x12\"\n" +
-	"\x03tls\x18\x06 \x01(\v2\x10.millrace.v1.TlsR\x03tls\x1a:\n" +
+	"\x03tls\x18\x06 \x01(\v2\x10.millrace.v1.TlsR\x03tls\x126\n" +
+	"\x06method\x18\a \x01(\x0e2\x1e.millrace.v1.HttpAction.MethodR\x06method\x128\n" +
+	"\x05query\x18\b \x03(\v2\".millrace.v1.HttpAction.QueryEntryR\x05query\x12\x12\n" +
+	"\x04body\x18\t \x01(\tR\x04body\x12\x1f\n" +
+	"\vwhole_event\x18\n" +
+	" \x01(\bR\n" +
+	"wholeEvent\x12+\n" +
+	"\x04auth\x18\v \x01(\v2\x17.millrace.v1.ActionAuthR\x04auth\x12'\n" +
+	"\x0fsigning_secrets\x18\f \x03(\tR\x0esigningSecrets\x12F\n" +
+	"\fcloud_events\x18\r \x01(\v2#.millrace.v1.HttpAction.CloudEventsR\vcloudEvents\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aW\n" +
 	"\rOutcomesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x05R\x03key\x120\n" +
-	"\x05value\x18\x02 \x01(\x0e2\x1a.millrace.v1.Outcome.ValueR\x05value:\x028\x01B<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
+	"\x05value\x18\x02 \x01(\x0e2\x1a.millrace.v1.Outcome.ValueR\x05value:\x028\x01\x1a8\n" +
+	"\n" +
+	"QueryEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a\xb5\x01\n" +
+	"\vCloudEvents\x12<\n" +
+	"\x04mode\x18\x01 \x01(\x0e2(.millrace.v1.HttpAction.CloudEvents.ModeR\x04mode\x12\x12\n" +
+	"\x04type\x18\x02 \x01(\tR\x04type\x12\x16\n" +
+	"\x06source\x18\x03 \x01(\tR\x06source\x12\x18\n" +
+	"\asubject\x18\x04 \x01(\tR\asubject\"\"\n" +
+	"\x04Mode\x12\n" +
+	"\n" +
+	"\x06BINARY\x10\x00\x12\x0e\n" +
+	"\n" +
+	"STRUCTURED\x10\x01\";\n" +
+	"\x06Method\x12\b\n" +
+	"\x04POST\x10\x00\x12\a\n" +
+	"\x03GET\x10\x01\x12\a\n" +
+	"\x03PUT\x10\x02\x12\t\n" +
+	"\x05PATCH\x10\x03\x12\n" +
+	"\n" +
+	"\x06DELETE\x10\x04B<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
 	file_millrace_v1_http_action_proto_rawDescOnce sync.Once
@@ -145,26 +410,37 @@ func file_millrace_v1_http_action_proto_rawDescGZIP() []byte {
 	return file_millrace_v1_http_action_proto_rawDescData
 }
 
-var file_millrace_v1_http_action_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_millrace_v1_http_action_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_millrace_v1_http_action_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_millrace_v1_http_action_proto_goTypes = []any{
-	(*HttpAction)(nil),          // 0: millrace.v1.HttpAction
-	nil,                         // 1: millrace.v1.HttpAction.HeadersEntry
-	nil,                         // 2: millrace.v1.HttpAction.OutcomesEntry
-	(*durationpb.Duration)(nil), // 3: google.protobuf.Duration
-	(*Tls)(nil),                 // 4: millrace.v1.Tls
-	(Outcome_Value)(0),          // 5: millrace.v1.Outcome.Value
+	(HttpAction_Method)(0),           // 0: millrace.v1.HttpAction.Method
+	(HttpAction_CloudEvents_Mode)(0), // 1: millrace.v1.HttpAction.CloudEvents.Mode
+	(*HttpAction)(nil),               // 2: millrace.v1.HttpAction
+	nil,                              // 3: millrace.v1.HttpAction.HeadersEntry
+	nil,                              // 4: millrace.v1.HttpAction.OutcomesEntry
+	nil,                              // 5: millrace.v1.HttpAction.QueryEntry
+	(*HttpAction_CloudEvents)(nil),   // 6: millrace.v1.HttpAction.CloudEvents
+	(*durationpb.Duration)(nil),      // 7: google.protobuf.Duration
+	(*Tls)(nil),                      // 8: millrace.v1.Tls
+	(*ActionAuth)(nil),               // 9: millrace.v1.ActionAuth
+	(Outcome_Value)(0),               // 10: millrace.v1.Outcome.Value
 }
 var file_millrace_v1_http_action_proto_depIdxs = []int32{
-	1, // 0: millrace.v1.HttpAction.headers:type_name -> millrace.v1.HttpAction.HeadersEntry
-	3, // 1: millrace.v1.HttpAction.timeout:type_name -> google.protobuf.Duration
-	2, // 2: millrace.v1.HttpAction.outcomes:type_name -> millrace.v1.HttpAction.OutcomesEntry
-	4, // 3: millrace.v1.HttpAction.tls:type_name -> millrace.v1.Tls
-	5, // 4: millrace.v1.HttpAction.OutcomesEntry.value:type_name -> millrace.v1.Outcome.Value
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	3,  // 0: millrace.v1.HttpAction.headers:type_name -> millrace.v1.HttpAction.HeadersEntry
+	7,  // 1: millrace.v1.HttpAction.timeout:type_name -> google.protobuf.Duration
+	4,  // 2: millrace.v1.HttpAction.outcomes:type_name -> millrace.v1.HttpAction.OutcomesEntry
+	8,  // 3: millrace.v1.HttpAction.tls:type_name -> millrace.v1.Tls
+	0,  // 4: millrace.v1.HttpAction.method:type_name -> millrace.v1.HttpAction.Method
+	5,  // 5: millrace.v1.HttpAction.query:type_name -> millrace.v1.HttpAction.QueryEntry
+	9,  // 6: millrace.v1.HttpAction.auth:type_name -> millrace.v1.ActionAuth
+	6,  // 7: millrace.v1.HttpAction.cloud_events:type_name -> millrace.v1.HttpAction.CloudEvents
+	10, // 8: millrace.v1.HttpAction.OutcomesEntry.value:type_name -> millrace.v1.Outcome.Value
+	1,  // 9: millrace.v1.HttpAction.CloudEvents.mode:type_name -> millrace.v1.HttpAction.CloudEvents.Mode
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_http_action_proto_init() }
@@ -172,6 +448,7 @@ func file_millrace_v1_http_action_proto_init() {
 	if File_millrace_v1_http_action_proto != nil {
 		return
 	}
+	file_millrace_v1_action_auth_proto_init()
 	file_millrace_v1_outcome_proto_init()
 	file_millrace_v1_security_proto_init()
 	type x struct{}
@@ -179,13 +456,14 @@ func file_millrace_v1_http_action_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_http_action_proto_rawDesc), len(file_millrace_v1_http_action_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   3,
+			NumEnums:      2,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_millrace_v1_http_action_proto_goTypes,
 		DependencyIndexes: file_millrace_v1_http_action_proto_depIdxs,
+		EnumInfos:         file_millrace_v1_http_action_proto_enumTypes,
 		MessageInfos:      file_millrace_v1_http_action_proto_msgTypes,
 	}.Build()
 	File_millrace_v1_http_action_proto = out.File

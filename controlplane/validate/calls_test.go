@@ -1,0 +1,89 @@
+package validate
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"testing"
+
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
+	"google.golang.org/protobuf/types/descriptorpb"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// expectCalls merges each case's fields into the base, and wants a fault with the text, or none for "".
+func expectCalls(t *testing.T, p place, kind, base string, cases map[string]string) {
+	t.Helper()
+	for fields, want := range cases {
+		action := new(v1.Action)
+		for _, text := range []string{base, fields} {
+			more := new(v1.Action)
+			if err := protojson.Unmarshal(fmt.Appendf(nil, `{%q:{%s}}`, kind, text), more); err != nil {
+				t.Fatal(err)
+			}
+			proto.Merge(action, more)
+		}
+		faults := p.action("action", action)
+		if got := fmt.Sprint(faults); !strings.Contains(got, want) || (want == "") != (len(faults) == 0) || strings.Contains(got, "hunter2") {
+			t.Errorf("%.200s gives %s, want %q", fields, got, want)
+		}
+	}
+}
+
+func TestHTTPActions(t *testing.T) {
+	const host = "cannot choose the host"
+	expectCalls(t, place{}, "http", `"url":"https://h/"`, map[string]string{
+		`"url":"https://h/${value.a + ' b'}?token=${value.t}","query":{"q":"${key}"}`: "",
+		`"url":"${secret.base}/${key}"`:                                               "", `"url":"https://h?a=${key}"`: "",
+		`"url":"${value.url}"`: host, `"url":"https://${key}.h/"`: host, `"url":"https://h${key}"`: host, `"url":"https://h:${key}/"`: host,
+		`"url":"https://${key}@h/"`: host, `"url":"${secret.base}${key}"`: host, `"headers":{"host":"${key}"}`: host,
+		`"url":"https://h/#${key}"`:                                                 "never sent",
+		`"query":{"api_key":"hunter2"}`:                                             `query["api_key"] is a credential`,
+		`"query":{"q":"${nope}"}`:                                                   `query["q"] in ${nope}`,
+		`"headers":{"Authorization":"Bearer ${value.t}"}`:                           "",
+		`"headers":{"Authorization":"Bearer hunter2222${key}"}`:                     "is a credential",
+		`"headers":{"Content-Type":"${key}"},"body":"value"`:                        "how the body is encoded",
+		`"body":"value."`:                                                           "body at line 1",
+		`"body":"value","method":"GET"`:                                             "GET sends no body",
+		`"body":"value","wholeEvent":true`:                                          "keep one",
+		`"auth":{}`:                                                                 "needs one of",
+		`"auth":{"bearer":"hunter2"}`:                                               "auth.bearer is a credential",
+		`"auth":{"bearer":"Bearer ${secret.t}"}`:                                    "leave out the word",
+		`"auth":{"basic":{"username":"hunter2"}}`:                                   "auth.basic.password is required",
+		`"auth":{"bearer":"${secret.t}"},"headers":{"authorization":"${secret.t}"}`: "keep one",
+		`"auth":{"oauth":{"tokenEndpoint":"https://h/t","clientId":"c","clientSecret":"hunter2"}}`:          "auth.oauth.clientSecret is a credential",
+		`"auth":{"oauth":{"tokenEndpoint":"https://h/${key}","clientId":"c","clientSecret":"${secret.s}"}}`: "auth.oauth.tokenEndpoint has a placeholder",
+		`"signingSecrets":["whsec_hunter2"]`:            "signingSecrets[0] is a credential",
+		`"cloudEvents":{},"headers":{"ce-id":"1"}`:      "is set by Millrace",
+		`"cloudEvents":{},"headers":{"ce-region":"eu"}`: "",
+	})
+	expectCalls(t, place{batched: true}, "http", `"url":"https://h/"`, map[string]string{
+		`"body":"value.a"`: "", `"cloudEvents":{"mode":"STRUCTURED","subject":"${key}"}`: "",
+		`"url":"https://h/${key}"`: oneForAll, `"query":{"k":"${key}"}`: oneForAll, `"headers":{"K":"${key}"}`: oneForAll,
+		`"cloudEvents":{}`: "use STRUCTURED", `"method":"GET"`: "cannot carry a batch", `"body":"text","headers":{"Content-Type":"text/plain"}`: "JSON array",
+	})
+}
+
+func TestGRPCActions(t *testing.T) {
+	encoded, _ := proto.Marshal(&descriptorpb.FileDescriptorSet{File: []*descriptorpb.FileDescriptorProto{protodesc.ToFileDescriptorProto(healthv1.File_grpc_health_v1_health_proto)}})
+	set := `"descriptorSet":"` + base64.StdEncoding.EncodeToString(encoded) + `"`
+	expectCalls(t, place{batched: true}, "grpc", `"address":"h:443","method":"grpc.health.v1.Health/Check"`, map[string]string{
+		set + `,"metadata":{"X-Key":"${key}"},"outcomes":{"NotFound":"REJECTED"}`: "",
+		set + `,"method":"grpc.health.v1.Health/Watch"`:                           "only a unary method",
+		set + `,"method":"Health/Check"`:                                          "has no service Health",
+		`"descriptorSet":"aGVsbG8="`:                                              "is not a FileDescriptorSet",
+		`"address":"https://h:443"`:                                               "is not host:port",
+		`"address":"${key}:443"`:                                                  "cannot choose the host",
+		`"method":"Check"`:                                                        "package.Service/Method",
+		`"request":"{"`:                                                           "request at line 1",
+		`"metadata":{"authorization":"hunter2"}`:                                  "is a credential",
+		`"metadata":{"grpc-timeout":"1S"}`:                                        "leave it out",
+		`"metadata":{"city":"Zürich"}`:                                            "-bin",
+		`"outcomes":{"404":"REJECTED"}`:                                           "is not a gRPC status code",
+		`"plaintext":true,"tls":{}`:                                               "keep one",
+	})
+}

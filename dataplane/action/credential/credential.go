@@ -1,0 +1,127 @@
+// Package credential makes the Authorization of an http or a grpc action's calls.
+package credential
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/signin"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+// Credential is safe for concurrent use.
+type Credential struct {
+	// fixed is empty with no auth, and with a client.
+	fixed  Authorization
+	client *signin.Client
+}
+
+// Authorization is the value of that header, or empty.
+type Authorization string
+
+// Secret returns what follows the scheme.
+func (a Authorization) Secret() string {
+	_, secret, _ := strings.Cut(string(a), " ")
+	return secret
+}
+
+// Masked is for a preview.
+func (a Authorization) Masked() string { return strings.TrimSuffix(string(a), a.Secret()) + "[secret]" }
+
+// Hide takes it out of what a target has answered.
+func (a Authorization) Hide(text string) string {
+	if a == "" {
+		return text
+	}
+	return action.NewRedactor([]string{a.Secret()}).Hide(text)
+}
+
+// HideInData is Hide for an output, which later steps compute with. A token so short that data may hold it by chance is left.
+func (a Authorization) HideInData(text string) string {
+	if secret := a.Secret(); len(secret) >= 16 {
+		return strings.NewReplacer(secret, "[secret]", strings.ReplaceAll(secret, "/", `\/`), "[secret]").Replace(text)
+	}
+	return text
+}
+
+// Basic returns that of a user and a password.
+func Basic(user, password string) Authorization {
+	return Authorization("Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password)))
+}
+
+// New takes nil for none. An error starts with the field, and holds no secret.
+func New(auth *v1.ActionAuth, setup action.Setup) (_ *Credential, err error) {
+	c := new(Credential)
+	if auth == nil {
+		return c, nil
+	}
+	switch of := resource.WithSecrets(auth, setup.Secrets).GetKind().(type) {
+	case *v1.ActionAuth_Basic_:
+		if c.fixed = Basic(of.Basic.GetUsername(), of.Basic.GetPassword()); strings.Contains(of.Basic.GetUsername(), ":") {
+			err = errors.New("auth.basic.username holds a colon, which basic authentication cannot carry")
+		}
+	case *v1.ActionAuth_Bearer:
+		if c.fixed = Authorization("Bearer " + strings.TrimSpace(of.Bearer)); !httpguts.ValidHeaderFieldValue(string(c.fixed)) {
+			err = errors.New("auth.bearer holds a line break or a control character once its secret is put in")
+		}
+	case *v1.ActionAuth_Oauth:
+		pair := url.QueryEscape(of.Oauth.GetClientId()) + ":" + url.QueryEscape(of.Oauth.GetClientSecret())
+		c.client, err = setup.Host.Clients.Open(of.Oauth, setup.Host.Guard, action.NewRedactor(slices.Concat(setup.SecretValues(), []string{pair})).Excerpt)
+	default:
+		err = errors.New("auth is of a kind that this worker does not know: upgrade it")
+	}
+	return c, err
+}
+
+// Close lets go of a shared token.
+func (c *Credential) Close() {
+	if c.client != nil {
+		c.client.Close()
+	}
+}
+
+// Fetches reports whether there is a token endpoint.
+func (c *Credential) Fetches() bool { return c.client != nil }
+
+// Preview returns what a preview shows, or "". It fetches nothing.
+func (c *Credential) Preview() string {
+	if c.client != nil {
+		return Authorization("Bearer ").Masked()
+	} else if c.fixed != "" {
+		return c.fixed.Masked()
+	}
+	return ""
+}
+
+// Use calls send, which reports whether the target refused the credential. If that was a token, it calls once more with a
+// new one. The error is for want of a token, and then what send has learnt says nothing of the message.
+func (c *Credential) Use(ctx context.Context, send func(Authorization) (refused bool)) error {
+	if c.client == nil {
+		send(c.fixed)
+		return nil
+	}
+	token, err := c.client.Token(ctx)
+	if err != nil || !send(Authorization("Bearer "+token)) {
+		return err
+	}
+	next, err := c.client.Replace(ctx, token)
+	if err == nil && next != token {
+		send(Authorization("Bearer " + next))
+	}
+	return err
+}
+
+// NoToken is the outcome for an error of Use.
+func NoToken(err error) action.Outcome {
+	outcome := action.Unavailable(err, 0)
+	outcome.Blameless = true
+	return outcome
+}

@@ -1,0 +1,187 @@
+// Package grpcaction calls a unary gRPC method for each message.
+package grpcaction
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/code"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/action/credential"
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/format"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/grpccall"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+// maxOutput is the longest reply that later steps can read.
+const maxOutput = 1 << 20
+
+// Action is the grpc action of one partition group, or of one step.
+type Action struct {
+	*request
+	address    string
+	name       grpccall.Name
+	conn       *grpc.ClientConn
+	credential *credential.Credential
+	timeout    time.Duration
+	output     bool
+	outcomes   map[code.Code]v1.Outcome_Value
+	redactor   action.Redactor
+	// given is the method of the definition's descriptor set. With none, it is reflected.
+	given     *grpccall.Method
+	reflected reflected
+}
+
+// New prepares the action. Its errors hold no secret.
+func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
+	a := &Action{
+		timeout: resource.ActionTimeout(definition), output: setup.Output, outcomes: map[code.Code]v1.Outcome_Value{},
+		redactor: action.NewRedactor(setup.SecretValues()), reflected: reflected{turn: make(chan struct{}, 1)},
+	}
+	if err := a.prepare(definition.GetGrpc(), setup); err != nil {
+		return nil, fmt.Errorf("action.grpc.%s", a.redactor.Hide(err.Error()))
+	}
+	return a, nil
+}
+
+func (a *Action) prepare(spec *v1.GrpcAction, setup action.Setup) (err error) {
+	for name, outcome := range spec.GetOutcomes() {
+		if c, ok := grpccall.ParseCode(name); ok {
+			a.outcomes[c] = outcome
+		}
+	}
+	if a.name, err = grpccall.ParseName(spec.GetMethod()); err != nil {
+		return fmt.Errorf("method: %w", err)
+	}
+	if set := spec.GetDescriptorSet(); len(set) > 0 {
+		if a.given, err = grpccall.FromSet(set, a.name); err != nil {
+			return fmt.Errorf("descriptorSet: %w", err)
+		}
+	}
+	if a.request, err = newRequest(spec, setup); err != nil {
+		return err
+	}
+	a.address = strings.TrimSpace(resource.Template(spec.GetAddress()).Expand(setup.Secrets))
+	if a.conn, err = connect(a.address, spec, setup); err != nil {
+		return err
+	}
+	if a.credential, err = credential.New(spec.GetAuth(), setup); err != nil {
+		_ = a.conn.Close()
+	}
+	return err
+}
+
+// Close closes the connection.
+func (a *Action) Close() {
+	_ = a.conn.Close() // It fails only the second time.
+	a.credential.Close()
+}
+
+// Run makes a call for each event in turn.
+func (a *Action) Run(ctx context.Context, events []event.Event) action.Result {
+	return action.Each(ctx, events, a.run)
+}
+
+func (a *Action) run(ctx context.Context, e *event.Event) action.Result {
+	c, outcome := a.callFor(ctx, e)
+	if outcome.Err != nil {
+		return action.Result{Outcome: outcome}
+	}
+	var reply []byte
+	var header metadata.MD
+	end, err := a.invoke(ctx, c.metadata, func(ctx context.Context, options ...grpc.CallOption) error {
+		return a.conn.Invoke(ctx, "/"+a.name.String(), &c.wire, &reply, append(options, grpc.ForceCodec(encoded{}), grpc.Header(&header))...)
+	})
+	if err != nil {
+		return action.Result{Outcome: credential.NoToken(err)}
+	}
+	result := action.Result{Outcome: a.outcomeOf(end, len(c.wire))}
+	if a.output && result.Kind == v1.Outcome_SUCCEEDED {
+		result.Output = outputOf(end, c.method, header, reply)
+	}
+	return result
+}
+
+// callFor maps an event. The outcome has an error where it cannot.
+func (a *Action) callFor(ctx context.Context, e *event.Event) (*call, action.Outcome) {
+	c, err := a.evaluate(e)
+	if err != nil {
+		return nil, action.Rejected(fmt.Errorf("grpc.%s", a.redactor.Excerpt(err.Error())))
+	}
+	// A message that does not fit may have a field that the server has only just learnt, so it is asked again first.
+	for _, maxAge := range []time.Duration{usualAge, ageBeforeRejecting} {
+		var outcome action.Outcome
+		if c.method, outcome = a.method(ctx, maxAge); outcome.Err != nil {
+			return nil, outcome
+		}
+		if err = a.encode(c); err == nil {
+			return c, action.Succeeded()
+		}
+	}
+	return nil, action.Rejected(fmt.Errorf("grpc.request: does not fit %s: %s", c.method.Input().FullName(), a.redactor.Excerpt(err.Error())))
+}
+
+func outputOf(end ending, method *grpccall.Method, header metadata.MD, reply []byte) []byte {
+	output := struct {
+		Status      string            `json:"status"`
+		Headers     map[string]string `json:"headers"`
+		Body        json.RawMessage   `json:"body,omitempty"`
+		BodyOmitted bool              `json:"bodyOmitted,omitempty"`
+	}{Status: end.code().String(), Headers: textOf(header, end.authorization.HideInData), Body: []byte("null")}
+	if end.code() == code.Code_OK {
+		// The call has done its work, which a retry would do twice. So a reply that cannot be passed on fails nothing.
+		output.Body, output.BodyOmitted = nil, true
+		if len(reply) <= maxOutput {
+			if body, err := format.DecodeProtobuf(method.Output(), method.Types, reply); err == nil {
+				output.Body, output.BodyOmitted = []byte(end.authorization.HideInData(string(body))), false
+			}
+		}
+	}
+	return action.JSON(output)
+}
+
+// Preview shows the request as the server would read it. With no descriptor set, it asks the server for the types.
+func (a *Action) Preview(ctx context.Context, e *event.Event) action.Preview {
+	c, outcome := a.callFor(ctx, e)
+	if outcome.Err != nil {
+		return action.Preview{Outcome: outcome}
+	}
+	// One that is too large or too deep to decode is shown as it was mapped.
+	request, err := format.DecodeProtobuf(c.method.Input(), c.method.Types, c.wire)
+	if err != nil {
+		request = c.value.AppendJSON(nil)
+	}
+	shown := textOf(c.metadata, a.redactor.Hide)
+	if masked := cmp.Or(a.credential.Preview(), shown["authorization"]); masked != "" {
+		shown["authorization"] = masked
+	}
+	return action.Preview{Outcome: outcome, Request: action.JSON(struct {
+		Address  string            `json:"address"`
+		Method   string            `json:"method"`
+		Metadata map[string]string `json:"metadata"`
+		Request  json.RawMessage   `json:"request"`
+	}{a.redactor.Hide(a.address), a.name.String(), shown, request})}
+}
+
+// Check finds the method. With a descriptor set, that says nothing of the server.
+func (a *Action) Check(ctx context.Context) (string, error) {
+	method, outcome := a.method(ctx, 0)
+	if outcome.Err != nil {
+		return "", outcome.Err
+	}
+	source := "the server"
+	if a.given != nil {
+		source = "the descriptor set"
+	}
+	return fmt.Sprintf("%s has %s, which takes %s", source, a.name, method.Input().FullName()),
+		a.credential.Use(ctx, func(credential.Authorization) bool { return false })
+}

@@ -1,0 +1,194 @@
+package grpcaction
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/format"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/grpccall"
+	"github.com/millrace-io/millrace/internal/rawjson"
+)
+
+// maxMetadata is the most that an expression may put in one value.
+const maxMetadata = 8 << 10
+
+// request turns events into calls. Its errors may hold a secret.
+type request struct {
+	// expression is nil where the whole event is sent.
+	expression  *expr.Expression
+	dropUnknown bool
+	// fixed is the metadata that is the same for every call, and so also goes with reflection.
+	fixed  metadata.MD
+	mapped []entry
+}
+
+type entry struct {
+	name  string
+	value expr.Template
+}
+
+type call struct {
+	metadata metadata.MD
+	value    expr.Value
+	method   *grpccall.Method
+	wire     []byte
+}
+
+func newRequest(spec *v1.GrpcAction, setup action.Setup) (_ *request, err error) {
+	r := &request{dropUnknown: spec.GetIgnoreUnknownFields(), fixed: metadata.Pairs("millrace-topic", setup.Source.Topic)}
+	usual := "value"
+	if setup.Source.Format == format.Bytes {
+		usual = `base64.decode(payload)`
+	}
+	if setup.Handler && spec.GetRequest() == "" {
+		// No type is likely to have every field of an event.
+		r.dropUnknown = true
+	} else if r.expression, err = setup.Scope().Expression(cmp.Or(spec.GetRequest(), usual)); err != nil {
+		return nil, fmt.Errorf("request: %w", err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(spec.GetMetadata())) {
+		template, err := setup.Scope().Template(spec.GetMetadata()[name])
+		if err != nil {
+			return nil, fmt.Errorf("metadata[%q]: %w", name, err)
+		}
+		if e := (entry{name, template}); !template.Fixed() {
+			r.mapped = append(r.mapped, e)
+		} else if err := e.addTo(r.fixed, nil); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+func (e entry) addTo(md metadata.MD, seen *expr.Event) error {
+	value, err := e.value.Render(seen)
+	if err == nil && !isBinary(e.name) {
+		if value = strings.TrimSpace(value); strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }) {
+			err = errors.New("is not printable ASCII, which only a name that ends in -bin can carry")
+		}
+	}
+	if seen != nil && len(value) > maxMetadata {
+		err = fmt.Errorf("is longer than %d KiB", maxMetadata>>10)
+	}
+	if err != nil {
+		return fmt.Errorf("metadata[%q]: %w", e.name, err)
+	}
+	md.Set(e.name, value)
+	return nil
+}
+
+func isBinary(name string) bool { return strings.HasSuffix(strings.ToLower(name), "-bin") }
+
+// textOf joins repeated values, and puts binary ones in base64.
+func textOf(md metadata.MD, hide func(string) string) map[string]string {
+	text := map[string]string{}
+	for name, values := range md {
+		shown := make([]string, len(values))
+		for i, value := range values {
+			if shown[i] = hide(value); isBinary(name) {
+				shown[i] = base64.StdEncoding.EncodeToString([]byte(shown[i]))
+			}
+		}
+		text[name] = strings.Join(shown, ", ")
+	}
+	return text
+}
+
+// evaluate does all that needs no type. An error starts with the field.
+func (r *request) evaluate(e *event.Event) (_ *call, err error) {
+	c, seen := &call{metadata: r.fixed.Copy()}, e.ForMappings()
+	c.metadata.Set("idempotency-key", e.IdempotencyKey())
+	c.metadata.Set("millrace-partition", strconv.Itoa(int(e.Partition)))
+	c.metadata.Set("millrace-offset", strconv.FormatInt(e.Offset, 10))
+	c.metadata.Set("millrace-attempt", strconv.Itoa(e.Attempt))
+	for _, entry := range r.mapped {
+		if err := entry.addTo(c.metadata, seen); err != nil {
+			return nil, err
+		}
+	}
+	if r.expression == nil {
+		c.value = expr.ValueOf(e.AppendJSON(nil))
+	} else if c.value, err = r.expression.Eval(seen); err != nil {
+		return nil, fmt.Errorf("request: %w", err)
+	}
+	return c, nil
+}
+
+func (r *request) encode(c *call) (err error) {
+	input, types := c.method.Input(), c.method.Types
+	if c.value.Kind == expr.Bytes && input.FullName() != "google.protobuf.BytesValue" {
+		c.wire = []byte(c.value.Text)
+		_, err = format.DecodeProtobuf(input, types, c.wire)
+		return err
+	}
+	c.wire, err = format.EncodeProtobuf(input, types, quoteNumbers(input, c.value.AppendJSON(nil)), r.dropUnknown)
+	return err
+}
+
+// quoteNumbers lets a number go into a string field with its digits. That is how Protobuf APIs carry
+// decimals, and no expression could do it: string() would go by way of a double.
+func quoteNumbers(message protoreflect.MessageDescriptor, value rawjson.Value) rawjson.Value {
+	if message.FullName() == "google.protobuf.StringValue" {
+		return quoted(value)
+	} else if message.FullName().Parent() == "google.protobuf" {
+		return value
+	}
+	return eachField(value, func(name string, value rawjson.Value) rawjson.Value {
+		switch field := cmp.Or(message.Fields().ByJSONName(name), message.Fields().ByTextName(name)); {
+		case field == nil:
+			return value
+		case field.IsMap():
+			return eachField(value, func(_ string, value rawjson.Value) rawjson.Value { return quoteIn(field.MapValue(), value) })
+		case field.IsList() && rawjson.KindOf(value) == rawjson.Array:
+			elements := []json.RawMessage{}
+			for _, element := range rawjson.Elements(value) {
+				elements = append(elements, quoteIn(field, element))
+			}
+			return action.JSON(elements)
+		default:
+			return quoteIn(field, value)
+		}
+	})
+}
+
+func quoteIn(field protoreflect.FieldDescriptor, value rawjson.Value) rawjson.Value {
+	if field.Message() != nil {
+		return quoteNumbers(field.Message(), value)
+	} else if field.Kind() == protoreflect.StringKind {
+		return quoted(value)
+	}
+	return value
+}
+
+func quoted(value rawjson.Value) rawjson.Value {
+	if rawjson.KindOf(value) != rawjson.Number {
+		return value
+	}
+	return format.AppendString(nil, string(value))
+}
+
+// eachField leaves what is not an object for the encoder to refuse.
+func eachField(value rawjson.Value, change func(string, rawjson.Value) rawjson.Value) rawjson.Value {
+	if rawjson.KindOf(value) != rawjson.Object {
+		return value
+	}
+	fields := map[string]json.RawMessage{}
+	for name, field := range rawjson.Fields(value) {
+		fields[name] = change(name, field)
+	}
+	return action.JSON(fields)
+}

@@ -1,0 +1,93 @@
+package httpaction
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/format"
+	"github.com/millrace-io/millrace/internal/httpcall"
+	"github.com/millrace-io/millrace/internal/rawjson"
+)
+
+// maxOutput is the longest reply that later steps can read.
+const maxOutput = 1 << 20
+
+// resultOf makes the output of a call that succeeded.
+func (a *Action) resultOf(c *call) action.Result {
+	output := struct {
+		Status      int               `json:"status"`
+		Headers     map[string]string `json:"headers"`
+		Body        json.RawMessage   `json:"body,omitempty"`
+		BodyOmitted bool              `json:"bodyOmitted,omitempty"`
+	}{Status: c.reply.status, Headers: map[string]string{}, BodyOmitted: c.reply.cut}
+	for name, values := range c.reply.header {
+		output.Headers[strings.ToLower(name)] = c.authorization.HideInData(strings.Join(values, ", "))
+	}
+	if !c.reply.cut {
+		output.Body = asJSON([]byte(c.authorization.HideInData(string(c.reply.body))), output.Headers["content-type"])
+	} else if a.endpoint.method == http.MethodGet {
+		// Any other method has done its work, which a retry would do twice.
+		return action.Result{Outcome: action.Failed(fmt.Errorf("the reply broke off, or is longer than %d MiB", maxOutput>>20))}
+	}
+	return action.Result{Outcome: action.Succeeded(), Output: action.JSON(output)}
+}
+
+// asJSON passes on JSON with its digits, and makes a string of anything else. Many a server does not label its JSON.
+func asJSON(body []byte, contentType string) []byte {
+	if len(body) == 0 {
+		return []byte("null")
+	}
+	value := rawjson.Of(bytes.TrimPrefix(body, []byte("\uFEFF")))
+	if format.CheckJSON(value) == nil {
+		if kind := rawjson.KindOf(value); kind == rawjson.Object || kind == rawjson.Array || httpcall.EncodingOf(contentType) == httpcall.JSON {
+			return value
+		}
+	}
+	return format.AppendJSON(nil, format.Text, body)
+}
+
+// Preview shows the request, and fetches no token.
+func (a *Action) Preview(ctx context.Context, e *event.Event) action.Preview {
+	c := new(call)
+	var err error
+	if a.batched {
+		_, err = a.setBatch(c, []event.Event{*e})
+	} else {
+		err = a.setMessage(c, e)
+	}
+	if err != nil {
+		return action.Preview{Outcome: a.unmappable(err)}
+	}
+	a.stamp(ctx, c)
+	headers := map[string]string{}
+	for name := range a.fixed {
+		headers[name] = a.redactor.Hide(a.fixed.Get(name))
+	}
+	for _, f := range c.fields {
+		if headers[f.name] = a.redactor.Hide(string(f.value)); f.name == standardwebhooks.HeaderWebhookSignature {
+			headers[f.name] = "[secret]"
+		}
+	}
+	if masked := a.credential.Preview(); masked != "" {
+		headers["Authorization"] = masked
+	}
+	base := a.url.Base
+	return action.Preview{Outcome: action.Succeeded(), Request: action.JSON(struct {
+		Method  string            `json:"method"`
+		URL     string            `json:"url"`
+		Headers map[string]string `json:"headers"`
+		Body    json.RawMessage   `json:"body"`
+	}{
+		a.endpoint.method, a.redactor.Hide(base.Scheme + "://" + base.Host + cmp.Or(c.target, base.RequestURI())),
+		headers, asJSON(c.body, headers["Content-Type"]),
+	})}
+}
