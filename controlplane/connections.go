@@ -8,6 +8,7 @@ import (
 
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
 )
 
 const testTimeout = 25 * time.Second
@@ -39,6 +40,9 @@ func (s connectionService) DeleteConnection(ctx context.Context, r *v1.DeleteCon
 }
 
 func (s connectionService) TestConnection(ctx context.Context, r *v1.TestConnectionRequest) (*v1.TestConnectionResponse, error) {
+	if err := s.authorizeTest(ctx, resource.Connections, &v1.TestSubscriptionRequest{Name: r.GetName(), Connection: r.GetConnection()}); err != nil {
+		return nil, err
+	}
 	connection, err := s.connectionToTest(ctx, r.GetName(), r.GetConnection())
 	if err != nil {
 		return nil, err

@@ -3,14 +3,15 @@ package controlplane
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"time"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/access"
 	"github.com/millrace-io/millrace/internal/seal"
 	"github.com/millrace-io/millrace/internal/store"
 )
@@ -20,8 +21,10 @@ type Config struct {
 	Store  *store.Store
 	Mirror *store.Mirror
 	Key    *seal.Key
-	// WorkerTLS verifies workers that serve TLS. Nil means the system's roots.
-	WorkerTLS *tls.Config
+	Tokens *access.Tokens
+	SignIn *v1.SignIn
+	// WorkerTLS verifies workers that serve TLS.
+	WorkerTLS credentials.TransportCredentials
 	// Local, when set, reaches the worker in this process, which is then the only one.
 	Local *grpc.ClientConn
 }
@@ -49,7 +52,10 @@ func (p *Plane) Ready(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_, err := p.Mirror.Sync(ctx)
+	snapshot, err := p.Mirror.Sync(ctx)
+	if err == nil {
+		_, err = p.sealer(snapshot.Definitions)
+	}
 	return err
 }
 
@@ -57,14 +63,24 @@ func (p *Plane) Ready(ctx context.Context) error {
 func (p *Plane) Register(ctx context.Context, server grpc.ServiceRegistrar, routes *runtime.ServeMux, conn *grpc.ClientConn) error {
 	v1.RegisterEnvironmentServiceServer(server, environmentService{Plane: p})
 	v1.RegisterConnectionServiceServer(server, connectionService{Plane: p})
+	v1.RegisterDeploymentServiceServer(server, deploymentService{Plane: p})
 	v1.RegisterFlowServiceServer(server, flowService{Plane: p})
 	v1.RegisterSchemaServiceServer(server, schemaService{Plane: p})
 	v1.RegisterSecretServiceServer(server, secretService{Plane: p})
 	v1.RegisterSubscriptionServiceServer(server, subscriptionService{Plane: p})
 	v1.RegisterWorkerServiceServer(server, workerService{Plane: p})
+	v1.RegisterAuditServiceServer(server, auditService{Plane: p})
+	v1.RegisterCallerServiceServer(server, callerService{Plane: p})
+	v1.RegisterTokenServiceServer(server, tokenService{Plane: p})
+	v1.RegisterSealingKeyServiceServer(server, sealingKeyService{Plane: p})
 	return errors.Join(
+		v1.RegisterSealingKeyServiceHandler(ctx, routes, conn),
+		v1.RegisterTokenServiceHandler(ctx, routes, conn),
+		v1.RegisterCallerServiceHandler(ctx, routes, conn),
+		v1.RegisterAuditServiceHandler(ctx, routes, conn),
 		v1.RegisterEnvironmentServiceHandler(ctx, routes, conn),
 		v1.RegisterConnectionServiceHandler(ctx, routes, conn),
+		v1.RegisterDeploymentServiceHandler(ctx, routes, conn),
 		v1.RegisterFlowServiceHandler(ctx, routes, conn),
 		v1.RegisterSchemaServiceHandler(ctx, routes, conn),
 		v1.RegisterSecretServiceHandler(ctx, routes, conn),

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
+	"github.com/millrace-io/millrace/internal/access"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 )
@@ -78,7 +79,8 @@ func (k kind[T]) list(ctx context.Context, p *Plane, parent string, request page
 		return nil, "", err
 	}
 	names, next, err := page(request, k.names(snapshot.Definitions), func(name string) bool {
-		return env.Env == "" || resource.Split(name).Env == env.Env
+		in := resource.Split(name).Env
+		return in == env.Env || env.Env == "" && access.Caller(ctx).Holds(access.Viewer, in)
 	})
 	for _, name := range names {
 		found = append(found, k.find(snapshot.Definitions, name))

@@ -13,6 +13,7 @@ import (
 
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/access"
 	"github.com/millrace-io/millrace/internal/resolve"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
@@ -66,7 +67,8 @@ func (p *Plane) gatherReports(ctx context.Context, snapshot store.Snapshot, asks
 	var wg sync.WaitGroup
 	for id, names := range asks {
 		wg.Go(func() {
-			response, err := ask(ctx, p.relay, snapshot.Workers[id], relayv1.RelayServiceClient.Report, &relayv1.ReportRequest{Subscriptions: names})
+			hidden := slices.ContainsFunc(names, func(name string) bool { return !access.Caller(ctx).SeesContents(resource.Split(name).Env) })
+			response, err := ask(ctx, p.relay, snapshot.Workers[id], relayv1.RelayServiceClient.Report, &relayv1.ReportRequest{Subscriptions: names, Contents: !hidden})
 			mu.Lock()
 			defer mu.Unlock()
 			all.silent[id] = err

@@ -18,6 +18,9 @@ import (
 const maxTestFlows = 100
 
 func (s subscriptionService) TestSubscription(ctx context.Context, r *v1.TestSubscriptionRequest) (*v1.TestSubscriptionResponse, error) {
+	if err := s.authorizeTest(ctx, resource.Subscriptions, r); err != nil {
+		return nil, err
+	}
 	sub, err := subscriptions.toTest(ctx, s.Plane, r.GetName(), r.GetSubscription(), "subscription")
 	if err != nil {
 		return nil, err

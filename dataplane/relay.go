@@ -115,7 +115,7 @@ func (r relayService) Report(_ context.Context, request *relayv1.ReportRequest) 
 	response := new(relayv1.ReportResponse)
 	for key, group := range r.running(func(name string) bool { return asked[name] }) {
 		response.Groups = append(response.Groups, &relayv1.ReportResponse_Group{
-			Subscription: key.Subscription, Count: int32(key.Count), Index: int32(key.Index), Status: group.Status(),
+			Subscription: key.Subscription, Count: int32(key.Count), Index: int32(key.Index), Status: group.Status(request.GetContents()),
 		})
 	}
 	return response, nil

@@ -18,6 +18,25 @@ http:
     - selector: millrace.v1.EnvironmentService.Apply
       post: /v1/{parent=environments/*}:apply
       body: "*"
+    - selector: millrace.v1.EnvironmentService.ChangeVariables
+      post: /v1/{name=environments/*}:changeVariables
+      body: "*"
+    - selector: millrace.v1.EnvironmentService.ExportEnvironment
+      get: /v1/{name=environments/*}:export
+
+    - selector: millrace.v1.DeploymentService.DiffDeployment
+      post: /v1/{parent=environments/*}/deployments:diff
+      body: "*"
+    - selector: millrace.v1.DeploymentService.CreateDeployment
+      post: /v1/{parent=environments/*}/deployments
+      body: "*"
+    - selector: millrace.v1.DeploymentService.GetDeployment
+      get: /v1/{name=environments/*/deployments/*}
+    - selector: millrace.v1.DeploymentService.ListDeployments
+      get: /v1/{parent=environments/*}/deployments
+    - selector: millrace.v1.DeploymentService.RollbackDeployment
+      post: /v1/{name=environments/*/deployments/*}:rollback
+      body: "*"
 
     - selector: millrace.v1.ConnectionService.CreateConnection
       post: /v1/{parent=environments/*}/connections
@@ -104,3 +123,29 @@ http:
 
     - selector: millrace.v1.WorkerService.ListWorkers
       get: /v1/workers
+
+    - selector: millrace.v1.TokenService.CreateToken
+      post: /v1/tokens
+      body: "token"
+    - selector: millrace.v1.TokenService.GetToken
+      get: /v1/{name=tokens/*}
+    - selector: millrace.v1.TokenService.ListTokens
+      get: /v1/tokens
+    - selector: millrace.v1.TokenService.DeleteToken
+      delete: /v1/{name=tokens/*}
+
+    - selector: millrace.v1.CallerService.GetSignIn
+      get: /v1/signIn
+    - selector: millrace.v1.CallerService.GetCaller
+      get: /v1/caller
+
+    - selector: millrace.v1.AuditService.ListAuditEntries
+      get: /v1/{parent=environments/*}/auditEntries
+      additional_bindings:
+        - get: /v1/auditEntries
+
+    - selector: millrace.v1.SealingKeyService.GetSealingKey
+      get: /v1/sealingKey
+    - selector: millrace.v1.SealingKeyService.RotateSealingKey
+      post: /v1/sealingKey:rotate
+      body: "*"

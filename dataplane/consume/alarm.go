@@ -33,7 +33,7 @@ func (g *Group) alarmLoop(ctx, watching context.Context, handler *onerror.Handle
 	var known, raised bool
 	var lastBlocked time.Time
 	for wait.For(watching, alarmInterval) {
-		switch status := g.Status(); {
+		switch status := g.Status(true); {
 		case status.GetState() == v1.SubscriptionStatus_BLOCKED:
 			if lastBlocked = time.Now(); known {
 				continue

@@ -11,27 +11,32 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/millrace-io/millrace/dataplane/kafka"
+	"github.com/millrace-io/millrace/dataplane/schedule"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
-// Status reports the group's state, reason, partitions and notices.
-func (g *Group) Status() *v1.SubscriptionStatus {
-	status := g.state()
+// Status reports the group's state, reason, partitions and notices. Without contents, it leaves out the errors that may quote a message.
+func (g *Group) Status(contents bool) *v1.SubscriptionStatus {
+	status := g.state(contents)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.handler != nil && g.handler.LastFailure() != nil {
 		failure := g.handler.LastFailure()
-		status.Notices = append(status.Notices, &v1.Notice{Time: timestamppb.New(failure.Time), Text: failure.Err.Error()})
+		text := failure.Err.Error()
+		if !contents {
+			text = "the error handler failed: " + schedule.Withheld
+		}
+		status.Notices = append(status.Notices, &v1.Notice{Time: timestamppb.New(failure.Time), Text: text})
 	}
 	return status
 }
 
-func (g *Group) state() *v1.SubscriptionStatus {
+func (g *Group) state(contents bool) *v1.SubscriptionStatus {
 	s, t := g.current()
 	switch {
 	case s != nil:
-		return s.status()
+		return s.status(contents)
 	case errors.Is(t.err, kafka.ErrNoTopic):
 		return &v1.SubscriptionStatus{
 			State:  v1.SubscriptionStatus_PENDING,
@@ -56,27 +61,31 @@ func (t trouble) blocking() string {
 	return t.err.Error()
 }
 
-func (s *shift) status() *v1.SubscriptionStatus {
+func (s *shift) status(contents bool) *v1.SubscriptionStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status := &v1.SubscriptionStatus{State: v1.SubscriptionStatus_RUNNING}
-	now, holdups, slow := clock(), s.scheduler.Holdups(), ""
+	now, holdups, slow := clock(), s.scheduler.Holdups(contents), ""
 	if s.askingSince != 0 && now-s.askingSince > troubleGrace {
 		slow = "all of the worker's slots that it may use are taken: raise --slots or relativeWeight, or add a worker"
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.partitions)) {
 		p := s.partitions[id]
+		screening := p.screenTrouble.blocking()
+		if screening != "" && !contents {
+			screening = "messages cannot be decoded for now: " + schedule.Withheld
+		}
 		partition := &v1.PartitionStatus{
 			Partition: id, Group: int32(s.Claim.Group.Index), Owner: s.Claim.Worker,
 			Offset: p.Floor(), EndOffset: p.end, Lag: max(p.end-p.Floor(), 0), Filtered: p.filtered,
 			State:  v1.SubscriptionStatus_BLOCKED,
-			Reason: cmp.Or(p.trouble.blocking(), p.screenTrouble.blocking(), s.commitTrouble.blocking()),
+			Reason: cmp.Or(p.trouble.blocking(), screening, s.commitTrouble.blocking()),
 		}
 		holdup := holdups[id]
 		if holdup.Blocked {
 			partition.Reason = cmp.Or(partition.GetReason(), holdup.Reason)
 		}
-		if partition.Reason = cmp.Or(partition.GetReason(), s.scheduler.Blocked(now, p.reader != nil && p.reader.Full())); partition.GetReason() == "" {
+		if partition.Reason = cmp.Or(partition.GetReason(), s.scheduler.Blocked(now, p.reader != nil && p.reader.Full(), contents)); partition.GetReason() == "" {
 			partition.State, partition.Reason = v1.SubscriptionStatus_RUNNING, cmp.Or(holdup.Reason, slow)
 		}
 		if partition.GetState() > status.GetState() || status.GetReason() == "" && partition.GetReason() != "" {

@@ -20,7 +20,7 @@ func TestCallsGoOnWhileAcknowledgementsAreOutstandingUpToABound(t *testing.T) {
 	}
 	r.expect()
 	r.expectDone()
-	if got := r.Blocked(r.now, false); !strings.Contains(got, ":ack") {
+	if got := r.Blocked(r.now, false, true); !strings.Contains(got, ":ack") {
 		t.Errorf("it shows %q", got)
 	}
 	r.Ack(0, 2, r.now)

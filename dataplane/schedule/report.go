@@ -2,14 +2,24 @@ package schedule
 
 import "fmt"
 
+// Withheld stands in for an error that may quote a message or a target's reply.
+const Withheld = "the error may quote a message, so only operators see it"
+
+func quote(err error, contents bool) string {
+	if !contents {
+		return Withheld
+	}
+	return fmt.Sprint(err)
+}
+
 // Blocked says why the whole group is not moving, or returns "".
-// full says that the buffer has no room for more messages.
-func (s *Scheduler) Blocked(now Time, full bool) string {
+// full says that the buffer has no room for more messages. Without contents, errors of runs are withheld.
+func (s *Scheduler) Blocked(now Time, full, contents bool) string {
 	switch g := &s.gate; {
 	case g.strikes > 0 || now < g.retryAfter:
-		return fmt.Sprintf("backing off: %v", g.cause)
+		return fmt.Sprintf("backing off: %s", quote(g.cause, contents))
 	case g.throttled && g.cause != nil:
-		return fmt.Sprintf("%s; the last error: %v", throttledReason, g.cause)
+		return fmt.Sprintf("%s; the last error: %s", throttledReason, quote(g.cause, contents))
 	case g.throttled:
 		return throttledReason
 	case s.unacked.len >= s.MaxUnacked || full && s.unacked.len > 0 && s.readyLanes+s.running+len(s.waiting) == 0:
@@ -28,7 +38,7 @@ type Holdup struct {
 }
 
 // Holdups returns each partition's holdup, where it has one.
-func (s *Scheduler) Holdups() map[int32]Holdup {
+func (s *Scheduler) Holdups(contents bool) map[int32]Holdup {
 	oldest := map[int32]*Item{}
 	unwritten := func(it *Item) bool { return it.letter != nil && it.letter.err != nil }
 	consider := func(it *Item) {
@@ -50,7 +60,7 @@ func (s *Scheduler) Holdups() map[int32]Holdup {
 		if unwritten(it) {
 			holdups[id] = Holdup{Blocked: true, Reason: fmt.Sprintf("offset %d cannot be written to the dead letters: %v", it.Offset, it.letter.err)}
 		} else {
-			holdups[id] = Holdup{Reason: fmt.Sprintf("offset %d waits for attempt %d: %v", it.Offset, it.Attempt(), it.outcome.Err)}
+			holdups[id] = Holdup{Reason: fmt.Sprintf("offset %d waits for attempt %d: %s", it.Offset, it.Attempt(), quote(it.outcome.Err, contents))}
 		}
 	}
 	return holdups

@@ -30,7 +30,7 @@ func TestAWaitingPartitionDoesNotHoldUpAnother(t *testing.T) {
 	r.run(succeeded, 2)
 	r.run(succeeded, 3)
 	r.expect()
-	if got := r.Holdups()[0].Reason; !strings.Contains(got, "offset 0 waits for attempt 2: the target says no") {
+	if got := r.Holdups(true)[0].Reason; !strings.Contains(got, "offset 0 waits for attempt 2: the target says no") {
 		t.Errorf("the holdup is %q", got)
 	}
 }
@@ -53,7 +53,7 @@ func TestAFailingMessageBacksOffAndBecomesADeadLetter(t *testing.T) {
 	r.expect()
 
 	r.NotWritten(letter, errTarget, r.now)
-	if !r.Holdups()[0].Blocked {
+	if !r.Holdups(true)[0].Blocked {
 		t.Error("a letter that cannot be written does not block")
 	}
 	r.wait(time.Second)
@@ -77,8 +77,8 @@ func TestAnUnavailableTargetGetsProbesAndNoAttemptIsCounted(t *testing.T) {
 			probed[run.Items[0].Offset] = true
 			r.finish(unavailable, run)
 		}
-		if r.TakeLetter() != nil || !strings.Contains(r.Blocked(r.now, false), "the target says no") {
-			t.Fatalf("there is a dead letter, or it shows %q", r.Blocked(r.now, false))
+		if r.TakeLetter() != nil || !strings.Contains(r.Blocked(r.now, false, true), "the target says no") {
+			t.Fatalf("there is a dead letter, or it shows %q", r.Blocked(r.now, false, true))
 		}
 	}
 	if probes > 130 || len(probed) != 6 {
@@ -86,8 +86,8 @@ func TestAnUnavailableTargetGetsProbesAndNoAttemptIsCounted(t *testing.T) {
 	}
 	r.wait(time.Minute)
 	r.finish(succeeded, r.takeAll()...)
-	if runs := r.takeAll(); len(runs) != 3 || r.Blocked(r.now, false) != "" {
-		t.Errorf("after a success %d run, and it shows %q", len(runs), r.Blocked(r.now, false))
+	if runs := r.takeAll(); len(runs) != 3 || r.Blocked(r.now, false, true) != "" {
+		t.Errorf("after a success %d run, and it shows %q", len(runs), r.Blocked(r.now, false, true))
 	}
 }
 
@@ -211,7 +211,7 @@ func TestARegistryThatAnswersAgainUnblocksEvenWithARefusal(t *testing.T) {
 	r.run(action.Outcome{Kind: v1.Outcome_UNAVAILABLE, Err: errTarget, Blameless: true}, 0)
 	r.wait(time.Second)
 	r.Abort(r.expect(of(0))[0], map[int]error{0: errTarget}, r.now)
-	if got := r.Blocked(r.now, false); got != "" {
+	if got := r.Blocked(r.now, false, true); got != "" {
 		t.Errorf("it shows %q", got)
 	}
 }

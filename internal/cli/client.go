@@ -126,7 +126,7 @@ func (c *client) explain(failure *callError) string {
 	case code == codes.DeadlineExceeded:
 		return fmt.Sprintf("%s did not finish within %s: %s\nA change may still have been made. Look with 'millrace get', or allow more time with --timeout.", c.address, c.timeout, message)
 	case code == codes.Unauthenticated && c.token == "":
-		return fmt.Sprintf("%s needs a token. Set MILLRACE_TOKEN, or --token, to the server's MILLRACE_ADMIN_TOKEN.", c.address)
+		return fmt.Sprintf("%s needs a token. Set MILLRACE_TOKEN, or --token, to one from 'millrace token create', or to the server's MILLRACE_ADMIN_TOKEN.", c.address)
 	case code == codes.Unauthenticated:
 		return fmt.Sprintf("%s refused the token: %s\nCheck that MILLRACE_TOKEN, or --token, is the one for this server.", c.address, message)
 	case code == codes.Unimplemented:

@@ -14,7 +14,7 @@ import (
 
 // kinds lists each kind after those that it uses, so deleting goes from the end. A kind whose
 // service follows the standard methods needs only an entry here for get, describe, delete and completion.
-var kinds = []*kind{environments, secrets, schemas, connections, flows, subscriptions, workers}
+var kinds = []*kind{environments, secrets, schemas, connections, flows, subscriptions, deployments, workers, tokens}
 
 var (
 	environments = newKind([]string{"env", "envs"}, []string{"AGE", "DESCRIPTION"},

@@ -3,6 +3,7 @@
 package credentials
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -14,7 +15,11 @@ import (
 	"github.com/millrace-io/millrace/internal/seal"
 )
 
-const tokenVariable, keyVariable = "MILLRACE_ADMIN_TOKEN", "MILLRACE_SECRET_KEY"
+const (
+	tokenVariable   = "MILLRACE_ADMIN_TOKEN"
+	keyVariable     = "MILLRACE_SECRET_KEY"
+	keyFileVariable = "MILLRACE_SECRET_KEY_FILE"
+)
 
 // Set is what a server needs.
 type Set struct {
@@ -22,38 +27,52 @@ type Set struct {
 	Key        *seal.Key
 }
 
-// FromEnvironment reads the two variables.
-func FromEnvironment(needToken bool) (Set, error) {
-	if needToken && strings.TrimSpace(os.Getenv(tokenVariable)) == "" {
-		return Set{}, errors.New(tokenVariable + " is required; make one with: openssl rand -hex 32")
-	}
-	if os.Getenv(keyVariable) == "" {
-		return Set{}, errors.New(keyVariable + " is required, and the same for every process; make one with: openssl rand -base64 32")
-	}
-	return parse(os.Getenv(tokenVariable), os.Getenv(keyVariable))
+// given is the credentials as text. At most one of key and keyFile should be set.
+type given struct{ token, key, keyFile string }
+
+func variables() given {
+	get := func(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+	return given{get(tokenVariable), get(keyVariable), get(keyFileVariable)}
 }
 
-func parse(token, key string) (Set, error) {
-	token = strings.TrimSpace(token)
+// FromEnvironment reads the variables.
+func FromEnvironment(needToken bool) (Set, error) {
+	g := variables()
+	if needToken && g.token == "" {
+		return Set{}, errors.New(tokenVariable + " is required; make one with: openssl rand -hex 32")
+	}
+	if g.key == "" && g.keyFile == "" {
+		return Set{}, errors.New(keyVariable + " is required, and the same for every process; make one with: openssl rand -base64 32")
+	}
+	return g.parse()
+}
+
+func (g given) parse() (Set, error) {
+	token := strings.TrimSpace(g.token)
 	if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return Set{}, errors.New(tokenVariable + " must be printable ASCII, for it travels in a header")
 	}
-	parsed, err := seal.ParseKey(key)
-	if err != nil {
-		return Set{}, fmt.Errorf("%s: %w", keyVariable, err)
+	if g.key != "" && g.keyFile != "" {
+		return Set{}, errors.New("set " + keyVariable + " or " + keyFileVariable + ", not both")
 	}
-	return Set{token, parsed}, nil
+	key, err := seal.ReadKey(func() (string, error) {
+		if g.keyFile == "" {
+			return g.key, nil
+		}
+		content, err := os.ReadFile(g.keyFile)
+		return string(content), err
+	})
+	if err != nil {
+		return Set{}, fmt.Errorf("%s: %w", cmp.Or(g.keyFile, keyVariable), err)
+	}
+	return Set{token, key}, nil
 }
 
 // FromFolder reads each variable, or where it is unset a file in dir, which it makes if need be.
 // discard removes the files that this call made.
 func FromFolder(dir string) (set Set, discard func() error, err error) {
 	var made []string
-	find := func(variable, name string, generate func() string) (string, error) {
-		if value := strings.TrimSpace(os.Getenv(variable)); value != "" {
-			return value, nil
-		}
-		file := filepath.Join(dir, name)
+	find := func(file string, generate func() string) (string, error) {
 		kept, err := os.ReadFile(file)
 		if len(kept) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return string(kept), err
@@ -68,12 +87,18 @@ func FromFolder(dir string) (set Set, discard func() error, err error) {
 		}
 		return err
 	}
-	token, tokenErr := find(tokenVariable, "admin-token", rand.Text)
-	key, keyErr := find(keyVariable, "secret-key", seal.Generate)
-	if err := errors.Join(tokenErr, keyErr); err != nil {
+	g := variables()
+	if g.token == "" {
+		g.token, err = find(filepath.Join(dir, "admin-token"), rand.Text)
+	}
+	if err == nil && g.key == "" && g.keyFile == "" {
+		g.keyFile = filepath.Join(dir, "secret-key")
+		_, err = find(g.keyFile, seal.Generate)
+	}
+	if err != nil {
 		return Set{}, nil, fmt.Errorf("keeping credentials in the data folder: %w", err)
 	}
-	set, err = parse(token, key)
+	set, err = g.parse()
 	return set, discard, err
 }
 

@@ -2,8 +2,8 @@
 package dial
 
 import (
-	"crypto/tls"
 	"fmt"
+	"net"
 	"net/url"
 	"time"
 
@@ -16,15 +16,18 @@ import (
 // MaxAnswer bounds an answer. A page of subscriptions with many partitions passes gRPC's default.
 const MaxAnswer = 256 << 20
 
-// Server returns a connection to an http or https URL. roots may be nil.
-func Server(address string, roots *tls.Config) (*grpc.ClientConn, error) {
+// Loopback reports whether traffic to the host stays on this machine.
+func Loopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
+// Server returns a connection to an http or https URL. secure is for https.
+func Server(address string, secure credentials.TransportCredentials) (*grpc.ClientConn, error) {
 	target, err := url.Parse(address)
 	if err != nil {
 		return nil, fmt.Errorf("reading the address: %w", err)
 	}
 	security := insecure.NewCredentials()
 	if target.Scheme == "https" {
-		security = credentials.NewTLS(roots)
+		security = secure
 	}
 	return grpc.NewClient("passthrough:///"+target.Host,
 		grpc.WithTransportCredentials(security),

@@ -35,9 +35,12 @@ func (s *Server) handler() http.Handler {
 		_, _ = w.Write(openapi.Document)
 	})
 	api := http.MaxBytesHandler(s.Routes, maxBody)
+	mux.Handle("GET /v1/signIn", api)
 	mux.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {
+		// An answer may hold a new token, or a message.
+		w.Header().Set("Cache-Control", "no-store")
 		// The interceptor checks again. This spares reading and parsing a stranger's body.
-		if err := s.admin.check(r.Header.Get("Authorization")); err != nil {
+		if _, err := s.config.Gate.Authenticate(r.Context(), r.Header.Get("Authorization")); err != nil {
 			runtime.DefaultHTTPErrorHandler(runtime.NewServerMetadataContext(r.Context(), runtime.ServerMetadata{}), s.Routes, marshaler, w, r, err)
 			return
 		}

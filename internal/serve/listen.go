@@ -5,10 +5,12 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+
+	"github.com/millrace-io/millrace/internal/tlsfiles"
 )
 
 // Listen binds an address. With no certificate, it must be on loopback unless plaintext is asked for.
-func Listen(ctx context.Context, address string, certificate *tls.Certificate, plaintext bool) (net.Listener, error) {
+func Listen(ctx context.Context, address string, certificate *tlsfiles.Source, plaintext bool) (net.Listener, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("--listen needs host:port: %w", err)
@@ -24,6 +26,11 @@ func Listen(ctx context.Context, address string, certificate *tls.Certificate, p
 	if certificate == nil {
 		return listener, nil
 	}
-	// HTTP/2 is taken to mean gRPC. Browsers and curl offer both, and so get HTTP/1.1.
-	return tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{*certificate}, NextProtos: []string{"http/1.1", "h2"}}), nil
+	return tls.NewListener(listener, &tls.Config{
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return &certificate.Config().Certificates[0], nil
+		},
+		// HTTP/2 is taken to mean gRPC. Browsers and curl offer both, and so get HTTP/1.1.
+		NextProtos: []string{"http/1.1", "h2"},
+	}), nil
 }

@@ -24,6 +24,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 
+	"github.com/millrace-io/millrace/internal/access"
 	"github.com/millrace-io/millrace/internal/dial"
 )
 
@@ -39,10 +40,8 @@ const (
 
 // Config is what a server runs with.
 type Config struct {
-	Listener   net.Listener
-	AdminToken string
-	// RelayToken is a worker's own. Empty refuses every call to the relay service.
-	RelayToken string
+	Listener net.Listener
+	Gate     *access.Gate
 	// Ready says why the process should get no traffic.
 	Ready       func(context.Context) error
 	Metrics     prometheus.Gatherer
@@ -57,14 +56,13 @@ type Server struct {
 	// Self reaches GRPC from inside the process. REST goes through it, and so through the same interceptors.
 	Self *grpc.ClientConn
 
-	config       Config
-	admin, relay token
-	inside       *bufconn.Listener
+	config Config
+	inside *bufconn.Listener
 }
 
 // New prepares a server.
 func New(config Config) (*Server, error) {
-	s := &Server{config: config, admin: newToken(config.AdminToken), relay: newToken(config.RelayToken), inside: bufconn.Listen(1 << 20), Routes: newRoutes()}
+	s := &Server{config: config, inside: bufconn.Listen(1 << 20), Routes: newRoutes()}
 	recovered := recovery.WithRecoveryHandler(func(cause any) error {
 		config.Log.Error("a call panicked", "cause", cause, "stack", string(debug.Stack()))
 		return status.Error(codes.Internal, "internal error; see the server's log")
@@ -76,8 +74,8 @@ func New(config Config) (*Server, error) {
 		grpc.NumStreamWorkers(callWorkers),
 		// Fixed windows spare the pings by which gRPC would size them.
 		grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(8<<20),
-		grpc.ChainUnaryInterceptor(recovery.UnaryServerInterceptor(recovered), s.authorizeUnary, config.Interceptor),
-		grpc.ChainStreamInterceptor(recovery.StreamServerInterceptor(recovered), s.authorizeStream))
+		grpc.ChainUnaryInterceptor(recovery.UnaryServerInterceptor(recovered), config.Gate.Unary, config.Interceptor),
+		grpc.ChainStreamInterceptor(recovery.StreamServerInterceptor(recovered), config.Gate.Stream))
 	reflection.Register(s.GRPC)
 	healthv1.RegisterHealthServer(s.GRPC, health{ready: config.Ready})
 

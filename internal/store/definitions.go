@@ -18,15 +18,16 @@ import (
 // not in total. It takes 1.5 MiB in a request.
 const (
 	opsPerNestedTxn = 60
-	maxChangeOps    = opsPerNestedTxn * opsPerNestedTxn
-	maxChangeBytes  = 1400 << 10
+	maxPartOps      = opsPerNestedTxn * opsPerNestedTxn
+	maxPartBytes    = 1400 << 10
+	maxChangeBytes  = 64 << 20
 )
 
 var (
 	// ErrConflict means that the definitions changed after the draft was taken.
 	ErrConflict = errors.New("the definitions have changed")
-	// ErrTooLarge means that a change does not fit in one transaction.
-	ErrTooLarge = fmt.Errorf("one change holds at most %d resources and %d KiB: apply it in parts", maxChangeOps, maxChangeBytes>>10)
+	// ErrTooLarge means that a change is past a limit of size.
+	ErrTooLarge = fmt.Errorf("one resource holds at most %d KiB, and one change %d MiB: make it smaller, or apply it in parts", maxPartBytes>>10, maxChangeBytes>>20)
 )
 
 // Definitions are all environments and their resources at one revision, by name.
@@ -142,6 +143,10 @@ type Draft struct {
 	*Definitions
 	base    *Definitions
 	changes map[string]*storev1.Record
+	// history adds and drops revisions.
+	history []clientv3.Op
+	// audit adds entries to the audit log.
+	audit []clientv3.Op
 }
 
 // Draft starts a change.
@@ -178,18 +183,21 @@ func (d *Draft) ops() ([]clientv3.Op, error) {
 			continue
 		}
 		ops = append(ops, clientv3.OpDelete(definitionsPrefix+name))
+		if d.base.Environments[name] != nil {
+			ops = append(ops, deleteHistory(resource.Split(name).ID)...)
+		}
 		if sub := d.base.Subscriptions[name]; sub != nil {
 			ops = append(ops,
 				clientv3.OpDelete(positionsPrefix+sub.GetUid()+"/", clientv3.WithPrefix()),
 				clientv3.OpDelete(streaksPrefix+sub.GetUid()))
 		}
 	}
+	ops = slices.Concat(ops, d.history, d.audit)
 	size := 0
 	for _, op := range ops {
-		size += len(op.KeyBytes()) + len(op.ValueBytes())
-	}
-	if len(ops) > maxChangeOps || size > maxChangeBytes {
-		return nil, ErrTooLarge
+		if size += opSize(op); opSize(op) > maxPartBytes || size > maxChangeBytes {
+			return nil, ErrTooLarge
+		}
 	}
 	return ops, nil
 }
@@ -201,13 +209,5 @@ func (s *Store) Commit(ctx context.Context, draft *Draft) error {
 	if err != nil || len(ops) == 0 {
 		return err
 	}
-	then := []clientv3.Op{putInstallation(draft.sealingKeyID)}
-	for chunk := range slices.Chunk(ops, opsPerNestedTxn) {
-		then = append(then, clientv3.OpTxn(nil, chunk, nil))
-	}
-	resp, err := s.txn(ctx, "writing definitions", []clientv3.Cmp{modifiedAt(installationKey, draft.revision)}, then)
-	if err == nil && !resp.Succeeded {
-		return ErrConflict
-	}
-	return err
+	return s.write(ctx, draft.revision, putInstallation(draft.sealingKeyID), ops)
 }

@@ -5,13 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
@@ -26,32 +25,13 @@ const callTimeout = 5 * time.Second
 var ErrUnavailable = errors.New("etcd is unavailable")
 
 // ErrWrongKey means that the process could open none of the secrets.
-var ErrWrongKey = errors.New("MILLRACE_SECRET_KEY is not the key that this installation was made with")
+var ErrWrongKey = errors.New("MILLRACE_SECRET_KEY is not the key that this installation seals with")
 
 // Store is a connection to etcd.
 type Store struct {
 	client *clientv3.Client
 	// stop ends an embedded server.
 	stop func()
-}
-
-// Dial returns at once; it connects in the background.
-func Dial(endpoints []string) (*Store, error) {
-	client, err := clientv3.New(clientv3.Config{
-		Endpoints:            endpoints,
-		DialKeepAliveTime:    10 * time.Second,
-		DialKeepAliveTimeout: 3 * time.Second,
-		Logger:               zap.NewNop(),
-		// gRPC's own backoff grows to two minutes, which would outlast the outage by as much.
-		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
-			MinConnectTimeout: 3 * time.Second,
-		})},
-	})
-	if err != nil {
-		return nil, fmt.Errorf("connecting to etcd: %w", err)
-	}
-	return &Store{client: client, stop: func() {}}, nil
 }
 
 // Close ends the connection, and the server if it is embedded.
@@ -61,8 +41,8 @@ func (s *Store) Close() {
 }
 
 // Install creates the default environment in an empty etcd, and otherwise checks
-// that this process has the sealing key that the installation uses.
-func (s *Store) Install(ctx context.Context, sealingKeyID string) error {
+// that this process has the sealing key that the installation uses. A new one takes the last.
+func (s *Store) Install(ctx context.Context, sealingKeyIDs ...string) error {
 	now := timestamppb.Now()
 	dev := &v1.Environment{
 		Name: resource.Environment(resource.DefaultEnvironment).String(),
@@ -71,7 +51,7 @@ func (s *Store) Install(ctx context.Context, sealingKeyID string) error {
 	resp, err := s.txn(ctx, "installing",
 		[]clientv3.Cmp{absent(installationKey)},
 		[]clientv3.Op{
-			putInstallation(sealingKeyID),
+			putInstallation(sealingKeyIDs[len(sealingKeyIDs)-1]),
 			put(definitionsPrefix+dev.GetName(), &storev1.Record{Kind: &storev1.Record_Environment{Environment: dev}}),
 		},
 		clientv3.OpGet(installationKey))
@@ -82,8 +62,8 @@ func (s *Store) Install(ctx context.Context, sealingKeyID string) error {
 	if err != nil {
 		return err
 	}
-	if stored := record.GetInstallation().GetSealingKeyId(); stored != sealingKeyID {
-		return fmt.Errorf("%w: it is key %s, and the secrets are sealed with key %s", ErrWrongKey, sealingKeyID, stored)
+	if stored := record.GetInstallation().GetSealingKeyId(); !slices.Contains(sealingKeyIDs, stored) {
+		return fmt.Errorf("%w: it is key %s, and the secrets are sealed with key %s", ErrWrongKey, strings.Join(sealingKeyIDs, " and "), stored)
 	}
 	return nil
 }

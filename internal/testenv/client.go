@@ -22,12 +22,17 @@ import (
 // error and work in the environment Dev. It outlives a restart of the server.
 type Client struct {
 	millracev1.ConnectionServiceClient
+	millracev1.DeploymentServiceClient
 	millracev1.EnvironmentServiceClient
 	millracev1.PublishServiceClient
 	millracev1.SchemaServiceClient
 	millracev1.SecretServiceClient
 	millracev1.SubscriptionServiceClient
 	millracev1.WorkerServiceClient
+	millracev1.AuditServiceClient
+	millracev1.CallerServiceClient
+	millracev1.SealingKeyServiceClient
+	millracev1.TokenServiceClient
 	Conn *grpc.ClientConn
 
 	url, token string
@@ -64,12 +69,17 @@ func (s *Server) ClientWithToken(t testing.TB, token string) *Client {
 	t.Cleanup(func() { _ = conn.Close() })
 	return &Client{
 		ConnectionServiceClient:   millracev1.NewConnectionServiceClient(conn),
+		DeploymentServiceClient:   millracev1.NewDeploymentServiceClient(conn),
 		EnvironmentServiceClient:  millracev1.NewEnvironmentServiceClient(conn),
 		PublishServiceClient:      millracev1.NewPublishServiceClient(conn),
 		SchemaServiceClient:       millracev1.NewSchemaServiceClient(conn),
 		SecretServiceClient:       millracev1.NewSecretServiceClient(conn),
 		SubscriptionServiceClient: millracev1.NewSubscriptionServiceClient(conn),
 		WorkerServiceClient:       millracev1.NewWorkerServiceClient(conn),
+		AuditServiceClient:        millracev1.NewAuditServiceClient(conn),
+		CallerServiceClient:       millracev1.NewCallerServiceClient(conn),
+		SealingKeyServiceClient:   millracev1.NewSealingKeyServiceClient(conn),
+		TokenServiceClient:        millracev1.NewTokenServiceClient(conn),
 		Conn:                      conn,
 		url:                       s.URL,
 		token:                     token,

@@ -60,6 +60,22 @@ func StartEtcd(t testing.TB, members int) *Etcd {
 	return e
 }
 
+// StartSecuredEtcd starts one member that serves TLS from the files, and requires a client certificate.
+func StartSecuredEtcd(t testing.TB, addr, ca, certificate, key string, ready func() error) *Process {
+	t.Helper()
+	dir, peer := t.TempDir(), "http://"+FreeAddr(t)
+	settings, err := json.Marshal(map[string]any{
+		"data-dir": filepath.Join(dir, "data"), "log-level": "error", "unsafe-no-fsync": true, "bcrypt-cost": 4,
+		"listen-client-urls": "https://" + addr, "advertise-client-urls": "https://" + addr, "heartbeat-interval": 20, "election-timeout": 100,
+		"listen-peer-urls": peer, "initial-advertise-peer-urls": peer, "name": "etcd", "initial-cluster": "etcd=" + peer,
+		"client-transport-security": map[string]any{"trusted-ca-file": ca, "cert-file": certificate, "key-file": key, "client-cert-auth": true},
+	})
+	Must(t, "encode etcd's settings", err)
+	file := filepath.Join(dir, "etcd.json")
+	Must(t, "write etcd's settings", os.WriteFile(file, settings, 0o600))
+	return StartProcess(t, "etcd", Command{Args: []string{file}, Home: dir}.prepare(t, roleEtcd), ready)
+}
+
 // URLs is the value for --etcd.
 func (e *Etcd) URLs() string { return URLs(e.Addrs) }
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -27,7 +28,7 @@ const (
 	TokenLife = 5 * time.Second
 )
 
-// Issuer is an OAuth 2.0 token endpoint over TLS. Its tokens are signed, and for the audience kafka unless another is asked for.
+// Issuer is an OAuth 2.0 token endpoint over TLS, with OIDC discovery. Its tokens are signed, and for the audience kafka unless another is asked for.
 type Issuer struct {
 	// URL is the endpoint's, and the tokens' issuer.
 	URL string
@@ -35,6 +36,7 @@ type Issuer struct {
 	KeysURL string
 
 	key    *rsa.PrivateKey
+	keySet []byte
 	mu     sync.Mutex
 	issued map[string]int
 }
@@ -45,9 +47,10 @@ func StartIssuer(t testing.TB, authority *Identity) *Issuer {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	Must(t, "make a signing key", err)
 	keys := filepath.Join(t.TempDir(), "jwks.json")
-	Must(t, "write the key set", os.WriteFile(keys, fmt.Appendf(nil,
-		`{"keys":[{"kty":"RSA","kid":"1","alg":"RS256","use":"sig","e":"AQAB","n":%q}]}`, base64.RawURLEncoding.EncodeToString(key.N.Bytes())), 0o600))
-	i := &Issuer{KeysURL: "file:" + keys, key: key, issued: map[string]int{}}
+	keySet := fmt.Appendf(nil,
+		`{"keys":[{"kty":"RSA","kid":"1","alg":"RS256","use":"sig","e":"AQAB","n":%q}]}`, base64.RawURLEncoding.EncodeToString(key.N.Bytes()))
+	Must(t, "write the key set", os.WriteFile(keys, keySet, 0o600))
+	i := &Issuer{KeysURL: "file:" + keys, key: key, keySet: keySet, issued: map[string]int{}}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(i.serve))
 	server.TLS, server.Config.ErrorLog = authority.ServerTLS(t, tls.VerifyClientCertIfGiven), log.New(io.Discard, "", 0)
 	i.URL = "https://" + server.Listener.Addr().String()
@@ -63,8 +66,26 @@ func (i *Issuer) Issued(client string) int {
 	return i.issued[client]
 }
 
+// Sign returns an OIDC token for the audience millrace that lasts an hour, unless the claims say otherwise.
+func (i *Issuer) Sign(t testing.TB, claims jwt.MapClaims) string {
+	t.Helper()
+	all := jwt.MapClaims{"iss": i.URL, "aud": "millrace", "exp": time.Now().Add(time.Hour).Unix()}
+	maps.Copy(all, claims)
+	signed, err := jwt.NewWithClaims(jwt.SigningMethodRS256, all).SignedString(i.key)
+	Must(t, "sign a token", err)
+	return signed
+}
+
 func (i *Issuer) serve(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
+	switch r.URL.Path {
+	case "/.well-known/openid-configuration":
+		fmt.Fprintf(w, `{"issuer":%q,"jwks_uri":%q}`, i.URL, i.URL+"/keys")
+		return
+	case "/keys":
+		_, _ = w.Write(i.keySet)
+		return
+	}
 	client, secret, _ := r.BasicAuth()
 	client, secret = cmp.Or(client, r.FormValue("client_id")), cmp.Or(secret, r.FormValue("client_secret"))
 	certified := len(r.TLS.PeerCertificates) > 0 && r.TLS.PeerCertificates[0].Subject.CommonName == client

@@ -101,6 +101,9 @@ func TestEveryCallNeedsTheRightToken(t *testing.T) {
 		for i := range file.Services().Len() {
 			service := file.Services().Get(i)
 			for j := range service.Methods().Len() {
+				if service.Methods().Get(j).Name() == "GetSignIn" {
+					continue
+				}
 				for _, caller := range callers {
 					calls++
 					method := fmt.Sprintf("/%s/%s", service.FullName(), service.Methods().Get(j).Name())

@@ -12,17 +12,20 @@ import (
 	"github.com/millrace-io/millrace/internal/cli"
 	"github.com/millrace-io/millrace/internal/credentials"
 	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/tlsfiles"
 )
 
 // planeFlags are those of a server that uses an outside etcd.
 type planeFlags struct {
 	serverFlags
-	etcd []string
+	etcdFlags
+	// workerCA is for a control plane.
+	workerCA string
 }
 
 func (f *planeFlags) add(cmd *cobra.Command) {
 	f.serverFlags.add(cmd.Flags(), "info")
-	cmd.Flags().StringSliceVar(&f.etcd, "etcd", nil, "etcd's client `URLs`, separated by commas")
+	f.etcdFlags.add(cmd.Flags())
 }
 
 // run fills in the rest of n, and runs it.
@@ -42,7 +45,19 @@ func (f *planeFlags) run(ctx context.Context, n *node, advertise string) (err er
 	if n.credentials, err = credentials.FromEnvironment(n.withControlPlane); err != nil {
 		return cli.Usagef("%v", err)
 	}
-	if n.listener, err = f.bind(ctx); err != nil {
+	etcd, err := f.settings(f.plaintext, n.log)
+	if err != nil {
+		return err
+	}
+	workerRoots, err := tlsfiles.Load(tlsfiles.Files{CA: f.workerCA}, n.log)
+	if err != nil {
+		return cli.Usagef("--tls-ca: %w", err)
+	}
+	n.workerTLS = workerRoots.Client()
+	if n.oidc, err = f.oidc(n.log); err != nil {
+		return err
+	}
+	if n.listener, err = f.bind(ctx, n.log); err != nil {
 		return err
 	}
 	defer n.listener.Close()
@@ -53,7 +68,13 @@ func (f *planeFlags) run(ctx context.Context, n *node, advertise string) (err er
 	if n.url = f.url(n.listener, hostname); advertise != "" {
 		n.url = f.scheme() + advertise
 	}
-	if n.store, err = store.Dial(f.etcd); err != nil {
+	err = awaitEtcd(ctx, n.log, func() (err error) {
+		n.store, err = store.Dial(etcd)
+		return err
+	})
+	if err != nil && ctx.Err() != nil {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	defer n.store.Close()
@@ -62,22 +83,17 @@ func (f *planeFlags) run(ctx context.Context, n *node, advertise string) (err er
 
 func controlPlaneCommand() *cobra.Command {
 	var flags planeFlags
-	var caFile string
 	cmd := &cobra.Command{
 		Use:   "controlplane --etcd URLS",
 		Short: "Run a stateless replica of the API",
 		Long:  "Run a stateless replica of the API.\n\nIt needs MILLRACE_ADMIN_TOKEN and MILLRACE_SECRET_KEY.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			roots, err := rootsFrom(caFile)
-			if err != nil {
-				return err
-			}
-			return flags.run(cmd.Context(), &node{withControlPlane: true, workerTLS: roots}, "")
+			return flags.run(cmd.Context(), &node{withControlPlane: true}, "")
 		},
 	}
 	flags.add(cmd)
-	cmd.Flags().StringVar(&caFile, "tls-ca", "", "PEM `file` with the CA of the workers' certificates (default: the system's)")
+	cmd.Flags().StringVar(&flags.workerCA, "tls-ca", "", "PEM `file` with the CA of the workers' certificates (default: the system's)")
 	return cmd
 }
 
@@ -89,7 +105,7 @@ func dataPlaneCommand() *cobra.Command {
 		Use:   "dataplane --etcd URLS",
 		Short: "Run a worker",
 		Long: "Run a worker. It keeps nothing on disk.\n\n" +
-			"It needs MILLRACE_SECRET_KEY. With MILLRACE_ADMIN_TOKEN, it also serves PublishEvent to clients.",
+			"It needs MILLRACE_SECRET_KEY. It also serves PublishEvent to clients.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if _, _, err := net.SplitHostPort(advertise); advertise != "" && err != nil {

@@ -262,16 +262,98 @@ func (x *PreviewRequest) GetSubscription() string {
 	return ""
 }
 
+type ListKeysRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListKeysRequest) Reset() {
+	*x = ListKeysRequest{}
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListKeysRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListKeysRequest) ProtoMessage() {}
+
+func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
+func (*ListKeysRequest) Descriptor() ([]byte, []int) {
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{6}
+}
+
+type ListKeysResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ids           []string               `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListKeysResponse) Reset() {
+	*x = ListKeysResponse{}
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListKeysResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListKeysResponse) ProtoMessage() {}
+
+func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
+func (*ListKeysResponse) Descriptor() ([]byte, []int) {
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ListKeysResponse) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
 type ReportRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Subscriptions []string               `protobuf:"bytes,1,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
+	// Lets reasons give errors, which may quote a message or a target's reply.
+	Contents      bool `protobuf:"varint,2,opt,name=contents,proto3" json:"contents,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[6]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -283,7 +365,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[6]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -296,7 +378,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{6}
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReportRequest) GetSubscriptions() []string {
@@ -304,6 +386,13 @@ func (x *ReportRequest) GetSubscriptions() []string {
 		return x.Subscriptions
 	}
 	return nil
+}
+
+func (x *ReportRequest) GetContents() bool {
+	if x != nil {
+		return x.Contents
+	}
+	return false
 }
 
 type ReportResponse struct {
@@ -315,7 +404,7 @@ type ReportResponse struct {
 
 func (x *ReportResponse) Reset() {
 	*x = ReportResponse{}
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[7]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -327,7 +416,7 @@ func (x *ReportResponse) String() string {
 func (*ReportResponse) ProtoMessage() {}
 
 func (x *ReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[7]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -340,7 +429,7 @@ func (x *ReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse.ProtoReflect.Descriptor instead.
 func (*ReportResponse) Descriptor() ([]byte, []int) {
-	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{7}
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReportResponse) GetGroups() []*ReportResponse_Group {
@@ -363,7 +452,7 @@ type ReportResponse_Group struct {
 
 func (x *ReportResponse_Group) Reset() {
 	*x = ReportResponse_Group{}
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[8]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -375,7 +464,7 @@ func (x *ReportResponse_Group) String() string {
 func (*ReportResponse_Group) ProtoMessage() {}
 
 func (x *ReportResponse_Group) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[8]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -388,7 +477,7 @@ func (x *ReportResponse_Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse_Group.ProtoReflect.Descriptor instead.
 func (*ReportResponse_Group) Descriptor() ([]byte, []int) {
-	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{7, 0}
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{9, 0}
 }
 
 func (x *ReportResponse_Group) GetSubscription() string {
@@ -433,16 +522,20 @@ const file_millrace_relay_v1_relay_proto_rawDesc = "" +
 	"\fAdoptRequest\"\x0f\n" +
 	"\rAdoptResponse\"4\n" +
 	"\x0ePreviewRequest\x12\"\n" +
-	"\fsubscription\x18\x01 \x01(\tR\fsubscription\"5\n" +
+	"\fsubscription\x18\x01 \x01(\tR\fsubscription\"\x11\n" +
+	"\x0fListKeysRequest\"$\n" +
+	"\x10ListKeysResponse\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\"Q\n" +
 	"\rReportRequest\x12$\n" +
-	"\rsubscriptions\x18\x01 \x03(\tR\rsubscriptions\"\xe4\x01\n" +
+	"\rsubscriptions\x18\x01 \x03(\tR\rsubscriptions\x12\x1a\n" +
+	"\bcontents\x18\x02 \x01(\bR\bcontents\"\xe4\x01\n" +
 	"\x0eReportResponse\x12?\n" +
 	"\x06groups\x18\x01 \x03(\v2'.millrace.relay.v1.ReportResponse.GroupR\x06groups\x1a\x90\x01\n" +
 	"\x05Group\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\tR\fsubscription\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x05R\x05count\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x05R\x05index\x127\n" +
-	"\x06status\x18\x04 \x01(\v2\x1f.millrace.v1.SubscriptionStatusR\x06status2\xdf\x05\n" +
+	"\x06status\x18\x04 \x01(\v2\x1f.millrace.v1.SubscriptionStatusR\x06status2\xb4\x06\n" +
 	"\fRelayService\x12S\n" +
 	"\fPublishEvent\x12 .millrace.v1.PublishEventRequest\x1a!.millrace.v1.PublishEventResponse\x12Y\n" +
 	"\x0eTestConnection\x12\".millrace.v1.TestConnectionRequest\x1a#.millrace.v1.TestConnectionResponse\x12_\n" +
@@ -452,7 +545,8 @@ const file_millrace_relay_v1_relay_proto_rawDesc = "" +
 	"\x05Adopt\x12\x1f.millrace.relay.v1.AdoptRequest\x1a .millrace.relay.v1.AdoptResponse\x12M\n" +
 	"\aPreview\x12!.millrace.relay.v1.PreviewRequest\x1a\x1f.millrace.v1.SubscriptionStatus\x12M\n" +
 	"\x06Report\x12 .millrace.relay.v1.ReportRequest\x1a!.millrace.relay.v1.ReportResponse\x128\n" +
-	"\x03Ack\x12\x17.millrace.v1.AckRequest\x1a\x18.millrace.v1.AckResponseB?Z=github.com/millrace-io/millrace/gen/millrace/relay/v1;relayv1b\x06proto3"
+	"\x03Ack\x12\x17.millrace.v1.AckRequest\x1a\x18.millrace.v1.AckResponse\x12S\n" +
+	"\bListKeys\x12\".millrace.relay.v1.ListKeysRequest\x1a#.millrace.relay.v1.ListKeysResponseB?Z=github.com/millrace-io/millrace/gen/millrace/relay/v1;relayv1b\x06proto3"
 
 var (
 	file_millrace_relay_v1_relay_proto_rawDescOnce sync.Once
@@ -466,7 +560,7 @@ func file_millrace_relay_v1_relay_proto_rawDescGZIP() []byte {
 	return file_millrace_relay_v1_relay_proto_rawDescData
 }
 
-var file_millrace_relay_v1_relay_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_millrace_relay_v1_relay_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_millrace_relay_v1_relay_proto_goTypes = []any{
 	(*IdentifyResponse)(nil),            // 0: millrace.relay.v1.IdentifyResponse
 	(*PrepareRequest)(nil),              // 1: millrace.relay.v1.PrepareRequest
@@ -474,43 +568,47 @@ var file_millrace_relay_v1_relay_proto_goTypes = []any{
 	(*AdoptRequest)(nil),                // 3: millrace.relay.v1.AdoptRequest
 	(*AdoptResponse)(nil),               // 4: millrace.relay.v1.AdoptResponse
 	(*PreviewRequest)(nil),              // 5: millrace.relay.v1.PreviewRequest
-	(*ReportRequest)(nil),               // 6: millrace.relay.v1.ReportRequest
-	(*ReportResponse)(nil),              // 7: millrace.relay.v1.ReportResponse
-	(*ReportResponse_Group)(nil),        // 8: millrace.relay.v1.ReportResponse.Group
-	(*v1.SubscriptionStatus)(nil),       // 9: millrace.v1.SubscriptionStatus
-	(*v1.PublishEventRequest)(nil),      // 10: millrace.v1.PublishEventRequest
-	(*v1.TestConnectionRequest)(nil),    // 11: millrace.v1.TestConnectionRequest
-	(*v1.TestSubscriptionRequest)(nil),  // 12: millrace.v1.TestSubscriptionRequest
-	(*v1.Connection)(nil),               // 13: millrace.v1.Connection
-	(*v1.AckRequest)(nil),               // 14: millrace.v1.AckRequest
-	(*v1.PublishEventResponse)(nil),     // 15: millrace.v1.PublishEventResponse
-	(*v1.TestConnectionResponse)(nil),   // 16: millrace.v1.TestConnectionResponse
-	(*v1.TestSubscriptionResponse)(nil), // 17: millrace.v1.TestSubscriptionResponse
-	(*v1.AckResponse)(nil),              // 18: millrace.v1.AckResponse
+	(*ListKeysRequest)(nil),             // 6: millrace.relay.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),            // 7: millrace.relay.v1.ListKeysResponse
+	(*ReportRequest)(nil),               // 8: millrace.relay.v1.ReportRequest
+	(*ReportResponse)(nil),              // 9: millrace.relay.v1.ReportResponse
+	(*ReportResponse_Group)(nil),        // 10: millrace.relay.v1.ReportResponse.Group
+	(*v1.SubscriptionStatus)(nil),       // 11: millrace.v1.SubscriptionStatus
+	(*v1.PublishEventRequest)(nil),      // 12: millrace.v1.PublishEventRequest
+	(*v1.TestConnectionRequest)(nil),    // 13: millrace.v1.TestConnectionRequest
+	(*v1.TestSubscriptionRequest)(nil),  // 14: millrace.v1.TestSubscriptionRequest
+	(*v1.Connection)(nil),               // 15: millrace.v1.Connection
+	(*v1.AckRequest)(nil),               // 16: millrace.v1.AckRequest
+	(*v1.PublishEventResponse)(nil),     // 17: millrace.v1.PublishEventResponse
+	(*v1.TestConnectionResponse)(nil),   // 18: millrace.v1.TestConnectionResponse
+	(*v1.TestSubscriptionResponse)(nil), // 19: millrace.v1.TestSubscriptionResponse
+	(*v1.AckResponse)(nil),              // 20: millrace.v1.AckResponse
 }
 var file_millrace_relay_v1_relay_proto_depIdxs = []int32{
-	8,  // 0: millrace.relay.v1.ReportResponse.groups:type_name -> millrace.relay.v1.ReportResponse.Group
-	9,  // 1: millrace.relay.v1.ReportResponse.Group.status:type_name -> millrace.v1.SubscriptionStatus
-	10, // 2: millrace.relay.v1.RelayService.PublishEvent:input_type -> millrace.v1.PublishEventRequest
-	11, // 3: millrace.relay.v1.RelayService.TestConnection:input_type -> millrace.v1.TestConnectionRequest
-	12, // 4: millrace.relay.v1.RelayService.TestSubscription:input_type -> millrace.v1.TestSubscriptionRequest
-	13, // 5: millrace.relay.v1.RelayService.Identify:input_type -> millrace.v1.Connection
+	10, // 0: millrace.relay.v1.ReportResponse.groups:type_name -> millrace.relay.v1.ReportResponse.Group
+	11, // 1: millrace.relay.v1.ReportResponse.Group.status:type_name -> millrace.v1.SubscriptionStatus
+	12, // 2: millrace.relay.v1.RelayService.PublishEvent:input_type -> millrace.v1.PublishEventRequest
+	13, // 3: millrace.relay.v1.RelayService.TestConnection:input_type -> millrace.v1.TestConnectionRequest
+	14, // 4: millrace.relay.v1.RelayService.TestSubscription:input_type -> millrace.v1.TestSubscriptionRequest
+	15, // 5: millrace.relay.v1.RelayService.Identify:input_type -> millrace.v1.Connection
 	1,  // 6: millrace.relay.v1.RelayService.Prepare:input_type -> millrace.relay.v1.PrepareRequest
 	3,  // 7: millrace.relay.v1.RelayService.Adopt:input_type -> millrace.relay.v1.AdoptRequest
 	5,  // 8: millrace.relay.v1.RelayService.Preview:input_type -> millrace.relay.v1.PreviewRequest
-	6,  // 9: millrace.relay.v1.RelayService.Report:input_type -> millrace.relay.v1.ReportRequest
-	14, // 10: millrace.relay.v1.RelayService.Ack:input_type -> millrace.v1.AckRequest
-	15, // 11: millrace.relay.v1.RelayService.PublishEvent:output_type -> millrace.v1.PublishEventResponse
-	16, // 12: millrace.relay.v1.RelayService.TestConnection:output_type -> millrace.v1.TestConnectionResponse
-	17, // 13: millrace.relay.v1.RelayService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
-	0,  // 14: millrace.relay.v1.RelayService.Identify:output_type -> millrace.relay.v1.IdentifyResponse
-	2,  // 15: millrace.relay.v1.RelayService.Prepare:output_type -> millrace.relay.v1.PrepareResponse
-	4,  // 16: millrace.relay.v1.RelayService.Adopt:output_type -> millrace.relay.v1.AdoptResponse
-	9,  // 17: millrace.relay.v1.RelayService.Preview:output_type -> millrace.v1.SubscriptionStatus
-	7,  // 18: millrace.relay.v1.RelayService.Report:output_type -> millrace.relay.v1.ReportResponse
-	18, // 19: millrace.relay.v1.RelayService.Ack:output_type -> millrace.v1.AckResponse
-	11, // [11:20] is the sub-list for method output_type
-	2,  // [2:11] is the sub-list for method input_type
+	8,  // 9: millrace.relay.v1.RelayService.Report:input_type -> millrace.relay.v1.ReportRequest
+	16, // 10: millrace.relay.v1.RelayService.Ack:input_type -> millrace.v1.AckRequest
+	6,  // 11: millrace.relay.v1.RelayService.ListKeys:input_type -> millrace.relay.v1.ListKeysRequest
+	17, // 12: millrace.relay.v1.RelayService.PublishEvent:output_type -> millrace.v1.PublishEventResponse
+	18, // 13: millrace.relay.v1.RelayService.TestConnection:output_type -> millrace.v1.TestConnectionResponse
+	19, // 14: millrace.relay.v1.RelayService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
+	0,  // 15: millrace.relay.v1.RelayService.Identify:output_type -> millrace.relay.v1.IdentifyResponse
+	2,  // 16: millrace.relay.v1.RelayService.Prepare:output_type -> millrace.relay.v1.PrepareResponse
+	4,  // 17: millrace.relay.v1.RelayService.Adopt:output_type -> millrace.relay.v1.AdoptResponse
+	11, // 18: millrace.relay.v1.RelayService.Preview:output_type -> millrace.v1.SubscriptionStatus
+	9,  // 19: millrace.relay.v1.RelayService.Report:output_type -> millrace.relay.v1.ReportResponse
+	20, // 20: millrace.relay.v1.RelayService.Ack:output_type -> millrace.v1.AckResponse
+	7,  // 21: millrace.relay.v1.RelayService.ListKeys:output_type -> millrace.relay.v1.ListKeysResponse
+	12, // [12:22] is the sub-list for method output_type
+	2,  // [2:12] is the sub-list for method input_type
 	2,  // [2:2] is the sub-list for extension type_name
 	2,  // [2:2] is the sub-list for extension extendee
 	0,  // [0:2] is the sub-list for field type_name
@@ -527,7 +625,7 @@ func file_millrace_relay_v1_relay_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_relay_v1_relay_proto_rawDesc), len(file_millrace_relay_v1_relay_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -29,6 +29,7 @@ const (
 	RelayService_Preview_FullMethodName          = "/millrace.relay.v1.RelayService/Preview"
 	RelayService_Report_FullMethodName           = "/millrace.relay.v1.RelayService/Report"
 	RelayService_Ack_FullMethodName              = "/millrace.relay.v1.RelayService/Ack"
+	RelayService_ListKeys_FullMethodName         = "/millrace.relay.v1.RelayService/ListKeys"
 )
 
 // RelayServiceClient is the client API for RelayService service.
@@ -54,6 +55,8 @@ type RelayServiceClient interface {
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error)
 	// Every id is of the same partition group. Fails with UNAVAILABLE unless the worker is running that group.
 	Ack(ctx context.Context, in *v1.AckRequest, opts ...grpc.CallOption) (*v1.AckResponse, error)
+	// Names the sealing keys that the worker has been given.
+	ListKeys(ctx context.Context, in *ListKeysRequest, opts ...grpc.CallOption) (*ListKeysResponse, error)
 }
 
 type relayServiceClient struct {
@@ -154,6 +157,16 @@ func (c *relayServiceClient) Ack(ctx context.Context, in *v1.AckRequest, opts ..
 	return out, nil
 }
 
+func (c *relayServiceClient) ListKeys(ctx context.Context, in *ListKeysRequest, opts ...grpc.CallOption) (*ListKeysResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListKeysResponse)
+	err := c.cc.Invoke(ctx, RelayService_ListKeys_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // RelayServiceServer is the server API for RelayService service.
 // All implementations must embed UnimplementedRelayServiceServer
 // for forward compatibility.
@@ -177,6 +190,8 @@ type RelayServiceServer interface {
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
 	// Every id is of the same partition group. Fails with UNAVAILABLE unless the worker is running that group.
 	Ack(context.Context, *v1.AckRequest) (*v1.AckResponse, error)
+	// Names the sealing keys that the worker has been given.
+	ListKeys(context.Context, *ListKeysRequest) (*ListKeysResponse, error)
 	mustEmbedUnimplementedRelayServiceServer()
 }
 
@@ -213,6 +228,9 @@ func (UnimplementedRelayServiceServer) Report(context.Context, *ReportRequest) (
 }
 func (UnimplementedRelayServiceServer) Ack(context.Context, *v1.AckRequest) (*v1.AckResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Ack not implemented")
+}
+func (UnimplementedRelayServiceServer) ListKeys(context.Context, *ListKeysRequest) (*ListKeysResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListKeys not implemented")
 }
 func (UnimplementedRelayServiceServer) mustEmbedUnimplementedRelayServiceServer() {}
 func (UnimplementedRelayServiceServer) testEmbeddedByValue()                      {}
@@ -397,6 +415,24 @@ func _RelayService_Ack_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RelayService_ListKeys_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListKeysRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RelayServiceServer).ListKeys(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RelayService_ListKeys_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RelayServiceServer).ListKeys(ctx, req.(*ListKeysRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // RelayService_ServiceDesc is the grpc.ServiceDesc for RelayService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -439,6 +475,10 @@ var RelayService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Ack",
 			Handler:    _RelayService_Ack_Handler,
+		},
+		{
+			MethodName: "ListKeys",
+			Handler:    _RelayService_ListKeys_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

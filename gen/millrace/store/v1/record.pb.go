@@ -42,6 +42,12 @@ type Record struct {
 	//	*Record_Streak
 	//	*Record_Schema
 	//	*Record_Flow
+	//	*Record_RevisionHead
+	//	*Record_RevisionPart
+	//	*Record_StagedPart
+	//	*Record_Applying
+	//	*Record_Token
+	//	*Record_AuditEntry
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -199,6 +205,60 @@ func (x *Record) GetFlow() *v1.Flow {
 	return nil
 }
 
+func (x *Record) GetRevisionHead() *RevisionHead {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_RevisionHead); ok {
+			return x.RevisionHead
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetRevisionPart() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_RevisionPart); ok {
+			return x.RevisionPart
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetStagedPart() *StagedPart {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_StagedPart); ok {
+			return x.StagedPart
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetApplying() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Applying); ok {
+			return x.Applying
+		}
+	}
+	return ""
+}
+
+func (x *Record) GetToken() *HashedToken {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Token); ok {
+			return x.Token
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetAuditEntry() *v1.AuditEntry {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_AuditEntry); ok {
+			return x.AuditEntry
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -251,6 +311,31 @@ type Record_Flow struct {
 	Flow *v1.Flow `protobuf:"bytes,30,opt,name=flow,proto3,oneof"`
 }
 
+type Record_RevisionHead struct {
+	RevisionHead *RevisionHead `protobuf:"bytes,50,opt,name=revision_head,json=revisionHead,proto3,oneof"`
+}
+
+type Record_RevisionPart struct {
+	RevisionPart []byte `protobuf:"bytes,51,opt,name=revision_part,json=revisionPart,proto3,oneof"`
+}
+
+type Record_StagedPart struct {
+	StagedPart *StagedPart `protobuf:"bytes,52,opt,name=staged_part,json=stagedPart,proto3,oneof"`
+}
+
+type Record_Applying struct {
+	// The id of the staged change that has been decided, and is being copied into place.
+	Applying string `protobuf:"bytes,53,opt,name=applying,proto3,oneof"`
+}
+
+type Record_Token struct {
+	Token *HashedToken `protobuf:"bytes,40,opt,name=token,proto3,oneof"`
+}
+
+type Record_AuditEntry struct {
+	AuditEntry *v1.AuditEntry `protobuf:"bytes,41,opt,name=audit_entry,json=auditEntry,proto3,oneof"`
+}
+
 func (*Record_Installation) isRecord_Kind() {}
 
 func (*Record_Environment) isRecord_Kind() {}
@@ -274,6 +359,18 @@ func (*Record_Streak) isRecord_Kind() {}
 func (*Record_Schema) isRecord_Kind() {}
 
 func (*Record_Flow) isRecord_Kind() {}
+
+func (*Record_RevisionHead) isRecord_Kind() {}
+
+func (*Record_RevisionPart) isRecord_Kind() {}
+
+func (*Record_StagedPart) isRecord_Kind() {}
+
+func (*Record_Applying) isRecord_Kind() {}
+
+func (*Record_Token) isRecord_Kind() {}
+
+func (*Record_AuditEntry) isRecord_Kind() {}
 
 // Written again with each change of definitions, so that its revision orders them.
 type Installation struct {
@@ -382,6 +479,60 @@ func (x *SealedSecret) GetSealed() []byte {
 	return nil
 }
 
+type HashedToken struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Without its value.
+	Token *v1.Token `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// Of the value, which is random, and so needs no salt and no slow hash.
+	Sha256        []byte `protobuf:"bytes,2,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HashedToken) Reset() {
+	*x = HashedToken{}
+	mi := &file_millrace_store_v1_record_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HashedToken) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HashedToken) ProtoMessage() {}
+
+func (x *HashedToken) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_store_v1_record_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HashedToken.ProtoReflect.Descriptor instead.
+func (*HashedToken) Descriptor() ([]byte, []int) {
+	return file_millrace_store_v1_record_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *HashedToken) GetToken() *v1.Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *HashedToken) GetSha256() []byte {
+	if x != nil {
+		return x.Sha256
+	}
+	return nil
+}
+
 // A live worker, under its lease.
 type Registration struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -394,7 +545,7 @@ type Registration struct {
 
 func (x *Registration) Reset() {
 	*x = Registration{}
-	mi := &file_millrace_store_v1_record_proto_msgTypes[3]
+	mi := &file_millrace_store_v1_record_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -406,7 +557,7 @@ func (x *Registration) String() string {
 func (*Registration) ProtoMessage() {}
 
 func (x *Registration) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_store_v1_record_proto_msgTypes[3]
+	mi := &file_millrace_store_v1_record_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -419,7 +570,7 @@ func (x *Registration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Registration.ProtoReflect.Descriptor instead.
 func (*Registration) Descriptor() ([]byte, []int) {
-	return file_millrace_store_v1_record_proto_rawDescGZIP(), []int{3}
+	return file_millrace_store_v1_record_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Registration) GetWorker() *v1.Worker {
@@ -446,7 +597,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_millrace_store_v1_record_proto_msgTypes[4]
+	mi := &file_millrace_store_v1_record_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -458,7 +609,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_store_v1_record_proto_msgTypes[4]
+	mi := &file_millrace_store_v1_record_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -471,7 +622,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_millrace_store_v1_record_proto_rawDescGZIP(), []int{4}
+	return file_millrace_store_v1_record_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Claim) GetWorker() string {
@@ -495,7 +646,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_millrace_store_v1_record_proto_msgTypes[5]
+	mi := &file_millrace_store_v1_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -507,7 +658,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_store_v1_record_proto_msgTypes[5]
+	mi := &file_millrace_store_v1_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,7 +671,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_millrace_store_v1_record_proto_rawDescGZIP(), []int{5}
+	return file_millrace_store_v1_record_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Start) GetClusterId() string {
@@ -566,7 +717,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_millrace_store_v1_record_proto_msgTypes[6]
+	mi := &file_millrace_store_v1_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -578,7 +729,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_store_v1_record_proto_msgTypes[6]
+	mi := &file_millrace_store_v1_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -591,7 +742,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_millrace_store_v1_record_proto_rawDescGZIP(), []int{6}
+	return file_millrace_store_v1_record_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Position) GetSubscriptionUid() string {
@@ -661,7 +812,7 @@ type Streak struct {
 
 func (x *Streak) Reset() {
 	*x = Streak{}
-	mi := &file_millrace_store_v1_record_proto_msgTypes[7]
+	mi := &file_millrace_store_v1_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -673,7 +824,7 @@ func (x *Streak) String() string {
 func (*Streak) ProtoMessage() {}
 
 func (x *Streak) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_store_v1_record_proto_msgTypes[7]
+	mi := &file_millrace_store_v1_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -686,7 +837,7 @@ func (x *Streak) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Streak.ProtoReflect.Descriptor instead.
 func (*Streak) Descriptor() ([]byte, []int) {
-	return file_millrace_store_v1_record_proto_rawDescGZIP(), []int{7}
+	return file_millrace_store_v1_record_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Streak) GetCount() uint32 {
@@ -707,7 +858,7 @@ var File_millrace_store_v1_record_proto protoreflect.FileDescriptor
 
 const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x1emillrace/store/v1/record.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x1dmillrace/v1/environment.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/schema.proto\x1a\x18millrace/v1/secret.proto\x1a\x18millrace/v1/status.proto\x1a\x1emillrace/v1/subscription.proto\x1a\x18millrace/v1/worker.proto\"\xe6\x05\n" +
+	"\x1emillrace/store/v1/record.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a millrace/store/v1/revision.proto\x1a\x17millrace/v1/audit.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x1dmillrace/v1/environment.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/schema.proto\x1a\x18millrace/v1/secret.proto\x1a\x18millrace/v1/status.proto\x1a\x1emillrace/v1/subscription.proto\x1a\x17millrace/v1/token.proto\x1a\x18millrace/v1/worker.proto\"\xa9\b\n" +
 	"\x06Record\x12%\n" +
 	"\x0eformat_version\x18\x01 \x01(\rR\rformatVersion\x12E\n" +
 	"\finstallation\x18\x02 \x01(\v2\x1f.millrace.store.v1.InstallationH\x00R\finstallation\x12<\n" +
@@ -724,14 +875,25 @@ const file_millrace_store_v1_record_proto_rawDesc = "" +
 	" \x01(\v2\x1b.millrace.store.v1.PositionH\x00R\bposition\x123\n" +
 	"\x06streak\x18\v \x01(\v2\x19.millrace.store.v1.StreakH\x00R\x06streak\x12-\n" +
 	"\x06schema\x18\f \x01(\v2\x13.millrace.v1.SchemaH\x00R\x06schema\x12'\n" +
-	"\x04flow\x18\x1e \x01(\v2\x11.millrace.v1.FlowH\x00R\x04flowB\x06\n" +
+	"\x04flow\x18\x1e \x01(\v2\x11.millrace.v1.FlowH\x00R\x04flow\x12F\n" +
+	"\rrevision_head\x182 \x01(\v2\x1f.millrace.store.v1.RevisionHeadH\x00R\frevisionHead\x12%\n" +
+	"\rrevision_part\x183 \x01(\fH\x00R\frevisionPart\x12@\n" +
+	"\vstaged_part\x184 \x01(\v2\x1d.millrace.store.v1.StagedPartH\x00R\n" +
+	"stagedPart\x12\x1c\n" +
+	"\bapplying\x185 \x01(\tH\x00R\bapplying\x126\n" +
+	"\x05token\x18( \x01(\v2\x1e.millrace.store.v1.HashedTokenH\x00R\x05token\x12:\n" +
+	"\vaudit_entry\x18) \x01(\v2\x17.millrace.v1.AuditEntryH\x00R\n" +
+	"auditEntryB\x06\n" +
 	"\x04kind\"4\n" +
 	"\fInstallation\x12$\n" +
 	"\x0esealing_key_id\x18\x01 \x01(\tR\fsealingKeyId\"j\n" +
 	"\fSealedSecret\x12+\n" +
 	"\x06secret\x18\x01 \x01(\v2\x13.millrace.v1.SecretR\x06secret\x12\x15\n" +
 	"\x06key_id\x18\x02 \x01(\tR\x05keyId\x12\x16\n" +
-	"\x06sealed\x18\x03 \x01(\fR\x06sealed\"V\n" +
+	"\x06sealed\x18\x03 \x01(\fR\x06sealed\"O\n" +
+	"\vHashedToken\x12(\n" +
+	"\x05token\x18\x01 \x01(\v2\x12.millrace.v1.TokenR\x05token\x12\x16\n" +
+	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"V\n" +
 	"\fRegistration\x12+\n" +
 	"\x06worker\x18\x01 \x01(\v2\x13.millrace.v1.WorkerR\x06worker\x12\x19\n" +
 	"\x05token\x18\x02 \x01(\tB\x03\x80\x01\x01R\x05token\"\x1f\n" +
@@ -770,48 +932,58 @@ func file_millrace_store_v1_record_proto_rawDescGZIP() []byte {
 	return file_millrace_store_v1_record_proto_rawDescData
 }
 
-var file_millrace_store_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_millrace_store_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_millrace_store_v1_record_proto_goTypes = []any{
 	(*Record)(nil),                // 0: millrace.store.v1.Record
 	(*Installation)(nil),          // 1: millrace.store.v1.Installation
 	(*SealedSecret)(nil),          // 2: millrace.store.v1.SealedSecret
-	(*Registration)(nil),          // 3: millrace.store.v1.Registration
-	(*Claim)(nil),                 // 4: millrace.store.v1.Claim
-	(*Start)(nil),                 // 5: millrace.store.v1.Start
-	(*Position)(nil),              // 6: millrace.store.v1.Position
-	(*Streak)(nil),                // 7: millrace.store.v1.Streak
-	(*v1.Environment)(nil),        // 8: millrace.v1.Environment
-	(*v1.Connection)(nil),         // 9: millrace.v1.Connection
-	(*v1.Subscription)(nil),       // 10: millrace.v1.Subscription
-	(*v1.Schema)(nil),             // 11: millrace.v1.Schema
-	(*v1.Flow)(nil),               // 12: millrace.v1.Flow
-	(*v1.Secret)(nil),             // 13: millrace.v1.Secret
-	(*v1.Worker)(nil),             // 14: millrace.v1.Worker
-	(*v1.Notice)(nil),             // 15: millrace.v1.Notice
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*HashedToken)(nil),           // 3: millrace.store.v1.HashedToken
+	(*Registration)(nil),          // 4: millrace.store.v1.Registration
+	(*Claim)(nil),                 // 5: millrace.store.v1.Claim
+	(*Start)(nil),                 // 6: millrace.store.v1.Start
+	(*Position)(nil),              // 7: millrace.store.v1.Position
+	(*Streak)(nil),                // 8: millrace.store.v1.Streak
+	(*v1.Environment)(nil),        // 9: millrace.v1.Environment
+	(*v1.Connection)(nil),         // 10: millrace.v1.Connection
+	(*v1.Subscription)(nil),       // 11: millrace.v1.Subscription
+	(*v1.Schema)(nil),             // 12: millrace.v1.Schema
+	(*v1.Flow)(nil),               // 13: millrace.v1.Flow
+	(*RevisionHead)(nil),          // 14: millrace.store.v1.RevisionHead
+	(*StagedPart)(nil),            // 15: millrace.store.v1.StagedPart
+	(*v1.AuditEntry)(nil),         // 16: millrace.v1.AuditEntry
+	(*v1.Secret)(nil),             // 17: millrace.v1.Secret
+	(*v1.Token)(nil),              // 18: millrace.v1.Token
+	(*v1.Worker)(nil),             // 19: millrace.v1.Worker
+	(*v1.Notice)(nil),             // 20: millrace.v1.Notice
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
 }
 var file_millrace_store_v1_record_proto_depIdxs = []int32{
 	1,  // 0: millrace.store.v1.Record.installation:type_name -> millrace.store.v1.Installation
-	8,  // 1: millrace.store.v1.Record.environment:type_name -> millrace.v1.Environment
-	9,  // 2: millrace.store.v1.Record.connection:type_name -> millrace.v1.Connection
+	9,  // 1: millrace.store.v1.Record.environment:type_name -> millrace.v1.Environment
+	10, // 2: millrace.store.v1.Record.connection:type_name -> millrace.v1.Connection
 	2,  // 3: millrace.store.v1.Record.secret:type_name -> millrace.store.v1.SealedSecret
-	10, // 4: millrace.store.v1.Record.subscription:type_name -> millrace.v1.Subscription
-	3,  // 5: millrace.store.v1.Record.registration:type_name -> millrace.store.v1.Registration
-	4,  // 6: millrace.store.v1.Record.claim:type_name -> millrace.store.v1.Claim
-	5,  // 7: millrace.store.v1.Record.start:type_name -> millrace.store.v1.Start
-	6,  // 8: millrace.store.v1.Record.position:type_name -> millrace.store.v1.Position
-	7,  // 9: millrace.store.v1.Record.streak:type_name -> millrace.store.v1.Streak
-	11, // 10: millrace.store.v1.Record.schema:type_name -> millrace.v1.Schema
-	12, // 11: millrace.store.v1.Record.flow:type_name -> millrace.v1.Flow
-	13, // 12: millrace.store.v1.SealedSecret.secret:type_name -> millrace.v1.Secret
-	14, // 13: millrace.store.v1.Registration.worker:type_name -> millrace.v1.Worker
-	15, // 14: millrace.store.v1.Position.notices:type_name -> millrace.v1.Notice
-	16, // 15: millrace.store.v1.Streak.last_time:type_name -> google.protobuf.Timestamp
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	11, // 4: millrace.store.v1.Record.subscription:type_name -> millrace.v1.Subscription
+	4,  // 5: millrace.store.v1.Record.registration:type_name -> millrace.store.v1.Registration
+	5,  // 6: millrace.store.v1.Record.claim:type_name -> millrace.store.v1.Claim
+	6,  // 7: millrace.store.v1.Record.start:type_name -> millrace.store.v1.Start
+	7,  // 8: millrace.store.v1.Record.position:type_name -> millrace.store.v1.Position
+	8,  // 9: millrace.store.v1.Record.streak:type_name -> millrace.store.v1.Streak
+	12, // 10: millrace.store.v1.Record.schema:type_name -> millrace.v1.Schema
+	13, // 11: millrace.store.v1.Record.flow:type_name -> millrace.v1.Flow
+	14, // 12: millrace.store.v1.Record.revision_head:type_name -> millrace.store.v1.RevisionHead
+	15, // 13: millrace.store.v1.Record.staged_part:type_name -> millrace.store.v1.StagedPart
+	3,  // 14: millrace.store.v1.Record.token:type_name -> millrace.store.v1.HashedToken
+	16, // 15: millrace.store.v1.Record.audit_entry:type_name -> millrace.v1.AuditEntry
+	17, // 16: millrace.store.v1.SealedSecret.secret:type_name -> millrace.v1.Secret
+	18, // 17: millrace.store.v1.HashedToken.token:type_name -> millrace.v1.Token
+	19, // 18: millrace.store.v1.Registration.worker:type_name -> millrace.v1.Worker
+	20, // 19: millrace.store.v1.Position.notices:type_name -> millrace.v1.Notice
+	21, // 20: millrace.store.v1.Streak.last_time:type_name -> google.protobuf.Timestamp
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_millrace_store_v1_record_proto_init() }
@@ -819,6 +991,7 @@ func file_millrace_store_v1_record_proto_init() {
 	if File_millrace_store_v1_record_proto != nil {
 		return
 	}
+	file_millrace_store_v1_revision_proto_init()
 	file_millrace_store_v1_record_proto_msgTypes[0].OneofWrappers = []any{
 		(*Record_Installation)(nil),
 		(*Record_Environment)(nil),
@@ -832,6 +1005,12 @@ func file_millrace_store_v1_record_proto_init() {
 		(*Record_Streak)(nil),
 		(*Record_Schema)(nil),
 		(*Record_Flow)(nil),
+		(*Record_RevisionHead)(nil),
+		(*Record_RevisionPart)(nil),
+		(*Record_StagedPart)(nil),
+		(*Record_Applying)(nil),
+		(*Record_Token)(nil),
+		(*Record_AuditEntry)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -839,7 +1018,7 @@ func file_millrace_store_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_store_v1_record_proto_rawDesc), len(file_millrace_store_v1_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,85 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"path"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/access"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/wait"
+)
+
+const (
+	// maxAuditEntry leaves the rest of a transaction to the change itself.
+	maxAuditEntry = 48 << 10
+	trimEvery     = time.Minute
+)
+
+var auditBounds = store.AuditBounds{Entries: 10_000, Bytes: 8 << 20, Age: 400 * 24 * time.Hour}
+
+type auditService struct {
+	v1.UnimplementedAuditServiceServer
+	*Plane
+}
+
+func (s auditService) ListAuditEntries(ctx context.Context, r *v1.ListAuditEntriesRequest) (_ *v1.ListAuditEntriesResponse, err error) {
+	var env resource.Name
+	if r.GetParent() != "" {
+		if env, err = parseName("parent", resource.Environments, r.GetParent()); err != nil {
+			return nil, err
+		}
+	}
+	if r.GetPageSize() < 0 {
+		return nil, invalidField("pageSize", errors.New("must not be negative"))
+	}
+	after, err := base64.RawURLEncoding.DecodeString(r.GetPageToken())
+	if err != nil || len(after) > 64 {
+		return nil, invalidField("pageToken", errors.New("is not a nextPageToken from an earlier page"))
+	}
+	entries, next, err := s.Store.ReadAudit(ctx, env.Env, string(after), int(min(cmp.Or(r.GetPageSize(), defaultPageSize), maxPageSize)))
+	return &v1.ListAuditEntriesResponse{AuditEntries: entries, NextPageToken: base64.RawURLEncoding.EncodeToString([]byte(next))}, err
+}
+
+// auditEntry says that the current call made the changes.
+func auditEntry(ctx context.Context, changes ...*v1.AuditEntry_Change) *v1.AuditEntry {
+	method, _ := grpc.Method(ctx)
+	entry := &v1.AuditEntry{Time: timestamppb.Now(), Caller: access.Caller(ctx).Name, Method: path.Base(method)}
+	size := 0
+	for i, change := range changes {
+		if size += proto.Size(change) + 3; size > maxAuditEntry && i > 0 {
+			entry.Omitted = int32(len(changes) - i)
+			break
+		}
+		entry.Changes = append(entry.Changes, change)
+	}
+	return entry
+}
+
+// auditName is a name within its environment.
+func auditName(name resource.Name) string { return string(name.Collection) + "/" + name.ID }
+
+// auditRequest is for a call that acts outside etcd. Call it first, and give up if it fails, so that nothing goes unrecorded.
+func (p *Plane) auditRequest(ctx context.Context, name resource.Name, details ...string) error {
+	change := &v1.AuditEntry_Change{Resource: auditName(name), Verb: v1.AuditEntry_Change_REQUESTED, Details: details}
+	return p.Store.Audit(ctx, name.Env, auditEntry(ctx, change))
+}
+
+// TrimAudit keeps the audit logs within their bounds until ctx ends.
+func (p *Plane) TrimAudit(ctx context.Context) error {
+	for wait.For(ctx, trimEvery) {
+		if err := p.Store.TrimAudit(ctx, auditBounds); err != nil && !errors.Is(err, store.ErrUnavailable) {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,42 @@
+package controlplane
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/access"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+type callerService struct {
+	v1.UnimplementedCallerServiceServer
+	*Plane
+}
+
+func (s callerService) GetSignIn(context.Context, *v1.GetSignInRequest) (*v1.SignIn, error) {
+	return s.SignIn, nil
+}
+
+func (s callerService) GetCaller(ctx context.Context, _ *v1.GetCallerRequest) (*v1.Caller, error) {
+	snapshot, err := s.Mirror.Sync(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p := access.Caller(ctx)
+	caller := &v1.Caller{Name: p.Name, Grants: p.Grants}
+	if !p.Expires.IsZero() {
+		caller.ExpireTime = timestamppb.New(p.Expires)
+	}
+	for _, name := range slices.Sorted(maps.Keys(snapshot.Environments)) {
+		env := resource.Split(name).Env
+		roles := slices.DeleteFunc(slices.Clone(access.Roles), func(role access.Role) bool { return !p.Holds(role, env) })
+		if len(roles) > 0 {
+			caller.Environments = append(caller.Environments, &v1.Caller_Environment{Id: env, Roles: roles})
+		}
+	}
+	return caller, nil
+}

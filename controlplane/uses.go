@@ -1,0 +1,163 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/access"
+	"github.com/millrace-io/millrace/internal/resolve"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+// user is a caller who uses connections in one environment, by the access that any of the roles gives.
+type user struct {
+	*access.Principal
+	env   string
+	roles []access.Role
+}
+
+func (u user) mayUse(connection, topic string) (err error) {
+	for _, role := range u.roles {
+		if u.MayUse(role, u.env, connection, topic) {
+			return nil
+		}
+		if err == nil || u.Holds(role, u.env) {
+			err = u.RequireUse(role, u.env, connection, topic)
+		}
+	}
+	return err
+}
+
+// mayRun checks the topics that a subscription, which may be nil, and the actions use, in any flow that they reach.
+func (u user) mayRun(d *store.Definitions, sub *v1.Subscription, actions []*v1.Action) error {
+	for _, topic := range []string{sub.GetTopic(), sub.GetDeadLetterTopic()} {
+		if topic != "" {
+			if err := u.mayUse(sub.GetConnection(), topic); err != nil {
+				return err
+			}
+		}
+	}
+	for _, flow := range flowsReached(d, u.env, actions) {
+		actions = append(actions, actionsIn(flow)...)
+	}
+	for _, action := range actions {
+		// One with no connection of its own is checked with each subscription that runs it.
+		if connection := cmp.Or(action.GetPublish().GetConnection(), sub.GetConnection()); action.GetPublish() != nil && connection != "" {
+			// An expression may come to any topic that starts with the text before it.
+			topic, _, computed := strings.Cut(action.GetPublish().GetTopic(), "${")
+			if computed {
+				topic += access.All
+			}
+			if err := u.mayUse(connection, topic); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func actionsIn(definition proto.Message) (actions []*v1.Action) {
+	for _, action := range resource.ActionsOf(definition) {
+		actions = append(actions, action)
+	}
+	return actions
+}
+
+func actionsOfSubscription(d *store.Definitions, env string, sub *v1.Subscription) []*v1.Action {
+	return []*v1.Action{sub.GetAction(), cmp.Or(sub.GetOnError(), d.Environments[resource.Environment(env).String()].GetOnError())}
+}
+
+func flowsReached(d *store.Definitions, env string, actions []*v1.Action) map[string]*v1.Flow {
+	return resource.FlowsOf(func(id string) *v1.Flow {
+		return d.Flows[resource.Environment(env).Sibling(resource.Flows, id).String()]
+	}, actions...)
+}
+
+// authorizeUses needs access to all that is used by whatever the edit changes the meaning of, before it and after.
+// So nobody gets at a topic by way of another's subscription: through its URL, flow, variable, secret or error handler.
+func (e *edit) authorizeUses(ctx context.Context, all []alteration) error {
+	byEnv := map[string][]alteration{}
+	for _, a := range all {
+		if a.redefines() {
+			byEnv[a.name.Env] = append(byEnv[a.name.Env], a)
+		}
+	}
+	for env, alterations := range byEnv {
+		if err := e.authorizeUsesBy(user{access.Caller(ctx), env, e.configurers(env)}, alterations); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *edit) authorizeUsesBy(u user, alterations []alteration) error {
+	if u.mayUse(access.All, access.All) == nil {
+		return nil
+	}
+	for _, d := range []*store.Definitions{e.before, e.Definitions} {
+		touched := e.touched(d, u.env, alterations)
+		for _, text := range slices.Sorted(maps.Keys(touched)) {
+			var err error
+			switch name := resource.Split(text); name.Collection {
+			case resource.Connections:
+				// Whoever says where a connection leads decides for all of its topics.
+				err = u.mayUse(name.ID, access.All)
+			case resource.Flows:
+				err = u.mayRun(d, nil, actionsIn(d.Flows[text]))
+			case resource.Environments:
+				err = u.mayRun(d, nil, actionsIn(d.Environments[text]))
+			default:
+			}
+			if err != nil {
+				return err
+			}
+		}
+		env := resource.Environment(u.env)
+		for _, name := range subscriptions.namesIn(d, u.env) {
+			sub := d.Subscriptions[name]
+			actions := actionsOfSubscription(d, u.env, sub)
+			affected := touched[name] || sub.GetOnError() == nil && touched[env.String()]
+			for id := range flowsReached(d, u.env, actions) {
+				affected = affected || touched[env.Sibling(resource.Flows, id).String()]
+			}
+			if affected {
+				if err := u.mayRun(d, sub, actions); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// touched names the definitions in d that the edit alters, or a variable or a secret of. An environment stands for its error handler.
+func (e *edit) touched(d *store.Definitions, id string, alterations []alteration) map[string]bool {
+	env, touched := resource.Environment(id), map[string]bool{}
+	for _, a := range alterations {
+		touched[a.name.String()] = a.name != env || a.verb != v1.AuditEntry_Change_UPDATED || slices.Contains(a.fields, "onError")
+	}
+	old, next := e.before.EnvironmentOf(env.String()).GetVariables(), e.EnvironmentOf(env.String()).GetVariables()
+	for _, name := range slices.Concat([]string{env.String()}, connections.namesIn(d, id), flows.namesIn(d, id), subscriptions.namesIn(d, id)) {
+		definition := e.written(d, resource.Split(name))
+		// Overrides for other environments are judged when they are deployed there.
+		switch written := definition.(type) {
+		case *v1.Connection:
+			definition = resolve.Override(written, id)
+		case *v1.Subscription:
+			definition = resolve.Override(written, id)
+		}
+		_, uses := resolve.Expand(definition, nil)
+		touched[name] = touched[name] ||
+			slices.ContainsFunc(uses, func(use resolve.Use) bool { return old[use.Name] != next[use.Name] }) ||
+			slices.ContainsFunc(resource.SecretsOf(definition), func(secret string) bool { return touched[env.Sibling(resource.Secrets, secret).String()] })
+	}
+	maps.DeleteFunc(touched, func(_ string, is bool) bool { return !is })
+	return touched
+}

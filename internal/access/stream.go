@@ -1,0 +1,73 @@
+package access
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/millrace-io/millrace/internal/wait"
+)
+
+// Stream is the interceptor of streams. Each request must pass the method's permission, and nothing is
+// sent before one has. Once the token is revoked or expires, the stream's context ends and no message passes.
+func (g *Gate) Stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	if public(info.FullMethod) {
+		return handler(server, stream)
+	}
+	p, allowed, err := g.admit(stream.Context(), info.FullMethod)
+	if err != nil {
+		return err
+	}
+	ctx, end := context.WithCancelCause(WithCaller(stream.Context(), p))
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer end(nil)
+	watcher.Go(func() {
+		for wait.For(ctx, pollEvery) {
+			if _, _, err := g.admit(ctx, info.FullMethod); err != nil {
+				end(err)
+			}
+		}
+	})
+	err = handler(server, &guardedStream{ServerStream: stream, ctx: ctx, allowed: allowed})
+	if ctx.Err() != nil && stream.Context().Err() == nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+type guardedStream struct {
+	grpc.ServerStream
+	ctx     context.Context
+	allowed permission
+	passed  atomic.Bool
+}
+
+func (s *guardedStream) Context() context.Context { return s.ctx }
+
+func (s *guardedStream) RecvMsg(request any) error {
+	if err := s.ServerStream.RecvMsg(request); err != nil {
+		return err
+	}
+	err := context.Cause(s.ctx)
+	if err == nil {
+		err = s.allowed(Caller(s.ctx), request.(proto.Message))
+	}
+	s.passed.Store(err == nil)
+	return err
+}
+
+func (s *guardedStream) SendMsg(response any) error {
+	if err := context.Cause(s.ctx); err != nil {
+		return err
+	}
+	if !s.passed.Load() {
+		return status.Error(codes.PermissionDenied, "no request of this stream has been allowed")
+	}
+	return s.ServerStream.SendMsg(response)
+}

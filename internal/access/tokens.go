@@ -1,0 +1,103 @@
+package access
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"path"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/wait"
+)
+
+const (
+	// tokenPrefix lets secret scanners, and the gate, tell the kind of token.
+	tokenPrefix = "millrace_"
+	pollEvery   = time.Second
+	readTimeout = 2 * time.Second
+)
+
+// NewToken returns a token's value, and the hash to store.
+func NewToken() (value string, hash []byte) {
+	value = tokenPrefix + strings.ToLower(rand.Text()+rand.Text())
+	sum := digestOf(value)
+	return value, sum[:]
+}
+
+// Tokens is a process's copy of the stored tokens. A known token costs no call to etcd, and so works while that is down.
+//
+// It polls. A watch on a connection that has gone silent would hide a revocation until the keep-alive fails.
+type Tokens struct {
+	store   *store.Store
+	reads   *refresher
+	current atomic.Pointer[tokenIndex]
+}
+
+type tokenIndex struct {
+	stored *store.Tokens
+	byHash map[digest]*Principal
+}
+
+// NewTokens returns a copy that is empty until it is refreshed.
+func NewTokens(s *store.Store) *Tokens {
+	t := &Tokens{store: s}
+	t.reads = newRefresher(readTimeout, t.read)
+	t.current.Store(new(tokenIndex))
+	return t
+}
+
+// Run keeps the copy fresh until ctx ends. It fails only on a record that it cannot read.
+func (t *Tokens) Run(ctx context.Context) error {
+	for ; ctx.Err() == nil; wait.For(ctx, pollEvery) {
+		if _, err := t.Refresh(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, store.ErrUnavailable) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Refresh returns the tokens, at least as new as the call.
+func (t *Tokens) Refresh(ctx context.Context) (*store.Tokens, error) {
+	err := t.reads.since(ctx, time.Now())
+	return t.current.Load().stored, err
+}
+
+func (t *Tokens) read(ctx context.Context) error {
+	known := t.current.Load().stored
+	stored, err := t.store.ReadTokens(ctx, known)
+	if err != nil || stored == known {
+		return err
+	}
+	index := &tokenIndex{stored, map[digest]*Principal{}}
+	for name, hashed := range stored.ByName {
+		p := &Principal{Name: "token:" + path.Base(name), Grants: hashed.GetToken().GetGrants()}
+		if at := hashed.GetToken().GetExpireTime(); at != nil {
+			p.Expires = at.AsTime()
+		}
+		var sum digest
+		copy(sum[:], hashed.GetSha256())
+		index.byHash[sum] = p
+	}
+	t.current.Store(index)
+	return nil
+}
+
+// find asks etcd about a token that it does not know, so that a new one works everywhere at once.
+func (t *Tokens) find(ctx context.Context, sum digest) (*Principal, error) {
+	if p := t.current.Load().byHash[sum]; p != nil {
+		return p, nil
+	}
+	if _, err := t.Refresh(ctx); err != nil {
+		return nil, status.Error(codes.Unavailable, "this process does not know the token, and cannot reach etcd to look for it")
+	}
+	if p := t.current.Load().byHash[sum]; p != nil {
+		return p, nil
+	}
+	return nil, errInvalid
+}

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+func auditCommand() *cobra.Command {
+	var installation bool
+	var limit int32
+	cmd := &cobra.Command{Use: "audit", Short: "Show who changed what in an environment, newest first", Args: cobra.NoArgs}
+	newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, _ []string) error {
+		if limit < 1 {
+			return Usagef("--limit must be at least 1")
+		}
+		request, all := &millracev1.ListAuditEntriesRequest{Parent: c.parent()}, new(millracev1.ListAuditEntriesResponse)
+		if installation {
+			request.Parent = ""
+		}
+		for request.PageSize = limit; request.GetPageSize() > 0; request.PageSize = limit - int32(len(all.GetAuditEntries())) {
+			page, err := millracev1.NewAuditServiceClient(c.conn).ListAuditEntries(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			all.AuditEntries, all.NextPageToken = append(all.AuditEntries, page.GetAuditEntries()...), page.GetNextPageToken()
+			if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
+				break
+			}
+		}
+		if !c.out.forPeople() {
+			return c.out.message(all)
+		}
+		if all.GetNextPageToken() != "" {
+			defer cmd.PrintErrln("There are older entries: raise --limit.")
+		}
+		return c.out.table("", auditRows(all.GetAuditEntries()))
+	})
+	cmd.Flags().BoolVar(&installation, "installation", false, "show the log of tokens and the sealing key instead")
+	cmd.Flags().Int32Var(&limit, "limit", 50, "the most entries to show")
+	return cmd
+}
+
+func auditRows(entries []*millracev1.AuditEntry) [][]string {
+	rows := [][]string{{"TIME", "WHO", "METHOD", "RESOURCE", "CHANGE", "DETAILS"}}
+	for _, e := range entries {
+		row := func(resource, verb, details string) {
+			rows = append(rows, []string{moment(e.GetTime()), e.GetCaller(), e.GetMethod(), resource, verb, details})
+		}
+		for _, change := range e.GetChanges() {
+			row(change.GetResource(), enumText(change.GetVerb()), strings.Join(change.GetDetails(), ", "))
+		}
+		if e.GetOmitted() > 0 {
+			row("", "", fmt.Sprintf("and %d more", e.GetOmitted()))
+		}
+	}
+	return rows
+}

@@ -1,0 +1,104 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"math"
+	"path"
+	"slices"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/protobuf/proto"
+
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+const (
+	// Each environment has its own log, so that churn in one cannot push out another's history.
+	auditPrefix = "/millrace/audit/" // + environment, or "-" / position
+	// A position is the time counted down, so that the newest comes first; the entry's size, so that
+	// trimming reads only keys; and a random part.
+	auditPosition = "%016x.%x.%s"
+)
+
+// AuditBounds are what each log is trimmed to.
+type AuditBounds struct {
+	Entries, Bytes int
+	Age            time.Duration
+}
+
+func auditLog(env string) string { return auditPrefix + cmp.Or(env, "-") + "/" }
+
+func putAudit(env string, entry *v1.AuditEntry) clientv3.Op {
+	position := fmt.Sprintf(auditPosition, math.MaxInt64-entry.GetTime().AsTime().UnixNano(), proto.Size(entry), rand.Text()[:8])
+	return put(auditLog(env)+position, &storev1.Record{Kind: &storev1.Record_AuditEntry{AuditEntry: entry}})
+}
+
+// Audit makes an entry part of the change.
+func (d *Draft) Audit(env string, entry *v1.AuditEntry) {
+	d.audit = append(d.audit, putAudit(env, entry))
+}
+
+// ChangedNames lists the resources that the draft has put or deleted, sorted.
+func (d *Draft) ChangedNames() []string { return slices.Sorted(maps.Keys(d.changes)) }
+
+// Audit adds an entry to an environment's log, or for "" to the installation's.
+func (s *Store) Audit(ctx context.Context, env string, entry *v1.AuditEntry) error {
+	_, err := s.txn(ctx, "writing the audit log", nil, []clientv3.Op{putAudit(env, entry)})
+	return err
+}
+
+// ReadAudit returns entries, newest first. after is empty, or the next of an earlier call.
+func (s *Store) ReadAudit(ctx context.Context, env, after string, limit int) (entries []*v1.AuditEntry, next string, err error) {
+	log := auditLog(env)
+	resp, err := s.get(ctx, "reading the audit log", log+after+"\x00", clientv3.WithRange(clientv3.GetPrefixRangeEnd(log)), clientv3.WithLimit(int64(limit)))
+	if err != nil {
+		return nil, "", err
+	}
+	for _, kv := range resp.Kvs {
+		record, err := decode(kv)
+		if err != nil {
+			return nil, "", err
+		}
+		if entries = append(entries, record.GetAuditEntry()); resp.More {
+			next = path.Base(string(kv.Key))
+		}
+	}
+	return entries, next, nil
+}
+
+// TrimAudit drops the oldest entries of each log that is past a bound.
+func (s *Store) TrimAudit(ctx context.Context, bounds AuditBounds) error {
+	for from := auditPrefix; ; {
+		resp, err := s.get(ctx, "trimming the audit log", from,
+			clientv3.WithRange(clientv3.GetPrefixRangeEnd(auditPrefix)), clientv3.WithKeysOnly(), clientv3.WithLimit(int64(bounds.Entries+1)))
+		if err != nil || len(resp.Kvs) == 0 {
+			return err
+		}
+		log, _ := path.Split(string(resp.Kvs[0].Key))
+		from = clientv3.GetPrefixRangeEnd(log)
+		total := 0
+		for i, kv := range resp.Kvs {
+			dir, position := path.Split(string(kv.Key))
+			if dir != log {
+				break
+			}
+			var countdown int64
+			var size int
+			if _, err := fmt.Sscanf(position, auditPosition, &countdown, &size, new(string)); err != nil {
+				return fmt.Errorf("etcd key %s is not that of an audit entry: %w", kv.Key, err)
+			}
+			if total += size; i == bounds.Entries || total > bounds.Bytes || time.Since(time.Unix(0, math.MaxInt64-countdown)) > bounds.Age {
+				if _, err := s.txn(ctx, "trimming the audit log", nil, []clientv3.Op{clientv3.OpDelete(string(kv.Key), clientv3.WithRange(from))}); err != nil {
+					return err
+				}
+				break
+			}
+		}
+	}
+}

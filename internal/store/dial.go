@@ -1,0 +1,65 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+)
+
+// Etcd says how to reach an outside etcd.
+type Etcd struct {
+	Endpoints []string
+	// TLS is nil for none.
+	TLS            credentials.TransportCredentials
+	User, Password string
+}
+
+// Dial connects in the background. With a user it first signs in, and so may return ErrUnavailable.
+func Dial(etcd Etcd) (*Store, error) {
+	options := []grpc.DialOption{
+		// gRPC's own backoff grows to two minutes, which would outlast the outage by as much.
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
+			MinConnectTimeout: 3 * time.Second,
+		}),
+		grpc.WithChainUnaryInterceptor(keepCause),
+	}
+	if etcd.TLS != nil {
+		// The client's own TLS setting would fix the authorities for the life of the process.
+		options = append(options, grpc.WithTransportCredentials(etcd.TLS))
+	}
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints: etcd.Endpoints, Username: etcd.User, Password: etcd.Password,
+		DialTimeout: callTimeout, DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 3 * time.Second,
+		Logger: zap.NewNop(), DialOptions: options,
+	})
+	switch {
+	case err == nil:
+		return &Store{client: client, stop: func() {}}, nil
+	case errors.Is(err, rpctypes.ErrAuthFailed):
+		return nil, fmt.Errorf("check --etcd-user and MILLRACE_ETCD_PASSWORD: %w", err)
+	default:
+		return nil, unavailable("signing in", err)
+	}
+}
+
+// keepCause saves why there was no connection, such as an untrusted certificate. etcd's client would report only the timeout.
+func keepCause(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	var reached peer.Peer
+	err := invoke(ctx, method, request, reply, conn, append(options, grpc.Peer(&reached))...)
+	if status.Code(err) == codes.DeadlineExceeded && reached.Addr == nil {
+		return fmt.Errorf("%w: %s", context.DeadlineExceeded, status.Convert(err).Message())
+	}
+	return err
+}
