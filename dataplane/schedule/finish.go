@@ -56,7 +56,7 @@ func (s *Scheduler) Finish(run *Run, result action.Result, now Time) (tally Tall
 // Abort ends a run that never reached the target. Items named in undecodable go to the dead letters.
 func (s *Scheduler) Abort(run *Run, undecodable map[int]error, now Time) {
 	for i, err := range undecodable {
-		run.Items[i].reject(err)
+		run.Items[i].reject(action.Rejected(err))
 	}
 	if len(undecodable) > 0 && s.gate.beforeTarget {
 		s.gate.strikes = 0
@@ -137,7 +137,7 @@ func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started
 		// The halves go again at once, and the refusal counts against neither.
 	case outcome.Kind == v1.Outcome_REJECTED:
 		it.attempts++
-		it.reject(outcome.Err)
+		it.reject(outcome)
 	case peers > 1:
 		// Only failures alone count towards MaxAttempts: until then, another may be the cause.
 		it.attempts++

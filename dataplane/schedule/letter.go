@@ -22,13 +22,13 @@ type Letter struct {
 func (s *Scheduler) AddRejected(m event.Message, cause error, now Time) {
 	p, it := s.admit(m, now)
 	p.touch(it)
-	it.reject(cause)
+	it.reject(action.Rejected(cause))
 	s.enqueue(p, it, now)
 }
 
-func (it *Item) reject(cause error) {
+func (it *Item) reject(outcome action.Outcome) {
 	t := it.troubled()
-	t.outcome = action.Rejected(cause)
+	t.outcome = outcome
 	t.letter = &Letter{Item: it, Outcome: t.outcome, Attempts: int(it.attempts)}
 }
 

@@ -81,6 +81,8 @@ func printTrial(out printer, trial *millracev1.Trial) {
 		state := enumText(step.GetOutcome())
 		if !step.GetRan() && (state == "" || step.GetOutcome() == millracev1.Outcome_SUCCEEDED) {
 			state, previewed = "not run", true
+		} else if step.GetKind() == "flow" && step.GetError() == "" {
+			state = "started"
 		} else if step.GetDuration() != nil {
 			state += " in " + step.GetDuration().AsDuration().Round(10*time.Microsecond).String()
 		}

@@ -2,6 +2,7 @@ package demo
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/manifest"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/wait"
 )
@@ -20,6 +22,9 @@ const (
 	paymentGap    = 5 * time.Second
 )
 
+//go:embed sample.yaml
+var sample string
+
 // Server is the Millrace that the sample uses, through its public API.
 type Server struct {
 	Conn       *grpc.ClientConn
@@ -28,37 +33,32 @@ type Server struct {
 	Program string
 }
 
-// Run defines the subscription and publishes payments until ctx ends.
+// Run defines the sample and publishes payments until ctx ends.
 func (s *Sample) Run(ctx context.Context, server Server) error {
 	ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+server.Token)
 	dev, broker := resource.Environment(resource.DefaultEnvironment), s.broker.ListenAddrs()[0]
-	if _, err := v1.NewEnvironmentServiceClient(server.Conn).Apply(ctx, &v1.ApplyRequest{Parent: dev.String(), Resources: []*v1.Resource{
-		{Id: "main", Kind: &v1.Resource_Connection{Connection: &v1.Connection{Description: "The demo's embedded broker", Brokers: []string{broker}}}},
-		{Id: "payment-cases", Kind: &v1.Resource_Subscription{Subscription: &v1.Subscription{
-			Description: "Opens a case for each payment", Connection: "main", Topic: topic, Enabled: new(true),
-			StartFrom: v1.Subscription_EARLIEST.Enum(), Format: v1.Format_JSON.Enum(),
-			Action: &v1.Action{Kind: &v1.Action_Http{Http: &v1.HttpAction{Url: s.targetURL}}},
-		}}},
-	}}); err != nil && ctx.Err() == nil {
-		return fmt.Errorf("defining the sample subscription: %w", err)
+	places := strings.NewReplacer("BROKER", broker, "TARGET", s.targetURL)
+	definitions, err := manifest.Load([]string{"-"}, manifest.Options{Stdin: strings.NewReader(places.Replace(sample))})
+	if err == nil {
+		_, err = v1.NewEnvironmentServiceClient(server.Conn).Apply(ctx, &v1.ApplyRequest{Parent: dev.String(), Resources: definitions.Resources()})
 	}
-	s.printf("Millrace is at %s, and an embedded Kafka broker at %s.\n"+
-		"The subscription \"payment-cases\" sends each message of the topic %q to %s:\n\n", server.URL, broker, topic, s.targetURL)
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("defining the sample: %w", err)
+	}
+	s.printf(introduction, server.URL, broker)
 
 	publisher := v1.NewPublishServiceClient(server.Conn)
 	for n := 1; ctx.Err() == nil; n++ {
-		response, err := publisher.PublishEvent(ctx, payment(dev.Sibling(resource.Connections, "main"), n))
+		request, large := payment(dev.Sibling(resource.Connections, "main"), n)
+		s.printf("  payment  %s\n", request.GetBody())
+		response, err := publisher.PublishEvent(ctx, request)
 		if !response.GetSuccess() && ctx.Err() == nil {
 			s.printf("  a sample payment was not published: %s%s\n", response.GetError(), status.Convert(err).Message())
 		}
-		arrived := s.arrived
 		if n > firstPayments {
-			arrived = nil
-		}
-		select {
-		case <-ctx.Done():
-		case <-arrived:
-		case <-time.After(paymentGap):
+			wait.For(ctx, paymentGap)
+		} else if large {
+			s.awaitCase(ctx)
 		}
 		if n == firstPayments {
 			s.printf("%s", strings.ReplaceAll(whatNext, "millrace ", server.Program+" "))
@@ -68,23 +68,37 @@ func (s *Sample) Run(ctx context.Context, server Server) error {
 	return nil
 }
 
-func payment(connection resource.Name, n int) *v1.PublishEventRequest {
-	customers := []string{"ada", "bo", "chen", "dara", "eli"}
-	customer := customers[n%len(customers)]
-	return &v1.PublishEventRequest{
-		Connection: connection.String(), Topic: topic, MessageKey: &v1.PublishEventRequest_Key{Key: customer},
-		Content: &v1.PublishEventRequest_Body{Body: fmt.Sprintf(`{"id":"pay-%d","customer":%q,"amount":%d}`, n, customer, 20+n*577%1900)},
+func (s *Sample) awaitCase(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-s.arrived:
+	case <-time.After(paymentGap):
 	}
 }
+
+func payment(connection resource.Name, n int) (_ *v1.PublishEventRequest, large bool) {
+	customers := []string{"ada", "bo", "chen", "dara", "eli"}
+	customer, amount := customers[n%len(customers)], 20+n*577%1900
+	return &v1.PublishEventRequest{
+		Connection: connection.String(), Topic: topic, MessageKey: &v1.PublishEventRequest_Key{Key: customer},
+		Content: &v1.PublishEventRequest_Body{Body: fmt.Sprintf(`{"id":"pay-%d","customer":%q,"amount":%d}`, n, customer, amount)},
+	}, amount > 1000
+}
+
+const introduction = `Millrace is at %s, and an embedded Kafka broker at %s.
+For each payment over 1,000, a flow opens a case in SQLite and publishes it to the topic "cases".
+
+`
 
 const whatNext = `
 Try these in another terminal:
 
   millrace get subscriptions
   millrace describe subscription payment-cases
-  millrace publish main payments '{"id":"mine","amount":42}' --key me
+  millrace test subscription payment-cases -m '{"id":"mine","amount":4200}'
+  millrace publish main payments '{"id":"mine","amount":4200}' --key me
   millrace disable payment-cases     # payments wait in Kafka
-  millrace enable payment-cases      # and arrive, in order
+  millrace enable payment-cases      # and their cases open, in order
 
 A new payment follows every 5 s. Ctrl-C stops the demo.
 

@@ -1,4 +1,4 @@
-// Package demo is the sample application: an embedded broker, a feed of payments, and a target that prints them.
+// Package demo is the sample application: an embedded broker, a feed of payments, and a target that prints their cases.
 package demo
 
 import (
@@ -35,7 +35,7 @@ type Sample struct {
 
 // Start starts them. The broker keeps its messages in dir. Port 0 takes a free one.
 func Start(dir string, port int, out io.Writer) (*Sample, error) {
-	broker, err := kfake.NewCluster(kfake.Ports(port), kfake.DataDir(dir), kfake.SeedTopics(partitions, topic))
+	broker, err := kfake.NewCluster(kfake.Ports(port), kfake.DataDir(dir), kfake.SeedTopics(partitions, topic, "cases"))
 	if err != nil {
 		return nil, fmt.Errorf("starting the embedded broker: %w", err)
 	}
@@ -59,8 +59,7 @@ func (s *Sample) Close() {
 
 func (s *Sample) receive(_ http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(io.LimitReader(r.Body, maxShown)) // What came is what is shown.
-	line := fmt.Sprintf("  POST %s  partition %s  offset %-3s key %-6s %s", r.URL.Path,
-		r.Header.Get("Millrace-Partition"), r.Header.Get("Millrace-Offset"), r.Header.Get("Millrace-Key"), body)
+	line := "     case  " + string(body)
 	s.printf("%s\n", strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return ' '

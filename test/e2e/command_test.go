@@ -32,7 +32,7 @@ func TestTheDemoAndWhatItSuggests(t *testing.T) {
 			return nil
 		})
 	}
-	printed(`"pay-5"`)
+	printed(`{"amount":1751,"case":2,"payment":"pay-3"}`)
 	printed("Ctrl-C")
 	suggested := 0
 	for line := range strings.Lines(demo.Log(t)) {
@@ -42,7 +42,7 @@ func TestTheDemoAndWhatItSuggests(t *testing.T) {
 			expectResult(t, testenv.Command{Args: strings.Fields(strings.ReplaceAll(args, "'", "")), Home: home}.Run(t), 0, "payment")
 		}
 	}
-	if printed(`"mine"`); suggested < 4 {
+	if printed(`"payment":"mine"`); suggested < 4 {
 		t.Errorf("it suggests %d commands", suggested)
 	}
 	for _, name := range []string{"admin-token", "secret-key"} {
@@ -51,8 +51,11 @@ func TestTheDemoAndWhatItSuggests(t *testing.T) {
 		}
 	}
 	demo.Restart(t)
-	expectResult(t, testenv.Command{Args: []string{"publish", "main", "payments", `"again"`}, Home: home}.Run(t), 0, "published")
-	printed(`"again"`)
+	expectResult(t, testenv.Command{Args: []string{"publish", "main", "payments", `{"id":"again","amount":1001}`}, Home: home}.Run(t), 0, "published")
+	printed(`"payment":"again"`)
+	if strings.Contains(demo.Log(t), `"payment":"pay-1"`) {
+		t.Error("a small payment opened a case")
+	}
 }
 
 func TestABadManifestChangesNothing(t *testing.T) {
@@ -77,6 +80,7 @@ func TestTheExamplesApply(t *testing.T) {
 	testenv.Must(t, "finding the examples", err)
 	command := r.server.Command("apply", "--dry-run", "-f", examples)
 	command.Env = append(command.Env, "CASES_TOKEN=example")
+	command.Env = append(command.Env, vendorSecrets...)
 	expectResult(t, command.Run(t), 0, "fraud-cases")
 }
 

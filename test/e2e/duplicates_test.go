@@ -59,6 +59,10 @@ func TestADuplicateIsFoundThroughAnyConnection(t *testing.T) {
 	testenv.Must(t, "deleting the second", err)
 
 	expectError(t, r.create(r.Client, "s", "detour"), codes.AlreadyExists, duplicateText)
+	forward := r.sub.GetAction()
+	r.sub.Action = &v1.Action{Kind: &v1.Action_Publish{Publish: &v1.PublishAction{Topic: "other"}}}
+	expectError(t, r.create(r.Client, "s", "detour"), codes.AlreadyExists, "would overwrite each other's position, even with different actions")
+	r.sub.Action = forward
 	r.produce("for each")
 	r.sub.GroupId = ""
 	testenv.Must(t, "creating one with its own group", r.create(r.Client, "s", "detour"))
