@@ -33,6 +33,7 @@ integration: ## Run the tests against Apache Kafka and other formats' peers, and
 	go test -tags integration -count=1 -timeout 15m -race ./test/kafka
 	go test -tags integration -count=1 -timeout 15m ./test/interop
 	go test -tags integration -count=1 -timeout 15m -parallel 8 ./test/sql
+	go test -tags integration -count=1 -timeout 15m -run '^TestADeploymentSurvives' ./test/e2e
 	go test -tags integration -count=1 -timeout 15m ./test/faults
 
 .PHONY: soak

@@ -97,6 +97,7 @@ func actionKind(sub *v1.Subscription) string { return fmt.Sprintf("%T", sub.GetA
 
 // clusters tells whether two connections lead to one cluster. It remembers ids for one request.
 type clusters struct {
+	// relay is nil where only addresses are to be compared.
 	relay *relay
 	ids   map[string]string
 }
@@ -118,7 +119,7 @@ func (c *clusters) same(ctx context.Context, a, b *v1.Connection) bool {
 
 func (c *clusters) id(ctx context.Context, connection *v1.Connection) string {
 	key := strings.Join(connection.GetBrokers(), ",")
-	if _, asked := c.ids[key]; !asked {
+	if _, asked := c.ids[key]; !asked && c.relay != nil {
 		response, _ := askAny(ctx, c.relay, identifyTimeout, relayv1.RelayServiceClient.Identify, connection)
 		c.ids[key] = response.GetClusterId()
 	}

@@ -70,6 +70,7 @@ func applyOrder(resources []*v1.Resource) (order []int) {
 	return append(order, others...)
 }
 
+// apply puts one resource. path is where the request holds it, or empty for one that comes from the store.
 func (e *edit) apply(env resource.Name, given *v1.Resource, path string) *v1.ApplyResponse_Result {
 	if err := resource.CheckID(given.GetId()); err != nil {
 		e.faults.Add(path+".id", "%v", err)
@@ -83,6 +84,7 @@ func (e *edit) apply(env resource.Name, given *v1.Resource, path string) *v1.App
 	case *v1.Resource_Flow:
 		return flows.apply(e, env, given.GetId(), of.Flow, path)
 	case *v1.Resource_Schema:
+		e.histories[env.Sibling(resource.Schemas, given.GetId()).String()] = of.Schema.GetVersions()
 		return schemas.apply(e, env, given.GetId(), of.Schema, path)
 	case *v1.Resource_Secret:
 		return secrets.apply(e, env, given.GetId(), of.Secret, path)
@@ -99,5 +101,10 @@ func (k kind[T]) apply(e *edit, env resource.Name, id string, given T, path stri
 		e.faults.Add(path+".id", "%s is given twice", describe(name))
 		return nil
 	}
-	return &v1.ApplyResponse_Result{Name: name.String(), Change: k.put(e, name, proto.CloneOf(given), path+"."+k.collection.Singular())}
+	if path == "" {
+		path = pathOf(name)
+	} else {
+		path += "." + k.collection.Singular()
+	}
+	return &v1.ApplyResponse_Result{Name: name.String(), Change: k.put(e, name, proto.CloneOf(given), path)}
 }

@@ -24,6 +24,9 @@ func (p *Plane) PublishService() v1.PublishServiceServer { return publishService
 
 // PublishEvent tries another worker only where the call surely did not reach the last one.
 func (s publishService) PublishEvent(ctx context.Context, r *v1.PublishEventRequest) (*v1.PublishEventResponse, error) {
+	if refusal, err := publishing.ResolveTopic(ctx, s.Mirror, r, true); refusal != nil || err != nil {
+		return refusal, err
+	}
 	ctx, cancel := publishing.Context(ctx)
 	defer cancel()
 	if snapshot, _ := s.Mirror.Snapshot(); snapshot.Connections[r.GetConnection()] == nil {

@@ -57,6 +57,9 @@ func (e *edit) remove(name resource.Name) error {
 	if name == resource.Environment(resource.DefaultEnvironment) {
 		return refuse(codes.FailedPrecondition, "%s always exists", describe(name))
 	}
+	if err := e.refuseIfProtected(name); err != nil {
+		return err
+	}
 	if users := e.usersOf(name); len(users) > 0 {
 		const most = 5
 		slices.Sort(users)

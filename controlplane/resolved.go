@@ -55,8 +55,12 @@ func (k kind[T]) checkIn(env *v1.Environment, written T) (f validate.Faults) {
 			}
 		}
 	}
-	if len(f) == 0 && (len(uses) > 0 || resolved != written) {
-		f = k.checkVariants(env, written)
+	if len(uses) > 0 || resolved != written {
+		for _, fault := range k.checkVariants(env, written) {
+			if !slices.Contains(f, fault) {
+				f = append(f, fault)
+			}
+		}
 	}
 	return f
 }

@@ -26,7 +26,7 @@ var schemas = kind[*v1.Schema]{
 	},
 	check:   validate.Schema,
 	inherit: func(next, old *v1.Schema) { next.Version, next.Versions = old.GetVersion(), old.GetVersions() },
-	settle:  (*edit).addVersion,
+	settle:  (*edit).settleSchema,
 }
 
 type schemaService struct {

@@ -7,7 +7,6 @@ import (
 	"github.com/millrace-io/millrace/dataplane/publish"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/publishing"
-	"github.com/millrace-io/millrace/internal/resolve"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 )
@@ -23,6 +22,9 @@ func (w *Worker) PublishService() v1.PublishServiceServer { return publishServic
 
 // PublishEvent asks etcd only for a connection that it does not know, so it works while etcd is down.
 func (s publishService) PublishEvent(ctx context.Context, request *v1.PublishEventRequest) (*v1.PublishEventResponse, error) {
+	if refusal, err := publishing.ResolveTopic(ctx, s.Mirror, request, false); refusal != nil || err != nil {
+		return refusal, err
+	}
 	return s.publish(ctx, request, false), nil
 }
 
@@ -36,11 +38,6 @@ func (w *Worker) publish(ctx context.Context, request *v1.PublishEventRequest, s
 			return response
 		}
 	}
-	topic, err := resolve.Text(request.GetTopic(), snapshot.EnvironmentOf(request.GetConnection()).GetVariables())
-	if err != nil {
-		return publish.ResponseOf(publish.Receipt{}, publish.Invalid("topic", err))
-	}
-	request.Topic = topic
 	return publish.ResponseOf(w.write(ctx, snapshot.Definitions, request))
 }
 

@@ -61,7 +61,7 @@ func listenerOf(mode v1.Security_Mode) string {
 
 func broker(text, listener string) (string, error) {
 	if strings.Contains(text, "@") {
-		return "", errors.New("holds a user or a password: write only host:port")
+		return "", errors.New(userInBroker)
 	}
 	address := strings.TrimSuffix(strings.ToLower(text), "/")
 	if scheme, rest, ok := strings.Cut(address, "://"); ok {

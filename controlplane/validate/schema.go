@@ -66,7 +66,7 @@ func schemaRegistry(r *v1.SchemaRegistry) (f Faults) {
 		switch address, err := url.Parse(text); {
 		case strings.HasPrefix(text, "${secret."):
 		case strings.Contains(text, "@"):
-			f.Add("url", "holds a credential: use username, and password as ${secret.ID}")
+			f.Add("url", credentialInRegistry)
 		case err != nil || address.Hostname() == "" || address.Scheme != "https" && address.Scheme != "http" || strings.ContainsAny(text, "?#"):
 			f.Add("url", "must be a URL with no query, such as https://registry.example.com")
 		case address.Scheme == "http" && usesTLS:

@@ -68,7 +68,7 @@ func (f *Faults) secretField(field, text string, required bool) {
 
 func (f *Faults) certificates(field, text string) {
 	if strings.Contains(text, "PRIVATE KEY") {
-		f.Add(field, "holds a private key: save that as a Secret, and put ${secret.ID} in clientKey")
+		f.Add(field, keyInCertificate)
 	} else if text != "" && !fromSecret(text) {
 		_, err := security.Certificates(text)
 		f.check(field, err)
@@ -139,7 +139,7 @@ func oauthSettings(s *v1.OAuth) Faults {
 	case err != nil || endpoint.Host == "" || endpoint.Scheme != "https" && endpoint.Scheme != "http":
 		f.Add("tokenEndpoint", "must be a URL, such as https://login.example.com/oauth2/token")
 	case endpoint.User != nil || slices.ContainsFunc(slices.Collect(maps.Keys(endpoint.Query())), credentialName.MatchString):
-		f.Add("tokenEndpoint", "holds a credential: use clientId and clientSecret")
+		f.Add("tokenEndpoint", credentialInEndpoint)
 	case endpoint.Scheme == "http" && s.GetTls() != nil:
 		f.Add("tls", "has no effect, since tokenEndpoint does not start with https://")
 	}

@@ -71,6 +71,12 @@ func (f *Faults) description(text string) {
 	}
 }
 
+// Description checks the field of that name.
+func Description(text string) (f Faults) {
+	f.description(text)
+	return f
+}
+
 // Environment checks an environment.
 func Environment(env *v1.Environment) (f Faults) {
 	f.description(env.GetDescription())

@@ -13,6 +13,16 @@ const (
 	maxVariableBytes = 256 << 10
 )
 
+// The faults of a written-out credential whose fix is not that of literalCredential.
+const (
+	userInBroker         = "holds a user or a password: write only host:port"
+	keyInCertificate     = "holds a private key: save that as a Secret, and put ${secret.ID} in clientKey"
+	credentialInEndpoint = "holds a credential: use clientId and clientSecret"
+	credentialInRegistry = "holds a credential: use username, and password as ${secret.ID}"
+)
+
+var credentialFaults = []string{userInBroker, keyInCertificate, credentialInEndpoint, credentialInRegistry}
+
 var (
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,62}$`)
 	// A password in a URL or among its parameters, or a PEM key.
@@ -46,4 +56,6 @@ func (f *Faults) variables(variables map[string]string) {
 }
 
 // Credential reports whether the fault is that of a credential which is written out.
-func (f Fault) Credential() bool { return strings.Contains(f.Text, literalCredential) }
+func (f Fault) Credential() bool {
+	return strings.Contains(f.Text, literalCredential) || slices.Contains(credentialFaults, f.Text)
+}

@@ -113,6 +113,10 @@ func by[R proto.Message](check func(*Principal, R) error) permission {
 
 func mayPublish(p *Principal, r *v1.PublishEventRequest) error {
 	name := resource.Split(r.GetConnection())
+	if strings.Contains(r.GetTopic(), "${") {
+		// No topic has such a name. publishing.ResolveTopic judges the one that it stands for.
+		return p.Require(name.Env, Publisher)
+	}
 	return p.RequireUse(Publisher, name.Env, name.ID, r.GetTopic())
 }
 

@@ -18,6 +18,7 @@ const (
 	exitConflict    = 6
 	exitFailed      = 7
 	exitUnknown     = 8
+	exitDiffers     = 9
 	exitInterrupted = 130
 )
 

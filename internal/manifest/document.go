@@ -20,6 +20,7 @@ type decoder struct {
 	file           string
 	dir            string
 	resolveSecrets bool
+	readSchemas    bool
 	lines          map[string]int
 	faults         Errors
 }

@@ -153,6 +153,8 @@ func (d *decoder) mapping(target protoreflect.Map, field protoreflect.FieldDescr
 // value reads one value of the field's type. For a message, it fills and returns empty.
 func (d *decoder) value(empty protoreflect.Value, field protoreflect.FieldDescriptor, node *yaml.Node, path string) (protoreflect.Value, bool) {
 	switch message := field.Message(); {
+	case field.Kind() == protoreflect.BytesKind && resolve(node).Kind == yaml.MappingNode:
+		return d.binaryFile(node, path)
 	case message == nil:
 		return d.scalar(field, node, path)
 	case message.FullName() == "google.protobuf.Duration":

@@ -14,8 +14,10 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// maxFileSize is as much as a gRPC server takes in one request by default.
-const maxFileSize = 4 << 20
+// maxFileSize is as much as the server takes in one request, so that a large export applies again.
+const maxFileSize = 32 << 20
+
+const maxAliasedBytes = 4 << 20
 
 // Options says how to read.
 type Options struct {
@@ -24,6 +26,8 @@ type Options struct {
 	// ResolveSecrets follows fromEnv and fromFile. A command that sends no secret leaves it off,
 	// and then works where the credentials are not at hand.
 	ResolveSecrets bool
+	// ReadSchemas follows a schema's fromFile even so.
+	ReadSchemas bool
 }
 
 type loader struct {
@@ -113,7 +117,7 @@ func (l *loader) stream(name, dir string, r io.Reader) {
 		l.faults = append(l.faults, fault)
 	}
 	for _, node := range nodes {
-		d := decoder{file: name, dir: dir, resolveSecrets: l.options.ResolveSecrets, lines: map[string]int{}}
+		d := decoder{file: name, dir: dir, resolveSecrets: l.options.ResolveSecrets, readSchemas: l.options.ReadSchemas, lines: map[string]int{}}
 		document := d.document(node)
 		l.faults = append(l.faults, d.faults...)
 		if document != nil {

@@ -202,7 +202,7 @@ func TestFaultsHaveLineFieldAndFix(t *testing.T) {
 		{"{\n\"kind\": \"Connection\", \"id\": \"c\",\n\"broker\": []}", `:3: broker: unknown field; did you mean "brokers"?`},
 		{"# nothing", "no resources found"},
 		{bomb, ":5: aliases add more than 100000 values"},
-		{strings.Repeat("#", maxFileSize+1), "larger than the limit of 4 MiB"},
+		{strings.Repeat("#", maxFileSize+1), "larger than the limit of 32 MiB"},
 	} {
 		if _, err := read(test.text); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%.80q:\n got %v\nwant %s", test.text, err, test.want)

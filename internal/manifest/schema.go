@@ -14,12 +14,12 @@ import (
 func (d *decoder) schema(schema *millracev1.Schema, entries []entry) []entry {
 	return slices.DeleteFunc(slices.Clone(entries), func(e entry) bool {
 		if secretSources[e.key] != fromFile {
-			// The server sets these two.
-			return e.key == "version" || e.key == "versions"
+			// The server sets it.
+			return e.key == "version"
 		}
 		if _, both := find(entries, "text"); both {
 			d.fail(e.line, fromFile, "cannot be given together with text; keep one")
-		} else if path, ok := d.text(e.value, fromFile); ok && d.resolveSecrets {
+		} else if path, ok := d.text(e.value, fromFile); ok && (d.resolveSecrets || d.readSchemas) {
 			d.lines["text"], schema.Text = e.line, d.schemaFile(e.line, path)
 		}
 		return true

@@ -124,9 +124,9 @@ func (e *expansion) measure(node, via *yaml.Node) *Error {
 	if via != nil {
 		e.nodes++
 		e.bytes += len(node.Value)
-		if e.nodes > maxAliasedNodes || e.bytes > maxFileSize {
+		if e.nodes > maxAliasedNodes || e.bytes > maxAliasedBytes {
 			return &Error{Line: via.Line, Message: fmt.Sprintf(
-				"aliases add more than %d values or %d MiB to this file; nest fewer of them, or split the file", maxAliasedNodes, maxFileSize>>20)}
+				"aliases add more than %d values or %d MiB to this file; nest fewer of them, or split the file", maxAliasedNodes, maxAliasedBytes>>20)}
 		}
 	}
 	if node.Kind == yaml.AliasNode {

@@ -18,6 +18,7 @@ type Collection string
 const (
 	Environments  Collection = "environments"
 	Connections   Collection = "connections"
+	Deployments   Collection = "deployments"
 	Flows         Collection = "flows"
 	Schemas       Collection = "schemas"
 	Secrets       Collection = "secrets"

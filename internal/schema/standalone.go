@@ -3,6 +3,7 @@ package schema
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -73,7 +74,11 @@ func Order(resources []*v1.Resource) (order []int) {
 			return
 		}
 		seen[i] = true
-		for _, r := range resources[i].GetSchema().GetReferences() {
+		references := slices.Clone(resources[i].GetSchema().GetReferences())
+		for _, version := range resources[i].GetSchema().GetVersions() {
+			references = append(references, version.GetReferences()...)
+		}
+		for _, r := range references {
 			if used, ok := byID[r.GetId()]; ok {
 				visit(used)
 			}

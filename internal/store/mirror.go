@@ -37,6 +37,8 @@ type Mirror struct {
 	published Snapshot
 	changed   chan struct{}
 	watching  bool
+	// applying is the id of a change that is half in place. Until it is whole, the published definitions stay.
+	applying string
 }
 
 // NewMirror returns a mirror that is empty until Run fills it.
@@ -48,6 +50,11 @@ func NewMirror(store *Store, log *slog.Logger) *Mirror {
 
 // Run follows etcd until ctx ends. It fails only on a record that it cannot read.
 func (m *Mirror) Run(ctx context.Context) error {
+	var helper sync.WaitGroup
+	defer helper.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	helper.Go(func() { m.takeOver(ctx) })
 	for warned := false; ; {
 		listed, err := m.follow(ctx)
 		m.mu.Lock()
@@ -67,7 +74,7 @@ func (m *Mirror) Run(ctx context.Context) error {
 }
 
 func (m *Mirror) follow(ctx context.Context) (listed bool, err error) {
-	list, err := m.store.get(ctx, "listing", livePrefix, clientv3.WithPrefix())
+	list, err := m.store.listWhole(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -95,7 +102,7 @@ func (m *Mirror) follow(ctx context.Context) (listed bool, err error) {
 func (m *Mirror) reset() {
 	m.live = Snapshot{Definitions: newDefinitions(), Workers: map[string]*storev1.Registration{}, Claims: map[Group]Claim{}}
 	m.streaks = map[string]*storev1.Streak{}
-	m.published = Snapshot{}
+	m.published, m.applying = Snapshot{}, ""
 }
 
 func (m *Mirror) apply(events []*clientv3.Event, replace bool) error {
@@ -125,16 +132,20 @@ func (m *Mirror) apply(events []*clientv3.Event, replace bool) error {
 
 func (m *Mirror) set(kv *mvccpb.KeyValue, record *storev1.Record) {
 	key := string(kv.Key)
-	if key == installationKey {
+	if key == applyingKey {
+		m.publishDefinitions()
+		m.applying = record.GetApplying()
+		m.outdateDefinitions()
+	} else if key == installationKey {
 		m.live.revision, m.live.sealingKeyID = kv.ModRevision, record.GetInstallation().GetSealingKeyId()
-		m.published.Definitions = nil
+		m.outdateDefinitions()
 	} else if name, ok := strings.CutPrefix(key, definitionsPrefix); ok {
 		m.live.set(name, record)
 		delete(m.live.revisions, name)
 		if record.GetSubscription() != nil {
 			m.live.revisions[name] = revisions{kv.CreateRevision, kv.ModRevision}
 		}
-		m.published.Definitions = nil
+		m.outdateDefinitions()
 	} else if id, ok := strings.CutPrefix(key, workersPrefix); ok {
 		setOrDelete(m.live.Workers, id, record.GetRegistration())
 		m.published.Workers = nil
@@ -149,13 +160,23 @@ func (m *Mirror) set(kv *mvccpb.KeyValue, record *storev1.Record) {
 	}
 }
 
+func (m *Mirror) publishDefinitions() {
+	if m.published.Definitions == nil {
+		m.published.Definitions = m.live.clone()
+	}
+}
+
+func (m *Mirror) outdateDefinitions() {
+	if m.applying == "" {
+		m.published.Definitions = nil
+	}
+}
+
 // Snapshot returns the state as last seen, and a channel that closes when it changes.
 func (m *Mirror) Snapshot() (Snapshot, <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.published.Definitions == nil {
-		m.published.Definitions = m.live.clone()
-	}
+	m.publishDefinitions()
 	if m.published.Workers == nil {
 		m.published.Workers = maps.Clone(m.live.Workers)
 	}

@@ -73,7 +73,7 @@ func (x ApplyResponse_Result_Change) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ApplyResponse_Result_Change.Descriptor instead.
 func (ApplyResponse_Result_Change) EnumDescriptor() ([]byte, []int) {
-	return file_millrace_v1_environment_proto_rawDescGZIP(), []int{9, 0, 0}
+	return file_millrace_v1_environment_proto_rawDescGZIP(), []int{12, 0, 0}
 }
 
 // An isolated set of resources. The environment "dev" always exists.
@@ -534,6 +534,172 @@ func (x *DeleteEnvironmentRequest) GetValidateOnly() bool {
 	return false
 }
 
+type ChangeVariablesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// environments/{env}
+	Name   string            `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Set    map[string]string `protobuf:"bytes,2,rep,name=set,proto3" json:"set,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Remove []string          `protobuf:"bytes,3,rep,name=remove,proto3" json:"remove,omitempty"`
+	// When set, the call is aborted if the environment has changed since.
+	Etag          string `protobuf:"bytes,4,opt,name=etag,proto3" json:"etag,omitempty"`
+	ValidateOnly  bool   `protobuf:"varint,5,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeVariablesRequest) Reset() {
+	*x = ChangeVariablesRequest{}
+	mi := &file_millrace_v1_environment_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeVariablesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeVariablesRequest) ProtoMessage() {}
+
+func (x *ChangeVariablesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_v1_environment_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeVariablesRequest.ProtoReflect.Descriptor instead.
+func (*ChangeVariablesRequest) Descriptor() ([]byte, []int) {
+	return file_millrace_v1_environment_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ChangeVariablesRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ChangeVariablesRequest) GetSet() map[string]string {
+	if x != nil {
+		return x.Set
+	}
+	return nil
+}
+
+func (x *ChangeVariablesRequest) GetRemove() []string {
+	if x != nil {
+		return x.Remove
+	}
+	return nil
+}
+
+func (x *ChangeVariablesRequest) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
+func (x *ChangeVariablesRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+type ExportEnvironmentRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportEnvironmentRequest) Reset() {
+	*x = ExportEnvironmentRequest{}
+	mi := &file_millrace_v1_environment_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportEnvironmentRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportEnvironmentRequest) ProtoMessage() {}
+
+func (x *ExportEnvironmentRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_v1_environment_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportEnvironmentRequest.ProtoReflect.Descriptor instead.
+func (*ExportEnvironmentRequest) Descriptor() ([]byte, []int) {
+	return file_millrace_v1_environment_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ExportEnvironmentRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type ExportEnvironmentResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Resources     []*Resource            `protobuf:"bytes,1,rep,name=resources,proto3" json:"resources,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportEnvironmentResponse) Reset() {
+	*x = ExportEnvironmentResponse{}
+	mi := &file_millrace_v1_environment_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportEnvironmentResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportEnvironmentResponse) ProtoMessage() {}
+
+func (x *ExportEnvironmentResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_v1_environment_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportEnvironmentResponse.ProtoReflect.Descriptor instead.
+func (*ExportEnvironmentResponse) Descriptor() ([]byte, []int) {
+	return file_millrace_v1_environment_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ExportEnvironmentResponse) GetResources() []*Resource {
+	if x != nil {
+		return x.Resources
+	}
+	return nil
+}
+
 // One document of a manifest.
 type Resource struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -553,7 +719,7 @@ type Resource struct {
 
 func (x *Resource) Reset() {
 	*x = Resource{}
-	mi := &file_millrace_v1_environment_proto_msgTypes[7]
+	mi := &file_millrace_v1_environment_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -565,7 +731,7 @@ func (x *Resource) String() string {
 func (*Resource) ProtoMessage() {}
 
 func (x *Resource) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_environment_proto_msgTypes[7]
+	mi := &file_millrace_v1_environment_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -578,7 +744,7 @@ func (x *Resource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resource.ProtoReflect.Descriptor instead.
 func (*Resource) Descriptor() ([]byte, []int) {
-	return file_millrace_v1_environment_proto_rawDescGZIP(), []int{7}
+	return file_millrace_v1_environment_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Resource) GetId() string {
@@ -702,7 +868,7 @@ type ApplyRequest struct {
 
 func (x *ApplyRequest) Reset() {
 	*x = ApplyRequest{}
-	mi := &file_millrace_v1_environment_proto_msgTypes[8]
+	mi := &file_millrace_v1_environment_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -714,7 +880,7 @@ func (x *ApplyRequest) String() string {
 func (*ApplyRequest) ProtoMessage() {}
 
 func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_environment_proto_msgTypes[8]
+	mi := &file_millrace_v1_environment_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -727,7 +893,7 @@ func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyRequest) Descriptor() ([]byte, []int) {
-	return file_millrace_v1_environment_proto_rawDescGZIP(), []int{8}
+	return file_millrace_v1_environment_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ApplyRequest) GetParent() string {
@@ -761,7 +927,7 @@ type ApplyResponse struct {
 
 func (x *ApplyResponse) Reset() {
 	*x = ApplyResponse{}
-	mi := &file_millrace_v1_environment_proto_msgTypes[9]
+	mi := &file_millrace_v1_environment_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -773,7 +939,7 @@ func (x *ApplyResponse) String() string {
 func (*ApplyResponse) ProtoMessage() {}
 
 func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_environment_proto_msgTypes[9]
+	mi := &file_millrace_v1_environment_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -786,7 +952,7 @@ func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyResponse) Descriptor() ([]byte, []int) {
-	return file_millrace_v1_environment_proto_rawDescGZIP(), []int{9}
+	return file_millrace_v1_environment_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ApplyResponse) GetResults() []*ApplyResponse_Result {
@@ -806,7 +972,7 @@ type ApplyResponse_Result struct {
 
 func (x *ApplyResponse_Result) Reset() {
 	*x = ApplyResponse_Result{}
-	mi := &file_millrace_v1_environment_proto_msgTypes[11]
+	mi := &file_millrace_v1_environment_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +984,7 @@ func (x *ApplyResponse_Result) String() string {
 func (*ApplyResponse_Result) ProtoMessage() {}
 
 func (x *ApplyResponse_Result) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_environment_proto_msgTypes[11]
+	mi := &file_millrace_v1_environment_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +997,7 @@ func (x *ApplyResponse_Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyResponse_Result.ProtoReflect.Descriptor instead.
 func (*ApplyResponse_Result) Descriptor() ([]byte, []int) {
-	return file_millrace_v1_environment_proto_rawDescGZIP(), []int{9, 0}
+	return file_millrace_v1_environment_proto_rawDescGZIP(), []int{12, 0}
 }
 
 func (x *ApplyResponse_Result) GetName() string {
@@ -894,7 +1060,20 @@ const file_millrace_v1_environment_proto_rawDesc = "" +
 	"\x18DeleteEnvironmentRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"\xe3\x02\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"\xf5\x01\n" +
+	"\x16ChangeVariablesRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12>\n" +
+	"\x03set\x18\x02 \x03(\v2,.millrace.v1.ChangeVariablesRequest.SetEntryR\x03set\x12\x16\n" +
+	"\x06remove\x18\x03 \x03(\tR\x06remove\x12\x12\n" +
+	"\x04etag\x18\x04 \x01(\tR\x04etag\x12#\n" +
+	"\rvalidate_only\x18\x05 \x01(\bR\fvalidateOnly\x1a6\n" +
+	"\bSetEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\".\n" +
+	"\x18ExportEnvironmentRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"P\n" +
+	"\x19ExportEnvironmentResponse\x123\n" +
+	"\tresources\x18\x01 \x03(\v2\x15.millrace.v1.ResourceR\tresources\"\xe3\x02\n" +
 	"\bResource\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12<\n" +
 	"\venvironment\x18\x02 \x01(\v2\x18.millrace.v1.EnvironmentH\x00R\venvironment\x129\n" +
@@ -919,14 +1098,16 @@ const file_millrace_v1_environment_proto_rawDesc = "" +
 	"\x12CHANGE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aCREATED\x10\x01\x12\v\n" +
 	"\aUPDATED\x10\x02\x12\r\n" +
-	"\tUNCHANGED\x10\x032\x85\x04\n" +
+	"\tUNCHANGED\x10\x032\xbb\x05\n" +
 	"\x12EnvironmentService\x12T\n" +
 	"\x11CreateEnvironment\x12%.millrace.v1.CreateEnvironmentRequest\x1a\x18.millrace.v1.Environment\x12N\n" +
 	"\x0eGetEnvironment\x12\".millrace.v1.GetEnvironmentRequest\x1a\x18.millrace.v1.Environment\x12_\n" +
 	"\x10ListEnvironments\x12$.millrace.v1.ListEnvironmentsRequest\x1a%.millrace.v1.ListEnvironmentsResponse\x12T\n" +
 	"\x11UpdateEnvironment\x12%.millrace.v1.UpdateEnvironmentRequest\x1a\x18.millrace.v1.Environment\x12R\n" +
 	"\x11DeleteEnvironment\x12%.millrace.v1.DeleteEnvironmentRequest\x1a\x16.google.protobuf.Empty\x12>\n" +
-	"\x05Apply\x12\x19.millrace.v1.ApplyRequest\x1a\x1a.millrace.v1.ApplyResponseB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
+	"\x05Apply\x12\x19.millrace.v1.ApplyRequest\x1a\x1a.millrace.v1.ApplyResponse\x12P\n" +
+	"\x0fChangeVariables\x12#.millrace.v1.ChangeVariablesRequest\x1a\x18.millrace.v1.Environment\x12b\n" +
+	"\x11ExportEnvironment\x12%.millrace.v1.ExportEnvironmentRequest\x1a&.millrace.v1.ExportEnvironmentResponseB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
 	file_millrace_v1_environment_proto_rawDescOnce sync.Once
@@ -941,66 +1122,76 @@ func file_millrace_v1_environment_proto_rawDescGZIP() []byte {
 }
 
 var file_millrace_v1_environment_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_millrace_v1_environment_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_millrace_v1_environment_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_millrace_v1_environment_proto_goTypes = []any{
-	(ApplyResponse_Result_Change)(0), // 0: millrace.v1.ApplyResponse.Result.Change
-	(*Environment)(nil),              // 1: millrace.v1.Environment
-	(*CreateEnvironmentRequest)(nil), // 2: millrace.v1.CreateEnvironmentRequest
-	(*GetEnvironmentRequest)(nil),    // 3: millrace.v1.GetEnvironmentRequest
-	(*ListEnvironmentsRequest)(nil),  // 4: millrace.v1.ListEnvironmentsRequest
-	(*ListEnvironmentsResponse)(nil), // 5: millrace.v1.ListEnvironmentsResponse
-	(*UpdateEnvironmentRequest)(nil), // 6: millrace.v1.UpdateEnvironmentRequest
-	(*DeleteEnvironmentRequest)(nil), // 7: millrace.v1.DeleteEnvironmentRequest
-	(*Resource)(nil),                 // 8: millrace.v1.Resource
-	(*ApplyRequest)(nil),             // 9: millrace.v1.ApplyRequest
-	(*ApplyResponse)(nil),            // 10: millrace.v1.ApplyResponse
-	nil,                              // 11: millrace.v1.Environment.VariablesEntry
-	(*ApplyResponse_Result)(nil),     // 12: millrace.v1.ApplyResponse.Result
-	(*timestamppb.Timestamp)(nil),    // 13: google.protobuf.Timestamp
-	(*Action)(nil),                   // 14: millrace.v1.Action
-	(*fieldmaskpb.FieldMask)(nil),    // 15: google.protobuf.FieldMask
-	(*Connection)(nil),               // 16: millrace.v1.Connection
-	(*Secret)(nil),                   // 17: millrace.v1.Secret
-	(*Subscription)(nil),             // 18: millrace.v1.Subscription
-	(*Schema)(nil),                   // 19: millrace.v1.Schema
-	(*Flow)(nil),                     // 20: millrace.v1.Flow
-	(*emptypb.Empty)(nil),            // 21: google.protobuf.Empty
+	(ApplyResponse_Result_Change)(0),  // 0: millrace.v1.ApplyResponse.Result.Change
+	(*Environment)(nil),               // 1: millrace.v1.Environment
+	(*CreateEnvironmentRequest)(nil),  // 2: millrace.v1.CreateEnvironmentRequest
+	(*GetEnvironmentRequest)(nil),     // 3: millrace.v1.GetEnvironmentRequest
+	(*ListEnvironmentsRequest)(nil),   // 4: millrace.v1.ListEnvironmentsRequest
+	(*ListEnvironmentsResponse)(nil),  // 5: millrace.v1.ListEnvironmentsResponse
+	(*UpdateEnvironmentRequest)(nil),  // 6: millrace.v1.UpdateEnvironmentRequest
+	(*DeleteEnvironmentRequest)(nil),  // 7: millrace.v1.DeleteEnvironmentRequest
+	(*ChangeVariablesRequest)(nil),    // 8: millrace.v1.ChangeVariablesRequest
+	(*ExportEnvironmentRequest)(nil),  // 9: millrace.v1.ExportEnvironmentRequest
+	(*ExportEnvironmentResponse)(nil), // 10: millrace.v1.ExportEnvironmentResponse
+	(*Resource)(nil),                  // 11: millrace.v1.Resource
+	(*ApplyRequest)(nil),              // 12: millrace.v1.ApplyRequest
+	(*ApplyResponse)(nil),             // 13: millrace.v1.ApplyResponse
+	nil,                               // 14: millrace.v1.Environment.VariablesEntry
+	nil,                               // 15: millrace.v1.ChangeVariablesRequest.SetEntry
+	(*ApplyResponse_Result)(nil),      // 16: millrace.v1.ApplyResponse.Result
+	(*timestamppb.Timestamp)(nil),     // 17: google.protobuf.Timestamp
+	(*Action)(nil),                    // 18: millrace.v1.Action
+	(*fieldmaskpb.FieldMask)(nil),     // 19: google.protobuf.FieldMask
+	(*Connection)(nil),                // 20: millrace.v1.Connection
+	(*Secret)(nil),                    // 21: millrace.v1.Secret
+	(*Subscription)(nil),              // 22: millrace.v1.Subscription
+	(*Schema)(nil),                    // 23: millrace.v1.Schema
+	(*Flow)(nil),                      // 24: millrace.v1.Flow
+	(*emptypb.Empty)(nil),             // 25: google.protobuf.Empty
 }
 var file_millrace_v1_environment_proto_depIdxs = []int32{
-	13, // 0: millrace.v1.Environment.create_time:type_name -> google.protobuf.Timestamp
-	13, // 1: millrace.v1.Environment.update_time:type_name -> google.protobuf.Timestamp
-	14, // 2: millrace.v1.Environment.on_error:type_name -> millrace.v1.Action
-	11, // 3: millrace.v1.Environment.variables:type_name -> millrace.v1.Environment.VariablesEntry
+	17, // 0: millrace.v1.Environment.create_time:type_name -> google.protobuf.Timestamp
+	17, // 1: millrace.v1.Environment.update_time:type_name -> google.protobuf.Timestamp
+	18, // 2: millrace.v1.Environment.on_error:type_name -> millrace.v1.Action
+	14, // 3: millrace.v1.Environment.variables:type_name -> millrace.v1.Environment.VariablesEntry
 	1,  // 4: millrace.v1.CreateEnvironmentRequest.environment:type_name -> millrace.v1.Environment
 	1,  // 5: millrace.v1.ListEnvironmentsResponse.environments:type_name -> millrace.v1.Environment
 	1,  // 6: millrace.v1.UpdateEnvironmentRequest.environment:type_name -> millrace.v1.Environment
-	15, // 7: millrace.v1.UpdateEnvironmentRequest.update_mask:type_name -> google.protobuf.FieldMask
-	1,  // 8: millrace.v1.Resource.environment:type_name -> millrace.v1.Environment
-	16, // 9: millrace.v1.Resource.connection:type_name -> millrace.v1.Connection
-	17, // 10: millrace.v1.Resource.secret:type_name -> millrace.v1.Secret
-	18, // 11: millrace.v1.Resource.subscription:type_name -> millrace.v1.Subscription
-	19, // 12: millrace.v1.Resource.schema:type_name -> millrace.v1.Schema
-	20, // 13: millrace.v1.Resource.flow:type_name -> millrace.v1.Flow
-	8,  // 14: millrace.v1.ApplyRequest.resources:type_name -> millrace.v1.Resource
-	12, // 15: millrace.v1.ApplyResponse.results:type_name -> millrace.v1.ApplyResponse.Result
-	0,  // 16: millrace.v1.ApplyResponse.Result.change:type_name -> millrace.v1.ApplyResponse.Result.Change
-	2,  // 17: millrace.v1.EnvironmentService.CreateEnvironment:input_type -> millrace.v1.CreateEnvironmentRequest
-	3,  // 18: millrace.v1.EnvironmentService.GetEnvironment:input_type -> millrace.v1.GetEnvironmentRequest
-	4,  // 19: millrace.v1.EnvironmentService.ListEnvironments:input_type -> millrace.v1.ListEnvironmentsRequest
-	6,  // 20: millrace.v1.EnvironmentService.UpdateEnvironment:input_type -> millrace.v1.UpdateEnvironmentRequest
-	7,  // 21: millrace.v1.EnvironmentService.DeleteEnvironment:input_type -> millrace.v1.DeleteEnvironmentRequest
-	9,  // 22: millrace.v1.EnvironmentService.Apply:input_type -> millrace.v1.ApplyRequest
-	1,  // 23: millrace.v1.EnvironmentService.CreateEnvironment:output_type -> millrace.v1.Environment
-	1,  // 24: millrace.v1.EnvironmentService.GetEnvironment:output_type -> millrace.v1.Environment
-	5,  // 25: millrace.v1.EnvironmentService.ListEnvironments:output_type -> millrace.v1.ListEnvironmentsResponse
-	1,  // 26: millrace.v1.EnvironmentService.UpdateEnvironment:output_type -> millrace.v1.Environment
-	21, // 27: millrace.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
-	10, // 28: millrace.v1.EnvironmentService.Apply:output_type -> millrace.v1.ApplyResponse
-	23, // [23:29] is the sub-list for method output_type
-	17, // [17:23] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	19, // 7: millrace.v1.UpdateEnvironmentRequest.update_mask:type_name -> google.protobuf.FieldMask
+	15, // 8: millrace.v1.ChangeVariablesRequest.set:type_name -> millrace.v1.ChangeVariablesRequest.SetEntry
+	11, // 9: millrace.v1.ExportEnvironmentResponse.resources:type_name -> millrace.v1.Resource
+	1,  // 10: millrace.v1.Resource.environment:type_name -> millrace.v1.Environment
+	20, // 11: millrace.v1.Resource.connection:type_name -> millrace.v1.Connection
+	21, // 12: millrace.v1.Resource.secret:type_name -> millrace.v1.Secret
+	22, // 13: millrace.v1.Resource.subscription:type_name -> millrace.v1.Subscription
+	23, // 14: millrace.v1.Resource.schema:type_name -> millrace.v1.Schema
+	24, // 15: millrace.v1.Resource.flow:type_name -> millrace.v1.Flow
+	11, // 16: millrace.v1.ApplyRequest.resources:type_name -> millrace.v1.Resource
+	16, // 17: millrace.v1.ApplyResponse.results:type_name -> millrace.v1.ApplyResponse.Result
+	0,  // 18: millrace.v1.ApplyResponse.Result.change:type_name -> millrace.v1.ApplyResponse.Result.Change
+	2,  // 19: millrace.v1.EnvironmentService.CreateEnvironment:input_type -> millrace.v1.CreateEnvironmentRequest
+	3,  // 20: millrace.v1.EnvironmentService.GetEnvironment:input_type -> millrace.v1.GetEnvironmentRequest
+	4,  // 21: millrace.v1.EnvironmentService.ListEnvironments:input_type -> millrace.v1.ListEnvironmentsRequest
+	6,  // 22: millrace.v1.EnvironmentService.UpdateEnvironment:input_type -> millrace.v1.UpdateEnvironmentRequest
+	7,  // 23: millrace.v1.EnvironmentService.DeleteEnvironment:input_type -> millrace.v1.DeleteEnvironmentRequest
+	12, // 24: millrace.v1.EnvironmentService.Apply:input_type -> millrace.v1.ApplyRequest
+	8,  // 25: millrace.v1.EnvironmentService.ChangeVariables:input_type -> millrace.v1.ChangeVariablesRequest
+	9,  // 26: millrace.v1.EnvironmentService.ExportEnvironment:input_type -> millrace.v1.ExportEnvironmentRequest
+	1,  // 27: millrace.v1.EnvironmentService.CreateEnvironment:output_type -> millrace.v1.Environment
+	1,  // 28: millrace.v1.EnvironmentService.GetEnvironment:output_type -> millrace.v1.Environment
+	5,  // 29: millrace.v1.EnvironmentService.ListEnvironments:output_type -> millrace.v1.ListEnvironmentsResponse
+	1,  // 30: millrace.v1.EnvironmentService.UpdateEnvironment:output_type -> millrace.v1.Environment
+	25, // 31: millrace.v1.EnvironmentService.DeleteEnvironment:output_type -> google.protobuf.Empty
+	13, // 32: millrace.v1.EnvironmentService.Apply:output_type -> millrace.v1.ApplyResponse
+	1,  // 33: millrace.v1.EnvironmentService.ChangeVariables:output_type -> millrace.v1.Environment
+	10, // 34: millrace.v1.EnvironmentService.ExportEnvironment:output_type -> millrace.v1.ExportEnvironmentResponse
+	27, // [27:35] is the sub-list for method output_type
+	19, // [19:27] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_environment_proto_init() }
@@ -1015,7 +1206,7 @@ func file_millrace_v1_environment_proto_init() {
 	file_millrace_v1_secret_proto_init()
 	file_millrace_v1_subscription_proto_init()
 	file_millrace_v1_environment_proto_msgTypes[0].OneofWrappers = []any{}
-	file_millrace_v1_environment_proto_msgTypes[7].OneofWrappers = []any{
+	file_millrace_v1_environment_proto_msgTypes[10].OneofWrappers = []any{
 		(*Resource_Environment)(nil),
 		(*Resource_Connection)(nil),
 		(*Resource_Secret)(nil),
@@ -1029,7 +1220,7 @@ func file_millrace_v1_environment_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_environment_proto_rawDesc), len(file_millrace_v1_environment_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

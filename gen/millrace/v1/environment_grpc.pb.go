@@ -26,6 +26,8 @@ const (
 	EnvironmentService_UpdateEnvironment_FullMethodName = "/millrace.v1.EnvironmentService/UpdateEnvironment"
 	EnvironmentService_DeleteEnvironment_FullMethodName = "/millrace.v1.EnvironmentService/DeleteEnvironment"
 	EnvironmentService_Apply_FullMethodName             = "/millrace.v1.EnvironmentService/Apply"
+	EnvironmentService_ChangeVariables_FullMethodName   = "/millrace.v1.EnvironmentService/ChangeVariables"
+	EnvironmentService_ExportEnvironment_FullMethodName = "/millrace.v1.EnvironmentService/ExportEnvironment"
 )
 
 // EnvironmentServiceClient is the client API for EnvironmentService service.
@@ -38,10 +40,14 @@ type EnvironmentServiceClient interface {
 	GetEnvironment(ctx context.Context, in *GetEnvironmentRequest, opts ...grpc.CallOption) (*Environment, error)
 	ListEnvironments(ctx context.Context, in *ListEnvironmentsRequest, opts ...grpc.CallOption) (*ListEnvironmentsResponse, error)
 	UpdateEnvironment(ctx context.Context, in *UpdateEnvironmentRequest, opts ...grpc.CallOption) (*Environment, error)
-	// Refused for "dev", and while the environment holds resources.
+	// Refused for "dev", and while the environment is protected or holds resources. Its revisions go with it.
 	DeleteEnvironment(ctx context.Context, in *DeleteEnvironmentRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
-	// Creates or replaces resources in one transaction: all of them or none.
+	// Creates or replaces resources: all of them or none.
 	Apply(ctx context.Context, in *ApplyRequest, opts ...grpc.CallOption) (*ApplyResponse, error)
+	// Sets and removes some variables, and leaves the others. Refused where that would break a definition.
+	ChangeVariables(ctx context.Context, in *ChangeVariablesRequest, opts ...grpc.CallOption) (*Environment, error)
+	// Returns the environment and all that it holds, at one moment, in the form that Apply takes. Secrets have no values.
+	ExportEnvironment(ctx context.Context, in *ExportEnvironmentRequest, opts ...grpc.CallOption) (*ExportEnvironmentResponse, error)
 }
 
 type environmentServiceClient struct {
@@ -112,6 +118,26 @@ func (c *environmentServiceClient) Apply(ctx context.Context, in *ApplyRequest, 
 	return out, nil
 }
 
+func (c *environmentServiceClient) ChangeVariables(ctx context.Context, in *ChangeVariablesRequest, opts ...grpc.CallOption) (*Environment, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Environment)
+	err := c.cc.Invoke(ctx, EnvironmentService_ChangeVariables_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *environmentServiceClient) ExportEnvironment(ctx context.Context, in *ExportEnvironmentRequest, opts ...grpc.CallOption) (*ExportEnvironmentResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExportEnvironmentResponse)
+	err := c.cc.Invoke(ctx, EnvironmentService_ExportEnvironment_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // EnvironmentServiceServer is the server API for EnvironmentService service.
 // All implementations must embed UnimplementedEnvironmentServiceServer
 // for forward compatibility.
@@ -122,10 +148,14 @@ type EnvironmentServiceServer interface {
 	GetEnvironment(context.Context, *GetEnvironmentRequest) (*Environment, error)
 	ListEnvironments(context.Context, *ListEnvironmentsRequest) (*ListEnvironmentsResponse, error)
 	UpdateEnvironment(context.Context, *UpdateEnvironmentRequest) (*Environment, error)
-	// Refused for "dev", and while the environment holds resources.
+	// Refused for "dev", and while the environment is protected or holds resources. Its revisions go with it.
 	DeleteEnvironment(context.Context, *DeleteEnvironmentRequest) (*emptypb.Empty, error)
-	// Creates or replaces resources in one transaction: all of them or none.
+	// Creates or replaces resources: all of them or none.
 	Apply(context.Context, *ApplyRequest) (*ApplyResponse, error)
+	// Sets and removes some variables, and leaves the others. Refused where that would break a definition.
+	ChangeVariables(context.Context, *ChangeVariablesRequest) (*Environment, error)
+	// Returns the environment and all that it holds, at one moment, in the form that Apply takes. Secrets have no values.
+	ExportEnvironment(context.Context, *ExportEnvironmentRequest) (*ExportEnvironmentResponse, error)
 	mustEmbedUnimplementedEnvironmentServiceServer()
 }
 
@@ -153,6 +183,12 @@ func (UnimplementedEnvironmentServiceServer) DeleteEnvironment(context.Context, 
 }
 func (UnimplementedEnvironmentServiceServer) Apply(context.Context, *ApplyRequest) (*ApplyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Apply not implemented")
+}
+func (UnimplementedEnvironmentServiceServer) ChangeVariables(context.Context, *ChangeVariablesRequest) (*Environment, error) {
+	return nil, status.Error(codes.Unimplemented, "method ChangeVariables not implemented")
+}
+func (UnimplementedEnvironmentServiceServer) ExportEnvironment(context.Context, *ExportEnvironmentRequest) (*ExportEnvironmentResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ExportEnvironment not implemented")
 }
 func (UnimplementedEnvironmentServiceServer) mustEmbedUnimplementedEnvironmentServiceServer() {}
 func (UnimplementedEnvironmentServiceServer) testEmbeddedByValue()                            {}
@@ -283,6 +319,42 @@ func _EnvironmentService_Apply_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _EnvironmentService_ChangeVariables_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ChangeVariablesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EnvironmentServiceServer).ChangeVariables(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: EnvironmentService_ChangeVariables_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EnvironmentServiceServer).ChangeVariables(ctx, req.(*ChangeVariablesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _EnvironmentService_ExportEnvironment_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExportEnvironmentRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EnvironmentServiceServer).ExportEnvironment(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: EnvironmentService_ExportEnvironment_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EnvironmentServiceServer).ExportEnvironment(ctx, req.(*ExportEnvironmentRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // EnvironmentService_ServiceDesc is the grpc.ServiceDesc for EnvironmentService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -313,6 +385,14 @@ var EnvironmentService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Apply",
 			Handler:    _EnvironmentService_Apply_Handler,
+		},
+		{
+			MethodName: "ChangeVariables",
+			Handler:    _EnvironmentService_ChangeVariables_Handler,
+		},
+		{
+			MethodName: "ExportEnvironment",
+			Handler:    _EnvironmentService_ExportEnvironment_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -45,7 +45,7 @@ type Schema struct {
 	References []*Schema_Reference `protobuf:"bytes,9,rep,name=references,proto3" json:"references,omitempty"`
 	// Output only. The latest version, counted from 1.
 	Version int32 `protobuf:"varint,10,opt,name=version,proto3" json:"version,omitempty"`
-	// Output only. Oldest first, the latest included. List leaves them out.
+	// Oldest first, the latest included. List leaves them out. Apply takes them for a new schema, and a deployment for any.
 	Versions      []*Schema_Version `protobuf:"bytes,11,rep,name=versions,proto3" json:"versions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/manifest"
+)
+
+// route is the flags that say what is deployed, and where to.
+type route struct {
+	paths    files
+	from, to string
+	prune    bool
+	// read is what the paths hold.
+	read manifest.Manifest
+}
+
+func (r *route) addTo(cmd *cobra.Command, c *client) {
+	r.paths.addTo(cmd)
+	cmd.Flags().StringVar(&r.from, "from", "", "the `environment` to take definitions from, in place of -f")
+	cmd.Flags().StringVar(&r.to, "to", "", "the `environment` to deploy to (default: --env)")
+	cmd.Flags().BoolVar(&r.prune, "prune", false, "remove the connections, subscriptions, flows and schemas that the source lacks")
+	completeFlag(cmd, "from", c.completeIDs(environments))
+	completeFlag(cmd, "to", c.completeIDs(environments))
+}
+
+func (r *route) request(c *client, cmd *cobra.Command, args []string) (*millracev1.DiffDeploymentRequest, error) {
+	if r.to != "" && r.to != c.env && typed(cmd, "env") {
+		return nil, Usagef("--to and --env name different environments; give one")
+	}
+	c.env = cmp.Or(r.to, c.env)
+	request, paths := &millracev1.DiffDeploymentRequest{Parent: c.parent(), Prune: r.prune}, append(r.paths, args...)
+	if (r.from == "") == (len(paths) == 0) {
+		return nil, Usagef("give one source: --from ENV, or -f with a file or a folder of manifests")
+	}
+	if r.from != "" {
+		request.From = "environments/" + r.from
+		return request, nil
+	}
+	var err error
+	if r.read, err = manifest.Load(paths, manifest.Options{Stdin: cmd.InOrStdin(), ReadSchemas: true}); err != nil {
+		return nil, refused(exitInvalid, err)
+	}
+	request.Resources = r.read.Resources()
+	for _, resource := range request.GetResources() {
+		if secret := resource.GetSecret(); secret != nil {
+			secret.Value = nil
+		}
+	}
+	return request, nil
+}
+
+func diffCommand() *cobra.Command {
+	var r route
+	cmd := &cobra.Command{
+		Use:   "diff (--from ENV | -f PATH...) [--to ENV]",
+		Short: "Show what a deployment would change",
+		Long: `Show what a deployment would change, and change nothing.
+The exit code is 0 where nothing would, 9 where something would, and another where it would be refused.`,
+		Example: `  millrace diff --from dev --to prod
+  millrace diff -f definitions/ --to prod --prune`,
+	}
+	r.addTo(cmd, newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, args []string) error {
+		request, err := r.request(c, cmd, args)
+		if err != nil {
+			return err
+		}
+		difference, err := c.difference(cmd.Context(), request, r.read)
+		if err == nil && !c.out.forPeople() {
+			err = c.out.message(difference)
+		}
+		if err == nil && effective(difference.GetChanges()) {
+			return withCode(exitDiffers, fmt.Errorf("environment %s differs; 'millrace deploy --etag %s' deploys just this", clean(c.env), clean(difference.GetEtag())))
+		}
+		return err
+	}))
+	return cmd
+}
+
+// consent is the flags of a command that shows a difference and then acts on it.
+type consent struct {
+	yes, dryRun       bool
+	etag, description string
+}
+
+func (s *consent) addTo(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&s.yes, "yes", "y", false, "do not ask; only a terminal is asked in any case")
+	cmd.Flags().BoolVar(&s.dryRun, "dry-run", false, "show the difference and check everything, but change nothing")
+	cmd.Flags().StringVar(&s.etag, "etag", "", "abort unless the difference is the one that 'millrace diff' gave this etag for")
+	cmd.Flags().StringVarP(&s.description, "description", "m", "", "a note to keep with the revision")
+}
+
+// run shows the difference, and then has act make that change and no other.
+func (s *consent) run(c *client, cmd *cobra.Command, request *millracev1.DiffDeploymentRequest, read manifest.Manifest,
+	act func(ctx context.Context, etag string) (*millracev1.Deployment, error),
+) error {
+	difference, err := c.difference(cmd.Context(), request, read)
+	if err != nil {
+		return err
+	}
+	if effective(difference.GetChanges()) && !s.yes && !s.dryRun && c.out.forPeople() && !confirmed(cmd, c.env) {
+		return errors.New("nothing was changed")
+	}
+	deployment, err := act(cmd.Context(), cmp.Or(s.etag, difference.GetEtag()))
+	switch {
+	case err != nil:
+		return err
+	case !c.out.forPeople():
+		return c.out.message(deployment)
+	case s.dryRun:
+		c.out.line("Nothing was changed (dry run).")
+	case deployment.GetName() != "":
+		c.out.line("Environment %s is at revision %s.", c.env, path.Base(deployment.GetName()))
+	}
+	return nil
+}
+
+func confirmed(cmd *cobra.Command, env string) bool {
+	in, ok := cmd.InOrStdin().(*os.File)
+	if !ok || !term.IsTerminal(int(in.Fd())) {
+		return true
+	}
+	cmd.PrintErrf("Make these changes in %s? [y/N] ", clean(env))
+	// A read of the terminal cannot be cancelled, so on an interrupt this goroutine ends with the process.
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(in).ReadString('\n') // The end of input is a no.
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case line := <-answer:
+		return line == "y" || line == "yes"
+	case <-cmd.Context().Done():
+		return false
+	}
+}
+
+func deployCommand() *cobra.Command {
+	var r route
+	var s consent
+	cmd := &cobra.Command{
+		Use:   "deploy (--from ENV | -f PATH...) --to ENV",
+		Short: "Carry connections, subscriptions, flows and schemas into an environment, all or none",
+		Long: `Carry connections, subscriptions, flows and schemas into an environment, all or none, and show the difference first.
+Secrets, variables, positions and what is enabled stay as they are. New subscriptions arrive disabled.`,
+		Example: `  millrace deploy --from dev --to prod
+  millrace deploy -f definitions/ --to prod --prune -m "$(git rev-parse HEAD)"`,
+	}
+	r.addTo(cmd, newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, args []string) error {
+		request, err := r.request(c, cmd, args)
+		if err != nil {
+			return err
+		}
+		return s.run(c, cmd, request, r.read, func(ctx context.Context, etag string) (*millracev1.Deployment, error) {
+			return millracev1.NewDeploymentServiceClient(c.conn).CreateDeployment(ctx, &millracev1.CreateDeploymentRequest{
+				Parent: request.GetParent(), From: request.GetFrom(), Resources: request.GetResources(), Prune: r.prune,
+				Etag: etag, Description: s.description, ValidateOnly: s.dryRun,
+			})
+		})
+	}))
+	s.addTo(cmd)
+	return cmd
+}
