@@ -120,6 +120,11 @@ func mayPublish(p *Principal, r *v1.PublishEventRequest) error {
 	return p.RequireUse(Publisher, name.Env, name.ID, r.GetTopic())
 }
 
+func mayPeek(p *Principal, r *v1.PeekTopicRequest) error {
+	name := resource.Split(r.GetName())
+	return p.RequireUse(Operator, name.Env, name.ID, r.GetTopic())
+}
+
 func mayAck(p *Principal, r *v1.AckRequest) error {
 	if name := resource.Split(r.GetName()); !p.MayAck(name.Env, name.ID) {
 		return p.Denied("needs the role operator in environment %.80q, or acknowledger for subscription %.80q", name.Env, name.ID)

@@ -32,6 +32,8 @@ var permissions = map[string]permission{
 	v1.ConnectionService_UpdateConnection_FullMethodName: in("connection.name", Designer),
 	v1.ConnectionService_DeleteConnection_FullMethodName: in("name", Designer),
 	v1.ConnectionService_TestConnection_FullMethodName:   in("name", Operator),
+	v1.ConnectionService_ListTopics_FullMethodName:       in("parent", Operator), // It lists those that the caller has access to.
+	v1.ConnectionService_PeekTopic_FullMethodName:        by(mayPeek),
 	v1.PublishService_PublishEvent_FullMethodName:        by(mayPublish),
 
 	v1.SecretService_CreateSecret_FullMethodName: in("parent", Designer, Deployer),
@@ -60,6 +62,9 @@ var permissions = map[string]permission{
 	v1.SubscriptionService_EnableSubscription_FullMethodName:  in("name", Operator),
 	v1.SubscriptionService_DisableSubscription_FullMethodName: in("name", Operator),
 	v1.SubscriptionService_TestSubscription_FullMethodName:    in("name", Operator),
+	v1.SubscriptionService_ResetSubscription_FullMethodName:   in("name", Operator),
+	v1.SubscriptionService_SkipMessage_FullMethodName:         in("name", Operator),
+	v1.SubscriptionService_PeekSubscription_FullMethodName:    in("name", Operator),
 	v1.SubscriptionService_Ack_FullMethodName:                 by(mayAck),
 
 	v1.WorkerService_ListWorkers_FullMethodName:     somewhere(Viewer),

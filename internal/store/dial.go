@@ -2,11 +2,9 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -25,7 +23,7 @@ type Etcd struct {
 	User, Password string
 }
 
-// Dial connects in the background. With a user it first signs in, and so may return ErrUnavailable.
+// Dial returns at once; it connects in the background.
 func Dial(etcd Etcd) (*Store, error) {
 	options := []grpc.DialOption{
 		// gRPC's own backoff grows to two minutes, which would outlast the outage by as much.
@@ -33,25 +31,24 @@ func Dial(etcd Etcd) (*Store, error) {
 			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: 3 * time.Second,
 		}),
-		grpc.WithChainUnaryInterceptor(keepCause),
 	}
+	if etcd.User != "" {
+		s := &session{user: etcd.User, password: etcd.Password, turn: make(chan struct{}, 1)}
+		options = append(options, grpc.WithPerRPCCredentials(s), grpc.WithChainUnaryInterceptor(s.intercept))
+	}
+	options = append(options, grpc.WithChainUnaryInterceptor(keepCause))
 	if etcd.TLS != nil {
 		// The client's own TLS setting would fix the authorities for the life of the process.
 		options = append(options, grpc.WithTransportCredentials(etcd.TLS))
 	}
 	client, err := clientv3.New(clientv3.Config{
-		Endpoints: etcd.Endpoints, Username: etcd.User, Password: etcd.Password,
-		DialTimeout: callTimeout, DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 3 * time.Second,
+		Endpoints: etcd.Endpoints, DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 3 * time.Second,
 		Logger: zap.NewNop(), DialOptions: options,
 	})
-	switch {
-	case err == nil:
-		return &Store{client: client, stop: func() {}}, nil
-	case errors.Is(err, rpctypes.ErrAuthFailed):
-		return nil, fmt.Errorf("check --etcd-user and MILLRACE_ETCD_PASSWORD: %w", err)
-	default:
-		return nil, unavailable("signing in", err)
+	if err != nil {
+		return nil, fmt.Errorf("connecting to etcd: %w", err)
 	}
+	return &Store{client: client, stop: func() {}}, nil
 }
 
 // keepCause saves why there was no connection, such as an untrusted certificate. etcd's client would report only the timeout.

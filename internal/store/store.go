@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/google/uuid"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -70,7 +72,7 @@ func (s *Store) Install(ctx context.Context, sealingKeyIDs ...string) error {
 
 // Compact discards etcd's history once it is between one and two periods old, until
 // ctx ends. By default etcd keeps all history, and stops taking writes at 2 GiB.
-func (s *Store) Compact(ctx context.Context, period time.Duration) {
+func (s *Store) Compact(ctx context.Context, period time.Duration, log *slog.Logger) {
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
 	for {
@@ -82,7 +84,12 @@ func (s *Store) Compact(ctx context.Context, period time.Duration) {
 		}
 		if err == nil {
 			call, cancel := context.WithTimeout(ctx, callTimeout)
-			_, _ = s.client.Compact(call, resp.Header.Revision) // Another process may have been first.
+			// Any other failure passes, or means that another process was first.
+			if _, err := s.client.Compact(call, resp.Header.Revision); errors.Is(err, rpctypes.ErrPermissionDenied) {
+				log.Warn("only etcd's root role may compact, so Millrace will not: make sure that etcd has --auto-compaction-retention")
+				cancel()
+				return
+			}
 			cancel()
 		}
 	}

@@ -89,6 +89,11 @@ var expectations = map[string]expectation{
 	"EnableSubscription":  {"{" + named("subscriptions/on") + "}", operators, codes.OK},
 	"DisableSubscription": {"{" + named("subscriptions/off") + "}", operators, codes.OK},
 	"TestSubscription":    {"{" + named("subscriptions/off") + ",'message':{'value':'a'}}", operators, codes.OK},
+	"ResetSubscription":   {"{" + named("subscriptions/off") + ",'to':'EARLIEST'" + try, operators, codes.OK},
+	"SkipMessage":         {"{" + named("subscriptions/off") + "}", operators, codes.InvalidArgument},
+	"PeekSubscription":    {"{" + named("subscriptions/off") + "}", operators, codes.OK},
+	"PeekTopic":           {"{" + named("connections/main") + ",'topic':'payments'}", operators, codes.OK},
+	"ListTopics":          {"{'parent':'environments/dev/connections/main'}", operators, codes.OK},
 	"Ack":                 {"{" + named("subscriptions/on") + "}", operators + " acknowledger", codes.InvalidArgument},
 
 	"ListWorkers":      {"{}", viewers + " other-viewer other-operator other-designer other-deployer other-admin", codes.OK},

@@ -1,14 +1,11 @@
 package command
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 
@@ -16,7 +13,6 @@ import (
 	"github.com/millrace-io/millrace/internal/dial"
 	"github.com/millrace-io/millrace/internal/store"
 	"github.com/millrace-io/millrace/internal/tlsfiles"
-	"github.com/millrace-io/millrace/internal/wait"
 )
 
 // etcdFlags say how to reach an outside etcd.
@@ -66,16 +62,4 @@ func (f *etcdFlags) settings(plaintext bool, log *slog.Logger) (store.Etcd, erro
 		etcd.TLS = source.Client()
 	}
 	return etcd, nil
-}
-
-// awaitEtcd repeats a call until etcd answers, for that may well start after this process.
-func awaitEtcd(ctx context.Context, log *slog.Logger, call func() error) error {
-	for {
-		err := call()
-		if ctx.Err() != nil || !errors.Is(err, store.ErrUnavailable) {
-			return err
-		}
-		log.Warn("waiting for etcd; is --etcd right?", "cause", err)
-		wait.For(ctx, time.Second)
-	}
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/millrace-io/millrace/internal/credentials"
 	"github.com/millrace-io/millrace/internal/serve"
 	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/wait"
 )
 
 const (
@@ -121,11 +122,11 @@ func (n *node) serve(ctx context.Context) error {
 	server.Go(func() { fail(n.server.Serve(serving)) })
 	n.log.Info("listening", "address", n.url, "version", version())
 
-	if err := awaitEtcd(working, n.log, func() error { return n.prepare(working) }); err != nil {
+	if err := n.awaitEtcd(working); err != nil {
 		fail(err)
 	} else {
 		background.Go(func() { fail(n.mirror.Run(mirroring)) })
-		background.Go(func() { n.store.Compact(mirroring, compactEvery) })
+		background.Go(func() { n.store.Compact(mirroring, compactEvery, n.log) })
 		background.Go(func() { fail(n.tokens.Run(mirroring)) })
 		if n.oidc != nil {
 			background.Go(func() { n.oidc.Run(mirroring) })
@@ -162,11 +163,18 @@ func (n *node) install(ctx context.Context) error {
 	return n.store.Install(ctx, keys...)
 }
 
-// prepare reads the tokens before the process is ready, so that they work should etcd then go down.
-func (n *node) prepare(ctx context.Context) error {
-	if err := n.install(ctx); err != nil {
-		return err
+// awaitEtcd waits for etcd, which may well start after this process. It reads
+// the tokens before the process is ready, so that they work should etcd then go down.
+func (n *node) awaitEtcd(ctx context.Context) error {
+	for {
+		err := n.install(ctx)
+		if err == nil {
+			_, err = n.tokens.Refresh(ctx)
+		}
+		if ctx.Err() != nil || !errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrPassword) {
+			return err
+		}
+		n.log.Warn("waiting for etcd; is --etcd right?", "cause", err)
+		wait.For(ctx, time.Second)
 	}
-	_, err := n.tokens.Refresh(ctx)
-	return err
 }

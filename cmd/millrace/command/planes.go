@@ -68,13 +68,7 @@ func (f *planeFlags) run(ctx context.Context, n *node, advertise string) (err er
 	if n.url = f.url(n.listener, hostname); advertise != "" {
 		n.url = f.scheme() + advertise
 	}
-	err = awaitEtcd(ctx, n.log, func() (err error) {
-		n.store, err = store.Dial(etcd)
-		return err
-	})
-	if err != nil && ctx.Err() != nil {
-		return nil
-	} else if err != nil {
+	if n.store, err = store.Dial(etcd); err != nil {
 		return err
 	}
 	defer n.store.Close()
