@@ -2,6 +2,7 @@ package action
 
 import (
 	"fmt"
+	"log/slog"
 	"strings"
 
 	"github.com/millrace-io/millrace/dataplane/event"
@@ -20,6 +21,13 @@ func AppendInput(dst []byte, input *expr.Expression, e *event.Event) ([]byte, er
 		return dst, fmt.Errorf("input: %w", err)
 	}
 	return value.AppendJSON(dst), nil
+}
+
+// Log passes the result's lines to the worker's log, under the run's first event.
+func (r *Result) Log(log *slog.Logger, first *event.Event) {
+	for _, line := range r.Logs {
+		log.Info("the action logged", "partition", first.Partition, "offset", first.Offset, "line", line)
+	}
 }
 
 // LogLine returns a line for Result.Logs: bounded, valid UTF-8, and with no secret.

@@ -101,6 +101,7 @@ func (s *shift) work(run *schedule.Run) {
 			result.Blameless = true
 		default:
 			result = s.action.Run(s.runs, events)
+			result.Log(s.Log, &events[0])
 		}
 		if result.Kind != v1.Outcome_SUCCEEDED && s.runs.Err() != nil {
 			more = s.abort(run, nil)

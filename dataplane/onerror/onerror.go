@@ -142,6 +142,7 @@ func (h *Handler) once(e event.Event) action.Outcome {
 		e.Source, e.Body, e.KeyBody = &plain, e.Value, e.Key
 	}
 	result := h.action.Run(h.ctx, []event.Event{e})
+	result.Log(h.log, &e)
 	if own, named := result.Except[0]; named {
 		return own
 	}

@@ -31,6 +31,12 @@ func TestScriptAction(t *testing.T) {
 ack: MANUAL`)
 	r.produce(awkward, `{"fail":1}`, `{"grow":1}`, `{}`)
 	r.expectLetters("the script rejected it: "+awkward, "Error: with [secret]", "out of memory")
+	testenv.Eventually(t, "the script's line in the worker's log", func() error {
+		if log := r.server.Log(t); !strings.Contains(log, "passed with [secret]") || strings.Contains(log, "hunter2") {
+			return fmt.Errorf("the log is %s", log)
+		}
+		return nil
+	})
 }
 
 func TestExecAction(t *testing.T) {

@@ -113,10 +113,11 @@ func (a *Action) prepare(ctx context.Context, outlet action.Outlet, e *event.Eve
 	switch err := a.checkFeedback(ctx, outlet, d.Topic); {
 	case err == nil:
 		return d, action.Succeeded()
-	case errors.Is(err, errFeedback) && !a.topic.Fixed():
+	case errors.Is(err, errFeedback) && !a.topic.Fixed() && a.from == a.to:
 		return nil, action.Rejected(a.hide(err))
 	default:
-		return nil, a.unavailable(err, true)
+		// With a second connection the fault is likely that one's, as where ${topic} is meant for another cluster.
+		return nil, a.unavailable(err, a.topic.Fixed() || !errors.Is(err, errFeedback))
 	}
 }
 
