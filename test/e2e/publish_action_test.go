@@ -108,7 +108,7 @@ func TestPublishActionWaitsForItsSubject(t *testing.T) {
 	r := standalone(t, 1)
 	r.kafka.CreateTopic(t, "out", 1)
 	connection := testenv.Connection("main", r.kafka.Addrs...)
-	connection.GetConnection().SchemaRegistry = &v1.SchemaRegistry{Url: testenv.StartRegistry(t).URL}
+	connection.GetConnection().SchemaRegistry = &v1.SchemaRegistry{Url: testenv.StartRegistry(t, nil).URL}
 	r.Define(t, connection)
 	r.mustApplyAction("", `{publish: {topic: out, bodyFormat: AVRO}}`)
 	r.produce(`{"n":3}`)
