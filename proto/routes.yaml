@@ -53,6 +53,10 @@ http:
     - selector: millrace.v1.ConnectionService.TestConnection
       post: /v1/{name=environments/*/connections/*}:test
       body: "*"
+    - selector: millrace.v1.ConnectionService.ListTopics
+      get: /v1/{parent=environments/*/connections/*}/topics
+    - selector: millrace.v1.ConnectionService.PeekTopic
+      get: /v1/{name=environments/*/connections/*}:peek
     - selector: millrace.v1.PublishService.PublishEvent
       post: /v1/{connection=environments/*/connections/*}:publish
       body: "*"
@@ -117,8 +121,32 @@ http:
     - selector: millrace.v1.SubscriptionService.TestSubscription
       post: /v1/{name=environments/*/subscriptions/*}:test
       body: "*"
+    - selector: millrace.v1.SubscriptionService.ResetSubscription
+      post: /v1/{name=environments/*/subscriptions/*}:reset
+      body: "*"
+    - selector: millrace.v1.SubscriptionService.SkipMessage
+      post: /v1/{name=environments/*/subscriptions/*}:skip
+      body: "*"
+    - selector: millrace.v1.SubscriptionService.PeekSubscription
+      get: /v1/{name=environments/*/subscriptions/*}:peek
     - selector: millrace.v1.SubscriptionService.Ack
       post: /v1/{name=environments/*/subscriptions/*}:ack
+      body: "*"
+
+    - selector: millrace.v1.DeadLetterService.CountDeadLetters
+      get: /v1/{parent=environments/*/subscriptions/*}/deadLetters:count
+    - selector: millrace.v1.DeadLetterService.ListDeadLetters
+      get: /v1/{parent=environments/*/subscriptions/*}/deadLetters
+    - selector: millrace.v1.DeadLetterService.GetDeadLetter
+      get: /v1/{name=environments/*/subscriptions/*/deadLetters/*}
+    - selector: millrace.v1.DeadLetterService.RedriveDeadLetters
+      post: /v1/{parent=environments/*/subscriptions/*}/deadLetters:redrive
+      body: "*"
+    - selector: millrace.v1.DeadLetterService.CancelRedrive
+      post: /v1/{parent=environments/*/subscriptions/*}/deadLetters:cancelRedrive
+      body: "*"
+    - selector: millrace.v1.DeadLetterService.DiscardDeadLetters
+      post: /v1/{parent=environments/*/subscriptions/*}/deadLetters:discard
       body: "*"
 
     - selector: millrace.v1.WorkerService.ListWorkers

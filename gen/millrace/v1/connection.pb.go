@@ -720,7 +720,7 @@ var File_millrace_v1_connection_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_connection_proto_rawDesc = "" +
 	"\n" +
-	"\x1cmillrace/v1/connection.proto\x12\vmillrace.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17millrace/v1/check.proto\x1a\x1amillrace/v1/registry.proto\x1a\x1amillrace/v1/security.proto\"\xb0\x06\n" +
+	"\x1cmillrace/v1/connection.proto\x12\vmillrace.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17millrace/v1/check.proto\x1a\x1amillrace/v1/registry.proto\x1a\x1amillrace/v1/security.proto\x1a\x17millrace/v1/topic.proto\"\xb0\x06\n" +
 	"\n" +
 	"Connection\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
@@ -795,14 +795,17 @@ const file_millrace_v1_connection_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04rack\x18\x03 \x01(\tR\x04rackB\x0e\n" +
-	"\f_failed_step2\x91\x04\n" +
+	"\f_failed_step2\xa7\x05\n" +
 	"\x11ConnectionService\x12Q\n" +
 	"\x10CreateConnection\x12$.millrace.v1.CreateConnectionRequest\x1a\x17.millrace.v1.Connection\x12K\n" +
 	"\rGetConnection\x12!.millrace.v1.GetConnectionRequest\x1a\x17.millrace.v1.Connection\x12\\\n" +
 	"\x0fListConnections\x12#.millrace.v1.ListConnectionsRequest\x1a$.millrace.v1.ListConnectionsResponse\x12Q\n" +
 	"\x10UpdateConnection\x12$.millrace.v1.UpdateConnectionRequest\x1a\x17.millrace.v1.Connection\x12P\n" +
 	"\x10DeleteConnection\x12$.millrace.v1.DeleteConnectionRequest\x1a\x16.google.protobuf.Empty\x12Y\n" +
-	"\x0eTestConnection\x12\".millrace.v1.TestConnectionRequest\x1a#.millrace.v1.TestConnectionResponseB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
+	"\x0eTestConnection\x12\".millrace.v1.TestConnectionRequest\x1a#.millrace.v1.TestConnectionResponse\x12M\n" +
+	"\n" +
+	"ListTopics\x12\x1e.millrace.v1.ListTopicsRequest\x1a\x1f.millrace.v1.ListTopicsResponse\x12E\n" +
+	"\tPeekTopic\x12\x1d.millrace.v1.PeekTopicRequest\x1a\x19.millrace.v1.PeekResponseB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
 	file_millrace_v1_connection_proto_rawDescOnce sync.Once
@@ -838,7 +841,11 @@ var file_millrace_v1_connection_proto_goTypes = []any{
 	(Check_Step)(0),                       // 17: millrace.v1.Check.Step
 	(*Check)(nil),                         // 18: millrace.v1.Check
 	(*TopicProperties)(nil),               // 19: millrace.v1.TopicProperties
-	(*emptypb.Empty)(nil),                 // 20: google.protobuf.Empty
+	(*ListTopicsRequest)(nil),             // 20: millrace.v1.ListTopicsRequest
+	(*PeekTopicRequest)(nil),              // 21: millrace.v1.PeekTopicRequest
+	(*emptypb.Empty)(nil),                 // 22: google.protobuf.Empty
+	(*ListTopicsResponse)(nil),            // 23: millrace.v1.ListTopicsResponse
+	(*PeekResponse)(nil),                  // 24: millrace.v1.PeekResponse
 }
 var file_millrace_v1_connection_proto_depIdxs = []int32{
 	13, // 0: millrace.v1.Connection.create_time:type_name -> google.protobuf.Timestamp
@@ -864,14 +871,18 @@ var file_millrace_v1_connection_proto_depIdxs = []int32{
 	5,  // 20: millrace.v1.ConnectionService.UpdateConnection:input_type -> millrace.v1.UpdateConnectionRequest
 	6,  // 21: millrace.v1.ConnectionService.DeleteConnection:input_type -> millrace.v1.DeleteConnectionRequest
 	7,  // 22: millrace.v1.ConnectionService.TestConnection:input_type -> millrace.v1.TestConnectionRequest
-	0,  // 23: millrace.v1.ConnectionService.CreateConnection:output_type -> millrace.v1.Connection
-	0,  // 24: millrace.v1.ConnectionService.GetConnection:output_type -> millrace.v1.Connection
-	4,  // 25: millrace.v1.ConnectionService.ListConnections:output_type -> millrace.v1.ListConnectionsResponse
-	0,  // 26: millrace.v1.ConnectionService.UpdateConnection:output_type -> millrace.v1.Connection
-	20, // 27: millrace.v1.ConnectionService.DeleteConnection:output_type -> google.protobuf.Empty
-	8,  // 28: millrace.v1.ConnectionService.TestConnection:output_type -> millrace.v1.TestConnectionResponse
-	23, // [23:29] is the sub-list for method output_type
-	17, // [17:23] is the sub-list for method input_type
+	20, // 23: millrace.v1.ConnectionService.ListTopics:input_type -> millrace.v1.ListTopicsRequest
+	21, // 24: millrace.v1.ConnectionService.PeekTopic:input_type -> millrace.v1.PeekTopicRequest
+	0,  // 25: millrace.v1.ConnectionService.CreateConnection:output_type -> millrace.v1.Connection
+	0,  // 26: millrace.v1.ConnectionService.GetConnection:output_type -> millrace.v1.Connection
+	4,  // 27: millrace.v1.ConnectionService.ListConnections:output_type -> millrace.v1.ListConnectionsResponse
+	0,  // 28: millrace.v1.ConnectionService.UpdateConnection:output_type -> millrace.v1.Connection
+	22, // 29: millrace.v1.ConnectionService.DeleteConnection:output_type -> google.protobuf.Empty
+	8,  // 30: millrace.v1.ConnectionService.TestConnection:output_type -> millrace.v1.TestConnectionResponse
+	23, // 31: millrace.v1.ConnectionService.ListTopics:output_type -> millrace.v1.ListTopicsResponse
+	24, // 32: millrace.v1.ConnectionService.PeekTopic:output_type -> millrace.v1.PeekResponse
+	25, // [25:33] is the sub-list for method output_type
+	17, // [17:25] is the sub-list for method input_type
 	17, // [17:17] is the sub-list for extension type_name
 	17, // [17:17] is the sub-list for extension extendee
 	0,  // [0:17] is the sub-list for field type_name
@@ -885,6 +896,7 @@ func file_millrace_v1_connection_proto_init() {
 	file_millrace_v1_check_proto_init()
 	file_millrace_v1_registry_proto_init()
 	file_millrace_v1_security_proto_init()
+	file_millrace_v1_topic_proto_init()
 	file_millrace_v1_connection_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -26,6 +26,8 @@ const (
 	ConnectionService_UpdateConnection_FullMethodName = "/millrace.v1.ConnectionService/UpdateConnection"
 	ConnectionService_DeleteConnection_FullMethodName = "/millrace.v1.ConnectionService/DeleteConnection"
 	ConnectionService_TestConnection_FullMethodName   = "/millrace.v1.ConnectionService/TestConnection"
+	ConnectionService_ListTopics_FullMethodName       = "/millrace.v1.ConnectionService/ListTopics"
+	ConnectionService_PeekTopic_FullMethodName        = "/millrace.v1.ConnectionService/PeekTopic"
 )
 
 // ConnectionServiceClient is the client API for ConnectionService service.
@@ -42,6 +44,10 @@ type ConnectionServiceClient interface {
 	DeleteConnection(ctx context.Context, in *DeleteConnectionRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Tries a saved or an unsaved connection from a worker.
 	TestConnection(ctx context.Context, in *TestConnectionRequest, opts ...grpc.CallOption) (*TestConnectionResponse, error)
+	// Lists the topics that Kafka shows to the connection and that the caller has access to, but not Kafka's own.
+	ListTopics(ctx context.Context, in *ListTopicsRequest, opts ...grpc.CallOption) (*ListTopicsResponse, error)
+	// Shows a topic's latest messages. No offset moves.
+	PeekTopic(ctx context.Context, in *PeekTopicRequest, opts ...grpc.CallOption) (*PeekResponse, error)
 }
 
 type connectionServiceClient struct {
@@ -112,6 +118,26 @@ func (c *connectionServiceClient) TestConnection(ctx context.Context, in *TestCo
 	return out, nil
 }
 
+func (c *connectionServiceClient) ListTopics(ctx context.Context, in *ListTopicsRequest, opts ...grpc.CallOption) (*ListTopicsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTopicsResponse)
+	err := c.cc.Invoke(ctx, ConnectionService_ListTopics_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *connectionServiceClient) PeekTopic(ctx context.Context, in *PeekTopicRequest, opts ...grpc.CallOption) (*PeekResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PeekResponse)
+	err := c.cc.Invoke(ctx, ConnectionService_PeekTopic_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ConnectionServiceServer is the server API for ConnectionService service.
 // All implementations must embed UnimplementedConnectionServiceServer
 // for forward compatibility.
@@ -126,6 +152,10 @@ type ConnectionServiceServer interface {
 	DeleteConnection(context.Context, *DeleteConnectionRequest) (*emptypb.Empty, error)
 	// Tries a saved or an unsaved connection from a worker.
 	TestConnection(context.Context, *TestConnectionRequest) (*TestConnectionResponse, error)
+	// Lists the topics that Kafka shows to the connection and that the caller has access to, but not Kafka's own.
+	ListTopics(context.Context, *ListTopicsRequest) (*ListTopicsResponse, error)
+	// Shows a topic's latest messages. No offset moves.
+	PeekTopic(context.Context, *PeekTopicRequest) (*PeekResponse, error)
 	mustEmbedUnimplementedConnectionServiceServer()
 }
 
@@ -153,6 +183,12 @@ func (UnimplementedConnectionServiceServer) DeleteConnection(context.Context, *D
 }
 func (UnimplementedConnectionServiceServer) TestConnection(context.Context, *TestConnectionRequest) (*TestConnectionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method TestConnection not implemented")
+}
+func (UnimplementedConnectionServiceServer) ListTopics(context.Context, *ListTopicsRequest) (*ListTopicsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTopics not implemented")
+}
+func (UnimplementedConnectionServiceServer) PeekTopic(context.Context, *PeekTopicRequest) (*PeekResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PeekTopic not implemented")
 }
 func (UnimplementedConnectionServiceServer) mustEmbedUnimplementedConnectionServiceServer() {}
 func (UnimplementedConnectionServiceServer) testEmbeddedByValue()                           {}
@@ -283,6 +319,42 @@ func _ConnectionService_TestConnection_Handler(srv interface{}, ctx context.Cont
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ConnectionService_ListTopics_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListTopicsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConnectionServiceServer).ListTopics(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConnectionService_ListTopics_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConnectionServiceServer).ListTopics(ctx, req.(*ListTopicsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ConnectionService_PeekTopic_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PeekTopicRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConnectionServiceServer).PeekTopic(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConnectionService_PeekTopic_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConnectionServiceServer).PeekTopic(ctx, req.(*PeekTopicRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ConnectionService_ServiceDesc is the grpc.ServiceDesc for ConnectionService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -313,6 +385,14 @@ var ConnectionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "TestConnection",
 			Handler:    _ConnectionService_TestConnection_Handler,
+		},
+		{
+			MethodName: "ListTopics",
+			Handler:    _ConnectionService_ListTopics_Handler,
+		},
+		{
+			MethodName: "PeekTopic",
+			Handler:    _ConnectionService_PeekTopic_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -81,6 +81,77 @@ func (SubscriptionStatus_State) EnumDescriptor() ([]byte, []int) {
 	return file_millrace_v1_status_proto_rawDescGZIP(), []int{0, 0}
 }
 
+type UnfinishedMessage_Wait int32
+
+const (
+	UnfinishedMessage_WAIT_UNSPECIFIED UnfinishedMessage_Wait = 0
+	// No worker has fetched it.
+	UnfinishedMessage_UNREAD UnfinishedMessage_Wait = 1
+	// For its turn: a slot, the rate limit, the filter, or a batch to fill.
+	UnfinishedMessage_TURN  UnfinishedMessage_Wait = 2
+	UnfinishedMessage_RUN   UnfinishedMessage_Wait = 3
+	UnfinishedMessage_RETRY UnfinishedMessage_Wait = 4
+	// For a target that is unavailable.
+	UnfinishedMessage_TARGET   UnfinishedMessage_Wait = 5
+	UnfinishedMessage_ACK      UnfinishedMessage_Wait = 6
+	UnfinishedMessage_REGISTRY UnfinishedMessage_Wait = 7
+	// For its dead letter to be written.
+	UnfinishedMessage_DEAD_LETTER UnfinishedMessage_Wait = 8
+)
+
+// Enum value maps for UnfinishedMessage_Wait.
+var (
+	UnfinishedMessage_Wait_name = map[int32]string{
+		0: "WAIT_UNSPECIFIED",
+		1: "UNREAD",
+		2: "TURN",
+		3: "RUN",
+		4: "RETRY",
+		5: "TARGET",
+		6: "ACK",
+		7: "REGISTRY",
+		8: "DEAD_LETTER",
+	}
+	UnfinishedMessage_Wait_value = map[string]int32{
+		"WAIT_UNSPECIFIED": 0,
+		"UNREAD":           1,
+		"TURN":             2,
+		"RUN":              3,
+		"RETRY":            4,
+		"TARGET":           5,
+		"ACK":              6,
+		"REGISTRY":         7,
+		"DEAD_LETTER":      8,
+	}
+)
+
+func (x UnfinishedMessage_Wait) Enum() *UnfinishedMessage_Wait {
+	p := new(UnfinishedMessage_Wait)
+	*p = x
+	return p
+}
+
+func (x UnfinishedMessage_Wait) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (UnfinishedMessage_Wait) Descriptor() protoreflect.EnumDescriptor {
+	return file_millrace_v1_status_proto_enumTypes[1].Descriptor()
+}
+
+func (UnfinishedMessage_Wait) Type() protoreflect.EnumType {
+	return &file_millrace_v1_status_proto_enumTypes[1]
+}
+
+func (x UnfinishedMessage_Wait) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use UnfinishedMessage_Wait.Descriptor instead.
+func (UnfinishedMessage_Wait) EnumDescriptor() ([]byte, []int) {
+	return file_millrace_v1_status_proto_rawDescGZIP(), []int{3, 0}
+}
+
 // What a subscription is doing now.
 type SubscriptionStatus struct {
 	state protoimpl.MessageState   `protogen:"open.v1"`
@@ -99,8 +170,24 @@ type SubscriptionStatus struct {
 	RelativeWeight  int32  `protobuf:"varint,8,opt,name=relative_weight,json=relativeWeight,proto3" json:"relative_weight,omitempty"`
 	// relativeWeight / maxConcurrency seconds: the longest that an automatic batch aims to run.
 	PartitionGroupTimeout *durationpb.Duration `protobuf:"bytes,9,opt,name=partition_group_timeout,json=partitionGroupTimeout,proto3" json:"partition_group_timeout,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// One sentence on whether it is moving, and if not, why.
+	Summary string `protobuf:"bytes,10,opt,name=summary,proto3" json:"summary,omitempty"`
+	// The age of the oldest unfinished message, by its timestamp; 0 with no lag, and null where it is not known.
+	LagSeconds *wrapperspb.DoubleValue `protobuf:"bytes,11,opt,name=lag_seconds,json=lagSeconds,proto3" json:"lag_seconds,omitempty"`
+	// Where no worker reads some partitions, List may give their lag from an earlier look: this is when.
+	LagTime *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=lag_time,json=lagTime,proto3" json:"lag_time,omitempty"`
+	Rates   *Rates                 `protobuf:"bytes,13,opt,name=rates,proto3" json:"rates,omitempty"`
+	// Of each partition's first unfinished message, the one with the earliest timestamp.
+	Oldest *UnfinishedMessage `protobuf:"bytes,14,opt,name=oldest,proto3" json:"oldest,omitempty"`
+	// Messages that have held up a key or a partition, the longest first. At most 20, and only in Get.
+	Blockers []*UnfinishedMessage `protobuf:"bytes,15,rep,name=blockers,proto3" json:"blockers,omitempty"`
+	// The last run that did not succeed.
+	LastError *RunError `protobuf:"bytes,16,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	// Only where the request asks for it.
+	History       *History          `protobuf:"bytes,17,opt,name=history,proto3" json:"history,omitempty"`
+	DeadLetters   *DeadLetterStatus `protobuf:"bytes,40,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SubscriptionStatus) Reset() {
@@ -196,6 +283,69 @@ func (x *SubscriptionStatus) GetPartitionGroupTimeout() *durationpb.Duration {
 	return nil
 }
 
+func (x *SubscriptionStatus) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *SubscriptionStatus) GetLagSeconds() *wrapperspb.DoubleValue {
+	if x != nil {
+		return x.LagSeconds
+	}
+	return nil
+}
+
+func (x *SubscriptionStatus) GetLagTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LagTime
+	}
+	return nil
+}
+
+func (x *SubscriptionStatus) GetRates() *Rates {
+	if x != nil {
+		return x.Rates
+	}
+	return nil
+}
+
+func (x *SubscriptionStatus) GetOldest() *UnfinishedMessage {
+	if x != nil {
+		return x.Oldest
+	}
+	return nil
+}
+
+func (x *SubscriptionStatus) GetBlockers() []*UnfinishedMessage {
+	if x != nil {
+		return x.Blockers
+	}
+	return nil
+}
+
+func (x *SubscriptionStatus) GetLastError() *RunError {
+	if x != nil {
+		return x.LastError
+	}
+	return nil
+}
+
+func (x *SubscriptionStatus) GetHistory() *History {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+func (x *SubscriptionStatus) GetDeadLetters() *DeadLetterStatus {
+	if x != nil {
+		return x.DeadLetters
+	}
+	return nil
+}
+
 type PartitionStatus struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Partition int32                  `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
@@ -212,7 +362,11 @@ type PartitionStatus struct {
 	EndOffset int64 `protobuf:"varint,7,opt,name=end_offset,json=endOffset,proto3" json:"end_offset,omitempty"`
 	Lag       int64 `protobuf:"varint,8,opt,name=lag,proto3" json:"lag,omitempty"`
 	// Messages that the filter has dropped since the owner began to read the partition.
-	Filtered      int64 `protobuf:"varint,9,opt,name=filtered,proto3" json:"filtered,omitempty"`
+	Filtered int64 `protobuf:"varint,9,opt,name=filtered,proto3" json:"filtered,omitempty"`
+	// The age of its first unfinished message; null where it is not known.
+	LagSeconds *wrapperspb.DoubleValue `protobuf:"bytes,10,opt,name=lag_seconds,json=lagSeconds,proto3" json:"lag_seconds,omitempty"`
+	// Rises with each reset.
+	Generation    uint64 `protobuf:"varint,11,opt,name=generation,proto3" json:"generation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -310,6 +464,402 @@ func (x *PartitionStatus) GetFiltered() int64 {
 	return 0
 }
 
+func (x *PartitionStatus) GetLagSeconds() *wrapperspb.DoubleValue {
+	if x != nil {
+		return x.LagSeconds
+	}
+	return nil
+}
+
+func (x *PartitionStatus) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+// Messages a second, over the last minute.
+type Rates struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Succeeded float64                `protobuf:"fixed64,1,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
+	// Tries that were rejected, failed or found the target unavailable.
+	Errors        float64 `protobuf:"fixed64,2,opt,name=errors,proto3" json:"errors,omitempty"`
+	Filtered      float64 `protobuf:"fixed64,3,opt,name=filtered,proto3" json:"filtered,omitempty"`
+	DeadLetters   float64 `protobuf:"fixed64,4,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rates) Reset() {
+	*x = Rates{}
+	mi := &file_millrace_v1_status_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rates) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rates) ProtoMessage() {}
+
+func (x *Rates) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_v1_status_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rates.ProtoReflect.Descriptor instead.
+func (*Rates) Descriptor() ([]byte, []int) {
+	return file_millrace_v1_status_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Rates) GetSucceeded() float64 {
+	if x != nil {
+		return x.Succeeded
+	}
+	return 0
+}
+
+func (x *Rates) GetErrors() float64 {
+	if x != nil {
+		return x.Errors
+	}
+	return 0
+}
+
+func (x *Rates) GetFiltered() float64 {
+	if x != nil {
+		return x.Filtered
+	}
+	return 0
+}
+
+func (x *Rates) GetDeadLetters() float64 {
+	if x != nil {
+		return x.DeadLetters
+	}
+	return 0
+}
+
+// A message that is not done, and what it waits for.
+type UnfinishedMessage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The event id, which :skip takes. Empty where it is unread.
+	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Partition int32                  `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	Offset    int64                  `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	Timestamp *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	// As text, cut at 256 bytes. Only operators see it.
+	Key      string                 `protobuf:"bytes,5,opt,name=key,proto3" json:"key,omitempty"`
+	WaitsFor UnfinishedMessage_Wait `protobuf:"varint,6,opt,name=waits_for,json=waitsFor,proto3,enum=millrace.v1.UnfinishedMessage_Wait" json:"waits_for,omitempty"`
+	// When the run began, for RUN. Otherwise when the worker took it in.
+	Since    *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=since,proto3" json:"since,omitempty"`
+	Attempts int32                  `protobuf:"varint,8,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	// Of its last try. Only operators see the text.
+	Error         string `protobuf:"bytes,9,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnfinishedMessage) Reset() {
+	*x = UnfinishedMessage{}
+	mi := &file_millrace_v1_status_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnfinishedMessage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnfinishedMessage) ProtoMessage() {}
+
+func (x *UnfinishedMessage) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_v1_status_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnfinishedMessage.ProtoReflect.Descriptor instead.
+func (*UnfinishedMessage) Descriptor() ([]byte, []int) {
+	return file_millrace_v1_status_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *UnfinishedMessage) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *UnfinishedMessage) GetPartition() int32 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *UnfinishedMessage) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *UnfinishedMessage) GetTimestamp() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Timestamp
+	}
+	return nil
+}
+
+func (x *UnfinishedMessage) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *UnfinishedMessage) GetWaitsFor() UnfinishedMessage_Wait {
+	if x != nil {
+		return x.WaitsFor
+	}
+	return UnfinishedMessage_WAIT_UNSPECIFIED
+}
+
+func (x *UnfinishedMessage) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *UnfinishedMessage) GetAttempts() int32 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
+func (x *UnfinishedMessage) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+type RunError struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Time      *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	Partition int32                  `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	Offset    int64                  `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Only operators see the text.
+	Text          string `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunError) Reset() {
+	*x = RunError{}
+	mi := &file_millrace_v1_status_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunError) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunError) ProtoMessage() {}
+
+func (x *RunError) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_v1_status_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunError.ProtoReflect.Descriptor instead.
+func (*RunError) Descriptor() ([]byte, []int) {
+	return file_millrace_v1_status_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *RunError) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *RunError) GetPartition() int32 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *RunError) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *RunError) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+// The last 30 minutes, as far as live workers saw them. Each list has one value
+// for each step, the oldest first. The last step is still filling.
+type History struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// 10 s in Get, and 1 min in List.
+	Step *durationpb.Duration `protobuf:"bytes,2,opt,name=step,proto3" json:"step,omitempty"`
+	// Counts of messages, as in Rates.
+	Succeeded   []uint32 `protobuf:"varint,3,rep,packed,name=succeeded,proto3" json:"succeeded,omitempty"`
+	Errors      []uint32 `protobuf:"varint,4,rep,packed,name=errors,proto3" json:"errors,omitempty"`
+	Filtered    []uint32 `protobuf:"varint,5,rep,packed,name=filtered,proto3" json:"filtered,omitempty"`
+	DeadLetters []uint32 `protobuf:"varint,6,rep,packed,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
+	// The runs that ended, and how long they took.
+	Runs           []uint32  `protobuf:"varint,7,rep,packed,name=runs,proto3" json:"runs,omitempty"`
+	MeanRunSeconds []float32 `protobuf:"fixed32,8,rep,packed,name=mean_run_seconds,json=meanRunSeconds,proto3" json:"mean_run_seconds,omitempty"`
+	MaxRunSeconds  []float32 `protobuf:"fixed32,9,rep,packed,name=max_run_seconds,json=maxRunSeconds,proto3" json:"max_run_seconds,omitempty"`
+	// -1 where it is not known.
+	Lag           []float64 `protobuf:"fixed64,10,rep,packed,name=lag,proto3" json:"lag,omitempty"`
+	LagSeconds    []float32 `protobuf:"fixed32,11,rep,packed,name=lag_seconds,json=lagSeconds,proto3" json:"lag_seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *History) Reset() {
+	*x = History{}
+	mi := &file_millrace_v1_status_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *History) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*History) ProtoMessage() {}
+
+func (x *History) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_v1_status_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use History.ProtoReflect.Descriptor instead.
+func (*History) Descriptor() ([]byte, []int) {
+	return file_millrace_v1_status_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *History) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *History) GetStep() *durationpb.Duration {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+func (x *History) GetSucceeded() []uint32 {
+	if x != nil {
+		return x.Succeeded
+	}
+	return nil
+}
+
+func (x *History) GetErrors() []uint32 {
+	if x != nil {
+		return x.Errors
+	}
+	return nil
+}
+
+func (x *History) GetFiltered() []uint32 {
+	if x != nil {
+		return x.Filtered
+	}
+	return nil
+}
+
+func (x *History) GetDeadLetters() []uint32 {
+	if x != nil {
+		return x.DeadLetters
+	}
+	return nil
+}
+
+func (x *History) GetRuns() []uint32 {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+func (x *History) GetMeanRunSeconds() []float32 {
+	if x != nil {
+		return x.MeanRunSeconds
+	}
+	return nil
+}
+
+func (x *History) GetMaxRunSeconds() []float32 {
+	if x != nil {
+		return x.MaxRunSeconds
+	}
+	return nil
+}
+
+func (x *History) GetLag() []float64 {
+	if x != nil {
+		return x.Lag
+	}
+	return nil
+}
+
+func (x *History) GetLagSeconds() []float32 {
+	if x != nil {
+		return x.LagSeconds
+	}
+	return nil
+}
+
 type Notice struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
@@ -320,7 +870,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_millrace_v1_status_proto_msgTypes[2]
+	mi := &file_millrace_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -332,7 +882,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_status_proto_msgTypes[2]
+	mi := &file_millrace_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -345,7 +895,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_millrace_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_millrace_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Notice) GetTime() *timestamppb.Timestamp {
@@ -366,7 +916,7 @@ var File_millrace_v1_status_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x18millrace/v1/status.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1egoogle/protobuf/wrappers.proto\"\x9d\x04\n" +
+	"\x18millrace/v1/status.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1egoogle/protobuf/wrappers.proto\x1a\x1dmillrace/v1/dead_letter.proto\"\xf3\a\n" +
 	"\x12SubscriptionStatus\x12;\n" +
 	"\x05state\x18\x01 \x01(\x0e2%.millrace.v1.SubscriptionStatus.StateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12-\n" +
@@ -378,13 +928,25 @@ const file_millrace_v1_status_proto_rawDesc = "" +
 	"\bgroup_id\x18\x06 \x01(\tR\agroupId\x12*\n" +
 	"\x11dead_letter_topic\x18\a \x01(\tR\x0fdeadLetterTopic\x12'\n" +
 	"\x0frelative_weight\x18\b \x01(\x05R\x0erelativeWeight\x12Q\n" +
-	"\x17partition_group_timeout\x18\t \x01(\v2\x19.google.protobuf.DurationR\x15partitionGroupTimeout\"S\n" +
+	"\x17partition_group_timeout\x18\t \x01(\v2\x19.google.protobuf.DurationR\x15partitionGroupTimeout\x12\x18\n" +
+	"\asummary\x18\n" +
+	" \x01(\tR\asummary\x12=\n" +
+	"\vlag_seconds\x18\v \x01(\v2\x1c.google.protobuf.DoubleValueR\n" +
+	"lagSeconds\x125\n" +
+	"\blag_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\alagTime\x12(\n" +
+	"\x05rates\x18\r \x01(\v2\x12.millrace.v1.RatesR\x05rates\x126\n" +
+	"\x06oldest\x18\x0e \x01(\v2\x1e.millrace.v1.UnfinishedMessageR\x06oldest\x12:\n" +
+	"\bblockers\x18\x0f \x03(\v2\x1e.millrace.v1.UnfinishedMessageR\bblockers\x124\n" +
+	"\n" +
+	"last_error\x18\x10 \x01(\v2\x15.millrace.v1.RunErrorR\tlastError\x12.\n" +
+	"\ahistory\x18\x11 \x01(\v2\x14.millrace.v1.HistoryR\ahistory\x12@\n" +
+	"\fdead_letters\x18( \x01(\v2\x1d.millrace.v1.DeadLetterStatusR\vdeadLetters\"S\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bDISABLED\x10\x01\x12\v\n" +
 	"\aPENDING\x10\x02\x12\v\n" +
 	"\aRUNNING\x10\x03\x12\v\n" +
-	"\aBLOCKED\x10\x04\"\x95\x02\n" +
+	"\aBLOCKED\x10\x04\"\xf4\x02\n" +
 	"\x0fPartitionStatus\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x05R\tpartition\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\x05R\x05group\x12;\n" +
@@ -395,7 +957,60 @@ const file_millrace_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"end_offset\x18\a \x01(\x03R\tendOffset\x12\x10\n" +
 	"\x03lag\x18\b \x01(\x03R\x03lag\x12\x1a\n" +
-	"\bfiltered\x18\t \x01(\x03R\bfiltered\"L\n" +
+	"\bfiltered\x18\t \x01(\x03R\bfiltered\x12=\n" +
+	"\vlag_seconds\x18\n" +
+	" \x01(\v2\x1c.google.protobuf.DoubleValueR\n" +
+	"lagSeconds\x12\x1e\n" +
+	"\n" +
+	"generation\x18\v \x01(\x04R\n" +
+	"generation\"|\n" +
+	"\x05Rates\x12\x1c\n" +
+	"\tsucceeded\x18\x01 \x01(\x01R\tsucceeded\x12\x16\n" +
+	"\x06errors\x18\x02 \x01(\x01R\x06errors\x12\x1a\n" +
+	"\bfiltered\x18\x03 \x01(\x01R\bfiltered\x12!\n" +
+	"\fdead_letters\x18\x04 \x01(\x01R\vdeadLetters\"\xc7\x03\n" +
+	"\x11UnfinishedMessage\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
+	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x03R\x06offset\x128\n" +
+	"\ttimestamp\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\ttimestamp\x12\x10\n" +
+	"\x03key\x18\x05 \x01(\tR\x03key\x12@\n" +
+	"\twaits_for\x18\x06 \x01(\x0e2#.millrace.v1.UnfinishedMessage.WaitR\bwaitsFor\x120\n" +
+	"\x05since\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x1a\n" +
+	"\battempts\x18\b \x01(\x05R\battempts\x12\x14\n" +
+	"\x05error\x18\t \x01(\tR\x05error\"z\n" +
+	"\x04Wait\x12\x14\n" +
+	"\x10WAIT_UNSPECIFIED\x10\x00\x12\n" +
+	"\n" +
+	"\x06UNREAD\x10\x01\x12\b\n" +
+	"\x04TURN\x10\x02\x12\a\n" +
+	"\x03RUN\x10\x03\x12\t\n" +
+	"\x05RETRY\x10\x04\x12\n" +
+	"\n" +
+	"\x06TARGET\x10\x05\x12\a\n" +
+	"\x03ACK\x10\x06\x12\f\n" +
+	"\bREGISTRY\x10\a\x12\x0f\n" +
+	"\vDEAD_LETTER\x10\b\"\x84\x01\n" +
+	"\bRunError\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
+	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x12\n" +
+	"\x04text\x18\x04 \x01(\tR\x04text\"\x81\x03\n" +
+	"\aHistory\x129\n" +
+	"\n" +
+	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12-\n" +
+	"\x04step\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04step\x12\x1c\n" +
+	"\tsucceeded\x18\x03 \x03(\rR\tsucceeded\x12\x16\n" +
+	"\x06errors\x18\x04 \x03(\rR\x06errors\x12\x1a\n" +
+	"\bfiltered\x18\x05 \x03(\rR\bfiltered\x12!\n" +
+	"\fdead_letters\x18\x06 \x03(\rR\vdeadLetters\x12\x12\n" +
+	"\x04runs\x18\a \x03(\rR\x04runs\x12(\n" +
+	"\x10mean_run_seconds\x18\b \x03(\x02R\x0emeanRunSeconds\x12&\n" +
+	"\x0fmax_run_seconds\x18\t \x03(\x02R\rmaxRunSeconds\x12\x10\n" +
+	"\x03lag\x18\n" +
+	" \x03(\x01R\x03lag\x12\x1f\n" +
+	"\vlag_seconds\x18\v \x03(\x02R\n" +
+	"lagSeconds\"L\n" +
 	"\x06Notice\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04textB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
@@ -412,30 +1027,52 @@ func file_millrace_v1_status_proto_rawDescGZIP() []byte {
 	return file_millrace_v1_status_proto_rawDescData
 }
 
-var file_millrace_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_millrace_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_millrace_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_millrace_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_millrace_v1_status_proto_goTypes = []any{
-	(SubscriptionStatus_State)(0), // 0: millrace.v1.SubscriptionStatus.State
-	(*SubscriptionStatus)(nil),    // 1: millrace.v1.SubscriptionStatus
-	(*PartitionStatus)(nil),       // 2: millrace.v1.PartitionStatus
-	(*Notice)(nil),                // 3: millrace.v1.Notice
-	(*wrapperspb.Int64Value)(nil), // 4: google.protobuf.Int64Value
-	(*durationpb.Duration)(nil),   // 5: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(SubscriptionStatus_State)(0),  // 0: millrace.v1.SubscriptionStatus.State
+	(UnfinishedMessage_Wait)(0),    // 1: millrace.v1.UnfinishedMessage.Wait
+	(*SubscriptionStatus)(nil),     // 2: millrace.v1.SubscriptionStatus
+	(*PartitionStatus)(nil),        // 3: millrace.v1.PartitionStatus
+	(*Rates)(nil),                  // 4: millrace.v1.Rates
+	(*UnfinishedMessage)(nil),      // 5: millrace.v1.UnfinishedMessage
+	(*RunError)(nil),               // 6: millrace.v1.RunError
+	(*History)(nil),                // 7: millrace.v1.History
+	(*Notice)(nil),                 // 8: millrace.v1.Notice
+	(*wrapperspb.Int64Value)(nil),  // 9: google.protobuf.Int64Value
+	(*durationpb.Duration)(nil),    // 10: google.protobuf.Duration
+	(*wrapperspb.DoubleValue)(nil), // 11: google.protobuf.DoubleValue
+	(*timestamppb.Timestamp)(nil),  // 12: google.protobuf.Timestamp
+	(*DeadLetterStatus)(nil),       // 13: millrace.v1.DeadLetterStatus
 }
 var file_millrace_v1_status_proto_depIdxs = []int32{
-	0, // 0: millrace.v1.SubscriptionStatus.state:type_name -> millrace.v1.SubscriptionStatus.State
-	4, // 1: millrace.v1.SubscriptionStatus.lag:type_name -> google.protobuf.Int64Value
-	2, // 2: millrace.v1.SubscriptionStatus.partitions:type_name -> millrace.v1.PartitionStatus
-	3, // 3: millrace.v1.SubscriptionStatus.notices:type_name -> millrace.v1.Notice
-	5, // 4: millrace.v1.SubscriptionStatus.partition_group_timeout:type_name -> google.protobuf.Duration
-	0, // 5: millrace.v1.PartitionStatus.state:type_name -> millrace.v1.SubscriptionStatus.State
-	6, // 6: millrace.v1.Notice.time:type_name -> google.protobuf.Timestamp
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	0,  // 0: millrace.v1.SubscriptionStatus.state:type_name -> millrace.v1.SubscriptionStatus.State
+	9,  // 1: millrace.v1.SubscriptionStatus.lag:type_name -> google.protobuf.Int64Value
+	3,  // 2: millrace.v1.SubscriptionStatus.partitions:type_name -> millrace.v1.PartitionStatus
+	8,  // 3: millrace.v1.SubscriptionStatus.notices:type_name -> millrace.v1.Notice
+	10, // 4: millrace.v1.SubscriptionStatus.partition_group_timeout:type_name -> google.protobuf.Duration
+	11, // 5: millrace.v1.SubscriptionStatus.lag_seconds:type_name -> google.protobuf.DoubleValue
+	12, // 6: millrace.v1.SubscriptionStatus.lag_time:type_name -> google.protobuf.Timestamp
+	4,  // 7: millrace.v1.SubscriptionStatus.rates:type_name -> millrace.v1.Rates
+	5,  // 8: millrace.v1.SubscriptionStatus.oldest:type_name -> millrace.v1.UnfinishedMessage
+	5,  // 9: millrace.v1.SubscriptionStatus.blockers:type_name -> millrace.v1.UnfinishedMessage
+	6,  // 10: millrace.v1.SubscriptionStatus.last_error:type_name -> millrace.v1.RunError
+	7,  // 11: millrace.v1.SubscriptionStatus.history:type_name -> millrace.v1.History
+	13, // 12: millrace.v1.SubscriptionStatus.dead_letters:type_name -> millrace.v1.DeadLetterStatus
+	0,  // 13: millrace.v1.PartitionStatus.state:type_name -> millrace.v1.SubscriptionStatus.State
+	11, // 14: millrace.v1.PartitionStatus.lag_seconds:type_name -> google.protobuf.DoubleValue
+	12, // 15: millrace.v1.UnfinishedMessage.timestamp:type_name -> google.protobuf.Timestamp
+	1,  // 16: millrace.v1.UnfinishedMessage.waits_for:type_name -> millrace.v1.UnfinishedMessage.Wait
+	12, // 17: millrace.v1.UnfinishedMessage.since:type_name -> google.protobuf.Timestamp
+	12, // 18: millrace.v1.RunError.time:type_name -> google.protobuf.Timestamp
+	12, // 19: millrace.v1.History.start_time:type_name -> google.protobuf.Timestamp
+	10, // 20: millrace.v1.History.step:type_name -> google.protobuf.Duration
+	12, // 21: millrace.v1.Notice.time:type_name -> google.protobuf.Timestamp
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_status_proto_init() }
@@ -443,13 +1080,14 @@ func file_millrace_v1_status_proto_init() {
 	if File_millrace_v1_status_proto != nil {
 		return
 	}
+	file_millrace_v1_dead_letter_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_status_proto_rawDesc), len(file_millrace_v1_status_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   3,
+			NumEnums:      2,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

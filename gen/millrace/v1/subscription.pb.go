@@ -690,8 +690,10 @@ func (x *CreateSubscriptionRequest) GetValidateOnly() bool {
 }
 
 type GetSubscriptionRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Adds status.history, in steps of 10 s.
+	History       bool `protobuf:"varint,2,opt,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -733,13 +735,22 @@ func (x *GetSubscriptionRequest) GetName() string {
 	return ""
 }
 
+func (x *GetSubscriptionRequest) GetHistory() bool {
+	if x != nil {
+		return x.History
+	}
+	return false
+}
+
 type ListSubscriptionsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// environments/{env}
 	Parent string `protobuf:"bytes,1,opt,name=parent,proto3" json:"parent,omitempty"`
 	// Default 100, at most 1,000.
-	PageSize      int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Adds status.history, in steps of 1 min.
+	History       bool `protobuf:"varint,4,opt,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -793,6 +804,13 @@ func (x *ListSubscriptionsRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListSubscriptionsRequest) GetHistory() bool {
+	if x != nil {
+		return x.History
+	}
+	return false
 }
 
 type ListSubscriptionsResponse struct {
@@ -1367,7 +1385,7 @@ var File_millrace_v1_subscription_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_subscription_proto_rawDesc = "" +
 	"\n" +
-	"\x1emillrace/v1/subscription.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18millrace/v1/action.proto\x1a\x17millrace/v1/check.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x18millrace/v1/filter.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/format.proto\x1a\x1amillrace/v1/registry.proto\x1a\x18millrace/v1/status.proto\x1a\x17millrace/v1/trial.proto\"\x9e\x0f\n" +
+	"\x1emillrace/v1/subscription.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18millrace/v1/action.proto\x1a\x17millrace/v1/check.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x18millrace/v1/filter.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/format.proto\x1a\x1amillrace/v1/recovery.proto\x1a\x1amillrace/v1/registry.proto\x1a\x18millrace/v1/status.proto\x1a\x17millrace/v1/topic.proto\x1a\x17millrace/v1/trial.proto\"\x9e\x0f\n" +
 	"\fSubscription\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x12\n" +
@@ -1459,14 +1477,16 @@ const file_millrace_v1_subscription_proto_rawDesc = "" +
 	"\x06parent\x18\x01 \x01(\tR\x06parent\x12'\n" +
 	"\x0fsubscription_id\x18\x02 \x01(\tR\x0esubscriptionId\x12=\n" +
 	"\fsubscription\x18\x03 \x01(\v2\x19.millrace.v1.SubscriptionR\fsubscription\x12#\n" +
-	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\",\n" +
+	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"F\n" +
 	"\x16GetSubscriptionRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"n\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\ahistory\x18\x02 \x01(\bR\ahistory\"\x88\x01\n" +
 	"\x18ListSubscriptionsRequest\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\tR\x06parent\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"\x84\x01\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x18\n" +
+	"\ahistory\x18\x04 \x01(\bR\ahistory\"\x84\x01\n" +
 	"\x19ListSubscriptionsResponse\x12?\n" +
 	"\rsubscriptions\x18\x01 \x03(\v2\x19.millrace.v1.SubscriptionR\rsubscriptions\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xbc\x01\n" +
@@ -1513,7 +1533,7 @@ const file_millrace_v1_subscription_proto_rawDesc = "" +
 	"\x05up_to\x18\x03 \x01(\tR\x04upTo\"N\n" +
 	"\vAckResponse\x12\"\n" +
 	"\facknowledged\x18\x01 \x01(\x05R\facknowledged\x12\x1b\n" +
-	"\tstale_ids\x18\x02 \x03(\tR\bstaleIds2\xa3\x06\n" +
+	"\tstale_ids\x18\x02 \x03(\tR\bstaleIds2\xae\b\n" +
 	"\x13SubscriptionService\x12W\n" +
 	"\x12CreateSubscription\x12&.millrace.v1.CreateSubscriptionRequest\x1a\x19.millrace.v1.Subscription\x12Q\n" +
 	"\x0fGetSubscription\x12#.millrace.v1.GetSubscriptionRequest\x1a\x19.millrace.v1.Subscription\x12b\n" +
@@ -1523,7 +1543,10 @@ const file_millrace_v1_subscription_proto_rawDesc = "" +
 	"\x12EnableSubscription\x12&.millrace.v1.EnableSubscriptionRequest\x1a\x19.millrace.v1.Subscription\x12Y\n" +
 	"\x13DisableSubscription\x12'.millrace.v1.DisableSubscriptionRequest\x1a\x19.millrace.v1.Subscription\x12_\n" +
 	"\x10TestSubscription\x12$.millrace.v1.TestSubscriptionRequest\x1a%.millrace.v1.TestSubscriptionResponse\x128\n" +
-	"\x03Ack\x12\x17.millrace.v1.AckRequest\x1a\x18.millrace.v1.AckResponseB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
+	"\x03Ack\x12\x17.millrace.v1.AckRequest\x1a\x18.millrace.v1.AckResponse\x12b\n" +
+	"\x11ResetSubscription\x12%.millrace.v1.ResetSubscriptionRequest\x1a&.millrace.v1.ResetSubscriptionResponse\x12P\n" +
+	"\vSkipMessage\x12\x1f.millrace.v1.SkipMessageRequest\x1a .millrace.v1.SkipMessageResponse\x12S\n" +
+	"\x10PeekSubscription\x12$.millrace.v1.PeekSubscriptionRequest\x1a\x19.millrace.v1.PeekResponseB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
 	file_millrace_v1_subscription_proto_rawDescOnce sync.Once
@@ -1575,7 +1598,13 @@ var file_millrace_v1_subscription_proto_goTypes = []any{
 	(Check_Step)(0),                    // 32: millrace.v1.Check.Step
 	(*Check)(nil),                      // 33: millrace.v1.Check
 	(*Trial)(nil),                      // 34: millrace.v1.Trial
-	(*emptypb.Empty)(nil),              // 35: google.protobuf.Empty
+	(*ResetSubscriptionRequest)(nil),   // 35: millrace.v1.ResetSubscriptionRequest
+	(*SkipMessageRequest)(nil),         // 36: millrace.v1.SkipMessageRequest
+	(*PeekSubscriptionRequest)(nil),    // 37: millrace.v1.PeekSubscriptionRequest
+	(*emptypb.Empty)(nil),              // 38: google.protobuf.Empty
+	(*ResetSubscriptionResponse)(nil),  // 39: millrace.v1.ResetSubscriptionResponse
+	(*SkipMessageResponse)(nil),        // 40: millrace.v1.SkipMessageResponse
+	(*PeekResponse)(nil),               // 41: millrace.v1.PeekResponse
 }
 var file_millrace_v1_subscription_proto_depIdxs = []int32{
 	21, // 0: millrace.v1.Subscription.create_time:type_name -> google.protobuf.Timestamp
@@ -1621,17 +1650,23 @@ var file_millrace_v1_subscription_proto_depIdxs = []int32{
 	13, // 40: millrace.v1.SubscriptionService.DisableSubscription:input_type -> millrace.v1.DisableSubscriptionRequest
 	14, // 41: millrace.v1.SubscriptionService.TestSubscription:input_type -> millrace.v1.TestSubscriptionRequest
 	16, // 42: millrace.v1.SubscriptionService.Ack:input_type -> millrace.v1.AckRequest
-	3,  // 43: millrace.v1.SubscriptionService.CreateSubscription:output_type -> millrace.v1.Subscription
-	3,  // 44: millrace.v1.SubscriptionService.GetSubscription:output_type -> millrace.v1.Subscription
-	9,  // 45: millrace.v1.SubscriptionService.ListSubscriptions:output_type -> millrace.v1.ListSubscriptionsResponse
-	3,  // 46: millrace.v1.SubscriptionService.UpdateSubscription:output_type -> millrace.v1.Subscription
-	35, // 47: millrace.v1.SubscriptionService.DeleteSubscription:output_type -> google.protobuf.Empty
-	3,  // 48: millrace.v1.SubscriptionService.EnableSubscription:output_type -> millrace.v1.Subscription
-	3,  // 49: millrace.v1.SubscriptionService.DisableSubscription:output_type -> millrace.v1.Subscription
-	15, // 50: millrace.v1.SubscriptionService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
-	17, // 51: millrace.v1.SubscriptionService.Ack:output_type -> millrace.v1.AckResponse
-	43, // [43:52] is the sub-list for method output_type
-	34, // [34:43] is the sub-list for method input_type
+	35, // 43: millrace.v1.SubscriptionService.ResetSubscription:input_type -> millrace.v1.ResetSubscriptionRequest
+	36, // 44: millrace.v1.SubscriptionService.SkipMessage:input_type -> millrace.v1.SkipMessageRequest
+	37, // 45: millrace.v1.SubscriptionService.PeekSubscription:input_type -> millrace.v1.PeekSubscriptionRequest
+	3,  // 46: millrace.v1.SubscriptionService.CreateSubscription:output_type -> millrace.v1.Subscription
+	3,  // 47: millrace.v1.SubscriptionService.GetSubscription:output_type -> millrace.v1.Subscription
+	9,  // 48: millrace.v1.SubscriptionService.ListSubscriptions:output_type -> millrace.v1.ListSubscriptionsResponse
+	3,  // 49: millrace.v1.SubscriptionService.UpdateSubscription:output_type -> millrace.v1.Subscription
+	38, // 50: millrace.v1.SubscriptionService.DeleteSubscription:output_type -> google.protobuf.Empty
+	3,  // 51: millrace.v1.SubscriptionService.EnableSubscription:output_type -> millrace.v1.Subscription
+	3,  // 52: millrace.v1.SubscriptionService.DisableSubscription:output_type -> millrace.v1.Subscription
+	15, // 53: millrace.v1.SubscriptionService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
+	17, // 54: millrace.v1.SubscriptionService.Ack:output_type -> millrace.v1.AckResponse
+	39, // 55: millrace.v1.SubscriptionService.ResetSubscription:output_type -> millrace.v1.ResetSubscriptionResponse
+	40, // 56: millrace.v1.SubscriptionService.SkipMessage:output_type -> millrace.v1.SkipMessageResponse
+	41, // 57: millrace.v1.SubscriptionService.PeekSubscription:output_type -> millrace.v1.PeekResponse
+	46, // [46:58] is the sub-list for method output_type
+	34, // [34:46] is the sub-list for method input_type
 	34, // [34:34] is the sub-list for extension type_name
 	34, // [34:34] is the sub-list for extension extendee
 	0,  // [0:34] is the sub-list for field type_name
@@ -1648,8 +1683,10 @@ func file_millrace_v1_subscription_proto_init() {
 	file_millrace_v1_filter_proto_init()
 	file_millrace_v1_flow_proto_init()
 	file_millrace_v1_format_proto_init()
+	file_millrace_v1_recovery_proto_init()
 	file_millrace_v1_registry_proto_init()
 	file_millrace_v1_status_proto_init()
+	file_millrace_v1_topic_proto_init()
 	file_millrace_v1_trial_proto_init()
 	file_millrace_v1_subscription_proto_msgTypes[0].OneofWrappers = []any{}
 	file_millrace_v1_subscription_proto_msgTypes[1].OneofWrappers = []any{}

@@ -29,6 +29,9 @@ const (
 	SubscriptionService_DisableSubscription_FullMethodName = "/millrace.v1.SubscriptionService/DisableSubscription"
 	SubscriptionService_TestSubscription_FullMethodName    = "/millrace.v1.SubscriptionService/TestSubscription"
 	SubscriptionService_Ack_FullMethodName                 = "/millrace.v1.SubscriptionService/Ack"
+	SubscriptionService_ResetSubscription_FullMethodName   = "/millrace.v1.SubscriptionService/ResetSubscription"
+	SubscriptionService_SkipMessage_FullMethodName         = "/millrace.v1.SubscriptionService/SkipMessage"
+	SubscriptionService_PeekSubscription_FullMethodName    = "/millrace.v1.SubscriptionService/PeekSubscription"
 )
 
 // SubscriptionServiceClient is the client API for SubscriptionService service.
@@ -52,6 +55,12 @@ type SubscriptionServiceClient interface {
 	TestSubscription(ctx context.Context, in *TestSubscriptionRequest, opts ...grpc.CallOption) (*TestSubscriptionResponse, error)
 	// Acknowledges events of a subscription with ack MANUAL.
 	Ack(ctx context.Context, in *AckRequest, opts ...grpc.CallOption) (*AckResponse, error)
+	// Moves the position of a running or a disabled subscription, in all the chosen partitions or in none. Runs under way finish.
+	ResetSubscription(ctx context.Context, in *ResetSubscriptionRequest, opts ...grpc.CallOption) (*ResetSubscriptionResponse, error)
+	// Sends one message that holds up a key or a partition to the dead letters, and cancels its run if it has one.
+	SkipMessage(ctx context.Context, in *SkipMessageRequest, opts ...grpc.CallOption) (*SkipMessageResponse, error)
+	// Shows the topic's latest messages in the subscription's formats. No offset moves.
+	PeekSubscription(ctx context.Context, in *PeekSubscriptionRequest, opts ...grpc.CallOption) (*PeekResponse, error)
 }
 
 type subscriptionServiceClient struct {
@@ -152,6 +161,36 @@ func (c *subscriptionServiceClient) Ack(ctx context.Context, in *AckRequest, opt
 	return out, nil
 }
 
+func (c *subscriptionServiceClient) ResetSubscription(ctx context.Context, in *ResetSubscriptionRequest, opts ...grpc.CallOption) (*ResetSubscriptionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResetSubscriptionResponse)
+	err := c.cc.Invoke(ctx, SubscriptionService_ResetSubscription_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *subscriptionServiceClient) SkipMessage(ctx context.Context, in *SkipMessageRequest, opts ...grpc.CallOption) (*SkipMessageResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SkipMessageResponse)
+	err := c.cc.Invoke(ctx, SubscriptionService_SkipMessage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *subscriptionServiceClient) PeekSubscription(ctx context.Context, in *PeekSubscriptionRequest, opts ...grpc.CallOption) (*PeekResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PeekResponse)
+	err := c.cc.Invoke(ctx, SubscriptionService_PeekSubscription_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // SubscriptionServiceServer is the server API for SubscriptionService service.
 // All implementations must embed UnimplementedSubscriptionServiceServer
 // for forward compatibility.
@@ -173,6 +212,12 @@ type SubscriptionServiceServer interface {
 	TestSubscription(context.Context, *TestSubscriptionRequest) (*TestSubscriptionResponse, error)
 	// Acknowledges events of a subscription with ack MANUAL.
 	Ack(context.Context, *AckRequest) (*AckResponse, error)
+	// Moves the position of a running or a disabled subscription, in all the chosen partitions or in none. Runs under way finish.
+	ResetSubscription(context.Context, *ResetSubscriptionRequest) (*ResetSubscriptionResponse, error)
+	// Sends one message that holds up a key or a partition to the dead letters, and cancels its run if it has one.
+	SkipMessage(context.Context, *SkipMessageRequest) (*SkipMessageResponse, error)
+	// Shows the topic's latest messages in the subscription's formats. No offset moves.
+	PeekSubscription(context.Context, *PeekSubscriptionRequest) (*PeekResponse, error)
 	mustEmbedUnimplementedSubscriptionServiceServer()
 }
 
@@ -209,6 +254,15 @@ func (UnimplementedSubscriptionServiceServer) TestSubscription(context.Context, 
 }
 func (UnimplementedSubscriptionServiceServer) Ack(context.Context, *AckRequest) (*AckResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Ack not implemented")
+}
+func (UnimplementedSubscriptionServiceServer) ResetSubscription(context.Context, *ResetSubscriptionRequest) (*ResetSubscriptionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResetSubscription not implemented")
+}
+func (UnimplementedSubscriptionServiceServer) SkipMessage(context.Context, *SkipMessageRequest) (*SkipMessageResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SkipMessage not implemented")
+}
+func (UnimplementedSubscriptionServiceServer) PeekSubscription(context.Context, *PeekSubscriptionRequest) (*PeekResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PeekSubscription not implemented")
 }
 func (UnimplementedSubscriptionServiceServer) mustEmbedUnimplementedSubscriptionServiceServer() {}
 func (UnimplementedSubscriptionServiceServer) testEmbeddedByValue()                             {}
@@ -393,6 +447,60 @@ func _SubscriptionService_Ack_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SubscriptionService_ResetSubscription_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResetSubscriptionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SubscriptionServiceServer).ResetSubscription(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SubscriptionService_ResetSubscription_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SubscriptionServiceServer).ResetSubscription(ctx, req.(*ResetSubscriptionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SubscriptionService_SkipMessage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SkipMessageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SubscriptionServiceServer).SkipMessage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SubscriptionService_SkipMessage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SubscriptionServiceServer).SkipMessage(ctx, req.(*SkipMessageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SubscriptionService_PeekSubscription_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PeekSubscriptionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SubscriptionServiceServer).PeekSubscription(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SubscriptionService_PeekSubscription_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SubscriptionServiceServer).PeekSubscription(ctx, req.(*PeekSubscriptionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // SubscriptionService_ServiceDesc is the grpc.ServiceDesc for SubscriptionService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -435,6 +543,18 @@ var SubscriptionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Ack",
 			Handler:    _SubscriptionService_Ack_Handler,
+		},
+		{
+			MethodName: "ResetSubscription",
+			Handler:    _SubscriptionService_ResetSubscription_Handler,
+		},
+		{
+			MethodName: "SkipMessage",
+			Handler:    _SubscriptionService_SkipMessage_Handler,
+		},
+		{
+			MethodName: "PeekSubscription",
+			Handler:    _SubscriptionService_PeekSubscription_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -88,10 +89,12 @@ type TestMessage struct {
 	//
 	//	*TestMessage_Key
 	//	*TestMessage_KeyBytes
-	MessageKey    isTestMessage_MessageKey      `protobuf_oneof:"message_key"`
-	Headers       []*PublishEventRequest_Header `protobuf:"bytes,6,rep,name=headers,proto3" json:"headers,omitempty"`
-	Partition     int32                         `protobuf:"varint,7,opt,name=partition,proto3" json:"partition,omitempty"`
-	Offset        int64                         `protobuf:"varint,8,opt,name=offset,proto3" json:"offset,omitempty"`
+	MessageKey isTestMessage_MessageKey      `protobuf_oneof:"message_key"`
+	Headers    []*PublishEventRequest_Header `protobuf:"bytes,6,rep,name=headers,proto3" json:"headers,omitempty"`
+	Partition  int32                         `protobuf:"varint,7,opt,name=partition,proto3" json:"partition,omitempty"`
+	Offset     int64                         `protobuf:"varint,8,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Default: now.
+	Timestamp     *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -204,6 +207,13 @@ func (x *TestMessage) GetOffset() int64 {
 		return x.Offset
 	}
 	return 0
+}
+
+func (x *TestMessage) GetTimestamp() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Timestamp
+	}
+	return nil
 }
 
 type isTestMessage_Content interface {
@@ -442,7 +452,7 @@ var File_millrace_v1_trial_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_trial_proto_rawDesc = "" +
 	"\n" +
-	"\x17millrace/v1/trial.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19millrace/v1/outcome.proto\x1a\x19millrace/v1/publish.proto\"\xae\x02\n" +
+	"\x17millrace/v1/trial.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19millrace/v1/outcome.proto\x1a\x19millrace/v1/publish.proto\"\xe8\x02\n" +
 	"\vTestMessage\x12\x16\n" +
 	"\x05value\x18\x01 \x01(\tH\x00R\x05value\x12!\n" +
 	"\vvalue_bytes\x18\x02 \x01(\fH\x00R\n" +
@@ -452,7 +462,8 @@ const file_millrace_v1_trial_proto_rawDesc = "" +
 	"\tkey_bytes\x18\x05 \x01(\fH\x01R\bkeyBytes\x12A\n" +
 	"\aheaders\x18\x06 \x03(\v2'.millrace.v1.PublishEventRequest.HeaderR\aheaders\x12\x1c\n" +
 	"\tpartition\x18\a \x01(\x05R\tpartition\x12\x16\n" +
-	"\x06offset\x18\b \x01(\x03R\x06offsetB\t\n" +
+	"\x06offset\x18\b \x01(\x03R\x06offset\x128\n" +
+	"\ttimestamp\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\ttimestampB\t\n" +
 	"\acontentB\r\n" +
 	"\vmessage_key\"\xc0\x04\n" +
 	"\x05Trial\x12\x14\n" +
@@ -502,21 +513,23 @@ var file_millrace_v1_trial_proto_goTypes = []any{
 	(*Trial)(nil),                      // 2: millrace.v1.Trial
 	(*Trial_Step)(nil),                 // 3: millrace.v1.Trial.Step
 	(*PublishEventRequest_Header)(nil), // 4: millrace.v1.PublishEventRequest.Header
-	(Outcome_Value)(0),                 // 5: millrace.v1.Outcome.Value
-	(*durationpb.Duration)(nil),        // 6: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 5: google.protobuf.Timestamp
+	(Outcome_Value)(0),                 // 6: millrace.v1.Outcome.Value
+	(*durationpb.Duration)(nil),        // 7: google.protobuf.Duration
 }
 var file_millrace_v1_trial_proto_depIdxs = []int32{
 	4, // 0: millrace.v1.TestMessage.headers:type_name -> millrace.v1.PublishEventRequest.Header
-	0, // 1: millrace.v1.Trial.verdict:type_name -> millrace.v1.Trial.Verdict
-	3, // 2: millrace.v1.Trial.steps:type_name -> millrace.v1.Trial.Step
-	5, // 3: millrace.v1.Trial.outcome:type_name -> millrace.v1.Outcome.Value
-	5, // 4: millrace.v1.Trial.Step.outcome:type_name -> millrace.v1.Outcome.Value
-	6, // 5: millrace.v1.Trial.Step.duration:type_name -> google.protobuf.Duration
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	5, // 1: millrace.v1.TestMessage.timestamp:type_name -> google.protobuf.Timestamp
+	0, // 2: millrace.v1.Trial.verdict:type_name -> millrace.v1.Trial.Verdict
+	3, // 3: millrace.v1.Trial.steps:type_name -> millrace.v1.Trial.Step
+	6, // 4: millrace.v1.Trial.outcome:type_name -> millrace.v1.Outcome.Value
+	6, // 5: millrace.v1.Trial.Step.outcome:type_name -> millrace.v1.Outcome.Value
+	7, // 6: millrace.v1.Trial.Step.duration:type_name -> google.protobuf.Duration
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_trial_proto_init() }

@@ -7,9 +7,12 @@
 package relayv1
 
 import (
+	v11 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -262,6 +265,139 @@ func (x *PreviewRequest) GetSubscription() string {
 	return ""
 }
 
+type CommitResetRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Subscription  string                 `protobuf:"bytes,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommitResetRequest) Reset() {
+	*x = CommitResetRequest{}
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommitResetRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommitResetRequest) ProtoMessage() {}
+
+func (x *CommitResetRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommitResetRequest.ProtoReflect.Descriptor instead.
+func (*CommitResetRequest) Descriptor() ([]byte, []int) {
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *CommitResetRequest) GetSubscription() string {
+	if x != nil {
+		return x.Subscription
+	}
+	return ""
+}
+
+type CommitResetResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommitResetResponse) Reset() {
+	*x = CommitResetResponse{}
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommitResetResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommitResetResponse) ProtoMessage() {}
+
+func (x *CommitResetResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommitResetResponse.ProtoReflect.Descriptor instead.
+func (*CommitResetResponse) Descriptor() ([]byte, []int) {
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{7}
+}
+
+type SkipRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// With its partition and offset filled in.
+	Request       *v1.SkipMessageRequest `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	Caller        string                 `protobuf:"bytes,2,opt,name=caller,proto3" json:"caller,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SkipRequest) Reset() {
+	*x = SkipRequest{}
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SkipRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SkipRequest) ProtoMessage() {}
+
+func (x *SkipRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SkipRequest.ProtoReflect.Descriptor instead.
+func (*SkipRequest) Descriptor() ([]byte, []int) {
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *SkipRequest) GetRequest() *v1.SkipMessageRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *SkipRequest) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
 type ListKeysRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -270,7 +406,7 @@ type ListKeysRequest struct {
 
 func (x *ListKeysRequest) Reset() {
 	*x = ListKeysRequest{}
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[6]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -282,7 +418,7 @@ func (x *ListKeysRequest) String() string {
 func (*ListKeysRequest) ProtoMessage() {}
 
 func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[6]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -295,7 +431,7 @@ func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
 func (*ListKeysRequest) Descriptor() ([]byte, []int) {
-	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{6}
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{9}
 }
 
 type ListKeysResponse struct {
@@ -307,7 +443,7 @@ type ListKeysResponse struct {
 
 func (x *ListKeysResponse) Reset() {
 	*x = ListKeysResponse{}
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[7]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -319,7 +455,7 @@ func (x *ListKeysResponse) String() string {
 func (*ListKeysResponse) ProtoMessage() {}
 
 func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[7]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -332,7 +468,7 @@ func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
 func (*ListKeysResponse) Descriptor() ([]byte, []int) {
-	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{7}
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListKeysResponse) GetIds() []string {
@@ -346,14 +482,21 @@ type ReportRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Subscriptions []string               `protobuf:"bytes,1,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
 	// Lets reasons give errors, which may quote a message or a target's reply.
-	Contents      bool `protobuf:"varint,2,opt,name=contents,proto3" json:"contents,omitempty"`
+	Contents bool `protobuf:"varint,2,opt,name=contents,proto3" json:"contents,omitempty"`
+	Blockers bool `protobuf:"varint,3,opt,name=blockers,proto3" json:"blockers,omitempty"`
+	// Has the worker look again at a few of the subscriptions that nobody reads.
+	Refresh bool `protobuf:"varint,4,opt,name=refresh,proto3" json:"refresh,omitempty"`
+	// The caller's clock, so that all workers answer for the same steps.
+	Time *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
+	// Left out for no history.
+	HistoryStep   *durationpb.Duration `protobuf:"bytes,6,opt,name=history_step,json=historyStep,proto3" json:"history_step,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[8]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -365,7 +508,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[8]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -378,7 +521,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{8}
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReportRequest) GetSubscriptions() []string {
@@ -395,16 +538,45 @@ func (x *ReportRequest) GetContents() bool {
 	return false
 }
 
+func (x *ReportRequest) GetBlockers() bool {
+	if x != nil {
+		return x.Blockers
+	}
+	return false
+}
+
+func (x *ReportRequest) GetRefresh() bool {
+	if x != nil {
+		return x.Refresh
+	}
+	return false
+}
+
+func (x *ReportRequest) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *ReportRequest) GetHistoryStep() *durationpb.Duration {
+	if x != nil {
+		return x.HistoryStep
+	}
+	return nil
+}
+
 type ReportResponse struct {
-	state         protoimpl.MessageState  `protogen:"open.v1"`
-	Groups        []*ReportResponse_Group `protobuf:"bytes,1,rep,name=groups,proto3" json:"groups,omitempty"`
+	state         protoimpl.MessageState         `protogen:"open.v1"`
+	Groups        []*ReportResponse_Group        `protobuf:"bytes,1,rep,name=groups,proto3" json:"groups,omitempty"`
+	Subscriptions []*ReportResponse_Subscription `protobuf:"bytes,2,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReportResponse) Reset() {
 	*x = ReportResponse{}
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[9]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -416,7 +588,7 @@ func (x *ReportResponse) String() string {
 func (*ReportResponse) ProtoMessage() {}
 
 func (x *ReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[9]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -429,12 +601,19 @@ func (x *ReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse.ProtoReflect.Descriptor instead.
 func (*ReportResponse) Descriptor() ([]byte, []int) {
-	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{9}
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReportResponse) GetGroups() []*ReportResponse_Group {
 	if x != nil {
 		return x.Groups
+	}
+	return nil
+}
+
+func (x *ReportResponse) GetSubscriptions() []*ReportResponse_Subscription {
+	if x != nil {
+		return x.Subscriptions
 	}
 	return nil
 }
@@ -452,7 +631,7 @@ type ReportResponse_Group struct {
 
 func (x *ReportResponse_Group) Reset() {
 	*x = ReportResponse_Group{}
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[10]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -464,7 +643,7 @@ func (x *ReportResponse_Group) String() string {
 func (*ReportResponse_Group) ProtoMessage() {}
 
 func (x *ReportResponse_Group) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[10]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -477,7 +656,7 @@ func (x *ReportResponse_Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse_Group.ProtoReflect.Descriptor instead.
 func (*ReportResponse_Group) Descriptor() ([]byte, []int) {
-	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{9, 0}
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{12, 0}
 }
 
 func (x *ReportResponse_Group) GetSubscription() string {
@@ -508,11 +687,90 @@ func (x *ReportResponse_Group) GetStatus() *v1.SubscriptionStatus {
 	return nil
 }
 
+// What the worker knows of a subscription apart from the groups that it holds now.
+type ReportResponse_Subscription struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The last minute, as one step.
+	Recent    *v1.History  `protobuf:"bytes,2,opt,name=recent,proto3" json:"recent,omitempty"`
+	History   *v1.History  `protobuf:"bytes,3,opt,name=history,proto3" json:"history,omitempty"`
+	LastError *v1.RunError `protobuf:"bytes,4,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	// Where each partition would start, with lag_time, if this worker looks after some that nobody reads.
+	Survey        *v1.SubscriptionStatus `protobuf:"bytes,5,opt,name=survey,proto3" json:"survey,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportResponse_Subscription) Reset() {
+	*x = ReportResponse_Subscription{}
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportResponse_Subscription) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportResponse_Subscription) ProtoMessage() {}
+
+func (x *ReportResponse_Subscription) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportResponse_Subscription.ProtoReflect.Descriptor instead.
+func (*ReportResponse_Subscription) Descriptor() ([]byte, []int) {
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{12, 1}
+}
+
+func (x *ReportResponse_Subscription) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ReportResponse_Subscription) GetRecent() *v1.History {
+	if x != nil {
+		return x.Recent
+	}
+	return nil
+}
+
+func (x *ReportResponse_Subscription) GetHistory() *v1.History {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+func (x *ReportResponse_Subscription) GetLastError() *v1.RunError {
+	if x != nil {
+		return x.LastError
+	}
+	return nil
+}
+
+func (x *ReportResponse_Subscription) GetSurvey() *v1.SubscriptionStatus {
+	if x != nil {
+		return x.Survey
+	}
+	return nil
+}
+
 var File_millrace_relay_v1_relay_proto protoreflect.FileDescriptor
 
 const file_millrace_relay_v1_relay_proto_rawDesc = "" +
 	"\n" +
-	"\x1dmillrace/relay/v1/relay.proto\x12\x11millrace.relay.v1\x1a\x1cmillrace/v1/connection.proto\x1a\x19millrace/v1/publish.proto\x1a\x18millrace/v1/status.proto\x1a\x1emillrace/v1/subscription.proto\"1\n" +
+	"\x1dmillrace/relay/v1/relay.proto\x12\x11millrace.relay.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dmillrace/store/v1/reset.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x1dmillrace/v1/dead_letter.proto\x1a\x19millrace/v1/publish.proto\x1a\x1amillrace/v1/recovery.proto\x1a\x18millrace/v1/status.proto\x1a\x1emillrace/v1/subscription.proto\x1a\x17millrace/v1/topic.proto\"1\n" +
 	"\x10IdentifyResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\"6\n" +
@@ -522,20 +780,38 @@ const file_millrace_relay_v1_relay_proto_rawDesc = "" +
 	"\fAdoptRequest\"\x0f\n" +
 	"\rAdoptResponse\"4\n" +
 	"\x0ePreviewRequest\x12\"\n" +
-	"\fsubscription\x18\x01 \x01(\tR\fsubscription\"\x11\n" +
+	"\fsubscription\x18\x01 \x01(\tR\fsubscription\"8\n" +
+	"\x12CommitResetRequest\x12\"\n" +
+	"\fsubscription\x18\x01 \x01(\tR\fsubscription\"\x15\n" +
+	"\x13CommitResetResponse\"`\n" +
+	"\vSkipRequest\x129\n" +
+	"\arequest\x18\x01 \x01(\v2\x1f.millrace.v1.SkipMessageRequestR\arequest\x12\x16\n" +
+	"\x06caller\x18\x02 \x01(\tR\x06caller\"\x11\n" +
 	"\x0fListKeysRequest\"$\n" +
 	"\x10ListKeysResponse\x12\x10\n" +
-	"\x03ids\x18\x01 \x03(\tR\x03ids\"Q\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\"\xf5\x01\n" +
 	"\rReportRequest\x12$\n" +
 	"\rsubscriptions\x18\x01 \x03(\tR\rsubscriptions\x12\x1a\n" +
-	"\bcontents\x18\x02 \x01(\bR\bcontents\"\xe4\x01\n" +
+	"\bcontents\x18\x02 \x01(\bR\bcontents\x12\x1a\n" +
+	"\bblockers\x18\x03 \x01(\bR\bblockers\x12\x18\n" +
+	"\arefresh\x18\x04 \x01(\bR\arefresh\x12.\n" +
+	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12<\n" +
+	"\fhistory_step\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\vhistoryStep\"\xac\x04\n" +
 	"\x0eReportResponse\x12?\n" +
-	"\x06groups\x18\x01 \x03(\v2'.millrace.relay.v1.ReportResponse.GroupR\x06groups\x1a\x90\x01\n" +
+	"\x06groups\x18\x01 \x03(\v2'.millrace.relay.v1.ReportResponse.GroupR\x06groups\x12T\n" +
+	"\rsubscriptions\x18\x02 \x03(\v2..millrace.relay.v1.ReportResponse.SubscriptionR\rsubscriptions\x1a\x90\x01\n" +
 	"\x05Group\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\tR\fsubscription\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x05R\x05count\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x05R\x05index\x127\n" +
-	"\x06status\x18\x04 \x01(\v2\x1f.millrace.v1.SubscriptionStatusR\x06status2\xb4\x06\n" +
+	"\x06status\x18\x04 \x01(\v2\x1f.millrace.v1.SubscriptionStatusR\x06status\x1a\xef\x01\n" +
+	"\fSubscription\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
+	"\x06recent\x18\x02 \x01(\v2\x14.millrace.v1.HistoryR\x06recent\x12.\n" +
+	"\ahistory\x18\x03 \x01(\v2\x14.millrace.v1.HistoryR\ahistory\x124\n" +
+	"\n" +
+	"last_error\x18\x04 \x01(\v2\x15.millrace.v1.RunErrorR\tlastError\x127\n" +
+	"\x06survey\x18\x05 \x01(\v2\x1f.millrace.v1.SubscriptionStatusR\x06survey2\xca\r\n" +
 	"\fRelayService\x12S\n" +
 	"\fPublishEvent\x12 .millrace.v1.PublishEventRequest\x1a!.millrace.v1.PublishEventResponse\x12Y\n" +
 	"\x0eTestConnection\x12\".millrace.v1.TestConnectionRequest\x1a#.millrace.v1.TestConnectionResponse\x12_\n" +
@@ -545,8 +821,20 @@ const file_millrace_relay_v1_relay_proto_rawDesc = "" +
 	"\x05Adopt\x12\x1f.millrace.relay.v1.AdoptRequest\x1a .millrace.relay.v1.AdoptResponse\x12M\n" +
 	"\aPreview\x12!.millrace.relay.v1.PreviewRequest\x1a\x1f.millrace.v1.SubscriptionStatus\x12M\n" +
 	"\x06Report\x12 .millrace.relay.v1.ReportRequest\x1a!.millrace.relay.v1.ReportResponse\x128\n" +
-	"\x03Ack\x12\x17.millrace.v1.AckRequest\x1a\x18.millrace.v1.AckResponse\x12S\n" +
-	"\bListKeys\x12\".millrace.relay.v1.ListKeysRequest\x1a#.millrace.relay.v1.ListKeysResponseB?Z=github.com/millrace-io/millrace/gen/millrace/relay/v1;relayv1b\x06proto3"
+	"\x03Ack\x12\x17.millrace.v1.AckRequest\x1a\x18.millrace.v1.AckResponse\x12L\n" +
+	"\tPlanReset\x12%.millrace.v1.ResetSubscriptionRequest\x1a\x18.millrace.store.v1.Reset\x12\\\n" +
+	"\vCommitReset\x12%.millrace.relay.v1.CommitResetRequest\x1a&.millrace.relay.v1.CommitResetResponse\x12F\n" +
+	"\x04Skip\x12\x1e.millrace.relay.v1.SkipRequest\x1a\x1e.millrace.v1.UnfinishedMessage\x12@\n" +
+	"\x04Peek\x12\x1d.millrace.v1.PeekTopicRequest\x1a\x19.millrace.v1.PeekResponse\x12M\n" +
+	"\n" +
+	"ListTopics\x12\x1e.millrace.v1.ListTopicsRequest\x1a\x1f.millrace.v1.ListTopicsResponse\x12S\n" +
+	"\bListKeys\x12\".millrace.relay.v1.ListKeysRequest\x1a#.millrace.relay.v1.ListKeysResponse\x12_\n" +
+	"\x10CountDeadLetters\x12$.millrace.v1.CountDeadLettersRequest\x1a%.millrace.v1.CountDeadLettersResponse\x12\\\n" +
+	"\x0fListDeadLetters\x12#.millrace.v1.ListDeadLettersRequest\x1a$.millrace.v1.ListDeadLettersResponse\x12K\n" +
+	"\rGetDeadLetter\x12!.millrace.v1.GetDeadLetterRequest\x1a\x17.millrace.v1.DeadLetter\x12R\n" +
+	"\x12RedriveDeadLetters\x12&.millrace.v1.RedriveDeadLettersRequest\x1a\x14.millrace.v1.Redrive\x12H\n" +
+	"\rCancelRedrive\x12!.millrace.v1.CancelRedriveRequest\x1a\x14.millrace.v1.Redrive\x12e\n" +
+	"\x12DiscardDeadLetters\x12&.millrace.v1.DiscardDeadLettersRequest\x1a'.millrace.v1.DiscardDeadLettersResponseB?Z=github.com/millrace-io/millrace/gen/millrace/relay/v1;relayv1b\x06proto3"
 
 var (
 	file_millrace_relay_v1_relay_proto_rawDescOnce sync.Once
@@ -560,58 +848,115 @@ func file_millrace_relay_v1_relay_proto_rawDescGZIP() []byte {
 	return file_millrace_relay_v1_relay_proto_rawDescData
 }
 
-var file_millrace_relay_v1_relay_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_millrace_relay_v1_relay_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_millrace_relay_v1_relay_proto_goTypes = []any{
-	(*IdentifyResponse)(nil),            // 0: millrace.relay.v1.IdentifyResponse
-	(*PrepareRequest)(nil),              // 1: millrace.relay.v1.PrepareRequest
-	(*PrepareResponse)(nil),             // 2: millrace.relay.v1.PrepareResponse
-	(*AdoptRequest)(nil),                // 3: millrace.relay.v1.AdoptRequest
-	(*AdoptResponse)(nil),               // 4: millrace.relay.v1.AdoptResponse
-	(*PreviewRequest)(nil),              // 5: millrace.relay.v1.PreviewRequest
-	(*ListKeysRequest)(nil),             // 6: millrace.relay.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),            // 7: millrace.relay.v1.ListKeysResponse
-	(*ReportRequest)(nil),               // 8: millrace.relay.v1.ReportRequest
-	(*ReportResponse)(nil),              // 9: millrace.relay.v1.ReportResponse
-	(*ReportResponse_Group)(nil),        // 10: millrace.relay.v1.ReportResponse.Group
-	(*v1.SubscriptionStatus)(nil),       // 11: millrace.v1.SubscriptionStatus
-	(*v1.PublishEventRequest)(nil),      // 12: millrace.v1.PublishEventRequest
-	(*v1.TestConnectionRequest)(nil),    // 13: millrace.v1.TestConnectionRequest
-	(*v1.TestSubscriptionRequest)(nil),  // 14: millrace.v1.TestSubscriptionRequest
-	(*v1.Connection)(nil),               // 15: millrace.v1.Connection
-	(*v1.AckRequest)(nil),               // 16: millrace.v1.AckRequest
-	(*v1.PublishEventResponse)(nil),     // 17: millrace.v1.PublishEventResponse
-	(*v1.TestConnectionResponse)(nil),   // 18: millrace.v1.TestConnectionResponse
-	(*v1.TestSubscriptionResponse)(nil), // 19: millrace.v1.TestSubscriptionResponse
-	(*v1.AckResponse)(nil),              // 20: millrace.v1.AckResponse
+	(*IdentifyResponse)(nil),              // 0: millrace.relay.v1.IdentifyResponse
+	(*PrepareRequest)(nil),                // 1: millrace.relay.v1.PrepareRequest
+	(*PrepareResponse)(nil),               // 2: millrace.relay.v1.PrepareResponse
+	(*AdoptRequest)(nil),                  // 3: millrace.relay.v1.AdoptRequest
+	(*AdoptResponse)(nil),                 // 4: millrace.relay.v1.AdoptResponse
+	(*PreviewRequest)(nil),                // 5: millrace.relay.v1.PreviewRequest
+	(*CommitResetRequest)(nil),            // 6: millrace.relay.v1.CommitResetRequest
+	(*CommitResetResponse)(nil),           // 7: millrace.relay.v1.CommitResetResponse
+	(*SkipRequest)(nil),                   // 8: millrace.relay.v1.SkipRequest
+	(*ListKeysRequest)(nil),               // 9: millrace.relay.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),              // 10: millrace.relay.v1.ListKeysResponse
+	(*ReportRequest)(nil),                 // 11: millrace.relay.v1.ReportRequest
+	(*ReportResponse)(nil),                // 12: millrace.relay.v1.ReportResponse
+	(*ReportResponse_Group)(nil),          // 13: millrace.relay.v1.ReportResponse.Group
+	(*ReportResponse_Subscription)(nil),   // 14: millrace.relay.v1.ReportResponse.Subscription
+	(*v1.SkipMessageRequest)(nil),         // 15: millrace.v1.SkipMessageRequest
+	(*timestamppb.Timestamp)(nil),         // 16: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),           // 17: google.protobuf.Duration
+	(*v1.SubscriptionStatus)(nil),         // 18: millrace.v1.SubscriptionStatus
+	(*v1.History)(nil),                    // 19: millrace.v1.History
+	(*v1.RunError)(nil),                   // 20: millrace.v1.RunError
+	(*v1.PublishEventRequest)(nil),        // 21: millrace.v1.PublishEventRequest
+	(*v1.TestConnectionRequest)(nil),      // 22: millrace.v1.TestConnectionRequest
+	(*v1.TestSubscriptionRequest)(nil),    // 23: millrace.v1.TestSubscriptionRequest
+	(*v1.Connection)(nil),                 // 24: millrace.v1.Connection
+	(*v1.AckRequest)(nil),                 // 25: millrace.v1.AckRequest
+	(*v1.ResetSubscriptionRequest)(nil),   // 26: millrace.v1.ResetSubscriptionRequest
+	(*v1.PeekTopicRequest)(nil),           // 27: millrace.v1.PeekTopicRequest
+	(*v1.ListTopicsRequest)(nil),          // 28: millrace.v1.ListTopicsRequest
+	(*v1.CountDeadLettersRequest)(nil),    // 29: millrace.v1.CountDeadLettersRequest
+	(*v1.ListDeadLettersRequest)(nil),     // 30: millrace.v1.ListDeadLettersRequest
+	(*v1.GetDeadLetterRequest)(nil),       // 31: millrace.v1.GetDeadLetterRequest
+	(*v1.RedriveDeadLettersRequest)(nil),  // 32: millrace.v1.RedriveDeadLettersRequest
+	(*v1.CancelRedriveRequest)(nil),       // 33: millrace.v1.CancelRedriveRequest
+	(*v1.DiscardDeadLettersRequest)(nil),  // 34: millrace.v1.DiscardDeadLettersRequest
+	(*v1.PublishEventResponse)(nil),       // 35: millrace.v1.PublishEventResponse
+	(*v1.TestConnectionResponse)(nil),     // 36: millrace.v1.TestConnectionResponse
+	(*v1.TestSubscriptionResponse)(nil),   // 37: millrace.v1.TestSubscriptionResponse
+	(*v1.AckResponse)(nil),                // 38: millrace.v1.AckResponse
+	(*v11.Reset)(nil),                     // 39: millrace.store.v1.Reset
+	(*v1.UnfinishedMessage)(nil),          // 40: millrace.v1.UnfinishedMessage
+	(*v1.PeekResponse)(nil),               // 41: millrace.v1.PeekResponse
+	(*v1.ListTopicsResponse)(nil),         // 42: millrace.v1.ListTopicsResponse
+	(*v1.CountDeadLettersResponse)(nil),   // 43: millrace.v1.CountDeadLettersResponse
+	(*v1.ListDeadLettersResponse)(nil),    // 44: millrace.v1.ListDeadLettersResponse
+	(*v1.DeadLetter)(nil),                 // 45: millrace.v1.DeadLetter
+	(*v1.Redrive)(nil),                    // 46: millrace.v1.Redrive
+	(*v1.DiscardDeadLettersResponse)(nil), // 47: millrace.v1.DiscardDeadLettersResponse
 }
 var file_millrace_relay_v1_relay_proto_depIdxs = []int32{
-	10, // 0: millrace.relay.v1.ReportResponse.groups:type_name -> millrace.relay.v1.ReportResponse.Group
-	11, // 1: millrace.relay.v1.ReportResponse.Group.status:type_name -> millrace.v1.SubscriptionStatus
-	12, // 2: millrace.relay.v1.RelayService.PublishEvent:input_type -> millrace.v1.PublishEventRequest
-	13, // 3: millrace.relay.v1.RelayService.TestConnection:input_type -> millrace.v1.TestConnectionRequest
-	14, // 4: millrace.relay.v1.RelayService.TestSubscription:input_type -> millrace.v1.TestSubscriptionRequest
-	15, // 5: millrace.relay.v1.RelayService.Identify:input_type -> millrace.v1.Connection
-	1,  // 6: millrace.relay.v1.RelayService.Prepare:input_type -> millrace.relay.v1.PrepareRequest
-	3,  // 7: millrace.relay.v1.RelayService.Adopt:input_type -> millrace.relay.v1.AdoptRequest
-	5,  // 8: millrace.relay.v1.RelayService.Preview:input_type -> millrace.relay.v1.PreviewRequest
-	8,  // 9: millrace.relay.v1.RelayService.Report:input_type -> millrace.relay.v1.ReportRequest
-	16, // 10: millrace.relay.v1.RelayService.Ack:input_type -> millrace.v1.AckRequest
-	6,  // 11: millrace.relay.v1.RelayService.ListKeys:input_type -> millrace.relay.v1.ListKeysRequest
-	17, // 12: millrace.relay.v1.RelayService.PublishEvent:output_type -> millrace.v1.PublishEventResponse
-	18, // 13: millrace.relay.v1.RelayService.TestConnection:output_type -> millrace.v1.TestConnectionResponse
-	19, // 14: millrace.relay.v1.RelayService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
-	0,  // 15: millrace.relay.v1.RelayService.Identify:output_type -> millrace.relay.v1.IdentifyResponse
-	2,  // 16: millrace.relay.v1.RelayService.Prepare:output_type -> millrace.relay.v1.PrepareResponse
-	4,  // 17: millrace.relay.v1.RelayService.Adopt:output_type -> millrace.relay.v1.AdoptResponse
-	11, // 18: millrace.relay.v1.RelayService.Preview:output_type -> millrace.v1.SubscriptionStatus
-	9,  // 19: millrace.relay.v1.RelayService.Report:output_type -> millrace.relay.v1.ReportResponse
-	20, // 20: millrace.relay.v1.RelayService.Ack:output_type -> millrace.v1.AckResponse
-	7,  // 21: millrace.relay.v1.RelayService.ListKeys:output_type -> millrace.relay.v1.ListKeysResponse
-	12, // [12:22] is the sub-list for method output_type
-	2,  // [2:12] is the sub-list for method input_type
-	2,  // [2:2] is the sub-list for extension type_name
-	2,  // [2:2] is the sub-list for extension extendee
-	0,  // [0:2] is the sub-list for field type_name
+	15, // 0: millrace.relay.v1.SkipRequest.request:type_name -> millrace.v1.SkipMessageRequest
+	16, // 1: millrace.relay.v1.ReportRequest.time:type_name -> google.protobuf.Timestamp
+	17, // 2: millrace.relay.v1.ReportRequest.history_step:type_name -> google.protobuf.Duration
+	13, // 3: millrace.relay.v1.ReportResponse.groups:type_name -> millrace.relay.v1.ReportResponse.Group
+	14, // 4: millrace.relay.v1.ReportResponse.subscriptions:type_name -> millrace.relay.v1.ReportResponse.Subscription
+	18, // 5: millrace.relay.v1.ReportResponse.Group.status:type_name -> millrace.v1.SubscriptionStatus
+	19, // 6: millrace.relay.v1.ReportResponse.Subscription.recent:type_name -> millrace.v1.History
+	19, // 7: millrace.relay.v1.ReportResponse.Subscription.history:type_name -> millrace.v1.History
+	20, // 8: millrace.relay.v1.ReportResponse.Subscription.last_error:type_name -> millrace.v1.RunError
+	18, // 9: millrace.relay.v1.ReportResponse.Subscription.survey:type_name -> millrace.v1.SubscriptionStatus
+	21, // 10: millrace.relay.v1.RelayService.PublishEvent:input_type -> millrace.v1.PublishEventRequest
+	22, // 11: millrace.relay.v1.RelayService.TestConnection:input_type -> millrace.v1.TestConnectionRequest
+	23, // 12: millrace.relay.v1.RelayService.TestSubscription:input_type -> millrace.v1.TestSubscriptionRequest
+	24, // 13: millrace.relay.v1.RelayService.Identify:input_type -> millrace.v1.Connection
+	1,  // 14: millrace.relay.v1.RelayService.Prepare:input_type -> millrace.relay.v1.PrepareRequest
+	3,  // 15: millrace.relay.v1.RelayService.Adopt:input_type -> millrace.relay.v1.AdoptRequest
+	5,  // 16: millrace.relay.v1.RelayService.Preview:input_type -> millrace.relay.v1.PreviewRequest
+	11, // 17: millrace.relay.v1.RelayService.Report:input_type -> millrace.relay.v1.ReportRequest
+	25, // 18: millrace.relay.v1.RelayService.Ack:input_type -> millrace.v1.AckRequest
+	26, // 19: millrace.relay.v1.RelayService.PlanReset:input_type -> millrace.v1.ResetSubscriptionRequest
+	6,  // 20: millrace.relay.v1.RelayService.CommitReset:input_type -> millrace.relay.v1.CommitResetRequest
+	8,  // 21: millrace.relay.v1.RelayService.Skip:input_type -> millrace.relay.v1.SkipRequest
+	27, // 22: millrace.relay.v1.RelayService.Peek:input_type -> millrace.v1.PeekTopicRequest
+	28, // 23: millrace.relay.v1.RelayService.ListTopics:input_type -> millrace.v1.ListTopicsRequest
+	9,  // 24: millrace.relay.v1.RelayService.ListKeys:input_type -> millrace.relay.v1.ListKeysRequest
+	29, // 25: millrace.relay.v1.RelayService.CountDeadLetters:input_type -> millrace.v1.CountDeadLettersRequest
+	30, // 26: millrace.relay.v1.RelayService.ListDeadLetters:input_type -> millrace.v1.ListDeadLettersRequest
+	31, // 27: millrace.relay.v1.RelayService.GetDeadLetter:input_type -> millrace.v1.GetDeadLetterRequest
+	32, // 28: millrace.relay.v1.RelayService.RedriveDeadLetters:input_type -> millrace.v1.RedriveDeadLettersRequest
+	33, // 29: millrace.relay.v1.RelayService.CancelRedrive:input_type -> millrace.v1.CancelRedriveRequest
+	34, // 30: millrace.relay.v1.RelayService.DiscardDeadLetters:input_type -> millrace.v1.DiscardDeadLettersRequest
+	35, // 31: millrace.relay.v1.RelayService.PublishEvent:output_type -> millrace.v1.PublishEventResponse
+	36, // 32: millrace.relay.v1.RelayService.TestConnection:output_type -> millrace.v1.TestConnectionResponse
+	37, // 33: millrace.relay.v1.RelayService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
+	0,  // 34: millrace.relay.v1.RelayService.Identify:output_type -> millrace.relay.v1.IdentifyResponse
+	2,  // 35: millrace.relay.v1.RelayService.Prepare:output_type -> millrace.relay.v1.PrepareResponse
+	4,  // 36: millrace.relay.v1.RelayService.Adopt:output_type -> millrace.relay.v1.AdoptResponse
+	18, // 37: millrace.relay.v1.RelayService.Preview:output_type -> millrace.v1.SubscriptionStatus
+	12, // 38: millrace.relay.v1.RelayService.Report:output_type -> millrace.relay.v1.ReportResponse
+	38, // 39: millrace.relay.v1.RelayService.Ack:output_type -> millrace.v1.AckResponse
+	39, // 40: millrace.relay.v1.RelayService.PlanReset:output_type -> millrace.store.v1.Reset
+	7,  // 41: millrace.relay.v1.RelayService.CommitReset:output_type -> millrace.relay.v1.CommitResetResponse
+	40, // 42: millrace.relay.v1.RelayService.Skip:output_type -> millrace.v1.UnfinishedMessage
+	41, // 43: millrace.relay.v1.RelayService.Peek:output_type -> millrace.v1.PeekResponse
+	42, // 44: millrace.relay.v1.RelayService.ListTopics:output_type -> millrace.v1.ListTopicsResponse
+	10, // 45: millrace.relay.v1.RelayService.ListKeys:output_type -> millrace.relay.v1.ListKeysResponse
+	43, // 46: millrace.relay.v1.RelayService.CountDeadLetters:output_type -> millrace.v1.CountDeadLettersResponse
+	44, // 47: millrace.relay.v1.RelayService.ListDeadLetters:output_type -> millrace.v1.ListDeadLettersResponse
+	45, // 48: millrace.relay.v1.RelayService.GetDeadLetter:output_type -> millrace.v1.DeadLetter
+	46, // 49: millrace.relay.v1.RelayService.RedriveDeadLetters:output_type -> millrace.v1.Redrive
+	46, // 50: millrace.relay.v1.RelayService.CancelRedrive:output_type -> millrace.v1.Redrive
+	47, // 51: millrace.relay.v1.RelayService.DiscardDeadLetters:output_type -> millrace.v1.DiscardDeadLettersResponse
+	31, // [31:52] is the sub-list for method output_type
+	10, // [10:31] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_millrace_relay_v1_relay_proto_init() }
@@ -625,7 +970,7 @@ func file_millrace_relay_v1_relay_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_relay_v1_relay_proto_rawDesc), len(file_millrace_relay_v1_relay_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

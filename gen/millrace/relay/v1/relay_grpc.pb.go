@@ -8,6 +8,7 @@ package relayv1
 
 import (
 	context "context"
+	v11 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
@@ -20,16 +21,27 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	RelayService_PublishEvent_FullMethodName     = "/millrace.relay.v1.RelayService/PublishEvent"
-	RelayService_TestConnection_FullMethodName   = "/millrace.relay.v1.RelayService/TestConnection"
-	RelayService_TestSubscription_FullMethodName = "/millrace.relay.v1.RelayService/TestSubscription"
-	RelayService_Identify_FullMethodName         = "/millrace.relay.v1.RelayService/Identify"
-	RelayService_Prepare_FullMethodName          = "/millrace.relay.v1.RelayService/Prepare"
-	RelayService_Adopt_FullMethodName            = "/millrace.relay.v1.RelayService/Adopt"
-	RelayService_Preview_FullMethodName          = "/millrace.relay.v1.RelayService/Preview"
-	RelayService_Report_FullMethodName           = "/millrace.relay.v1.RelayService/Report"
-	RelayService_Ack_FullMethodName              = "/millrace.relay.v1.RelayService/Ack"
-	RelayService_ListKeys_FullMethodName         = "/millrace.relay.v1.RelayService/ListKeys"
+	RelayService_PublishEvent_FullMethodName       = "/millrace.relay.v1.RelayService/PublishEvent"
+	RelayService_TestConnection_FullMethodName     = "/millrace.relay.v1.RelayService/TestConnection"
+	RelayService_TestSubscription_FullMethodName   = "/millrace.relay.v1.RelayService/TestSubscription"
+	RelayService_Identify_FullMethodName           = "/millrace.relay.v1.RelayService/Identify"
+	RelayService_Prepare_FullMethodName            = "/millrace.relay.v1.RelayService/Prepare"
+	RelayService_Adopt_FullMethodName              = "/millrace.relay.v1.RelayService/Adopt"
+	RelayService_Preview_FullMethodName            = "/millrace.relay.v1.RelayService/Preview"
+	RelayService_Report_FullMethodName             = "/millrace.relay.v1.RelayService/Report"
+	RelayService_Ack_FullMethodName                = "/millrace.relay.v1.RelayService/Ack"
+	RelayService_PlanReset_FullMethodName          = "/millrace.relay.v1.RelayService/PlanReset"
+	RelayService_CommitReset_FullMethodName        = "/millrace.relay.v1.RelayService/CommitReset"
+	RelayService_Skip_FullMethodName               = "/millrace.relay.v1.RelayService/Skip"
+	RelayService_Peek_FullMethodName               = "/millrace.relay.v1.RelayService/Peek"
+	RelayService_ListTopics_FullMethodName         = "/millrace.relay.v1.RelayService/ListTopics"
+	RelayService_ListKeys_FullMethodName           = "/millrace.relay.v1.RelayService/ListKeys"
+	RelayService_CountDeadLetters_FullMethodName   = "/millrace.relay.v1.RelayService/CountDeadLetters"
+	RelayService_ListDeadLetters_FullMethodName    = "/millrace.relay.v1.RelayService/ListDeadLetters"
+	RelayService_GetDeadLetter_FullMethodName      = "/millrace.relay.v1.RelayService/GetDeadLetter"
+	RelayService_RedriveDeadLetters_FullMethodName = "/millrace.relay.v1.RelayService/RedriveDeadLetters"
+	RelayService_CancelRedrive_FullMethodName      = "/millrace.relay.v1.RelayService/CancelRedrive"
+	RelayService_DiscardDeadLetters_FullMethodName = "/millrace.relay.v1.RelayService/DiscardDeadLetters"
 )
 
 // RelayServiceClient is the client API for RelayService service.
@@ -55,8 +67,24 @@ type RelayServiceClient interface {
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error)
 	// Every id is of the same partition group. Fails with UNAVAILABLE unless the worker is running that group.
 	Ack(ctx context.Context, in *v1.AckRequest, opts ...grpc.CallOption) (*v1.AckResponse, error)
+	// Works out the record of a reset, and writes nothing.
+	PlanReset(ctx context.Context, in *v1.ResetSubscriptionRequest, opts ...grpc.CallOption) (*v11.Reset, error)
+	// Commits a saved reset to Kafka, for a subscription that has no owner to do so.
+	CommitReset(ctx context.Context, in *CommitResetRequest, opts ...grpc.CallOption) (*CommitResetResponse, error)
+	// Fails with UNAVAILABLE unless the worker is reading the partition.
+	Skip(ctx context.Context, in *SkipRequest, opts ...grpc.CallOption) (*v1.UnfinishedMessage, error)
+	Peek(ctx context.Context, in *v1.PeekTopicRequest, opts ...grpc.CallOption) (*v1.PeekResponse, error)
+	// Lists all of them, in one page.
+	ListTopics(ctx context.Context, in *v1.ListTopicsRequest, opts ...grpc.CallOption) (*v1.ListTopicsResponse, error)
 	// Names the sealing keys that the worker has been given.
 	ListKeys(ctx context.Context, in *ListKeysRequest, opts ...grpc.CallOption) (*ListKeysResponse, error)
+	// As in DeadLetterService. Any worker can answer them.
+	CountDeadLetters(ctx context.Context, in *v1.CountDeadLettersRequest, opts ...grpc.CallOption) (*v1.CountDeadLettersResponse, error)
+	ListDeadLetters(ctx context.Context, in *v1.ListDeadLettersRequest, opts ...grpc.CallOption) (*v1.ListDeadLettersResponse, error)
+	GetDeadLetter(ctx context.Context, in *v1.GetDeadLetterRequest, opts ...grpc.CallOption) (*v1.DeadLetter, error)
+	RedriveDeadLetters(ctx context.Context, in *v1.RedriveDeadLettersRequest, opts ...grpc.CallOption) (*v1.Redrive, error)
+	CancelRedrive(ctx context.Context, in *v1.CancelRedriveRequest, opts ...grpc.CallOption) (*v1.Redrive, error)
+	DiscardDeadLetters(ctx context.Context, in *v1.DiscardDeadLettersRequest, opts ...grpc.CallOption) (*v1.DiscardDeadLettersResponse, error)
 }
 
 type relayServiceClient struct {
@@ -157,10 +185,120 @@ func (c *relayServiceClient) Ack(ctx context.Context, in *v1.AckRequest, opts ..
 	return out, nil
 }
 
+func (c *relayServiceClient) PlanReset(ctx context.Context, in *v1.ResetSubscriptionRequest, opts ...grpc.CallOption) (*v11.Reset, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v11.Reset)
+	err := c.cc.Invoke(ctx, RelayService_PlanReset_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *relayServiceClient) CommitReset(ctx context.Context, in *CommitResetRequest, opts ...grpc.CallOption) (*CommitResetResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CommitResetResponse)
+	err := c.cc.Invoke(ctx, RelayService_CommitReset_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *relayServiceClient) Skip(ctx context.Context, in *SkipRequest, opts ...grpc.CallOption) (*v1.UnfinishedMessage, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.UnfinishedMessage)
+	err := c.cc.Invoke(ctx, RelayService_Skip_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *relayServiceClient) Peek(ctx context.Context, in *v1.PeekTopicRequest, opts ...grpc.CallOption) (*v1.PeekResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.PeekResponse)
+	err := c.cc.Invoke(ctx, RelayService_Peek_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *relayServiceClient) ListTopics(ctx context.Context, in *v1.ListTopicsRequest, opts ...grpc.CallOption) (*v1.ListTopicsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.ListTopicsResponse)
+	err := c.cc.Invoke(ctx, RelayService_ListTopics_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *relayServiceClient) ListKeys(ctx context.Context, in *ListKeysRequest, opts ...grpc.CallOption) (*ListKeysResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListKeysResponse)
 	err := c.cc.Invoke(ctx, RelayService_ListKeys_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *relayServiceClient) CountDeadLetters(ctx context.Context, in *v1.CountDeadLettersRequest, opts ...grpc.CallOption) (*v1.CountDeadLettersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.CountDeadLettersResponse)
+	err := c.cc.Invoke(ctx, RelayService_CountDeadLetters_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *relayServiceClient) ListDeadLetters(ctx context.Context, in *v1.ListDeadLettersRequest, opts ...grpc.CallOption) (*v1.ListDeadLettersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.ListDeadLettersResponse)
+	err := c.cc.Invoke(ctx, RelayService_ListDeadLetters_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *relayServiceClient) GetDeadLetter(ctx context.Context, in *v1.GetDeadLetterRequest, opts ...grpc.CallOption) (*v1.DeadLetter, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.DeadLetter)
+	err := c.cc.Invoke(ctx, RelayService_GetDeadLetter_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *relayServiceClient) RedriveDeadLetters(ctx context.Context, in *v1.RedriveDeadLettersRequest, opts ...grpc.CallOption) (*v1.Redrive, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.Redrive)
+	err := c.cc.Invoke(ctx, RelayService_RedriveDeadLetters_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *relayServiceClient) CancelRedrive(ctx context.Context, in *v1.CancelRedriveRequest, opts ...grpc.CallOption) (*v1.Redrive, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.Redrive)
+	err := c.cc.Invoke(ctx, RelayService_CancelRedrive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *relayServiceClient) DiscardDeadLetters(ctx context.Context, in *v1.DiscardDeadLettersRequest, opts ...grpc.CallOption) (*v1.DiscardDeadLettersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.DiscardDeadLettersResponse)
+	err := c.cc.Invoke(ctx, RelayService_DiscardDeadLetters_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -190,8 +328,24 @@ type RelayServiceServer interface {
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
 	// Every id is of the same partition group. Fails with UNAVAILABLE unless the worker is running that group.
 	Ack(context.Context, *v1.AckRequest) (*v1.AckResponse, error)
+	// Works out the record of a reset, and writes nothing.
+	PlanReset(context.Context, *v1.ResetSubscriptionRequest) (*v11.Reset, error)
+	// Commits a saved reset to Kafka, for a subscription that has no owner to do so.
+	CommitReset(context.Context, *CommitResetRequest) (*CommitResetResponse, error)
+	// Fails with UNAVAILABLE unless the worker is reading the partition.
+	Skip(context.Context, *SkipRequest) (*v1.UnfinishedMessage, error)
+	Peek(context.Context, *v1.PeekTopicRequest) (*v1.PeekResponse, error)
+	// Lists all of them, in one page.
+	ListTopics(context.Context, *v1.ListTopicsRequest) (*v1.ListTopicsResponse, error)
 	// Names the sealing keys that the worker has been given.
 	ListKeys(context.Context, *ListKeysRequest) (*ListKeysResponse, error)
+	// As in DeadLetterService. Any worker can answer them.
+	CountDeadLetters(context.Context, *v1.CountDeadLettersRequest) (*v1.CountDeadLettersResponse, error)
+	ListDeadLetters(context.Context, *v1.ListDeadLettersRequest) (*v1.ListDeadLettersResponse, error)
+	GetDeadLetter(context.Context, *v1.GetDeadLetterRequest) (*v1.DeadLetter, error)
+	RedriveDeadLetters(context.Context, *v1.RedriveDeadLettersRequest) (*v1.Redrive, error)
+	CancelRedrive(context.Context, *v1.CancelRedriveRequest) (*v1.Redrive, error)
+	DiscardDeadLetters(context.Context, *v1.DiscardDeadLettersRequest) (*v1.DiscardDeadLettersResponse, error)
 	mustEmbedUnimplementedRelayServiceServer()
 }
 
@@ -229,8 +383,41 @@ func (UnimplementedRelayServiceServer) Report(context.Context, *ReportRequest) (
 func (UnimplementedRelayServiceServer) Ack(context.Context, *v1.AckRequest) (*v1.AckResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Ack not implemented")
 }
+func (UnimplementedRelayServiceServer) PlanReset(context.Context, *v1.ResetSubscriptionRequest) (*v11.Reset, error) {
+	return nil, status.Error(codes.Unimplemented, "method PlanReset not implemented")
+}
+func (UnimplementedRelayServiceServer) CommitReset(context.Context, *CommitResetRequest) (*CommitResetResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CommitReset not implemented")
+}
+func (UnimplementedRelayServiceServer) Skip(context.Context, *SkipRequest) (*v1.UnfinishedMessage, error) {
+	return nil, status.Error(codes.Unimplemented, "method Skip not implemented")
+}
+func (UnimplementedRelayServiceServer) Peek(context.Context, *v1.PeekTopicRequest) (*v1.PeekResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Peek not implemented")
+}
+func (UnimplementedRelayServiceServer) ListTopics(context.Context, *v1.ListTopicsRequest) (*v1.ListTopicsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTopics not implemented")
+}
 func (UnimplementedRelayServiceServer) ListKeys(context.Context, *ListKeysRequest) (*ListKeysResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListKeys not implemented")
+}
+func (UnimplementedRelayServiceServer) CountDeadLetters(context.Context, *v1.CountDeadLettersRequest) (*v1.CountDeadLettersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CountDeadLetters not implemented")
+}
+func (UnimplementedRelayServiceServer) ListDeadLetters(context.Context, *v1.ListDeadLettersRequest) (*v1.ListDeadLettersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListDeadLetters not implemented")
+}
+func (UnimplementedRelayServiceServer) GetDeadLetter(context.Context, *v1.GetDeadLetterRequest) (*v1.DeadLetter, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetDeadLetter not implemented")
+}
+func (UnimplementedRelayServiceServer) RedriveDeadLetters(context.Context, *v1.RedriveDeadLettersRequest) (*v1.Redrive, error) {
+	return nil, status.Error(codes.Unimplemented, "method RedriveDeadLetters not implemented")
+}
+func (UnimplementedRelayServiceServer) CancelRedrive(context.Context, *v1.CancelRedriveRequest) (*v1.Redrive, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelRedrive not implemented")
+}
+func (UnimplementedRelayServiceServer) DiscardDeadLetters(context.Context, *v1.DiscardDeadLettersRequest) (*v1.DiscardDeadLettersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DiscardDeadLetters not implemented")
 }
 func (UnimplementedRelayServiceServer) mustEmbedUnimplementedRelayServiceServer() {}
 func (UnimplementedRelayServiceServer) testEmbeddedByValue()                      {}
@@ -415,6 +602,96 @@ func _RelayService_Ack_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RelayService_PlanReset_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.ResetSubscriptionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RelayServiceServer).PlanReset(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RelayService_PlanReset_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RelayServiceServer).PlanReset(ctx, req.(*v1.ResetSubscriptionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RelayService_CommitReset_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CommitResetRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RelayServiceServer).CommitReset(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RelayService_CommitReset_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RelayServiceServer).CommitReset(ctx, req.(*CommitResetRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RelayService_Skip_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SkipRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RelayServiceServer).Skip(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RelayService_Skip_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RelayServiceServer).Skip(ctx, req.(*SkipRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RelayService_Peek_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.PeekTopicRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RelayServiceServer).Peek(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RelayService_Peek_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RelayServiceServer).Peek(ctx, req.(*v1.PeekTopicRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RelayService_ListTopics_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.ListTopicsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RelayServiceServer).ListTopics(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RelayService_ListTopics_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RelayServiceServer).ListTopics(ctx, req.(*v1.ListTopicsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RelayService_ListKeys_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListKeysRequest)
 	if err := dec(in); err != nil {
@@ -429,6 +706,114 @@ func _RelayService_ListKeys_Handler(srv interface{}, ctx context.Context, dec fu
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(RelayServiceServer).ListKeys(ctx, req.(*ListKeysRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RelayService_CountDeadLetters_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.CountDeadLettersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RelayServiceServer).CountDeadLetters(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RelayService_CountDeadLetters_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RelayServiceServer).CountDeadLetters(ctx, req.(*v1.CountDeadLettersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RelayService_ListDeadLetters_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.ListDeadLettersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RelayServiceServer).ListDeadLetters(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RelayService_ListDeadLetters_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RelayServiceServer).ListDeadLetters(ctx, req.(*v1.ListDeadLettersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RelayService_GetDeadLetter_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.GetDeadLetterRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RelayServiceServer).GetDeadLetter(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RelayService_GetDeadLetter_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RelayServiceServer).GetDeadLetter(ctx, req.(*v1.GetDeadLetterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RelayService_RedriveDeadLetters_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.RedriveDeadLettersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RelayServiceServer).RedriveDeadLetters(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RelayService_RedriveDeadLetters_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RelayServiceServer).RedriveDeadLetters(ctx, req.(*v1.RedriveDeadLettersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RelayService_CancelRedrive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.CancelRedriveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RelayServiceServer).CancelRedrive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RelayService_CancelRedrive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RelayServiceServer).CancelRedrive(ctx, req.(*v1.CancelRedriveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RelayService_DiscardDeadLetters_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.DiscardDeadLettersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RelayServiceServer).DiscardDeadLetters(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RelayService_DiscardDeadLetters_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RelayServiceServer).DiscardDeadLetters(ctx, req.(*v1.DiscardDeadLettersRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -477,8 +862,52 @@ var RelayService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _RelayService_Ack_Handler,
 		},
 		{
+			MethodName: "PlanReset",
+			Handler:    _RelayService_PlanReset_Handler,
+		},
+		{
+			MethodName: "CommitReset",
+			Handler:    _RelayService_CommitReset_Handler,
+		},
+		{
+			MethodName: "Skip",
+			Handler:    _RelayService_Skip_Handler,
+		},
+		{
+			MethodName: "Peek",
+			Handler:    _RelayService_Peek_Handler,
+		},
+		{
+			MethodName: "ListTopics",
+			Handler:    _RelayService_ListTopics_Handler,
+		},
+		{
 			MethodName: "ListKeys",
 			Handler:    _RelayService_ListKeys_Handler,
+		},
+		{
+			MethodName: "CountDeadLetters",
+			Handler:    _RelayService_CountDeadLetters_Handler,
+		},
+		{
+			MethodName: "ListDeadLetters",
+			Handler:    _RelayService_ListDeadLetters_Handler,
+		},
+		{
+			MethodName: "GetDeadLetter",
+			Handler:    _RelayService_GetDeadLetter_Handler,
+		},
+		{
+			MethodName: "RedriveDeadLetters",
+			Handler:    _RelayService_RedriveDeadLetters_Handler,
+		},
+		{
+			MethodName: "CancelRedrive",
+			Handler:    _RelayService_CancelRedrive_Handler,
+		},
+		{
+			MethodName: "DiscardDeadLetters",
+			Handler:    _RelayService_DiscardDeadLetters_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -46,6 +46,9 @@ type Record struct {
 	//	*Record_RevisionPart
 	//	*Record_StagedPart
 	//	*Record_Applying
+	//	*Record_Ledger
+	//	*Record_LedgerSummary
+	//	*Record_LastReset
 	//	*Record_Token
 	//	*Record_AuditEntry
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
@@ -241,6 +244,33 @@ func (x *Record) GetApplying() string {
 	return ""
 }
 
+func (x *Record) GetLedger() *Ledger {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Ledger); ok {
+			return x.Ledger
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetLedgerSummary() *LedgerSummary {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_LedgerSummary); ok {
+			return x.LedgerSummary
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetLastReset() *Reset {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_LastReset); ok {
+			return x.LastReset
+		}
+	}
+	return nil
+}
+
 func (x *Record) GetToken() *HashedToken {
 	if x != nil {
 		if x, ok := x.Kind.(*Record_Token); ok {
@@ -328,6 +358,18 @@ type Record_Applying struct {
 	Applying string `protobuf:"bytes,53,opt,name=applying,proto3,oneof"`
 }
 
+type Record_Ledger struct {
+	Ledger *Ledger `protobuf:"bytes,80,opt,name=ledger,proto3,oneof"`
+}
+
+type Record_LedgerSummary struct {
+	LedgerSummary *LedgerSummary `protobuf:"bytes,81,opt,name=ledger_summary,json=ledgerSummary,proto3,oneof"`
+}
+
+type Record_LastReset struct {
+	LastReset *Reset `protobuf:"bytes,20,opt,name=last_reset,json=lastReset,proto3,oneof"`
+}
+
 type Record_Token struct {
 	Token *HashedToken `protobuf:"bytes,40,opt,name=token,proto3,oneof"`
 }
@@ -367,6 +409,12 @@ func (*Record_RevisionPart) isRecord_Kind() {}
 func (*Record_StagedPart) isRecord_Kind() {}
 
 func (*Record_Applying) isRecord_Kind() {}
+
+func (*Record_Ledger) isRecord_Kind() {}
+
+func (*Record_LedgerSummary) isRecord_Kind() {}
+
+func (*Record_LastReset) isRecord_Kind() {}
 
 func (*Record_Token) isRecord_Kind() {}
 
@@ -858,7 +906,7 @@ var File_millrace_store_v1_record_proto protoreflect.FileDescriptor
 
 const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x1emillrace/store/v1/record.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a millrace/store/v1/revision.proto\x1a\x17millrace/v1/audit.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x1dmillrace/v1/environment.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/schema.proto\x1a\x18millrace/v1/secret.proto\x1a\x18millrace/v1/status.proto\x1a\x1emillrace/v1/subscription.proto\x1a\x17millrace/v1/token.proto\x1a\x18millrace/v1/worker.proto\"\xa9\b\n" +
+	"\x1emillrace/store/v1/record.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1emillrace/store/v1/ledger.proto\x1a\x1dmillrace/store/v1/reset.proto\x1a millrace/store/v1/revision.proto\x1a\x17millrace/v1/audit.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x1dmillrace/v1/environment.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/schema.proto\x1a\x18millrace/v1/secret.proto\x1a\x18millrace/v1/status.proto\x1a\x1emillrace/v1/subscription.proto\x1a\x17millrace/v1/token.proto\x1a\x18millrace/v1/worker.proto\"\xe4\t\n" +
 	"\x06Record\x12%\n" +
 	"\x0eformat_version\x18\x01 \x01(\rR\rformatVersion\x12E\n" +
 	"\finstallation\x18\x02 \x01(\v2\x1f.millrace.store.v1.InstallationH\x00R\finstallation\x12<\n" +
@@ -880,7 +928,11 @@ const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"\rrevision_part\x183 \x01(\fH\x00R\frevisionPart\x12@\n" +
 	"\vstaged_part\x184 \x01(\v2\x1d.millrace.store.v1.StagedPartH\x00R\n" +
 	"stagedPart\x12\x1c\n" +
-	"\bapplying\x185 \x01(\tH\x00R\bapplying\x126\n" +
+	"\bapplying\x185 \x01(\tH\x00R\bapplying\x123\n" +
+	"\x06ledger\x18P \x01(\v2\x19.millrace.store.v1.LedgerH\x00R\x06ledger\x12I\n" +
+	"\x0eledger_summary\x18Q \x01(\v2 .millrace.store.v1.LedgerSummaryH\x00R\rledgerSummary\x129\n" +
+	"\n" +
+	"last_reset\x18\x14 \x01(\v2\x18.millrace.store.v1.ResetH\x00R\tlastReset\x126\n" +
 	"\x05token\x18( \x01(\v2\x1e.millrace.store.v1.HashedTokenH\x00R\x05token\x12:\n" +
 	"\vaudit_entry\x18) \x01(\v2\x17.millrace.v1.AuditEntryH\x00R\n" +
 	"auditEntryB\x06\n" +
@@ -950,12 +1002,15 @@ var file_millrace_store_v1_record_proto_goTypes = []any{
 	(*v1.Flow)(nil),               // 13: millrace.v1.Flow
 	(*RevisionHead)(nil),          // 14: millrace.store.v1.RevisionHead
 	(*StagedPart)(nil),            // 15: millrace.store.v1.StagedPart
-	(*v1.AuditEntry)(nil),         // 16: millrace.v1.AuditEntry
-	(*v1.Secret)(nil),             // 17: millrace.v1.Secret
-	(*v1.Token)(nil),              // 18: millrace.v1.Token
-	(*v1.Worker)(nil),             // 19: millrace.v1.Worker
-	(*v1.Notice)(nil),             // 20: millrace.v1.Notice
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*Ledger)(nil),                // 16: millrace.store.v1.Ledger
+	(*LedgerSummary)(nil),         // 17: millrace.store.v1.LedgerSummary
+	(*Reset)(nil),                 // 18: millrace.store.v1.Reset
+	(*v1.AuditEntry)(nil),         // 19: millrace.v1.AuditEntry
+	(*v1.Secret)(nil),             // 20: millrace.v1.Secret
+	(*v1.Token)(nil),              // 21: millrace.v1.Token
+	(*v1.Worker)(nil),             // 22: millrace.v1.Worker
+	(*v1.Notice)(nil),             // 23: millrace.v1.Notice
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
 }
 var file_millrace_store_v1_record_proto_depIdxs = []int32{
 	1,  // 0: millrace.store.v1.Record.installation:type_name -> millrace.store.v1.Installation
@@ -972,18 +1027,21 @@ var file_millrace_store_v1_record_proto_depIdxs = []int32{
 	13, // 11: millrace.store.v1.Record.flow:type_name -> millrace.v1.Flow
 	14, // 12: millrace.store.v1.Record.revision_head:type_name -> millrace.store.v1.RevisionHead
 	15, // 13: millrace.store.v1.Record.staged_part:type_name -> millrace.store.v1.StagedPart
-	3,  // 14: millrace.store.v1.Record.token:type_name -> millrace.store.v1.HashedToken
-	16, // 15: millrace.store.v1.Record.audit_entry:type_name -> millrace.v1.AuditEntry
-	17, // 16: millrace.store.v1.SealedSecret.secret:type_name -> millrace.v1.Secret
-	18, // 17: millrace.store.v1.HashedToken.token:type_name -> millrace.v1.Token
-	19, // 18: millrace.store.v1.Registration.worker:type_name -> millrace.v1.Worker
-	20, // 19: millrace.store.v1.Position.notices:type_name -> millrace.v1.Notice
-	21, // 20: millrace.store.v1.Streak.last_time:type_name -> google.protobuf.Timestamp
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	16, // 14: millrace.store.v1.Record.ledger:type_name -> millrace.store.v1.Ledger
+	17, // 15: millrace.store.v1.Record.ledger_summary:type_name -> millrace.store.v1.LedgerSummary
+	18, // 16: millrace.store.v1.Record.last_reset:type_name -> millrace.store.v1.Reset
+	3,  // 17: millrace.store.v1.Record.token:type_name -> millrace.store.v1.HashedToken
+	19, // 18: millrace.store.v1.Record.audit_entry:type_name -> millrace.v1.AuditEntry
+	20, // 19: millrace.store.v1.SealedSecret.secret:type_name -> millrace.v1.Secret
+	21, // 20: millrace.store.v1.HashedToken.token:type_name -> millrace.v1.Token
+	22, // 21: millrace.store.v1.Registration.worker:type_name -> millrace.v1.Worker
+	23, // 22: millrace.store.v1.Position.notices:type_name -> millrace.v1.Notice
+	24, // 23: millrace.store.v1.Streak.last_time:type_name -> google.protobuf.Timestamp
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_millrace_store_v1_record_proto_init() }
@@ -991,6 +1049,8 @@ func file_millrace_store_v1_record_proto_init() {
 	if File_millrace_store_v1_record_proto != nil {
 		return
 	}
+	file_millrace_store_v1_ledger_proto_init()
+	file_millrace_store_v1_reset_proto_init()
 	file_millrace_store_v1_revision_proto_init()
 	file_millrace_store_v1_record_proto_msgTypes[0].OneofWrappers = []any{
 		(*Record_Installation)(nil),
@@ -1009,6 +1069,9 @@ func file_millrace_store_v1_record_proto_init() {
 		(*Record_RevisionPart)(nil),
 		(*Record_StagedPart)(nil),
 		(*Record_Applying)(nil),
+		(*Record_Ledger)(nil),
+		(*Record_LedgerSummary)(nil),
+		(*Record_LastReset)(nil),
 		(*Record_Token)(nil),
 		(*Record_AuditEntry)(nil),
 	}
