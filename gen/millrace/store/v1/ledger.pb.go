@@ -33,7 +33,9 @@ type Ledger struct {
 	// The redrive under way, or else the last.
 	Job *Ledger_Job `protobuf:"bytes,4,opt,name=job,proto3" json:"job,omitempty"`
 	// Hashes of the latest letters' event ids.
-	Recent        []uint64 `protobuf:"fixed64,5,rep,packed,name=recent,proto3" json:"recent,omitempty"`
+	Recent []uint64 `protobuf:"fixed64,5,rep,packed,name=recent,proto3" json:"recent,omitempty"`
+	// The topic was not there at the last look.
+	Missing       bool `protobuf:"varint,6,opt,name=missing,proto3" json:"missing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -101,6 +103,13 @@ func (x *Ledger) GetRecent() []uint64 {
 		return x.Recent
 	}
 	return nil
+}
+
+func (x *Ledger) GetMissing() bool {
+	if x != nil {
+		return x.Missing
+	}
+	return false
 }
 
 // What a status needs of a ledger. It is written with it, and mirrored.
@@ -616,7 +625,8 @@ var File_millrace_store_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_millrace_store_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x1emillrace/store/v1/ledger.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dmillrace/v1/dead_letter.proto\"\xf1\t\n" +
+	"\x1emillrace/store/v1/ledger.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dmillrace/v1/dead_letter.proto\"\x8b\n" +
+	"\n" +
 	"\x06Ledger\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12C\n" +
 	"\n" +
@@ -624,7 +634,8 @@ const file_millrace_store_v1_ledger_proto_rawDesc = "" +
 	"partitions\x127\n" +
 	"\x06sweeps\x18\x03 \x03(\v2\x1f.millrace.store.v1.Ledger.SweepR\x06sweeps\x12/\n" +
 	"\x03job\x18\x04 \x01(\v2\x1d.millrace.store.v1.Ledger.JobR\x03job\x12\x16\n" +
-	"\x06recent\x18\x05 \x03(\x06R\x06recent\x1a#\n" +
+	"\x06recent\x18\x05 \x03(\x06R\x06recent\x12\x18\n" +
+	"\amissing\x18\x06 \x01(\bR\amissing\x1a#\n" +
 	"\aOffsets\x12\x18\n" +
 	"\alengths\x18\x01 \x03(\x04R\alengths\x1a\x88\x01\n" +
 	"\x04Span\x12\x12\n" +
