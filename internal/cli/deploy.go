@@ -49,7 +49,7 @@ func (r *route) request(c *client, cmd *cobra.Command, args []string) (*millrace
 		return request, nil
 	}
 	var err error
-	if r.read, err = manifest.Load(paths, manifest.Options{Stdin: cmd.InOrStdin(), ReadSchemas: true}); err != nil {
+	if r.read, err = manifest.Load(paths, manifest.Options{Stdin: cmd.InOrStdin(), ReadFiles: true}); err != nil {
 		return nil, refused(exitInvalid, err)
 	}
 	request.Resources = r.read.Resources()

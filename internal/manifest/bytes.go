@@ -20,7 +20,7 @@ func (d *decoder) binaryFile(node *yaml.Node, path string) (protoreflect.Value, 
 		return protoreflect.Value{}, false
 	}
 	name, ok := d.text(entries[0].value, path)
-	if !ok || !d.resolveSecrets {
+	if !ok || !d.resolveSecrets && !d.readFiles {
 		return protoreflect.Value{}, false
 	}
 	if !filepath.IsAbs(name) {

@@ -20,7 +20,7 @@ type decoder struct {
 	file           string
 	dir            string
 	resolveSecrets bool
-	readSchemas    bool
+	readFiles      bool
 	lines          map[string]int
 	faults         Errors
 }

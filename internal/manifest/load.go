@@ -26,8 +26,8 @@ type Options struct {
 	// ResolveSecrets follows fromEnv and fromFile. A command that sends no secret leaves it off,
 	// and then works where the credentials are not at hand.
 	ResolveSecrets bool
-	// ReadSchemas follows a schema's fromFile even so.
-	ReadSchemas bool
+	// ReadFiles follows every fromFile but a secret's even so.
+	ReadFiles bool
 }
 
 type loader struct {
@@ -117,7 +117,7 @@ func (l *loader) stream(name, dir string, r io.Reader) {
 		l.faults = append(l.faults, fault)
 	}
 	for _, node := range nodes {
-		d := decoder{file: name, dir: dir, resolveSecrets: l.options.ResolveSecrets, readSchemas: l.options.ReadSchemas, lines: map[string]int{}}
+		d := decoder{file: name, dir: dir, resolveSecrets: l.options.ResolveSecrets, readFiles: l.options.ReadFiles, lines: map[string]int{}}
 		document := d.document(node)
 		l.faults = append(l.faults, d.faults...)
 		if document != nil {

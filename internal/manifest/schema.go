@@ -19,7 +19,7 @@ func (d *decoder) schema(schema *millracev1.Schema, entries []entry) []entry {
 		}
 		if _, both := find(entries, "text"); both {
 			d.fail(e.line, fromFile, "cannot be given together with text; keep one")
-		} else if path, ok := d.text(e.value, fromFile); ok && (d.resolveSecrets || d.readSchemas) {
+		} else if path, ok := d.text(e.value, fromFile); ok && (d.resolveSecrets || d.readFiles) {
 			d.lines["text"], schema.Text = e.line, d.schemaFile(e.line, path)
 		}
 		return true

@@ -16,14 +16,14 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
 
-const manySubscriptions = 1000
+const manySubscriptions = 100
 
-// generation drafts a thousand subscriptions on one topic, which take three transactions.
+// generation drafts large subscriptions on one topic, which take three transactions.
 func (r *rig) generation(topic string) *Draft {
 	draft := r.now().Draft()
 	for i := range manySubscriptions {
 		record := subscription(fmt.Sprint(subName, i))
-		record.GetSubscription().Topic, record.GetSubscription().Description = topic, strings.Repeat("x", 3000)
+		record.GetSubscription().Topic, record.GetSubscription().Description = topic, strings.Repeat("x", 30_000)
 		draft.Put(fmt.Sprint(subName, i), record)
 	}
 	return draft
