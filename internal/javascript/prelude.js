@@ -16,16 +16,25 @@
 
   // 10.50 must stay an ordinary number, so its spelling is kept aside, under its field's name.
   const spellings = new Map();
-  const digits = (text) => text.replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "");
-  function exactly(key, value, { source }) {
-    if (typeof value !== "number") return value;
+  const digits = (text) => /[1-9](\d*[1-9])?/.exec(text.replace(/e.*|\D/gi, ""))?.[0];
+  function exactly(key, value, source) {
     if (Math.abs(value) > Number.MAX_SAFE_INTEGER && !/[.e]/i.test(source)) return BigInt(source);
     if (source === String(value)) return value;
     if (digits(source) !== digits(String(value))) return new Decimal(source);
     spellings.set(`${key}:${value}`, source);
     return value;
   }
-  JSON.parse = (text, reviver) => parse(text, reviver ?? exactly);
+  function parseExactly(text) {
+    let lost = false;
+    const parsed = parse(text, (key, value, { source }) =>
+      typeof value !== "number" || (lost ||= source === undefined) ? value : exactly(key, value, source));
+    if (!lost) return parsed;
+    // The engine gives no source under a key that is repeated. So each number is swapped for its place in a list.
+    const sources = [];
+    const numbered = String(text).replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.e+-]*/gi, (token) => (token[0] === '"' ? token : sources.push(token) - 1));
+    return parse(numbered, (key, at) => (typeof at === "number" ? exactly(key, Number(sources[at]), sources[at]) : at));
+  }
+  JSON.parse = (text, reviver) => (reviver ? parse(text, reviver) : parseExactly(text));
 
   class BadResult extends Error {}
   function asGiven(key, value) {
@@ -56,7 +65,7 @@
       const [main, preprocess] = globalThis.__entry;
       delete globalThis.__entry;
       if (typeof main !== "function") throw new BadResult("main is not a function");
-      let input = parse(json, exactly);
+      let input = parseExactly(json);
       if (preprocess !== undefined) input = await preprocess(input);
       end("returned", stringify(await main(input), asGiven) ?? "null", "");
     } catch (error) {

@@ -97,6 +97,8 @@ func TestResults(t *testing.T) {
 		`const main = ({value: v}) => [v.id + 1n, v.id == 9007199254740992, v.rate * 2]`:                               `[9007199254740994,false,0.2]`,
 		`const main = ({value: v}) => [v.price === 10.5, !v.zero]`:                                                     `[true,true]`,
 		`const n = await 2; export async function main(x) { return await x * n }; let preprocess = e => e.attempt + 2`: `6`,
+		`const main = () => JSON.parse('{"a":1,"b":"\\"2","a":[9007199254740993,1.10]}')`:                              `{"a":[9007199254740993,1.10],"b":"\"2"}`,
+		`const main = () => String(JSON.parse("1." + "0".repeat(2e5) + "1")).length`:                                   `200003`,
 		`function main() {}`: `null`,
 		`const main = () => ["std", "os", "require", "fetch", "process", "__end"].filter(n => n in globalThis)`: `[]`,
 		`const main = () => import("os").then(() => "loaded", () => "refused")`:                                 `"refused"`,
