@@ -67,8 +67,9 @@ func (e *edit) written(d *store.Definitions, name resource.Name) proto.Message {
 			secrets.reveal(e.key, d, secret)
 		}
 		return secret
+	default:
+		panic("no kind of definition has the name " + text)
 	}
-	panic("no kind of resource has the name " + name.String())
 }
 
 func changedFields(old, next proto.Message) (changed []string) {
