@@ -92,6 +92,8 @@ func serveBare(args []string) error {
 	switch *name {
 	case bareProducer:
 		err = registerProducer(*addr, *topic)
+	case bareInsert:
+		err = registerInserter()
 	case bareGRPC:
 		err = serveIdle(*target, failed)
 	case bareFetch:

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/action"
@@ -26,7 +27,7 @@ type sizer struct {
 
 func newSizer(c *Config) sizer {
 	if c.AutoBatch {
-		return sizer{messages: 1, bytes: maxAutoBatchBytes, ceiling: c.BatchSize, aim: c.BatchAim}
+		return sizer{messages: 1, bytes: cmp.Or(c.AutoBatchBytes, maxAutoBatchBytes), ceiling: c.BatchSize, aim: c.BatchAim}
 	}
 	return sizer{messages: c.BatchSize, bytes: maxBatchBytes}
 }

@@ -32,6 +32,14 @@ type Event struct {
 	// Timestamp is in Unix milliseconds, or negative for none.
 	Timestamp     int64
 	TimestampType string
+
+	members rawjson.Members
+}
+
+// Index reads the value's fields in one pass, for a caller that will look up many. It uses the room that it is given, and returns it.
+func (e *Event) Index(room rawjson.Members) rawjson.Members {
+	e.members = rawjson.AppendMembers(room[:0], e.raw("value"))
+	return e.members
 }
 
 // Local is a variable that a flow or an error handler adds. Each points to those that came before it.

@@ -83,8 +83,11 @@ func (x *Expression) lookUp(event *Event) rawjson.Value {
 	if x.path == nil {
 		return nil
 	}
-	json := event.raw(x.path[0])
-	for _, field := range x.path[1:] {
+	json, path := event.raw(x.path[0]), x.path[1:]
+	if len(event.members) > 0 && x.path[0] == "value" && len(path) > 0 {
+		json, path = event.members.Field(path[0]), path[1:]
+	}
+	for _, field := range path {
 		json = rawjson.Field(json, field)
 	}
 	return json

@@ -78,6 +78,46 @@ func Field(v Value, name string) (found Value) {
 	return found
 }
 
+// Member is a field of an object.
+type Member struct {
+	Name  []byte
+	Value Value
+}
+
+// Members are an object's fields in their order. Reading them once costs about as much as one call of Field.
+type Members []Member
+
+// AppendMembers appends the fields of v, if it is an object.
+func AppendMembers(dst Members, v Value) Members {
+	if KindOf(v) != Object {
+		return dst
+	}
+	var tokens json.Tokenizer
+	var name []byte
+	start := 0
+	for tokens.Reset(v); tokens.Next(); {
+		switch at := len(v) - tokens.Remaining(); {
+		case tokens.Depth == 1 && tokens.IsKey:
+			name = tokens.String()
+		case tokens.Depth == 1 && tokens.Delim == ':':
+			start = at
+		case start > 0 && (tokens.Depth == 1 && tokens.Delim == ',' || tokens.Depth == 0):
+			dst, start = append(dst, Member{name, Of(v[start : at-1])}), 0
+		}
+	}
+	return dst
+}
+
+// Field is the function of that name.
+func (m Members) Field(name string) Value {
+	for i := len(m) - 1; i >= 0; i-- {
+		if string(m[i].Name) == name {
+			return m[i].Value
+		}
+	}
+	return nil
+}
+
 // Elements returns an array's elements, or nil.
 func Elements(v Value) (elements []Value) {
 	if KindOf(v) == Array {

@@ -11,12 +11,17 @@ import (
 
 func FuzzFieldAgreesWithTheStandardLibrary(f *testing.F) {
 	f.Add([]byte(` {"a" : {"a":1,"b":[{},"a"]} , "b":[{}, "b", {"b":2}], "\u0063":"x,}", "e":{}, "d":1,"d":null } `))
+	f.Add([]byte(`{"\u0061":1,"\u0062":2}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		var want map[string]json.RawMessage
 		if !utf8.Valid(text) || json.Unmarshal(text, &want) != nil {
 			return
 		}
+		members := rawjson.AppendMembers(nil, rawjson.Of(text))
 		for name, value := range want {
+			if got := members.Field(name); !bytes.Equal(got, value) {
+				t.Errorf("the member %q of %s is %s, want %s", name, text, got, value)
+			}
 			if got := rawjson.Field(rawjson.Of(text), name); !bytes.Equal(got, value) {
 				t.Errorf("%q of %s is %s, want %s", name, text, got, value)
 			}

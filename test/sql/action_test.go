@@ -185,6 +185,30 @@ func badTables(r *rig) {
 	}
 }
 
+// changedTable blames no message for what the table was like before.
+func changedTable(r *rig) {
+	r.create("n INTEGER NOT NULL", "n")
+	a := r.open()
+	run := func(want v1.Outcome_Value, values ...string) {
+		if result := a.Run(r.t.Context(), events(values...)); result.Kind != want || len(result.Except) > 0 {
+			r.t.Errorf("%s ended %v with %v and the exceptions %v", values, result.Kind, result.Err, result.Except)
+		}
+	}
+	run(v1.Outcome_SUCCEEDED, `{"n":1}`)
+	r.Do(r.t, "DROP TABLE t", "CREATE TABLE t (n DECIMAL(2, 1))")
+	run(v1.Outcome_SUCCEEDED, `{"n":2.5}`, `{}`)
+	r.expect("SELECT count(*), max(n) FROM t", "2|2.5")
+	r.Do(r.t, "DROP TABLE t", "CREATE TABLE t (n INTEGER, more INTEGER NOT NULL)")
+	run(v1.Outcome_UNAVAILABLE, `{"n":1}`)
+}
+
+func tombstone(r *rig) {
+	r.create("n INTEGER", "n")
+	list := events("")
+	list[0].Value, list[0].Body = nil, nil
+	r.ends(list, v1.Outcome_REJECTED, `column "n"`)
+}
+
 // wideBatch has more values than a statement can have parameters.
 func wideBatch(r *rig) {
 	var columns, fields []string

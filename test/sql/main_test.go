@@ -111,6 +111,7 @@ type scenario struct {
 var everywhere = []scenario{
 	{"types", types}, {"whole message", wholeMessage}, {"upsert", upsert}, {"ignore", ignore}, {"generated id", generatedID},
 	{"bad values", badValues}, {"bad tables", badTables}, {"wide batch", wideBatch}, {"check", check},
+	{"changed table", changedTable}, {"tombstone", tombstone},
 	{"positions", positions}, {"small position table", smallPositions}, {"two owners", twoOwners}, {"bad rows in a topic", badRows},
 }
 

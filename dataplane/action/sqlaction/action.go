@@ -19,6 +19,9 @@ import (
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
+// rereadAfter is for a change of the table that causes no error.
+const rereadAfter = time.Minute
+
 // Action is the sql action of one partition group, step or error handler.
 type Action struct {
 	spec     *v1.SqlAction
@@ -80,42 +83,36 @@ func (a *Action) Run(ctx context.Context, events []event.Event) action.Result {
 	}
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
-	result, err := a.run(ctx, events, once)
-	if err == nil {
-		return result
+	if t := a.table.Load(); t != nil && time.Since(t.read) < rereadAfter {
+		if result, sure := a.runOn(ctx, t, events, once, false); sure {
+			return result
+		}
 	}
-	outcome := a.outcomeOf(ctx, err)
-	// A table that has changed shows as any kind of error. Halving a batch need not read it each time.
-	if outcome.Kind != v1.Outcome_REJECTED || len(events) == 1 {
-		a.table.Store(nil)
+	t, err := a.prepare(ctx)
+	if err != nil {
+		return action.Result{Outcome: a.outcomeOf(ctx, targetError{err})}
 	}
-	return action.Result{Outcome: outcome}
+	result, _ := a.runOn(ctx, t, events, once, true)
+	return result
 }
 
-func (a *Action) run(ctx context.Context, events []event.Event, once bool) (action.Result, error) {
-	conn, err := a.connect(ctx, a.spec.GetCreateTable())
-	if err != nil {
-		return action.Result{}, err
-	}
-	defer conn.Close()
-	t, err := a.prepare(ctx, conn)
-	if err == nil && once {
-		err = a.positions.prepare(ctx, conn)
-	}
-	if err != nil {
-		return action.Result{}, targetError{err}
-	}
-
-	// Mapping comes first, so that the transaction never waits for this worker's CPU.
+// runOn is not sure of a message's rejection unless the table has just been read: it may
+// have been changed since, to suit that very message. Where it is not sure, it has written nothing.
+func (a *Action) runOn(ctx context.Context, t *table, events []event.Event, once, justRead bool) (result action.Result, sure bool) {
+	// Mapping comes first, so that no connection waits for this worker's CPU.
 	rows, refusal := t.rowsOf(events)
-	if len(rows) == 0 && len(events) == 1 {
-		return action.Result{}, refusal
+	if refusal != nil && (!justRead || len(events) == 1) {
+		return action.Result{Outcome: action.Rejected(a.hide(refusal))}, justRead
 	}
-	result := action.Result{Outcome: action.Succeeded()}
+	result.Outcome = action.Succeeded()
 	if len(rows) > 0 {
-		w := write{Action: a, conn: conn, table: t, events: events[:len(rows)], rows: rows, once: once}
+		var err error
+		w := write{Action: a, table: t, events: events[:len(rows)], rows: rows, once: once}
 		if result.Output, err = w.commit(ctx); err != nil {
-			return result, err
+			if result.Outcome = a.outcomeOf(ctx, err); result.Kind != v1.Outcome_REJECTED {
+				a.table.Store(nil)
+			}
+			return result, justRead || result.Kind != v1.Outcome_REJECTED || len(events) > 1
 		}
 	}
 	if refusal != nil {
@@ -124,41 +121,36 @@ func (a *Action) run(ctx context.Context, events []event.Event, once bool) (acti
 		for i := len(rows) + 1; i < len(events); i++ {
 			result.Except[i] = action.NotRun()
 		}
-		a.table.Store(nil)
 	}
-	return result, nil
+	return result, true
 }
 
-func (a *Action) connect(ctx context.Context, create bool) (*sql.Conn, error) {
-	if a.kind == database.SQLite && a.table.Load() == nil {
-		if err := findFile(a.pool.key.path, create); err != nil {
-			return nil, targetError{err}
-		}
-	}
+func (a *Action) connect(ctx context.Context) (*sql.Conn, error) {
 	conn, err := a.pool.Conn(ctx)
 	if err == nil {
 		return conn, nil
 	}
-	if dsn := a.pool.key.dsn; dsn.SSLMode == database.VerifyFull {
+	if a.pool.key.dsn.SSLMode == database.VerifyFull {
 		return nil, targetError{fmt.Errorf("connecting with TLS (see tls.caCertificate and the DSN's sslmode): %w", err)}
 	}
 	return nil, targetError{fmt.Errorf("connecting: %w", err)}
 }
 
-// prepare returns the table, and reads it if need be.
-func (a *Action) prepare(ctx context.Context, conn *sql.Conn) (*table, error) {
-	if t := a.table.Load(); t != nil {
-		return t, nil
+// prepare reads the table, after creating it if the action does that.
+func (a *Action) prepare(ctx context.Context) (*table, error) {
+	if err := a.findFile(a.spec.GetCreateTable()); err != nil {
+		return nil, err
 	}
-	if a.kind == database.SQLite {
-		if err := a.prepareFile(ctx, conn); err != nil {
-			return nil, err
-		}
+	conn, err := a.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if err := a.prepareFile(ctx, conn); err != nil {
+		return nil, err
 	}
 	t, err := a.readTable(ctx, conn)
-	if err == nil {
-		a.table.Store(t)
-	}
+	a.table.Store(t)
 	return t, err
 }
 

@@ -2,6 +2,7 @@ package sqlaction
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,7 +17,11 @@ import (
 func (a *Action) inspect(ctx context.Context, withPositions bool) (t *table, notes []string, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
-	conn, err := a.connect(ctx, false)
+	var conn *sql.Conn
+	err := a.findFile(false)
+	if err == nil {
+		conn, err = a.connect(ctx)
+	}
 	if err == nil {
 		defer conn.Close()
 		t, err = a.readTable(ctx, conn)
@@ -68,10 +73,14 @@ func (a *Action) Preview(ctx context.Context, e *event.Event) action.Preview {
 	request.Statement, _ = t.statement(rows)
 	for i, value := range rows[0] {
 		// Masked here, for in a JSON or a binary column a secret is encoded twice over.
+		if isAbsent(value) {
+			continue
+		}
 		switch v := value.(type) {
-		case absent:
 		case string:
-			request.Values[t.columns[i].name] = a.redactor.Hide(v)
+			if request.Values[t.columns[i].name] = a.redactor.Hide(v); t.columns[i].class == binary {
+				request.Values[t.columns[i].name] = fmt.Sprintf("(%d bytes)", len(v)/2-1) // PostgreSQL's \x and hex.
+			}
 		case []byte:
 			request.Values[t.columns[i].name] = fmt.Sprintf("(%d bytes)", len(v))
 		default:

@@ -25,7 +25,7 @@ type dialect interface {
 	vet(ctx context.Context, conn *sql.Conn, t *table) error
 	// bind turns a column's value, as text, into a parameter.
 	bind(c *column, v cell) any
-	// insert writes the rows in order, inside a transaction. The count is exact for one row.
+	// insert writes the rows in order, inside a transaction. Only MySQL's result is read, for a generated id.
 	insert(ctx context.Context, conn *sql.Conn, t *table, rows []row) (sql.Result, error)
 	// classify returns what an error of the database means, or UNSPECIFIED for any other error.
 	classify(err error) v1.Outcome_Value
@@ -77,4 +77,24 @@ func queryColumns(ctx context.Context, conn *sql.Conn, query string, args ...any
 		columns = append(columns, c)
 	}
 	return columns, rows.Err()
+}
+
+// statements are those that one batch has prepared, by their text. Each set of absent columns makes another.
+type statements map[string]*sql.Stmt
+
+func (s statements) get(ctx context.Context, conn *sql.Conn, text string) (*sql.Stmt, error) {
+	if s[text] == nil {
+		statement, err := conn.PrepareContext(ctx, text)
+		if err != nil {
+			return nil, err
+		}
+		s[text] = statement
+	}
+	return s[text], nil
+}
+
+func (s statements) close() {
+	for _, statement := range s {
+		_ = statement.Close() // A broken connection shows at the commit.
+	}
 }

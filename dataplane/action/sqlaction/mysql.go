@@ -117,10 +117,18 @@ func (mySQL) bind(c *column, v cell) any {
 	return v.Text
 }
 
-func (mySQL) insert(ctx context.Context, conn *sql.Conn, t *table, rows []row) (result sql.Result, err error) {
-	for chunk := range slices.Chunk(rows, t.rowsPerStatement()) {
+func (mySQL) insert(ctx context.Context, conn *sql.Conn, t *table, rows []row) (result sql.Result, _ error) {
+	// Preparing costs as much for each row as inserting does, so a statement is short enough to be used again.
+	const rowsEach = 128
+	prepared := statements{}
+	defer prepared.close()
+	for chunk := range slices.Chunk(rows, min(rowsEach, t.rowsPerStatement())) {
 		text, args := t.statement(chunk)
-		if result, err = conn.ExecContext(ctx, text, args...); err != nil {
+		statement, err := prepared.get(ctx, conn, text) //nolint:sqlclosecheck // They are closed together.
+		if err == nil {
+			result, err = statement.ExecContext(ctx, args...)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

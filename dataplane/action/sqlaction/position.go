@@ -135,14 +135,15 @@ func (p *positions) add(ctx context.Context, conn *sql.Conn, partitions []int32)
 func (p *positions) advance(ctx context.Context, conn *sql.Conn, events []event.Event, rows []row) (fresh []row, err error) {
 	origins := map[int32]*event.Origin{}
 	for i := range events {
-		origins[events[i].Partition] = events[i].Origin
+		partition, _ := events[i].Position()
+		origins[partition] = events[i].Origin
 	}
 	done, err := p.lock(ctx, conn, origins)
 	if err == nil {
 		fresh = make([]row, 0, len(rows))
 		for i := range events {
-			if e, tracker := &events[i], done[events[i].Partition]; !tracker.IsDone(e.Offset) {
-				tracker.Done(e.Offset, e.Offset+1)
+			if partition, offset := events[i].Position(); !done[partition].IsDone(offset) {
+				done[partition].Done(offset, offset+1)
 				fresh = append(fresh, rows[i])
 			}
 		}

@@ -1,13 +1,16 @@
 package sqlaction
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -80,7 +83,7 @@ func (p postgres) vet(ctx context.Context, conn *sql.Conn, t *table) error {
 
 func (postgres) bind(c *column, v cell) any {
 	if c.class == binary {
-		return []byte(v.Text)
+		return `\x` + hex.EncodeToString([]byte(v.Text))
 	}
 	return v.Text
 }
@@ -106,17 +109,43 @@ func appendArray(dst []byte, list rawjson.Value) []byte {
 
 var arrayEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
-func (postgres) insert(ctx context.Context, conn *sql.Conn, t *table, rows []row) (result sql.Result, err error) {
-	if len(t.key) > 0 && !t.ignore {
+// insert goes below database/sql and pgx, which would each copy every value.
+func (postgres) insert(ctx context.Context, conn *sql.Conn, t *table, rows []row) (sql.Result, error) {
+	if len(t.key) > 0 && !t.ignore && len(rows) > 1 {
 		rows = lastOfEachKey(t, rows)
 	}
-	for chunk := range slices.Chunk(rows, t.rowsPerStatement()) {
-		text, args := t.statement(chunk)
-		if result, err = conn.ExecContext(ctx, text, args...); err != nil {
-			return nil, err
+	return driver.ResultNoRows, conn.Raw(func(raw any) error {
+		own, _ := raw.(*stdlib.Conn)
+		// With each statement sent as it is made, the server works on one while the next is encoded.
+		pipeline := own.Conn().PgConn().StartPipeline(ctx)
+		var values [][]byte
+		for chunk := range slices.Chunk(rows, min(pipelinedRows, t.rowsPerStatement())) {
+			text, args := t.statement(chunk)
+			values = values[:0]
+			for _, arg := range args {
+				values = append(values, textOf(arg))
+			}
+			pipeline.SendQueryParams(text, values, nil, nil, nil)
+			if err := pipeline.Flush(); err != nil {
+				return errors.Join(err, pipeline.Close())
+			}
 		}
+		return cmp.Or(pipeline.Sync(), pipeline.Close())
+	})
+}
+
+// pipelinedRows keeps a statement within the processor's caches, at both ends.
+const pipelinedRows = 64
+
+// textOf returns nil for NULL alone.
+func textOf(parameter any) []byte {
+	text, ok := parameter.(string)
+	if !ok {
+		return nil
+	} else if text == "" {
+		return []byte{}
 	}
-	return result, nil
+	return unsafe.Slice(unsafe.StringData(text), len(text)) // It is only read.
 }
 
 // lastOfEachKey is needed because one statement cannot change a row twice. Keys that only

@@ -18,6 +18,7 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/database"
 	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/rawjson"
 )
 
 // row holds a parameter for each column that is written: nil for NULL, or absent.
@@ -25,6 +26,11 @@ type row []any
 
 // absent stands for the column's default.
 type absent struct{}
+
+func isAbsent(parameter any) bool {
+	_, is := parameter.(absent)
+	return is
+}
 
 // cell is a value in the form that its column reads.
 type cell = expr.Value
@@ -71,9 +77,13 @@ func wholeMessage(e *event.Event, _ *expr.Event) (expr.Value, error) {
 func (t *table) rowsOf(events []event.Event) ([]row, error) {
 	width := len(t.columns)
 	rows, cells := make([]row, 0, len(events)), make(row, len(events)*width)
+	var room rawjson.Members
 	for n := range events {
 		e, r := &events[n], cells[n*width:][:width]
 		seen := e.ForMappings()
+		if t.indexed {
+			room = seen.Index(room)
+		}
 		for i := range r {
 			var err error
 			if r[i], err = t.parameter(i, e, seen); err != nil {

@@ -1,6 +1,7 @@
 package sqlaction
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -31,7 +32,11 @@ func (sqLite) connector(t target) (driver.Connector, error) {
 }
 
 // findFile makes an empty file if it may. SQLite would make one that others can read.
-func findFile(path string, create bool) error {
+func (a *Action) findFile(create bool) error {
+	if a.kind != database.SQLite {
+		return nil
+	}
+	path := a.pool.key.path
 	_, err := os.Stat(path)
 	if !errors.Is(err, os.ErrNotExist) {
 		return err
@@ -60,6 +65,9 @@ func findFile(path string, create bool) error {
 
 // prepareFile turns on the write-ahead log, under which readers hold up no write, and creates the table on request.
 func (a *Action) prepareFile(ctx context.Context, conn *sql.Conn) error {
+	if a.kind != database.SQLite {
+		return nil
+	}
 	if _, err := conn.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil || !a.spec.GetCreateTable() {
 		return err
 	}
@@ -135,30 +143,22 @@ func (sqLite) bind(c *column, v cell) any {
 }
 
 func (sqLite) insert(ctx context.Context, conn *sql.Conn, t *table, rows []row) (result sql.Result, err error) {
-	// Each set of absent columns has a statement.
-	prepared := map[string]*sql.Stmt{}
-	defer func() {
-		for _, statement := range prepared {
-			_ = statement.Close() // It only repeats the last error.
-		}
-	}()
-	shape, args := make([]byte, len(t.columns)), make([]any, 0, len(t.columns))
+	prepared := statements{}
+	defer prepared.close()
+	// Watching a context costs the driver more than a row does. The transaction holds the lock already, so no row waits.
+	unwatched := context.WithoutCancel(ctx)
+	var statement *sql.Stmt
+	args := make([]any, 0, len(t.columns))
 	for n, r := range rows {
-		args = args[:0]
-		for i, value := range r {
-			if shape[i] = 0; value != (absent{}) {
-				shape[i], args = 1, append(args, value)
-			}
-		}
-		statement := prepared[string(shape)]
-		if statement == nil {
+		if n == 0 || !slices.EqualFunc(r, rows[n-1], func(a, b any) bool { return isAbsent(a) == isAbsent(b) }) {
 			text, _ := t.statement(rows[n : n+1])
-			if statement, err = conn.PrepareContext(ctx, text); err != nil { //nolint:sqlclosecheck // They are closed together.
-				return nil, err
-			}
-			prepared[string(shape)] = statement
+			statement, err = prepared.get(ctx, conn, text) //nolint:sqlclosecheck // They are closed together.
 		}
-		if result, err = statement.ExecContext(ctx, args...); err != nil {
+		if err = cmp.Or(err, ctx.Err()); err == nil {
+			args = slices.DeleteFunc(append(args[:0], r...), isAbsent)
+			result, err = statement.ExecContext(unwatched, args...)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

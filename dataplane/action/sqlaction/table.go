@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/database"
@@ -20,6 +21,7 @@ type table struct {
 	kind    database.Kind
 	dialect dialect
 	name    string
+	read    time.Time
 	// columns are those that are written, each from the source of the same index.
 	columns []column
 	sources []source
@@ -30,6 +32,8 @@ type table struct {
 	id *column
 	// conflict ends an insert.
 	conflict string
+	// indexed means that several columns read fields of the value, so that one pass over it pays.
+	indexed bool
 }
 
 // readTable refuses a table that no message could be written to, so that none becomes a dead letter for it.
@@ -60,7 +64,10 @@ func (a *Action) howToCreate() string {
 }
 
 func (a *Action) lay(all []column) (*table, error) {
-	t := &table{kind: a.kind, dialect: a.dialect, name: a.spec.GetTable(), sources: a.sources, ignore: a.spec.GetOnConflict() == v1.SqlAction_IGNORE}
+	t := &table{
+		kind: a.kind, dialect: a.dialect, name: a.spec.GetTable(), read: time.Now(),
+		sources: a.sources, ignore: a.spec.GetOnConflict() == v1.SqlAction_IGNORE,
+	}
 	for _, s := range a.sources {
 		i := indexOf(all, s.name)
 		switch {
@@ -86,7 +93,13 @@ func (a *Action) lay(all []column) (*table, error) {
 		}
 		t.key = append(t.key, i)
 	}
-	t.conflict = t.conflictClause()
+	readers := 0
+	for _, source := range a.spec.GetColumns() {
+		if strings.HasPrefix(source, "value.") {
+			readers++
+		}
+	}
+	t.conflict, t.indexed = t.conflictClause(), readers > 1
 	return t, nil
 }
 
@@ -141,7 +154,7 @@ func (t *table) statement(rows []row) (text string, args []any) {
 	var written []int
 	var list []string
 	for i := range t.columns {
-		if t.kind != database.SQLite || rows[0][i] != (absent{}) {
+		if t.kind != database.SQLite || !isAbsent(rows[0][i]) {
 			written, list = append(written, i), append(list, t.quoted(i))
 		}
 	}
@@ -154,7 +167,7 @@ func (t *table) statement(rows []row) (text string, args []any) {
 	for _, r := range rows {
 		b = append(b, '(')
 		for _, i := range written {
-			if r[i] == (absent{}) {
+			if isAbsent(r[i]) {
 				b = append(b, "DEFAULT"...)
 			} else {
 				args = append(args, r[i])

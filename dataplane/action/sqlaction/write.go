@@ -25,6 +25,15 @@ type write struct {
 
 // commit returns the output, if that is read.
 func (w *write) commit(ctx context.Context) (output []byte, err error) {
+	if w.conn, err = w.connect(ctx); err != nil {
+		return nil, err
+	}
+	defer w.conn.Close()
+	if w.once {
+		if err := w.positions.prepare(ctx, w.conn); err != nil {
+			return nil, targetError{err}
+		}
+	}
 	for {
 		if output, err = w.attempt(ctx); err == nil {
 			return output, nil
@@ -111,7 +120,7 @@ func (w *write) findID(ctx context.Context, r row, result sql.Result) (id sql.Nu
 		return sql.NullString{String: strconv.FormatInt(generated, 10), Valid: true}, err
 	}
 	for i := range t.columns {
-		if t.columns[i].identifies && r[i] != (absent{}) {
+		if t.columns[i].identifies && !isAbsent(r[i]) {
 			err = id.Scan(r[i])
 		}
 	}
