@@ -68,6 +68,7 @@ func (p *Plane) Register(ctx context.Context, server grpc.ServiceRegistrar, rout
 	v1.RegisterSchemaServiceServer(server, schemaService{Plane: p})
 	v1.RegisterSecretServiceServer(server, secretService{Plane: p})
 	v1.RegisterSubscriptionServiceServer(server, subscriptionService{Plane: p})
+	v1.RegisterDeadLetterServiceServer(server, deadLetterService{Plane: p})
 	v1.RegisterWorkerServiceServer(server, workerService{Plane: p})
 	v1.RegisterAuditServiceServer(server, auditService{Plane: p})
 	v1.RegisterCallerServiceServer(server, callerService{Plane: p})
@@ -81,6 +82,7 @@ func (p *Plane) Register(ctx context.Context, server grpc.ServiceRegistrar, rout
 		v1.RegisterEnvironmentServiceHandler(ctx, routes, conn),
 		v1.RegisterConnectionServiceHandler(ctx, routes, conn),
 		v1.RegisterDeploymentServiceHandler(ctx, routes, conn),
+		v1.RegisterDeadLetterServiceHandler(ctx, routes, conn),
 		v1.RegisterFlowServiceHandler(ctx, routes, conn),
 		v1.RegisterSchemaServiceHandler(ctx, routes, conn),
 		v1.RegisterSecretServiceHandler(ctx, routes, conn),

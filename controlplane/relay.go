@@ -118,8 +118,8 @@ func askAny[Q, R any](ctx context.Context, r *relay, timeout time.Duration, m me
 		}
 		s := status.Convert(err)
 		switch s.Code() {
-		case codes.FailedPrecondition:
-			return response, refuse(codes.FailedPrecondition, "%s", s.Message())
+		case codes.FailedPrecondition, codes.NotFound, codes.InvalidArgument:
+			return response, refuse(s.Code(), "%s", s.Message())
 		case codes.DeadlineExceeded:
 			return response, refuse(codes.Unavailable, "no answer from Kafka through %s within %s", worker.GetWorker().GetName(), timeout)
 		default:

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
@@ -26,49 +28,103 @@ const (
 	reasonUnclaimed = "waiting for a worker to claim it"
 )
 
+// view says how much of a status is wanted.
+type view struct {
+	// everyone asks the workers that hold no part too, for what they remember and for the lag of unread partitions.
+	everyone bool
+	// refresh has them look again at a few of those.
+	refresh bool
+	// whole adds all blockers, and asks Kafka about unread partitions now.
+	whole bool
+	// historyStep is 0 for no history.
+	historyStep time.Duration
+}
+
 // withStatus returns copies of the subscriptions with what their owners report now.
-// Status is asked for and never stored, which keeps etcd's write rate free of the traffic.
 func (p *Plane) withStatus(ctx context.Context, subs ...*v1.Subscription) []*v1.Subscription {
+	return p.withView(ctx, view{}, subs...)
+}
+
+func (p *Plane) withView(ctx context.Context, v view, subs ...*v1.Subscription) []*v1.Subscription {
+	copies := make([]*v1.Subscription, len(subs))
+	for i, status := range p.statuses(ctx, v, subs) {
+		copies[i] = proto.CloneOf(subs[i])
+		copies[i].Status = status
+	}
+	return copies
+}
+
+// statuses are asked for and never stored, which keeps etcd's write rate free of the traffic.
+func (p *Plane) statuses(ctx context.Context, v view, subs []*v1.Subscription) []*v1.SubscriptionStatus {
 	snapshot, _ := p.Mirror.Snapshot()
-	owners := map[string][]string{}
-	for _, sub := range subs {
-		owners[sub.GetName()] = nil
+	names, owners := make([]string, len(subs)), map[string][]string{}
+	for i, sub := range subs {
+		names[i], owners[sub.GetName()] = sub.GetName(), nil
 	}
 	asks := map[string][]string{}
 	for group, claim := range snapshot.Claims {
-		if names, wanted := owners[group.Subscription]; wanted && !slices.Contains(names, claim.Worker) {
-			owners[group.Subscription] = append(names, claim.Worker)
+		if held, wanted := owners[group.Subscription]; wanted && !slices.Contains(held, claim.Worker) {
+			owners[group.Subscription] = append(held, claim.Worker)
 			asks[claim.Worker] = append(asks[claim.Worker], group.Subscription)
 		}
 	}
-	reports := p.gatherReports(ctx, snapshot, asks)
-	copies := make([]*v1.Subscription, len(subs))
-	for i, sub := range subs {
-		copies[i] = proto.CloneOf(sub)
-		copies[i].Status = statusOf(snapshot, resolve.In(snapshot.EnvironmentOf(sub.GetName()), sub), reports)
-		if held := owners[sub.GetName()]; !sub.GetEnabled() && len(held) > 0 {
-			copies[i].GetStatus().Reason = "finishing the runs under way on worker " + slices.Min(held)
+	if v.everyone && len(names) > 0 {
+		for id := range snapshot.Workers {
+			asks[id] = names
 		}
 	}
-	return copies
+	all := p.gatherReports(ctx, snapshot, v, asks)
+	statuses := make([]*v1.SubscriptionStatus, len(subs))
+	for i, sub := range subs {
+		sub = resolve.In(snapshot.EnvironmentOf(sub.GetName()), sub)
+		name, settings, status := sub.GetName(), snapshot.Settings(sub), statusOf(snapshot, sub, all)
+		if held := owners[name]; !sub.GetEnabled() && len(held) > 0 {
+			status.Reason = "finishing the runs under way on worker " + slices.Min(held)
+		}
+		if status.GetLag() == nil && v.whole {
+			p.addPreview(ctx, name, status)
+		} else if survey := newestSurvey(all.subscriptions[name]); status.GetLag() == nil && survey != nil {
+			tally(status, slices.Concat(status.GetPartitions(), unreadOf(status, survey)))
+			status.LagTime = survey.GetLagTime()
+		}
+		addActivity(status, all.subscriptions[name])
+		endHistory(status)
+		status.Blockers = longest(all.blockers[name])
+		if status.Summary = summarize(status, &settings); !v.whole {
+			status.Blockers = nil
+		}
+		statuses[i] = status
+	}
+	return statuses
 }
 
 // reports holds each group's status, or for a worker that gave none, why not.
 type reports struct {
 	groups map[store.Group]*v1.SubscriptionStatus
 	silent map[string]error
+	// These are by subscription. Blockers are also of groups that the definition no longer has, which they keep from stopping.
+	subscriptions map[string][]*relayv1.ReportResponse_Subscription
+	blockers      map[string][]*v1.UnfinishedMessage
 }
 
-func (p *Plane) gatherReports(ctx context.Context, snapshot store.Snapshot, asks map[string][]string) reports {
+func (p *Plane) gatherReports(ctx context.Context, snapshot store.Snapshot, v view, asks map[string][]string) reports {
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
-	all := reports{map[store.Group]*v1.SubscriptionStatus{}, map[string]error{}}
+	all := reports{
+		groups: map[store.Group]*v1.SubscriptionStatus{}, silent: map[string]error{},
+		subscriptions: map[string][]*relayv1.ReportResponse_Subscription{}, blockers: map[string][]*v1.UnfinishedMessage{},
+	}
+	now := timestamppb.Now()
 	var mu sync.Mutex
 	var wg sync.WaitGroup
 	for id, names := range asks {
 		wg.Go(func() {
 			hidden := slices.ContainsFunc(names, func(name string) bool { return !access.Caller(ctx).SeesContents(resource.Split(name).Env) })
-			response, err := ask(ctx, p.relay, snapshot.Workers[id], relayv1.RelayServiceClient.Report, &relayv1.ReportRequest{Subscriptions: names, Contents: !hidden})
+			request := &relayv1.ReportRequest{Subscriptions: names, Contents: !hidden, Blockers: v.whole, Refresh: v.refresh, Time: now}
+			if v.historyStep > 0 {
+				request.HistoryStep = durationpb.New(v.historyStep)
+			}
+			response, err := ask(ctx, p.relay, snapshot.Workers[id], relayv1.RelayServiceClient.Report, request)
 			mu.Lock()
 			defer mu.Unlock()
 			all.silent[id] = err
@@ -76,12 +132,23 @@ func (p *Plane) gatherReports(ctx context.Context, snapshot store.Snapshot, asks
 				group := store.Group{Subscription: g.GetSubscription(), Count: int(g.GetCount()), Index: int(g.GetIndex())}
 				if snapshot.Claims[group].Worker == id {
 					all.groups[group] = g.GetStatus()
+					all.blockers[group.Subscription] = append(all.blockers[group.Subscription], g.GetStatus().GetBlockers()...)
 				}
+			}
+			for _, s := range response.GetSubscriptions() {
+				all.subscriptions[s.GetName()] = append(all.subscriptions[s.GetName()], s)
 			}
 		})
 	}
 	wg.Wait()
 	return all
+}
+
+func longest(blockers []*v1.UnfinishedMessage) []*v1.UnfinishedMessage {
+	slices.SortFunc(blockers, func(a, b *v1.UnfinishedMessage) int {
+		return cmp.Or(a.GetSince().AsTime().Compare(b.GetSince().AsTime()), cmp.Compare(a.GetOffset(), b.GetOffset()))
+	})
+	return blockers[:min(len(blockers), resource.MaxBlockers)]
 }
 
 var severity = map[v1.SubscriptionStatus_State]int{v1.SubscriptionStatus_PENDING: 1, v1.SubscriptionStatus_BLOCKED: 2}
@@ -108,8 +175,11 @@ func statusOf(snapshot store.Snapshot, sub *v1.Subscription, all reports) *v1.Su
 		complete = complete && (len(report.GetPartitions()) > 0 || report.GetState() == v1.SubscriptionStatus_RUNNING)
 		status.Partitions = append(status.Partitions, report.GetPartitions()...)
 		status.Notices = append(status.Notices, report.GetNotices()...)
+		status.Oldest = resource.Older(status.GetOldest(), report.GetOldest())
 	}
-	tally(status, complete)
+	if sortPartitions(status); complete {
+		tally(status, status.GetPartitions())
+	}
 	return status
 }
 
@@ -131,42 +201,54 @@ func starting(status *v1.SubscriptionStatus) bool {
 	return status.GetReason() == reasonUnclaimed || status.GetReason() == resource.ReasonStarting
 }
 
-// tally sorts the partitions, and sums their lag if they are all there.
-func tally(status *v1.SubscriptionStatus, complete bool) {
+func sortPartitions(status *v1.SubscriptionStatus) {
 	slices.SortFunc(status.GetPartitions(), func(a, b *v1.PartitionStatus) int { return cmp.Compare(a.GetPartition(), b.GetPartition()) })
-	if complete {
-		status.Lag = wrapperspb.Int64(0)
-		for _, partition := range status.GetPartitions() {
-			status.GetLag().Value += partition.GetLag()
+}
+
+// tally sums the lag of all the subscription's partitions. In seconds, it is the longest that is known.
+func tally(status *v1.SubscriptionStatus, partitions []*v1.PartitionStatus) {
+	lag, seconds := int64(0), -1.0
+	for _, partition := range partitions {
+		if lag += partition.GetLag(); partition.GetLag() > 0 && partition.GetLagSeconds() != nil {
+			seconds = max(seconds, partition.GetLagSeconds().GetValue())
 		}
+	}
+	if status.Lag = wrapperspb.Int64(lag); lag == 0 || seconds >= 0 {
+		status.LagSeconds = wrapperspb.Double(max(seconds, 0))
 	}
 }
 
-// addPreview fills in the partitions that no worker reads, with where each would start and why.
-func (p *Plane) addPreview(ctx context.Context, sub *v1.Subscription) {
-	status := sub.GetStatus()
-	if status.GetLag() != nil {
-		return
-	}
-	preview, err := askAny(ctx, p.relay, previewTimeout, relayv1.RelayServiceClient.Preview, &relayv1.PreviewRequest{Subscription: sub.GetName()})
-	if err != nil {
-		status.Reason = cmp.Or(status.GetReason(), "its position is not known: "+err.Error())
-		return
-	}
+// unreadOf returns the partitions of a survey that no owner has reported, and takes over its oldest message if that is in one.
+func unreadOf(status, survey *v1.SubscriptionStatus) (unread []*v1.PartitionStatus) {
 	read := map[int32]bool{}
 	for _, partition := range status.GetPartitions() {
 		read[partition.GetPartition()] = true
 	}
-	for _, partition := range preview.GetPartitions() {
+	for _, partition := range survey.GetPartitions() {
 		if !read[partition.GetPartition()] {
 			partition.State = status.GetState()
-			status.Partitions = append(status.Partitions, partition)
+			unread = append(unread, partition)
 		}
 	}
+	if !read[survey.GetOldest().GetPartition()] {
+		status.Oldest = resource.Older(status.GetOldest(), survey.GetOldest())
+	}
+	return unread
+}
+
+// addPreview fills in the partitions that no worker reads, with where each would start and why.
+func (p *Plane) addPreview(ctx context.Context, name string, status *v1.SubscriptionStatus) {
+	preview, err := askAny(ctx, p.relay, previewTimeout, relayv1.RelayServiceClient.Preview, &relayv1.PreviewRequest{Subscription: name})
+	if err != nil {
+		status.Reason = cmp.Or(status.GetReason(), "its position is not known: "+err.Error())
+		return
+	}
+	status.Partitions = append(status.Partitions, unreadOf(status, preview)...)
 	for _, notice := range preview.GetNotices() {
 		if !slices.ContainsFunc(status.GetNotices(), func(n *v1.Notice) bool { return proto.Equal(n, notice) }) {
 			status.Notices = append(status.Notices, notice)
 		}
 	}
-	tally(status, true)
+	sortPartitions(status)
+	tally(status, status.GetPartitions())
 }

@@ -27,14 +27,20 @@ func (s subscriptionService) GetSubscription(ctx context.Context, r *v1.GetSubsc
 	if err != nil {
 		return nil, err
 	}
-	sub = s.withStatus(ctx, sub)[0]
-	s.addPreview(ctx, sub)
-	return sub, nil
+	v := view{everyone: true, whole: true}
+	if r.GetHistory() {
+		v.historyStep = fineStep
+	}
+	return s.withView(ctx, v, sub)[0], nil
 }
 
 func (s subscriptionService) ListSubscriptions(ctx context.Context, r *v1.ListSubscriptionsRequest) (*v1.ListSubscriptionsResponse, error) {
 	found, next, err := subscriptions.list(ctx, s.Plane, r.GetParent(), r)
-	return &v1.ListSubscriptionsResponse{Subscriptions: s.withStatus(ctx, found...), NextPageToken: next}, err
+	v := view{everyone: true, refresh: true}
+	if r.GetHistory() {
+		v.historyStep = coarseStep
+	}
+	return &v1.ListSubscriptionsResponse{Subscriptions: s.withView(ctx, v, found...), NextPageToken: next}, err
 }
 
 func (s subscriptionService) UpdateSubscription(ctx context.Context, r *v1.UpdateSubscriptionRequest) (*v1.Subscription, error) {

@@ -83,17 +83,11 @@ func (r relayService) Adopt(ctx context.Context, _ *relayv1.AdoptRequest) (*rela
 }
 
 func (r relayService) Preview(ctx context.Context, request *relayv1.PreviewRequest) (preview *v1.SubscriptionStatus, err error) {
-	snapshot, err := r.Mirror.Sync(ctx)
-	if err != nil {
-		return nil, relayError(err)
-	}
-	err = r.survey(snapshot, request.GetSubscription(), func(s consume.Survey) error {
-		return kafka.Patiently(ctx, prepareRetryFor, func() error {
-			preview, err = s.Preview(ctx)
-			return err
-		})
+	err = r.surveyPatiently(ctx, request.GetSubscription(), func(s consume.Survey) error {
+		preview, err = s.Preview(ctx, nil)
+		return err
 	})
-	return preview, relayError(err)
+	return preview, err
 }
 
 func (r relayService) survey(snapshot store.Snapshot, name string, use func(consume.Survey) error) error {
@@ -107,20 +101,6 @@ func (r relayService) survey(snapshot store.Snapshot, name string, use func(cons
 	})
 }
 
-func (r relayService) Report(_ context.Context, request *relayv1.ReportRequest) (*relayv1.ReportResponse, error) {
-	asked := map[string]bool{}
-	for _, name := range request.GetSubscriptions() {
-		asked[name] = true
-	}
-	response := new(relayv1.ReportResponse)
-	for key, group := range r.running(func(name string) bool { return asked[name] }) {
-		response.Groups = append(response.Groups, &relayv1.ReportResponse_Group{
-			Subscription: key.Subscription, Count: int32(key.Count), Index: int32(key.Index), Status: group.Status(request.GetContents()),
-		})
-	}
-	return response, nil
-}
-
 func (r relayService) Ack(_ context.Context, request *v1.AckRequest) (*v1.AckResponse, error) {
 	first := request.GetUpTo()
 	if len(request.GetIds()) > 0 {
@@ -131,7 +111,7 @@ func (r relayService) Ack(_ context.Context, request *v1.AckRequest) (*v1.AckRes
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	for key, group := range r.running(func(name string) bool { return name == request.GetName() }) {
-		if int(partition)%key.Count == key.Index {
+		if int(max(partition, 0))%key.Count == key.Index {
 			response, err := group.Ack(request)
 			return response, relayError(err)
 		}

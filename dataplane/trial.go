@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/format"
@@ -138,7 +140,7 @@ func (w *Worker) madeUp(ctx context.Context, definitions *store.Definitions, sub
 	return &event.Event{
 		Message: &event.Message{
 			Key: record.Key, Value: record.Value, Headers: record.Headers,
-			Partition: m.GetPartition(), Offset: m.GetOffset(), Timestamp: time.Now().UnixMilli(),
+			Partition: m.GetPartition(), Offset: m.GetOffset(), Timestamp: cmp.Or(m.GetTimestamp(), timestamppb.Now()).AsTime().UnixMilli(),
 		},
 		// An id of its own, so that a target takes it neither for a real message nor for the last test's.
 		Series: eventid.NewSeries(sub.GetUid(), rand.Text(), m.GetPartition(), 0), Attempt: 1,

@@ -58,6 +58,8 @@ type Worker struct {
 	connections  *connections
 	formats      *formats
 	metrics      *metrics.Worker
+	histories    histories
+	surveys      *surveys
 
 	mu sync.Mutex
 	// tenure is nil while the worker holds no lease.
@@ -76,9 +78,10 @@ func New(config Config) *Worker {
 			Name: "workers/" + id, Address: config.Address, Version: config.Version,
 			StartTime: timestamppb.Now(), Slots: int32(config.Slots),
 		}},
-		connections: &connections{key: config.Key}, formats: newFormats(config.Host.Guard),
+		connections: &connections{key: config.Key}, formats: newFormats(config.Host.Guard), surveys: newSurveys(),
 		slots: slots.NewPool(config.Slots), links: newLinks(budget, config.Grants), metrics: metrics.New(config.Metrics, budget.Used),
 	}
+	config.Metrics.MustRegister(openLetters{w})
 	w.Host.Outlet, w.Host.Scripts = w.currentOutlet, new(javascript.Pool)
 	return w
 }
@@ -120,6 +123,9 @@ func (w *Worker) Close() {
 
 // Run works until ctx ends, and then hands its groups over: it finishes what runs, commits and releases.
 func (w *Worker) Run(ctx context.Context) {
+	var observer sync.WaitGroup
+	defer observer.Wait()
+	observer.Go(func() { w.observe(ctx) })
 	var lost *store.Lease
 	for warned := false; ctx.Err() == nil; {
 		lease, err := w.register(ctx, lost)

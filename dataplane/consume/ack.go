@@ -22,6 +22,10 @@ func (g *Group) Ack(request *v1.AckRequest) (*v1.AckResponse, error) {
 		return nil, ErrNotReading
 	}
 	now, response := clock(), new(v1.AckResponse)
+	request, err := s.ackRedriven(request, response, now)
+	if err != nil {
+		return nil, err
+	}
 	current := func(id string) (*partition, int64) {
 		partition, offset, err := eventid.Parse(id)
 		if p := s.partitions[partition]; err == nil && p != nil && p.series.ID(offset) == id {

@@ -41,9 +41,9 @@ func (s *shift) dispatch(now schedule.Time, released int, own *schedule.Run) (co
 				continued = true
 				continue
 			}
-			run := new(schedule.Run)
-			s.scheduler.Take(run, now)
-			s.workers.Go(func() { s.work(run) })
+			r := s.runners.hire(s.runs)
+			s.scheduler.Take(&r.Run, now)
+			s.workers.Go(func() { s.work(r) })
 		}
 		if got < wanted {
 			break
@@ -79,34 +79,34 @@ func (s *shift) drained() bool {
 }
 
 // work makes one run after another for as long as there is one to make, which spares a goroutine's start for each.
-func (s *shift) work(run *schedule.Run) {
+func (s *shift) work(r *runner) {
+	run := &r.Run
 	var events []event.Event
 	for more := true; more; {
 		events = events[:0]
-		// This needs no lock: a running item is its worker's, and a series never changes.
 		for _, it := range run.Items {
-			events = append(events, s.partitions[it.Partition].event(&it.Message, it.Attempt()))
+			events = append(events, s.eventOf(it))
 			events[len(events)-1].Memo = it.Memo()
 		}
-		undecodable, err := decode(s.runs, events)
+		undecodable, err := decode(r.ctx, events)
 		var result action.Result
 		switch {
 		// The last look at the lease: the process may have been frozen since the run was taken.
 		case len(undecodable) > 0 || !s.Lease.Held() || s.runs.Err() != nil:
-			more = s.abort(run, undecodable)
+			more = s.abort(r, undecodable)
 			continue
 		case err != nil:
 			// Messages whose schemas are cached go on succeeding while the registry is down.
 			result.Outcome = action.Unavailable(err, 0)
 			result.Blameless = true
 		default:
-			result = s.action.Run(s.runs, events)
+			result = s.action.Run(r.ctx, events)
 			result.Log(s.Log, &events[0])
 		}
 		if result.Kind != v1.Outcome_SUCCEEDED && s.runs.Err() != nil {
-			more = s.abort(run, nil)
+			more = s.abort(r, nil)
 		} else {
-			more = s.finish(run, result)
+			more = s.finish(r, result)
 		}
 	}
 }
@@ -131,32 +131,43 @@ func decode(ctx context.Context, events []event.Event) (undecodable map[int]erro
 	return undecodable, nil
 }
 
-func (s *shift) finish(run *schedule.Run, result action.Result) (continued bool) {
-	now := clock()
+func (s *shift) finish(r *runner, result action.Result) (continued bool) {
+	run, now := &r.Run, clock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if r.skipped && result.Kind != v1.Outcome_SUCCEEDED {
+		s.scheduler.Abort(run, nil, now)
+		return s.goOn(r, now)
+	} else if r.skipped {
+		result = spared(result)
+	}
 	s.scheduler.SawSuccess(schedule.Time(s.Subscription.lastSuccess.Load()))
 	tally := s.scheduler.Finish(run, result, now)
 	if tally[v1.Outcome_SUCCEEDED] > 0 {
 		s.Subscription.lastSuccess.Store(int64(now))
 	}
 	s.Subscription.metrics.Ran(tally[:], now-run.Started)
-	return s.dispatch(now, 1, run)
+	s.activity.ran(run, &result, tally, now)
+	return s.goOn(r, now)
 }
 
-func (s *shift) abort(run *schedule.Run, undecodable map[int]error) (continued bool) {
+func (s *shift) abort(r *runner, undecodable map[int]error) (continued bool) {
 	if len(undecodable) == 0 {
 		s.end(store.ErrLeaseLost)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := clock()
-	s.scheduler.Abort(run, undecodable, now)
-	return s.dispatch(now, 1, run)
+	s.scheduler.Abort(&r.Run, undecodable, now)
+	return s.goOn(r, now)
 }
 
 // done is the scheduler's callback. The lock is held.
 func (s *shift) done(it *schedule.Item) {
+	if redriven(it) {
+		s.feed.Load().finish(it)
+		return
+	}
 	p := s.partitions[it.Partition]
 	p.markDone(it.Offset, it.Offset+1)
 	p.reader.Free(it.Size())

@@ -99,7 +99,8 @@ func (s *shift) follow(ctx context.Context, maxAge time.Duration, stopped map[*p
 			continue
 		}
 		s.resume(p, topic.Partitions[id], stopped[p] != nil)
-		if p.reader.Full() {
+		// Such a reader does not learn where the log ends.
+		if p.reader.Full() || stopped[p] != nil && topic.Partitions[id].Leader != "" {
 			full = append(full, id)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/fetch"
+	"github.com/millrace-io/millrace/dataplane/history"
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	"github.com/millrace-io/millrace/dataplane/onerror"
 	"github.com/millrace-io/millrace/dataplane/progress"
@@ -30,6 +31,7 @@ type Config struct {
 	Survey
 	Subscription *Subscription
 	Work         *work.Work
+	History      *history.Log
 	// Yield fails if another subscription has the better right to this group id and topic on the cluster.
 	Yield func(ctx context.Context, clusterID string) error
 
@@ -46,6 +48,7 @@ type Group struct {
 	Config
 	// metadataLimit falls where the broker allows less. It outlasts a shift, and only the current one uses it.
 	metadataLimit int
+	keeper        *keeper
 
 	mu sync.Mutex
 	// handler is nil where there is none.
@@ -69,7 +72,11 @@ func (t *trouble) set(err error) {
 }
 
 // New returns a group that is pending until it is run.
-func New(config Config) *Group { return &Group{Config: config, metadataLimit: progress.MaxMetadata} }
+func New(config Config) *Group {
+	g := &Group{Config: config, metadataLimit: progress.MaxMetadata}
+	g.keeper = newKeeper(g)
+	return g
+}
 
 // Blocked returns a group that cannot be run, and whose status says why.
 func Blocked(cause error) *Group { return &Group{trouble: trouble{err: definitionError{cause}}} }
@@ -77,6 +84,7 @@ func Blocked(cause error) *Group { return &Group{trouble: trouble{err: definitio
 // Run reads until drain closes, then finishes what runs, and commits. When runs ends, those runs
 // are cancelled. When ctx ends, the claim is no longer safe to use, and nothing more is written.
 func (g *Group) Run(ctx, runs context.Context, drain <-chan struct{}) {
+	defer g.keeper.start(ctx)()
 	handler := g.startHandler(runs)
 	if handler != nil {
 		defer handler.Close()

@@ -27,22 +27,24 @@ func (s *shift) write(letter *schedule.Letter) {
 	permitted, err := true, error(nil)
 	if !s.Lease.Held() {
 		err = store.ErrLeaseLost
-	} else if letter.NeedsPermit {
+	} else if letter.NeedsPermit && !redriven(letter.Item) { // One that is redriven was given up before.
 		permitted, err = s.permit(ctx)
 	}
 	item := letter.Item
+	e := s.eventOf(item)
 	if err == nil && permitted {
 		letter.NeedsPermit = false
 		err = s.deadLetters.Write(ctx, s.topic, deadletter.Letter{
-			Message: &item.Message, EventID: s.partitions[item.Partition].series.ID(item.Offset),
+			Message: e.Message, EventID: e.ID(), Former: s.former(item),
 			Outcome: letter.Outcome, Attempts: letter.Attempts,
 		})
 	}
 	if err == nil && permitted {
+		s.wroteLetter()
 		s.Subscription.metrics.DeadLetter()
-		s.Log.Warn("wrote a dead letter", "partition", item.Partition, "offset", item.Offset, "cause", letter.Outcome.Err)
+		s.Log.Warn("wrote a dead letter", "partition", e.Partition, "offset", e.Offset, "cause", letter.Outcome.Err)
 		if s.handler != nil {
-			s.handler.DeadLetter(&item.Message, s.partitions[item.Partition].series, letter.Outcome, letter.Attempts)
+			s.handler.DeadLetter(e.Message, e.Series, letter.Outcome, letter.Attempts)
 		}
 	}
 
@@ -54,6 +56,7 @@ func (s *shift) write(letter *schedule.Letter) {
 	case err != nil:
 		s.scheduler.NotWritten(letter, err, now)
 	case permitted:
+		s.activity.gaveUp(letter, now)
 		s.scheduler.Written(letter, now)
 	default:
 		s.scheduler.Reprieve(letter, now)

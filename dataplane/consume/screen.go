@@ -125,6 +125,7 @@ func (p *partition) sort(verdicts []verdict, sheds int, stall error) {
 	clear(p.inbox[:len(verdicts)])
 	p.inbox = p.inbox[len(verdicts):]
 	p.filtered += int64(dropped)
+	s.activity.Filtered += uint64(dropped)
 	s.Subscription.metrics.Filtered(dropped)
 	p.reader.Free(freed)
 	s.dispatch(now, 0, nil)

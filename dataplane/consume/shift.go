@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/action"
@@ -32,6 +33,9 @@ type shift struct {
 	deadLetters deadletter.Topic
 	partitions  map[int32]*partition
 	seat        *slots.Seat
+	// keeper is nil but in group 0, and feed until a redrive comes.
+	keeper *keeper
+	feed   atomic.Pointer[feed]
 
 	// Each of these wakes one of the shift's loops.
 	dispatchSignal, commitSignal, followSignal, screenSignal signal
@@ -40,6 +44,8 @@ type shift struct {
 	mu        sync.Mutex
 	scheduler *schedule.Scheduler
 	pace      pace
+	runners   runners
+	activity  activity
 	// runs is the context of the action's calls.
 	runs context.Context //nolint:containedctx // Runs start from callbacks that have none.
 	// alarm is when the dispatch loop wakes by itself, or 0.
@@ -70,7 +76,7 @@ func (s signal) raise() {
 
 func newShift(g *Group, topic *kafka.Topic, task work.Task, findings []finding) *shift {
 	s := &shift{
-		Config: &g.Config, topic: topic, filter: task.Filter, action: task.Action, handler: g.handler,
+		Config: &g.Config, topic: topic, filter: task.Filter, action: task.Action, handler: g.handler, keeper: g.keeper,
 		deadLetters:    deadletter.Topic{Cluster: g.Cluster, Producer: g.Producer, Settings: g.Settings},
 		partitions:     map[int32]*partition{},
 		dispatchSignal: newSignal(), commitSignal: newSignal(), followSignal: newSignal(), screenSignal: newSignal(),
@@ -120,6 +126,7 @@ func (s *shift) run(ctx, runs context.Context, drain <-chan struct{}) error {
 
 	s.mu.Lock()
 	s.closed = true
+	s.runners.close()
 	for _, p := range s.partitions {
 		p.restart()
 	}
@@ -127,6 +134,7 @@ func (s *shift) run(ctx, runs context.Context, drain <-chan struct{}) error {
 	for _, p := range s.partitions {
 		p.reader.Close()
 	}
+	s.collect(time.Now())
 	s.flush(ctx)
 	return s.cause
 }

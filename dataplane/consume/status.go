@@ -18,7 +18,19 @@ import (
 
 // Status reports the group's state, reason, partitions and notices. Without contents, it leaves out the errors that may quote a message.
 func (g *Group) Status(contents bool) *v1.SubscriptionStatus {
-	status := g.state(contents)
+	return g.Report(Detail{Contents: contents})
+}
+
+// Reading reports whether the group knows its partitions' positions.
+func (g *Group) Reading() bool {
+	s, _ := g.current()
+	return s != nil
+}
+
+// Report is Status in more or less detail.
+func (g *Group) Report(detail Detail) *v1.SubscriptionStatus {
+	status, contents := g.state(detail), detail.Contents
+	status.DeadLetters = g.DeadLetters(contents)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.handler != nil && g.handler.LastFailure() != nil {
@@ -32,11 +44,11 @@ func (g *Group) Status(contents bool) *v1.SubscriptionStatus {
 	return status
 }
 
-func (g *Group) state(contents bool) *v1.SubscriptionStatus {
+func (g *Group) state(detail Detail) *v1.SubscriptionStatus {
 	s, t := g.current()
 	switch {
 	case s != nil:
-		return s.status(contents)
+		return s.status(detail)
 	case errors.Is(t.err, kafka.ErrNoTopic):
 		return &v1.SubscriptionStatus{
 			State:  v1.SubscriptionStatus_PENDING,
@@ -61,7 +73,8 @@ func (t trouble) blocking() string {
 	return t.err.Error()
 }
 
-func (s *shift) status(contents bool) *v1.SubscriptionStatus {
+func (s *shift) status(detail Detail) *v1.SubscriptionStatus {
+	contents := detail.Contents
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status := &v1.SubscriptionStatus{State: v1.SubscriptionStatus_RUNNING}
@@ -94,6 +107,7 @@ func (s *shift) status(contents bool) *v1.SubscriptionStatus {
 		status.Partitions = append(status.Partitions, partition)
 		status.Notices = append(status.Notices, p.notices...)
 	}
+	s.addUnfinished(status, detail, now)
 	if s.weakness != "" {
 		status.Notices = append(status.Notices, &v1.Notice{Text: s.weakness})
 	}

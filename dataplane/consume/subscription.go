@@ -28,6 +28,7 @@ type Subscription struct {
 	metrics  *metrics.Subscription
 	// lastSuccess is a schedule.Time.
 	lastSuccess atomic.Int64
+	wroteLetter atomic.Bool
 
 	mu      sync.Mutex
 	limiter *rate.Limiter

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	"github.com/millrace-io/millrace/dataplane/progress"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
@@ -57,7 +59,7 @@ func (s Survey) find(ctx context.Context, topic *kafka.Topic, partitions []int32
 		findings[i].Facts = progress.Facts{
 			Identity:  progress.Identity{SubscriptionUID: s.Settings.UID, ClusterID: topic.ClusterID, TopicID: topic.ID},
 			Partition: p, GroupID: s.Settings.GroupID, StartFrom: s.Settings.StartFrom,
-			Commit: commits[p], Copy: saved.ByPartition[p], Start: saved.Start, Oldest: oldest[p], End: ends[p],
+			Commit: commits[p], Copy: saved.ByPartition[p], Start: saved.Start, Reset: saved.Reset, Oldest: oldest[p], End: ends[p],
 		}
 		if findings[i].Decision, err = progress.Resume(findings[i].Facts); err != nil {
 			return nil, err
@@ -91,8 +93,8 @@ func (s Survey) Begin(ctx context.Context) error {
 	return s.Store.Begin(ctx, s.Ref, start)
 }
 
-// Preview says where each partition would start, and why. It writes nothing.
-func (s Survey) Preview(ctx context.Context) (*v1.SubscriptionStatus, error) {
+// Preview says where each partition would start, and why. It writes nothing. earlier, which may be nil, spares it some reads.
+func (s Survey) Preview(ctx context.Context, earlier *v1.SubscriptionStatus) (*v1.SubscriptionStatus, error) {
 	topic, err := s.Cluster.Topic(ctx, s.Settings.Topic, 0)
 	if err != nil {
 		return nil, err
@@ -101,13 +103,14 @@ func (s Survey) Preview(ctx context.Context) (*v1.SubscriptionStatus, error) {
 	if err != nil {
 		return nil, err
 	}
-	status := new(v1.SubscriptionStatus)
+	status := &v1.SubscriptionStatus{LagTime: timestamppb.Now()}
 	for _, f := range findings {
 		status.Partitions = append(status.Partitions, &v1.PartitionStatus{
 			Partition: f.Partition, Group: int32(s.Settings.GroupOf(f.Partition)), Reason: f.Why,
-			Offset: f.Floor(), EndOffset: f.End, Lag: max(f.End-f.Floor(), 0),
+			Offset: f.Floor(), EndOffset: f.End, Lag: max(f.End-f.Floor(), 0), Generation: f.Generation,
 		})
 		status.Notices = append(status.Notices, f.Copy.GetNotices()...)
 	}
+	s.addAges(ctx, topic, status, earlier)
 	return status, nil
 }

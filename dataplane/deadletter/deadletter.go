@@ -1,4 +1,4 @@
-// Package deadletter writes the messages that a subscription gives up on to a topic.
+// Package deadletter writes the messages that a subscription gives up on to a topic, and keeps the ledger of those that are open.
 package deadletter
 
 import (
@@ -44,6 +44,8 @@ type Letter struct {
 	EventID  string
 	Outcome  action.Outcome
 	Attempts int
+	// Former is nil unless the message has failed in a redrive.
+	Former *Former
 }
 
 // Write returns once Kafka has acknowledged the letter. It creates the topic when first needed.
@@ -66,22 +68,30 @@ func (t Topic) Write(ctx context.Context, source *kafka.Topic, letter Letter) er
 func (t Topic) record(source *kafka.Topic, letter Letter) *publish.Record {
 	m := letter.Message
 	headers := slices.Clone(m.Headers)
-	for _, h := range [][2]string{
+	topic, topicID, timestampType := source.Name, source.ID, "CreateTime"
+	if f := letter.Former; f != nil {
+		topic, topicID = f.Letter.Topic(), f.Letter.text("topic-id")
+	}
+	if m.LogAppendTime {
+		timestampType = logAppendTime
+	}
+	for _, h := range append([][2]string{
 		// It comes first, so its last occurrence marks where the message's own headers end.
 		{"format-version", formatVersion},
 		{"subscription", t.Settings.Name.String()},
 		{"event-id", letter.EventID},
-		{"topic", source.Name},
-		{"topic-id", source.ID},
+		{"topic", topic},
+		{"topic-id", topicID},
 		{"partition", strconv.Itoa(int(m.Partition))},
 		{"offset", strconv.FormatInt(m.Offset, 10)},
 		{"timestamp", strconv.FormatInt(m.Timestamp, 10)},
+		{"timestamp-type", timestampType},
 		{"outcome", letter.Outcome.Kind.String()},
 		{"attempts", strconv.Itoa(letter.Attempts)},
 		{"step", letter.Outcome.Step},
 		{"error", letter.Outcome.Err.Error()},
-	} {
-		headers = append(headers, event.Header{Key: []byte("millrace." + h[0]), Value: []byte(h[1])})
+	}, letter.Former.headers()...) {
+		headers = append(headers, event.Header{Key: []byte(headerPrefix + h[0]), Value: []byte(h[1])})
 	}
 	return &publish.Record{Topic: t.Settings.DeadLetterTopic, Key: m.Key, Value: m.Value, Headers: headers, Compress: m.Size() > compressAbove}
 }

@@ -13,10 +13,11 @@ type Facts struct {
 	Partition int32
 	GroupID   string
 	StartFrom v1.Subscription_StartFrom
-	// Commit is Kafka's, and Copy is etcd's. Start is etcd's for the whole topic. Each may be nil.
+	// Commit is Kafka's, and Copy is etcd's. Start and Reset are etcd's for the whole topic. Each may be nil.
 	Commit *Commit
 	Copy   *storev1.Position
 	Start  *storev1.Start
+	Reset  *storev1.Reset
 	// Oldest is the log's first offset, and End its last stable one.
 	Oldest, End int64
 }
@@ -43,7 +44,9 @@ func Resume(f Facts) (Decision, error) {
 		}
 	}
 	var d Decision
-	if saved == nil {
+	if reset := f.resetAfter(saved); reset != nil {
+		d = f.withReset(reset, committed)
+	} else if saved == nil {
 		d = f.withoutCopy(committed)
 	} else {
 		d = f.withCopy(saved, committed)

@@ -21,6 +21,8 @@ type Item struct {
 	prev, next *Item
 	// older chains the items that have never run, from the newest down, for Shed.
 	older *Item
+	// skip is its letter, once an operator has asked for that.
+	skip *Letter
 	*trouble
 }
 

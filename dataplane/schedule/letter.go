@@ -15,7 +15,8 @@ type Letter struct {
 	NeedsPermit bool
 
 	// err is why the last write failed.
-	err error
+	err     error
+	written bool
 }
 
 // AddRejected queues a message that goes to the dead letters in its turn, with no run.
@@ -32,12 +33,15 @@ func (it *Item) reject(outcome action.Outcome) {
 	t.letter = &Letter{Item: it, Outcome: t.outcome, Attempts: int(it.attempts)}
 }
 
+// GivenUp reports whether an item that is done has left as a dead letter.
+func (it *Item) GivenUp() bool { return it.trouble != nil && it.letter != nil }
+
 // TakeLetter returns a dead letter to write, or nil. Writes do not wait for the target's gate.
 func (s *Scheduler) TakeLetter() *Letter {
 	for len(s.letters) > 0 && len(s.writing) < s.MaxInFlight {
 		letter := s.letters[0].cursor.letter
 		s.letters[0], s.letters = nil, s.letters[1:]
-		if !s.draining || letter.Attempts > 0 {
+		if !s.draining || letter.Attempts > 0 || letter.Item.skip != nil {
 			s.writing[letter] = struct{}{}
 			return letter
 		}
@@ -51,6 +55,9 @@ func (s *Scheduler) Drain() { s.draining = true }
 
 // Written makes the letter's item done.
 func (s *Scheduler) Written(letter *Letter, now Time) {
+	if skip := letter.Item.skip; skip != nil {
+		skip.written = true
+	}
 	letter.Item.lane.remove(letter.Item)
 	s.finish(letter.Item)
 	s.endWrite(letter, now)

@@ -135,6 +135,9 @@ func (s *Scheduler) detach(l *lane) {
 // settle puts a loose lane where its head says that it belongs.
 func (s *Scheduler) settle(l *lane, now Time) {
 	head := l.head
+	if head != nil && head.skip != nil && l.state == loose && head.troubled().letter != head.skip {
+		s.giveUp(head, now)
+	}
 	switch {
 	case l.state != loose:
 	case head == nil:

@@ -15,6 +15,12 @@ type Run struct {
 	epoch uint64
 }
 
+// Forget lets go of a finished run's messages.
+func (r *Run) Forget() {
+	clear(r.Items)
+	clear(r.lanes)
+}
+
 // Runnable returns how many times Take may be called now. Ask again after that.
 func (s *Scheduler) Runnable(now Time) int {
 	if s.readyLanes == 0 || s.fillsUntil() > now || s.unackedRoom() <= 0 {
@@ -51,8 +57,7 @@ func (s *Scheduler) fillsUntil() Time {
 
 // Take fills run with the next items. Runnable must have returned more than 0.
 func (s *Scheduler) Take(run *Run, now Time) {
-	clear(run.Items)
-	clear(run.lanes)
+	run.Forget()
 	*run = Run{Items: run.Items[:0], lanes: run.lanes[:0], Started: now}
 	run.probe, run.epoch = s.gate.start()
 	limit := min(s.sizer.messages, s.unackedRoom())

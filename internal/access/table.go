@@ -67,6 +67,13 @@ var permissions = map[string]permission{
 	v1.SubscriptionService_PeekSubscription_FullMethodName:    in("name", Operator),
 	v1.SubscriptionService_Ack_FullMethodName:                 by(mayAck),
 
+	v1.DeadLetterService_CountDeadLetters_FullMethodName:   mayFindDeadLetters,
+	v1.DeadLetterService_ListDeadLetters_FullMethodName:    mayFindDeadLetters,
+	v1.DeadLetterService_GetDeadLetter_FullMethodName:      in("name", Operator),
+	v1.DeadLetterService_RedriveDeadLetters_FullMethodName: in("parent", Operator),
+	v1.DeadLetterService_CancelRedrive_FullMethodName:      in("parent", Operator),
+	v1.DeadLetterService_DiscardDeadLetters_FullMethodName: in("parent", Operator),
+
 	v1.WorkerService_ListWorkers_FullMethodName:     somewhere(Viewer),
 	v1.CallerService_GetCaller_FullMethodName:       signedIn,
 	v1.AuditService_ListAuditEntries_FullMethodName: by(mayReadAudit),

@@ -36,11 +36,12 @@ func testCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "test (KIND ID... | -f PATH)",
 		Short: "Try connections and subscriptions from a worker, saved or not",
-		Long: `Try connections and subscriptions from a worker. No topic is read and no offset moves.
-With a made-up message, it shows what the filter and each step make of that, and what would be sent.
+		Long: `Try connections and subscriptions from a worker. No offset moves.
+With a made-up message, or one from the topic, it shows what the filter and each step make of that, and what would be sent.
 With -f nothing is saved, and a subscription uses the connection and the flows in the same files.`,
 		Example: `  millrace test connection main
   millrace test -f fraud.yaml -m '{"amount": 1200}'
+  millrace test subscription fraud-cases --from-topic latest
   millrace test subscription fraud-cases -m '{"amount": 1200}' --run`,
 	}
 	c := newCommand(cmd, testTimeout, func(c *client, cmd *cobra.Command, args []string) error {
@@ -67,7 +68,13 @@ With -f nothing is saved, and a subscription uses the connection and the flows i
 		}
 		var reports []result
 		failure := each(targets, func(t target) error {
-			r, err := c.test(cmd.Context(), t, definitions, proto.CloneOf(request))
+			own := proto.CloneOf(request)
+			if message.from != "" && t.kind == subscriptions {
+				if own.Message, err = c.messageFromTopic(cmd.Context(), t, definitions, message.from); err != nil {
+					return err
+				}
+			}
+			r, err := c.test(cmd.Context(), t, definitions, own)
 			if err != nil {
 				return err
 			}

@@ -16,8 +16,9 @@ import (
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
 		applyCommand(), importCommand(), getCommand(), describeCommand(), deleteCommand(),
-		diffCommand(), deployCommand(), historyCommand(), rollbackCommand(), exportCommand(), variableCommand(),
+		diffCommand(), deployCommand(), historyCommand(), rollbackCommand(), deadLettersCommand(), exportCommand(), variableCommand(),
 		enableCommand(), disableCommand(), testCommand(), publishCommand(), ackCommand(), positionTableCommand(),
+		resetCommand(), skipCommand(), peekCommand(), topicsCommand(),
 		whoamiCommand(), tokenCommand(), auditCommand(), keyCommand(),
 	}
 }

@@ -1,17 +1,22 @@
 package cli
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/manifest"
+	shared "github.com/millrace-io/millrace/internal/resource"
 )
 
 func describeCommand() *cobra.Command {
@@ -49,8 +54,12 @@ func describe(out printer, r result) error {
 	if subscription, ok := r.message.(*millracev1.Subscription); ok {
 		status = subscription.GetStatus()
 		summary = append(summary, statusSummary(status)...)
+		summary = append(summary, deadLetterSummary(status.GetDeadLetters())...)
 	}
 	if err := out.table("", summary); err != nil {
+		return err
+	}
+	if err := describeBlockers(out, status.GetBlockers()); err != nil {
 		return err
 	}
 	if err := describeFields(out, heading, r.message); err != nil {
@@ -68,15 +77,74 @@ func describe(out printer, r result) error {
 
 func statusSummary(status *millracev1.SubscriptionStatus) [][]string {
 	rows := [][]string{{"State:", enumText(status.GetState())}}
-	if status.GetReason() != "" {
-		rows = append(rows, []string{"Reason:", status.GetReason()})
+	for _, row := range [][]string{
+		{"Summary:", status.GetSummary()},
+		{"Reason:", status.GetReason()},
+		{"Lag:", cmp.Or(lag(status), "-")},
+		{"Lag in time:", seconds(status.GetLagSeconds())},
+		{"Rates:", rates(status.GetRates())},
+		{"Oldest unfinished:", unfinished(status.GetOldest())},
+		{"Last error:", lastError(status.GetLastError())},
+	} {
+		if row[1] != "" {
+			rows = append(rows, row)
+		}
 	}
 	return append(rows,
-		[]string{"Lag:", lag(status)},
 		[]string{"Group id:", status.GetGroupId()},
 		[]string{"Dead-letter topic:", status.GetDeadLetterTopic()},
 		[]string{"Relative weight:", number(status.GetRelativeWeight())},
 		[]string{"Partition group timeout:", status.GetPartitionGroupTimeout().AsDuration().String()})
+}
+
+func seconds(value *wrapperspb.DoubleValue) string {
+	if value == nil {
+		return ""
+	}
+	return (time.Duration(value.GetValue()) * time.Second).String()
+}
+
+func rates(r *millracev1.Rates) string {
+	if r == nil {
+		return ""
+	}
+	return fmt.Sprintf("%.1f succeeded, %.1f errors, %.1f filtered and %.1f dead letters a second, over the last minute",
+		r.GetSucceeded(), r.GetErrors(), r.GetFiltered(), r.GetDeadLetters())
+}
+
+func position(partition int32, offset int64) string {
+	return fmt.Sprintf("offset %d of partition %d", offset, partition)
+}
+
+func unfinished(m *millracev1.UnfinishedMessage) string {
+	if m == nil {
+		return ""
+	}
+	text := position(m.GetPartition(), m.GetOffset())
+	if m.GetTimestamp() != nil {
+		text += ", written " + moment(m.GetTimestamp())
+	}
+	return text + ", waits for " + shared.WaitedFor(m.GetWaitsFor())
+}
+
+func lastError(e *millracev1.RunError) string {
+	if e == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s ago, at %s: %s", age(e.GetTime()), position(e.GetPartition(), e.GetOffset()), e.GetText())
+}
+
+func describeBlockers(out printer, blockers []*millracev1.UnfinishedMessage) error {
+	if len(blockers) == 0 {
+		return nil
+	}
+	rows := [][]string{{"EVENT ID", "PARTITION", "OFFSET", "KEY", "WAITS FOR", "SINCE", "ATTEMPTS", "ERROR"}}
+	for _, m := range blockers {
+		rows = append(rows, []string{
+			m.GetId(), number(m.GetPartition()), number(m.GetOffset()), m.GetKey(), enumText(m.GetWaitsFor()), age(m.GetSince()), number(m.GetAttempts()), m.GetError(),
+		})
+	}
+	return section(out, "Held up by", rows)
 }
 
 // describeFields shows the fields that are set and that the summary does not cover, as a manifest has them.

@@ -21,8 +21,8 @@ func (e *encoding) addTo(c *client, cmd *cobra.Command, prefix, part, byDefault 
 	e.prefix = prefix
 	flags := cmd.Flags()
 	flags.StringVar(&e.format, prefix+"format", "", "the "+part+"'s format: "+strings.Join(formatNames(), ", ")+" (default "+byDefault+")")
-	flags.StringVar(&e.id, prefix+"schema", "", "the `id` of the standalone schema to write the "+part+" with")
-	flags.StringVar(&e.subject, prefix+"subject", "", "the registry `subject` to write the "+part+" with")
+	flags.StringVar(&e.id, prefix+"schema", "", "the `id` of the standalone schema of the "+part)
+	flags.StringVar(&e.subject, prefix+"subject", "", "the registry `subject` of the "+part)
 	flags.Int32Var(&e.version, prefix+"schema-version", 0, "the version of the "+part+"'s schema or subject (default the latest)")
 	flags.StringVar(&e.message, prefix+"message", "", "the `name` of the "+part+"'s Protobuf message (default the file's first)")
 	completeFlag(cmd, prefix+"format", cobra.FixedCompletions(formatNames(), cobra.ShellCompDirectiveNoFileComp))

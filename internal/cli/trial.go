@@ -14,6 +14,8 @@ import (
 // madeUp is the flags of test that describe a message, and what to do with it.
 type madeUp struct {
 	value, file, key string
+	// from names a message of the topic.
+	from             string
 	tombstone, run   bool
 	headers, outputs []string
 }
@@ -27,7 +29,10 @@ func (m *madeUp) addTo(cmd *cobra.Command) {
 	flags.StringArrayVar(&m.headers, "header", nil, "a header, as `name=value`; may be repeated")
 	flags.BoolVar(&m.run, "run", false, "really run the actions")
 	flags.StringArrayVar(&m.outputs, "assume", nil, "the output of a step that does not run, as `step=JSON`; may be repeated")
-	cmd.MarkFlagsMutuallyExclusive("message", "message-file", "tombstone")
+	flags.StringVar(&m.from, "from-topic", "", "take the message from the topic: latest, or `partition:offset` as peek shows")
+	cmd.MarkFlagsMutuallyExclusive("message", "message-file", "tombstone", "from-topic")
+	cmd.MarkFlagsMutuallyExclusive("key", "from-topic")
+	cmd.MarkFlagsMutuallyExclusive("header", "from-topic")
 }
 
 // request returns what the tests of all subscriptions have in common.
@@ -39,11 +44,13 @@ func (m *madeUp) request(cmd *cobra.Command) (_ *millracev1.TestSubscriptionRequ
 		}
 	}
 	switch {
+	case m.from != "":
+		// Each subscription fills it in from its own topic.
 	case m.tombstone:
 		message.Content = &millracev1.TestMessage_Tombstone{Tombstone: true}
 	case m.file == "" && !cmd.Flags().Changed("message"):
 		if typed(cmd, "run") || typed(cmd, "key") || typed(cmd, "header") || typed(cmd, "assume") {
-			return nil, Usagef("give a message: --message, --message-file or --tombstone")
+			return nil, Usagef("give a message: --message, --message-file, --tombstone or --from-topic")
 		}
 		return new(millracev1.TestSubscriptionRequest), nil
 	case utf8.Valid(value):

@@ -19,22 +19,29 @@ import (
 type Series struct {
 	partition int32
 	seed      uint64
+	// letter is the offset of the dead letter, where the series is of one that is redriven.
+	letter   int64
+	redriven bool
 }
 
 // NewSeries returns the same series for the same arguments, in every version.
 func NewSeries(subscriptionUID, topicID string, partition int32, generation uint64) Series {
-	return Series{partition, xxhash.Sum64String(fmt.Sprintf("%s/%s/%d/%d", subscriptionUID, topicID, partition, generation))}
+	return Series{partition: partition, seed: xxhash.Sum64String(fmt.Sprintf("%s/%s/%d/%d", subscriptionUID, topicID, partition, generation))}
 }
 
 // Append appends the id of the message at offset.
 func (s Series) Append(dst []byte, offset int64) []byte {
+	partition := s.partition
+	if s.redriven {
+		dst, partition, offset = append(dst, redriveMark...), Lane(partition), s.letter
+	}
 	var input [16]byte
 	binary.BigEndian.PutUint64(input[:], s.seed)
 	binary.BigEndian.PutUint64(input[8:], uint64(offset))
 	var mark [8]byte
 	binary.BigEndian.PutUint64(mark[:], xxhash.Sum64(input[:]))
 
-	dst = append(strconv.AppendInt(dst, int64(s.partition), 10), '-')
+	dst = append(strconv.AppendInt(dst, int64(partition), 10), '-')
 	dst = append(strconv.AppendInt(dst, offset, 10), '-')
 	return hex.AppendEncode(dst, mark[:])
 }
@@ -45,12 +52,15 @@ func (s Series) ID(offset int64) string {
 	return string(s.Append(buf[:0], offset))
 }
 
-// Parse reads the position out of an id. Only its Series can tell whether the id is current.
+// Parse reads the position out of an id, with a Lane for a redriven message. Only its Series can tell whether the id is current.
 func Parse(id string) (partition int32, offset int64, err error) {
-	if parts := strings.SplitN(id, "-", 3); len(parts) == 3 && len(parts[2]) == 16 {
+	position, redriven := strings.CutPrefix(id, redriveMark)
+	if parts := strings.SplitN(position, "-", 3); len(parts) == 3 && len(parts[2]) == 16 {
 		p, partitionErr := strconv.ParseUint(parts[0], 10, 31)
 		o, offsetErr := strconv.ParseUint(parts[1], 10, 63)
-		if partitionErr == nil && offsetErr == nil {
+		if partitionErr == nil && offsetErr == nil && redriven {
+			return Lane(int32(p)), int64(o), nil
+		} else if partitionErr == nil && offsetErr == nil {
 			return int32(p), int64(o), nil
 		}
 	}

@@ -37,6 +37,7 @@ type Settings struct {
 	MaxBackoff      time.Duration
 	Batched         bool
 	AutoBatch       bool
+	AutoBatchBytes  int // 0 is the usual limit.
 	BatchSize       int
 	BatchWait       time.Duration
 	RateLimit       float64 // 0 is no limit.
@@ -80,6 +81,10 @@ func SettingsOf(sub *v1.Subscription, env *v1.Environment) Settings {
 	// Setting one end of the backoff moves the other's default out of its way.
 	s.MaxBackoff = cmp.Or(retry.GetMaxBackoff().AsDuration(), max(30*time.Second, retry.GetInitialBackoff().AsDuration()))
 	s.InitialBackoff = cmp.Or(retry.GetInitialBackoff().AsDuration(), min(time.Second, s.MaxBackoff))
+	if sub.GetAction().GetSql() != nil {
+		// Each batch waits for a disk, which costs more than a request does.
+		s.AutoBatchBytes = 2 << 20
+	}
 	switch {
 	case s.AutoBatch:
 		s.BatchSize = cmp.Or(int(batch.GetMaxMessages()), MaxBatchSize)
@@ -97,8 +102,8 @@ func (s *Settings) GroupTimeout() time.Duration {
 	return time.Duration(s.Weight) * time.Second / time.Duration(s.Groups)
 }
 
-// GroupOf returns the index of the partition group that a partition belongs to.
-func (s *Settings) GroupOf(partition int32) int { return int(partition) % s.Groups }
+// GroupOf returns the index of the partition group that a partition belongs to. The lanes of a redrive are group 0's.
+func (s *Settings) GroupOf(partition int32) int { return int(max(partition, 0)) % s.Groups }
 
 // ReasonStarting is the reason of a pending subscription that nothing is holding up.
 const ReasonStarting = "starting"

@@ -49,6 +49,8 @@ type Definitions struct {
 	sealingKeyID string
 	// Of subscriptions, to guard what workers write about them.
 	revisions map[string]revisions
+	// resets holds the revision of each subscription's last reset, by uid.
+	resets map[string]int64
 }
 
 type revisions struct{ create, mod int64 }
@@ -63,6 +65,7 @@ func newDefinitions() *Definitions {
 		Secrets:       map[string]*storev1.SealedSecret{},
 		Subscriptions: map[string]*v1.Subscription{},
 		revisions:     map[string]revisions{},
+		resets:        map[string]int64{},
 	}
 }
 
@@ -89,12 +92,13 @@ func (d *Definitions) Members() []string {
 type Ref struct {
 	name, uid, topic string
 	revisions
+	reset int64
 }
 
 // Ref returns the pin of a stored subscription.
 func (d *Definitions) Ref(name string) Ref {
 	sub := d.Subscriptions[name]
-	return Ref{name, sub.GetUid(), sub.GetTopic(), d.revisions[name]}
+	return Ref{name, sub.GetUid(), sub.GetTopic(), d.revisions[name], d.resets[sub.GetUid()]}
 }
 
 func (r Ref) exists() clientv3.Cmp { return createdAt(definitionsPrefix+r.name, r.create) }
@@ -109,6 +113,7 @@ func (d *Definitions) clone() *Definitions {
 	c.Secrets = maps.Clone(d.Secrets)
 	c.Subscriptions = maps.Clone(d.Subscriptions)
 	c.revisions = maps.Clone(d.revisions)
+	c.resets = maps.Clone(d.resets)
 	return &c
 }
 
@@ -147,6 +152,8 @@ type Draft struct {
 	history []clientv3.Op
 	// audit adds entries to the audit log.
 	audit []clientv3.Op
+	// resetOps move subscriptions' positions.
+	resetOps []clientv3.Op
 }
 
 // Draft starts a change.
@@ -185,14 +192,16 @@ func (d *Draft) ops() ([]clientv3.Op, error) {
 		ops = append(ops, clientv3.OpDelete(definitionsPrefix+name))
 		if d.base.Environments[name] != nil {
 			ops = append(ops, deleteHistory(resource.Split(name).ID)...)
+			ops = append(ops, deleteLedgers(name)...)
 		}
 		if sub := d.base.Subscriptions[name]; sub != nil {
 			ops = append(ops,
 				clientv3.OpDelete(positionsPrefix+sub.GetUid()+"/", clientv3.WithPrefix()),
+				clientv3.OpDelete(resetsPrefix+sub.GetUid()),
 				clientv3.OpDelete(streaksPrefix+sub.GetUid()))
 		}
 	}
-	ops = slices.Concat(ops, d.history, d.audit)
+	ops = slices.Concat(ops, d.history, d.resetOps, d.audit)
 	size := 0
 	for _, op := range ops {
 		if size += opSize(op); opSize(op) > maxPartBytes || size > maxChangeBytes {

@@ -30,9 +30,10 @@ type Mirror struct {
 	store *Store
 	log   *slog.Logger
 
-	mu      sync.Mutex
-	live    Snapshot
-	streaks map[string]*storev1.Streak
+	mu        sync.Mutex
+	live      Snapshot
+	streaks   map[string]*storev1.Streak
+	summaries summaries
 	// published is copied from live on demand, so a burst of events costs one copy.
 	published Snapshot
 	changed   chan struct{}
@@ -101,7 +102,7 @@ func (m *Mirror) follow(ctx context.Context) (listed bool, err error) {
 
 func (m *Mirror) reset() {
 	m.live = Snapshot{Definitions: newDefinitions(), Workers: map[string]*storev1.Registration{}, Claims: map[Group]Claim{}}
-	m.streaks = map[string]*storev1.Streak{}
+	m.streaks, m.summaries.byName = map[string]*storev1.Streak{}, map[string]summary{}
 	m.published, m.applying = Snapshot{}, ""
 }
 
@@ -124,6 +125,9 @@ func (m *Mirror) apply(events []*clientv3.Event, replace bool) error {
 	}
 	for i, event := range events {
 		m.set(event.Kv, records[i])
+	}
+	if !replace && onlySummaries(events) {
+		return nil
 	}
 	close(m.changed)
 	m.changed = make(chan struct{})
@@ -155,6 +159,13 @@ func (m *Mirror) set(kv *mvccpb.KeyValue, record *storev1.Record) {
 			m.live.Claims[group] = Claim{Group: group, Worker: record.GetClaim().GetWorker(), revision: kv.CreateRevision}
 		}
 		m.published.Claims = nil
+	} else if uid, ok := strings.CutPrefix(key, resetsPrefix); ok {
+		if m.live.resets[uid] = kv.ModRevision; record == nil {
+			delete(m.live.resets, uid)
+		}
+		m.outdateDefinitions()
+	} else if isSummary(kv) {
+		m.summaries.set(kv, record)
 	} else if uid, ok := strings.CutPrefix(key, streaksPrefix); ok {
 		setOrDelete(m.streaks, uid, record.GetStreak())
 	}

@@ -21,6 +21,8 @@ type Positions struct {
 	// Start is nil until the subscription's first start.
 	Start       *storev1.Start
 	ByPartition map[int32]*storev1.Position
+	// Reset is nil until the first.
+	Reset *storev1.Reset
 }
 
 // Positions are kept by topic name: pointing a subscription at another topic is a first start there.
@@ -28,10 +30,10 @@ func (r Ref) positions() string { return positionsPrefix + r.uid + "/" + r.topic
 
 func (r Ref) positionKey(partition int32) string { return r.positions() + strconv.Itoa(int(partition)) }
 
-// Positions reads the start, and the copies of the given partitions.
+// Positions reads the start, the last reset, and the copies of the given partitions.
 func (s *Store) Positions(ctx context.Context, ref Ref, partitions []int32) (Positions, error) {
 	positions := Positions{ByPartition: map[int32]*storev1.Position{}}
-	ops := []clientv3.Op{clientv3.OpGet(ref.positions() + "start")}
+	ops := []clientv3.Op{clientv3.OpGet(ref.positions() + "start"), clientv3.OpGet(ref.resetKey())}
 	byKey := map[string]int32{}
 	for _, partition := range partitions {
 		byKey[ref.positionKey(partition)] = partition
@@ -50,6 +52,8 @@ func (s *Store) Positions(ctx context.Context, ref Ref, partitions []int32) (Pos
 				}
 				if partition, ok := byKey[string(kv.Key)]; ok {
 					positions.ByPartition[partition] = record.GetPosition()
+				} else if reset := record.GetLastReset(); reset != nil {
+					positions.Reset = reset
 				} else {
 					positions.Start = record.GetStart()
 				}

@@ -22,6 +22,7 @@ import (
 // error and work in the environment Dev. It outlives a restart of the server.
 type Client struct {
 	millracev1.ConnectionServiceClient
+	millracev1.DeadLetterServiceClient
 	millracev1.DeploymentServiceClient
 	millracev1.EnvironmentServiceClient
 	millracev1.PublishServiceClient
@@ -69,6 +70,7 @@ func (s *Server) ClientWithToken(t testing.TB, token string) *Client {
 	t.Cleanup(func() { _ = conn.Close() })
 	return &Client{
 		ConnectionServiceClient:   millracev1.NewConnectionServiceClient(conn),
+		DeadLetterServiceClient:   millracev1.NewDeadLetterServiceClient(conn),
 		DeploymentServiceClient:   millracev1.NewDeploymentServiceClient(conn),
 		EnvironmentServiceClient:  millracev1.NewEnvironmentServiceClient(conn),
 		PublishServiceClient:      millracev1.NewPublishServiceClient(conn),

@@ -30,6 +30,8 @@ const (
 	described = ",'description':'new'},'updateMask':'description'" + try
 )
 
+const lettersOfOff = "'parent':'environments/dev/subscriptions/off'"
+
 func named(name string) string { return "'name':'environments/dev/" + name + "'" }
 
 // walkFixture is what dev holds.
@@ -95,6 +97,13 @@ var expectations = map[string]expectation{
 	"PeekTopic":           {"{" + named("connections/main") + ",'topic':'payments'}", operators, codes.OK},
 	"ListTopics":          {"{'parent':'environments/dev/connections/main'}", operators, codes.OK},
 	"Ack":                 {"{" + named("subscriptions/on") + "}", operators + " acknowledger", codes.InvalidArgument},
+
+	"CountDeadLetters":   {"{" + lettersOfOff + "}", viewers, codes.OK},
+	"ListDeadLetters":    {"{" + lettersOfOff + "}", viewers, codes.OK},
+	"GetDeadLetter":      {"{" + named("subscriptions/off/deadLetters/0-0") + "}", operators, codes.NotFound},
+	"RedriveDeadLetters": {"{" + lettersOfOff + ",'all':true" + try, operators, codes.OK},
+	"CancelRedrive":      {"{'parent':'environments/dev/subscriptions/absent'}", operators, codes.NotFound},
+	"DiscardDeadLetters": {"{" + lettersOfOff + ",'all':true" + try, operators, codes.OK},
 
 	"ListWorkers":      {"{}", viewers + " other-viewer other-operator other-designer other-deployer other-admin", codes.OK},
 	"GetSignIn":        {"{}", signedIn + " stranger", codes.OK},

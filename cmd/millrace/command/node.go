@@ -82,6 +82,7 @@ func (n *node) build(ctx context.Context) (err error) {
 			planeConfig.Local = n.server.Self
 		}
 		n.plane = controlplane.New(planeConfig)
+		registry.MustRegister(n.plane.Gauges())
 		publisher, err = n.plane.PublishService(), n.plane.Register(ctx, n.server.GRPC, n.server.Routes, n.server.Self)
 	}
 	if n.worker != nil {

@@ -1,0 +1,87 @@
+package controlplane
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// The steps of a history in Get and in List.
+const (
+	fineStep   = 10 * time.Second
+	coarseStep = time.Minute
+)
+
+// addActivity merges what each worker remembers of a subscription, whether or not it still holds a part.
+func addActivity(status *v1.SubscriptionStatus, reports []*relayv1.ReportResponse_Subscription) {
+	rates, seconds := new(v1.Rates), 1.0
+	for _, report := range reports {
+		if recent := report.GetRecent(); len(recent.GetRuns()) == 1 {
+			rates.Succeeded += float64(recent.GetSucceeded()[0])
+			rates.Errors += float64(recent.GetErrors()[0])
+			rates.Filtered += float64(recent.GetFiltered()[0])
+			rates.DeadLetters += float64(recent.GetDeadLetters()[0])
+			seconds = max(seconds, recent.GetStep().AsDuration().Seconds())
+		}
+		if e := report.GetLastError(); e.GetTime().AsTime().After(status.GetLastError().GetTime().AsTime()) {
+			status.LastError = e
+		}
+		status.History = merge(status.GetHistory(), report.GetHistory())
+	}
+	for _, rate := range []*float64{&rates.Succeeded, &rates.Errors, &rates.Filtered, &rates.DeadLetters} {
+		*rate = math.Round(*rate/seconds*1000) / 1000
+	}
+	status.Rates = rates
+}
+
+// merge adds other to sum. Either may be nil.
+func merge(sum, other *v1.History) *v1.History {
+	if sum == nil {
+		return other
+	}
+	if len(other.GetRuns()) != len(sum.GetRuns()) || !proto.Equal(other.GetStartTime(), sum.GetStartTime()) {
+		return sum
+	}
+	for i, runs := range other.GetRuns() {
+		if all := sum.GetRuns()[i] + runs; all > 0 {
+			sum.MeanRunSeconds[i] += (other.GetMeanRunSeconds()[i] - sum.GetMeanRunSeconds()[i]) * float32(runs) / float32(all)
+		}
+		sum.Runs[i] += runs
+		sum.Succeeded[i] += other.GetSucceeded()[i]
+		sum.Errors[i] += other.GetErrors()[i]
+		sum.Filtered[i] += other.GetFiltered()[i]
+		sum.DeadLetters[i] += other.GetDeadLetters()[i]
+		sum.MaxRunSeconds[i] = max(sum.GetMaxRunSeconds()[i], other.GetMaxRunSeconds()[i])
+		sum.LagSeconds[i] = max(sum.GetLagSeconds()[i], other.GetLagSeconds()[i])
+		if lag := other.GetLag()[i]; lag >= 0 {
+			sum.Lag[i] = max(sum.GetLag()[i], 0) + lag
+		}
+	}
+	return sum
+}
+
+// endHistory makes the step that is filling show the lag of now.
+func endHistory(status *v1.SubscriptionStatus) {
+	h := status.GetHistory()
+	if last := len(h.GetLag()) - 1; last >= 0 && status.GetLag() != nil {
+		h.Lag[last] = float64(status.GetLag().GetValue())
+		if status.GetLagSeconds() != nil {
+			h.LagSeconds[last] = float32(status.GetLagSeconds().GetValue())
+		}
+	}
+}
+
+// newestSurvey returns the last look at the partitions that nobody reads, or nil.
+func newestSurvey(reports []*relayv1.ReportResponse_Subscription) *v1.SubscriptionStatus {
+	if len(reports) == 0 {
+		return nil
+	}
+	return slices.MaxFunc(reports, func(a, b *relayv1.ReportResponse_Subscription) int {
+		return a.GetSurvey().GetLagTime().AsTime().Compare(b.GetSurvey().GetLagTime().AsTime())
+	}).GetSurvey()
+}

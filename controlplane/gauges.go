@@ -1,0 +1,84 @@
+package controlplane
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+// gaugesMaxAge bounds the work that scrapes, which need no token, can cause.
+const gaugesMaxAge = time.Second
+
+var (
+	lagGauge = prometheus.NewDesc("millrace_subscription_lag_messages",
+		"Offsets from the first unfinished message to the end, over all partitions.", []string{"env", "subscription"}, nil)
+	lagSecondsGauge = prometheus.NewDesc("millrace_subscription_lag_seconds",
+		"The age of the oldest unfinished message.", []string{"env", "subscription"}, nil)
+	stateGauge = prometheus.NewDesc("millrace_subscription_state",
+		"1 for the state that the subscription is in, and 0 for the others.", []string{"env", "subscription", "state"}, nil)
+)
+
+// gauges are served here and not by the workers, so that each has the whole subscription's value,
+// and so that the state is there when no worker is.
+type gauges struct {
+	plane *Plane
+
+	mu      sync.Mutex
+	taken   time.Time
+	metrics []prometheus.Metric
+}
+
+// Gauges returns the collector of each subscription's state and lag.
+func (p *Plane) Gauges() prometheus.Collector { return &gauges{plane: p} }
+
+func (g *gauges) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{lagGauge, lagSecondsGauge, stateGauge} {
+		out <- desc
+	}
+}
+
+func (g *gauges) Collect(out chan<- prometheus.Metric) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if time.Since(g.taken) > gaugesMaxAge {
+		g.take()
+	}
+	for _, metric := range g.metrics {
+		out <- metric
+	}
+}
+
+func (g *gauges) take() {
+	snapshot, _ := g.plane.Mirror.Snapshot()
+	subs := slices.Collect(maps.Values(snapshot.Written.Subscriptions))
+	g.metrics = nil
+	for i, status := range g.plane.statuses(context.Background(), view{everyone: true, refresh: true}, subs) {
+		name := resource.Split(subs[i].GetName())
+		add := func(desc *prometheus.Desc, value float64, more ...string) {
+			g.metrics = append(g.metrics, prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{name.Env, name.ID}, more...)...))
+		}
+		// A lag that is not known is left out: 0 would silence an alert, and scale the workers down.
+		if lag := status.GetLag(); lag != nil {
+			add(lagGauge, float64(lag.GetValue()))
+		}
+		if lag := status.GetLagSeconds(); lag != nil {
+			add(lagSecondsGauge, lag.GetValue())
+		}
+		for state := v1.SubscriptionStatus_DISABLED; state <= v1.SubscriptionStatus_BLOCKED; state++ {
+			value := 0.0
+			if state == status.GetState() {
+				value = 1
+			}
+			add(stateGauge, value, strings.ToLower(state.String()))
+		}
+	}
+	g.taken = time.Now()
+}

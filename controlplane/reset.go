@@ -1,0 +1,157 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-io/millrace/controlplane/validate"
+	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/wait"
+)
+
+const (
+	maxRequestID       = 128
+	maxResetPartitions = 20_000
+	resetPoll          = 25 * time.Millisecond
+)
+
+// ResetSubscription has a worker work out the offsets, and then decides the reset with one write to etcd.
+// All that follows only hastens it: owners find the record by themselves, whoever dies in between.
+func (s subscriptionService) ResetSubscription(ctx context.Context, r *v1.ResetSubscriptionRequest) (*v1.ResetSubscriptionResponse, error) {
+	if err := invalid(checkReset(r)...); err != nil {
+		return nil, err
+	}
+	reset, err := s.decideReset(ctx, r)
+	if err != nil || r.GetValidateOnly() {
+		return reset.GetResponse(), err
+	}
+	response := reset.GetResponse()
+	response.Pending = s.awaitReset(ctx, r.GetName(), reset)
+	return response, nil
+}
+
+func checkReset(r *v1.ResetSubscriptionRequest) (f validate.Faults) {
+	forms := 0
+	for _, given := range []bool{r.GetTo() != 0, r.GetTime() != nil, len(r.GetOffsets()) > 0} {
+		if given {
+			forms++
+		}
+	}
+	if _, known := v1.ResetSubscriptionRequest_To_name[int32(r.GetTo())]; forms != 1 || !known {
+		f.Add("to", "give exactly one of to (EARLIEST or LATEST), time and offsets")
+	}
+	if t := r.GetTime(); t != nil && (!t.IsValid() || t.GetSeconds() < 0) {
+		f.Add("time", "must be from 1970 on")
+	}
+	if len(r.GetRequestId()) > maxRequestID {
+		f.Add("requestId", "has more than %d bytes", maxRequestID)
+	}
+	switch {
+	case len(r.GetOffsets())+len(r.GetPartitions()) > maxResetPartitions:
+		f.Add("partitions", "has more than %d", maxResetPartitions)
+		return f
+	case len(r.GetOffsets()) > 0 && len(r.GetPartitions()) > 0:
+		f.Add("partitions", "goes with to or time: offsets names its own partitions")
+	case slices.ContainsFunc(r.GetPartitions(), func(p int32) bool { return p < 0 }):
+		f.Add("partitions", "must not be negative")
+	}
+	for _, partition := range slices.Sorted(maps.Keys(r.GetOffsets())) {
+		if partition < 0 || r.GetOffsets()[partition] < 0 {
+			f.Add(fmt.Sprintf("offsets[%d]", partition), "neither a partition nor an offset may be negative")
+		}
+	}
+	return f
+}
+
+func (p *Plane) decideReset(ctx context.Context, r *v1.ResetSubscriptionRequest) (*storev1.Reset, error) {
+	var reset *storev1.Reset
+	var planned store.Ref
+	for {
+		snapshot, err := p.Mirror.Sync(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if _, err := subscriptions.lookup(snapshot.Definitions, r.GetName(), ""); err != nil {
+			return nil, err
+		}
+		// A plan holds for as long as nobody else changes or resets this subscription.
+		if ref := snapshot.Ref(r.GetName()); ref != planned {
+			saved, err := p.Store.Positions(ctx, ref, nil)
+			if err != nil || r.GetRequestId() != "" && r.GetRequestId() == saved.Reset.GetRequestId() {
+				return saved.Reset, err
+			}
+			if reset, err = askAny(ctx, p.relay, prepareTimeout, relayv1.RelayServiceClient.PlanReset, r); err != nil || r.GetValidateOnly() {
+				return reset, err
+			}
+			planned = ref
+		}
+		name, draft := resource.Split(r.GetName()), snapshot.Draft()
+		draft.Reset(planned, reset)
+		draft.Audit(name.Env, auditEntry(ctx, &v1.AuditEntry_Change{
+			Resource: auditName(name), Verb: v1.AuditEntry_Change_UPDATED, Details: resetDetails(r, reset.GetResponse()),
+		}))
+		if err := p.Store.Commit(ctx, draft); !errors.Is(err, store.ErrConflict) {
+			return reset, err
+		}
+	}
+}
+
+func resetDetails(r *v1.ResetSubscriptionRequest, response *v1.ResetSubscriptionResponse) []string {
+	const mostPartitions = 20
+	to := "given offsets"
+	if r.GetTime() != nil {
+		to = r.GetTime().AsTime().Format(time.RFC3339Nano)
+	} else if r.GetTo() != 0 {
+		to = strings.ToLower(r.GetTo().String())
+	}
+	details := []string{"reset to " + to, fmt.Sprint("replayed ", response.GetReplayed()), fmt.Sprint("skipped ", response.GetSkipped())}
+	for i, p := range response.GetPartitions() {
+		if i == mostPartitions {
+			return append(details, fmt.Sprintf("and %d more partitions", len(response.GetPartitions())-i))
+		}
+		details = append(details, fmt.Sprintf("partition %d from %d to %d", p.GetPartition(), p.GetOldOffset(), p.GetNewOffset()))
+	}
+	return details
+}
+
+// awaitReset returns what a saved reset still waits for after a short while, or "".
+func (p *Plane) awaitReset(ctx context.Context, name string, reset *storev1.Reset) string {
+	snapshot, err := p.Mirror.Sync(ctx)
+	if err != nil || snapshot.Subscriptions[name] == nil {
+		return "its owners have yet to hear of it"
+	}
+	sub := snapshot.Written.Subscriptions[name]
+	if !sub.GetEnabled() {
+		// A last commit of an old owner cannot undo the reset, but would mislead Kafka's tools.
+		p.awaitRelease(ctx, map[string]bool{name: true})
+		if _, err := askAny(ctx, p.relay, prepareTimeout, relayv1.RelayServiceClient.CommitReset, &relayv1.CommitResetRequest{Subscription: name}); err != nil {
+			return "Kafka's own tools show the old offsets until it is enabled: " + err.Error()
+		}
+		return ""
+	}
+	for start := time.Now(); ; {
+		status := p.withStatus(ctx, sub)[0].GetStatus()
+		generations := map[int32]uint64{}
+		for _, partition := range status.GetPartitions() {
+			generations[partition.GetPartition()] = partition.GetGeneration()
+		}
+		behind := slices.ContainsFunc(reset.GetResponse().GetPartitions(), func(p *v1.ResetSubscriptionResponse_Partition) bool {
+			return generations[p.GetPartition()] < reset.GetPartitions()[p.GetPartition()].GetGeneration()
+		})
+		if !behind {
+			return ""
+		}
+		if time.Since(start) > stopWait || !wait.For(ctx, resetPoll) {
+			return "some partitions have yet to start again. " + status.GetSummary()
+		}
+	}
+}

@@ -1,0 +1,81 @@
+package controlplane
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+// summarize says in one sentence whether a subscription is moving, and if not, why.
+func summarize(status *v1.SubscriptionStatus, settings *resource.Settings) string {
+	var text string
+	var blocker *v1.UnfinishedMessage
+	if len(status.GetBlockers()) > 0 {
+		blocker = status.GetBlockers()[0]
+	}
+	moving := status.GetRates().GetSucceeded() + status.GetRates().GetFiltered() + status.GetRates().GetDeadLetters()
+	switch state, reason := status.GetState(), status.GetReason(); {
+	case state == v1.SubscriptionStatus_DISABLED && blocker != nil:
+		text = "It is disabled, and still stopping: " + holdup(blocker)
+	case state == v1.SubscriptionStatus_DISABLED:
+		text = "It is disabled" + behind(status, ", and ")
+	case state == v1.SubscriptionStatus_PENDING:
+		text = extent(status) + " pending" + behind(status, " and ") + ": " + reason
+	case state == v1.SubscriptionStatus_BLOCKED && (blocker.GetWaitsFor() == v1.UnfinishedMessage_TARGET || blocker.GetWaitsFor() == v1.UnfinishedMessage_REGISTRY) && blocker.GetError() != "":
+		// The blocker tells all that the reason does, and which message to skip.
+		text = extent(status) + " blocked" + behind(status, " and ") + ": " + holdup(blocker)
+	case state == v1.SubscriptionStatus_BLOCKED:
+		text = extent(status) + " blocked" + behind(status, " and ") + ": " + reason
+	case blocker != nil:
+		text = "It is held up" + behind(status, " and ") + ": " + holdup(blocker)
+	case reason != "":
+		text = "It is slow" + behind(status, " and ") + ": " + reason
+	case status.GetLag().GetValue() == 0:
+		text = "It has caught up"
+	case settings.RateLimit > 0:
+		text = fmt.Sprintf("It is moving under a rateLimit of %g a second%s", settings.RateLimit, behind(status, ", and is "))
+	case moving > 0:
+		text = fmt.Sprintf("It is moving at %.1f messages a second%s", moving, behind(status, ", and is "))
+	default:
+		text = "It is running" + behind(status, ", and is ")
+	}
+	return strings.TrimRight(text, ". \n") + "."
+}
+
+func extent(status *v1.SubscriptionStatus) string {
+	for _, p := range status.GetPartitions() {
+		if p.GetState() == v1.SubscriptionStatus_RUNNING {
+			return "It is partly"
+		}
+	}
+	return "It is"
+}
+
+func behind(status *v1.SubscriptionStatus, joint string) string {
+	lag, age := status.GetLag().GetValue(), time.Duration(status.GetLagSeconds().GetValue())*time.Second
+	text := fmt.Sprintf("%s%d messages", joint, lag)
+	switch lag {
+	case 0:
+		return ""
+	case 1:
+		text = joint + "1 message"
+	}
+	if age > 0 {
+		text += " (" + age.String() + ")"
+	}
+	return text + " behind"
+}
+
+func holdup(m *v1.UnfinishedMessage) string {
+	text := fmt.Sprintf("offset %d of partition %d waits for %s", m.GetOffset(), m.GetPartition(), resource.WaitedFor(m.GetWaitsFor()))
+	if held := time.Since(m.GetSince().AsTime()).Round(time.Second); m.GetSince() != nil && held > 0 {
+		text += ", after " + held.String()
+	}
+	if m.GetError() != "" {
+		text += " (" + m.GetError() + ")"
+	}
+	return text
+}

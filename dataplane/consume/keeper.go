@@ -1,0 +1,288 @@
+package consume
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/millrace-io/millrace/dataplane/deadletter"
+	"github.com/millrace-io/millrace/dataplane/schedule"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/wait"
+)
+
+const (
+	// Other groups cannot tell the keeper of their letters. With no others, only retention is left to find.
+	countInterval, loneCountInterval = 3 * time.Second, 15 * time.Second
+	// countGap lets a burst of letters cost one look, and countSlice is the longest that a look holds up the rest.
+	countGap   = 200 * time.Millisecond
+	countSlice = 2 * time.Second
+	// A redrive's progress is saved every progressInterval, or less often where that would write over progressRate bytes a second.
+	progressInterval = 500 * time.Millisecond
+	progressRate     = 64 << 10
+	keeperRetry      = time.Second
+	keeperGap        = 5 * time.Millisecond
+)
+
+// keeper keeps the ledger of a subscription's dead letters, and feeds a redrive to the shift. Group 0 has it,
+// since that always has a partition. It outlasts shifts, so that the count goes on while the group cannot read.
+type keeper struct {
+	group *Group
+	book  deadletter.Book
+	woken signal
+
+	// These are run's own. ledger is nil when it must be loaded, and unsaved is then settled again.
+	ledger         *deadletter.Ledger
+	unsaved        []deadletter.Settlement
+	feed           *feed
+	counted, saved time.Time
+	through        bool
+	countErr       error
+
+	// mu comes after a shift's lock.
+	mu      sync.Mutex
+	settled []deadletter.Settlement
+	// written says that this group has written a letter since the last count.
+	written bool
+	// view is nil until the ledger is loaded. err is why the last step failed.
+	view     *v1.DeadLetterStatus
+	revision int64
+	err      error
+}
+
+// newKeeper returns nil for a group that is not the first.
+func newKeeper(g *Group) *keeper {
+	if g.Claim.Group.Index != 0 {
+		return nil
+	}
+	return &keeper{group: g, woken: newSignal(), book: deadletter.Book{Store: g.Store, Cluster: g.Cluster, Settings: g.Settings, Ref: g.Ref}}
+}
+
+// start returns a function that stops the keeper and saves. Call that after the last shift, and before the release.
+func (k *keeper) start(ctx context.Context) (stop func()) {
+	if k == nil {
+		return func() {}
+	}
+	running, cancel := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	wg.Go(func() { k.run(running) })
+	return func() {
+		cancel()
+		wg.Wait()
+		k.flush(ctx)
+	}
+}
+
+func (k *keeper) run(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		revision, changed := k.group.Mirror.LedgerRevision(k.book.Ref)
+		if k.ledger == nil || revision <= k.ledger.Revision() {
+			select {
+			case <-ctx.Done():
+				return
+			case <-changed:
+				continue
+			case <-timer.C:
+			case <-k.woken:
+			}
+		} else {
+			k.ledger = nil
+		}
+		next, err := k.step(ctx)
+		if errors.Is(err, store.ErrLedgerMoved) {
+			next, err = firstRetry, nil
+		}
+		if k.show(err); err != nil {
+			next = keeperRetry
+		}
+		timer.Reset(next)
+		wait.For(ctx, keeperGap)
+	}
+}
+
+// step returns how long the next may wait.
+func (k *keeper) step(ctx context.Context) (next time.Duration, err error) {
+	if err := k.update(ctx); err != nil {
+		return 0, err
+	}
+	s, _ := k.group.current()
+	k.dropFeed(s)
+	l := k.ledger
+	ending := l.Redriving() && len(l.Left()) == 0
+	// A redrive starts from a new count, which finds the letters that failed again just before a crash, and ends with one.
+	starting := l.Redriving() && k.feed == nil && s != nil
+	if next = k.untilCount(); next <= 0 || (starting || ending) && k.countErr == nil {
+		k.count(ctx)
+		next = k.untilCount()
+	}
+	wasRedriving := l.Redriving()
+	if err = k.countErr; k.through && wasRedriving {
+		if ending {
+			l.Conclude()
+		} else if s != nil {
+			err = k.supply(ctx, s)
+		}
+	}
+
+	interval := saveInterval
+	if wasRedriving {
+		next = min(next, progressInterval)
+	}
+	if len(k.unsaved) > 0 {
+		interval = max(progressInterval, time.Duration(l.Size())*time.Second/progressRate)
+		next = min(next, progressInterval)
+	}
+	if l.Changed() && (time.Since(k.saved) >= interval || ending && !l.Redriving() || l.Costly() && !k.through) {
+		err = errors.Join(err, k.save(ctx))
+	}
+	return next, err
+}
+
+// update loads the ledger if need be, and enters what has been settled.
+func (k *keeper) update(ctx context.Context) (err error) {
+	k.mu.Lock()
+	fresh := k.settled
+	k.settled = nil
+	k.mu.Unlock()
+	if k.unsaved = append(k.unsaved, fresh...); k.ledger == nil {
+		if k.ledger, err = k.book.Load(ctx); err != nil {
+			return err
+		}
+		fresh, k.counted = k.unsaved, time.Time{}
+	}
+	for _, settlement := range fresh {
+		k.ledger.Settle(settlement)
+	}
+	if !k.ledger.Changed() {
+		k.unsaved = nil
+	} else if len(fresh) > 0 && !k.ledger.Redriving() {
+		k.counted = time.Time{}
+	}
+	return nil
+}
+
+func (k *keeper) untilCount() time.Duration {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	interval := countInterval
+	switch {
+	case k.countErr != nil:
+	case !k.through:
+		interval = 0
+	case k.written:
+		interval = countGap
+	case k.group.Settings.Groups == 1:
+		interval = loneCountInterval
+	}
+	if k.counted.IsZero() {
+		return 0
+	}
+	return interval - time.Since(k.counted)
+}
+
+func (k *keeper) count(ctx context.Context) {
+	k.mu.Lock()
+	k.written = false
+	k.mu.Unlock()
+	k.through, k.countErr = k.book.CatchUp(ctx, k.ledger, time.Now().Add(countSlice))
+	k.counted = time.Now()
+}
+
+func (k *keeper) save(ctx context.Context) error {
+	err := k.book.Save(ctx, k.ledger)
+	switch {
+	case err == nil:
+		k.unsaved, k.saved = nil, time.Now()
+	case errors.Is(err, store.ErrLedgerMoved):
+		k.ledger = nil
+	}
+	return err
+}
+
+// flush leaves the progress for the next owner, and the count for the time that there is none.
+func (k *keeper) flush(ctx context.Context) {
+	const tries = 3
+	for try := 0; try < tries && k.group.Lease.Held() && k.update(ctx) == nil; try++ {
+		if k.group.Subscription.wroteLetter.Load() || k.group.Settings.Groups > 1 {
+			call, cancel := context.WithTimeout(ctx, flushTimeout)
+			k.count(call)
+			cancel()
+		}
+		if !k.ledger.Changed() || !errors.Is(k.save(ctx), store.ErrLedgerMoved) {
+			return
+		}
+	}
+}
+
+func (k *keeper) show(err error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.err = err; k.ledger != nil {
+		if k.view, k.revision = k.ledger.Status(), k.ledger.Revision(); !k.through {
+			k.view.Reason = "still counting"
+		}
+	}
+}
+
+func (k *keeper) settle(settlements ...deadletter.Settlement) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.settled = append(k.settled, settlements...)
+	k.woken.raise()
+}
+
+func (k *keeper) noteLetter() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !k.written {
+		k.written = true
+		k.woken.raise()
+	}
+}
+
+// status returns a copy of the view, or of what was saved where that is newer.
+func (k *keeper) status() (*v1.DeadLetterStatus, error) {
+	saved, _ := k.group.Mirror.LedgerRevision(k.book.Ref)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.view == nil || saved > k.revision {
+		return proto.CloneOf(k.group.Mirror.DeadLetters(k.book.Ref)), k.err
+	}
+	return proto.CloneOf(k.view), k.err
+}
+
+// DeadLetters returns nil unless this group keeps them. Without contents, it leaves out the errors that may quote a message.
+func (g *Group) DeadLetters(contents bool) *v1.DeadLetterStatus {
+	if g.keeper == nil {
+		return nil
+	}
+	status, err := g.keeper.status()
+	if _, stall := errors.AsType[stallError](err); stall && !contents {
+		err = errors.New("letters cannot be decoded for now: " + schedule.Withheld)
+	} else if err != nil && !stall {
+		status.Reason = err.Error()
+	}
+	if redrive := status.GetRedrive(); redrive.GetState() == v1.Redrive_RUNNING {
+		waits := true
+		switch s, t := g.current(); {
+		case err != nil:
+			redrive.Reason = err.Error()
+		case s != nil:
+			redrive.Reason, waits = s.redriveHoldup(contents)
+		case t.err != nil:
+			redrive.Reason = t.err.Error()
+		default:
+			waits = false
+		}
+		if waits {
+			redrive.State = v1.Redrive_WAITING
+		}
+	}
+	return status
+}

@@ -1,0 +1,174 @@
+package consume
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/deadletter"
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/history"
+	"github.com/millrace-io/millrace/dataplane/schedule"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+const (
+	maxKeyShown = 256
+	// A run or an acknowledgement that takes less than slowAfter does not count as holding anything up.
+	slowAfter = 2 * time.Second
+)
+
+// Detail is what a status should hold.
+type Detail struct {
+	// Contents lets in keys, and the errors that may quote a message.
+	Contents bool
+	// Blockers asks for more of them than the first.
+	Blockers bool
+}
+
+// addUnfinished fills in the lag in seconds, the oldest message and the blockers. The lock is held.
+func (s *shift) addUnfinished(status *v1.SubscriptionStatus, detail Detail, now schedule.Time) {
+	first, most := map[int32]schedule.Head{}, 1
+	if detail.Blockers {
+		most = resource.MaxBlockers
+	}
+	var blockers []schedule.Head
+	for head := range s.scheduler.Heads(s.runners.runs(), most, now) {
+		if other, found := first[head.Partition]; !found || head.Offset < other.Offset {
+			first[head.Partition] = head
+		}
+		usual := head.Wait == v1.UnfinishedMessage_RUN || head.Wait == v1.UnfinishedMessage_ACK || head.Wait == v1.UnfinishedMessage_DEAD_LETTER
+		if head.Wait != v1.UnfinishedMessage_TURN && (!usual || head.Err() != nil || now-head.Since > slowAfter) {
+			at, _ := slices.BinarySearchFunc(blockers, head, func(a, b schedule.Head) int {
+				return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.Offset, b.Offset))
+			})
+			blockers = slices.Insert(blockers, at, head)[:min(len(blockers)+1, most)]
+		}
+	}
+	for _, head := range blockers {
+		status.Blockers = append(status.Blockers, s.partitions[head.Partition].describe(head, detail.Contents))
+	}
+
+	for _, partition := range status.GetPartitions() {
+		p := s.partitions[partition.GetPartition()]
+		var oldest *v1.UnfinishedMessage
+		if head, found := first[p.id]; found {
+			oldest = p.describe(head, detail.Contents)
+		} else if len(p.inbox) > 0 {
+			oldest = p.describeUnscreened(detail.Contents)
+		}
+		if len(p.inbox) > 0 && p.screenTrouble.err != nil {
+			status.Blockers = append(status.Blockers, p.describeUnscreened(detail.Contents))
+		}
+		partition.LagSeconds, partition.Generation = lagSeconds(partition, oldest), p.Generation
+		status.Oldest = resource.Older(status.GetOldest(), oldest)
+	}
+}
+
+func lagSeconds(partition *v1.PartitionStatus, oldest *v1.UnfinishedMessage) *wrapperspb.DoubleValue {
+	switch {
+	case partition.GetLag() == 0:
+		return wrapperspb.Double(0)
+	case oldest.GetTimestamp() == nil:
+		return nil
+	}
+	return wrapperspb.Double(max(time.Since(oldest.GetTimestamp().AsTime()).Round(time.Millisecond).Seconds(), 0))
+}
+
+func unfinished(m *event.Message, wait v1.UnfinishedMessage_Wait, contents bool) *v1.UnfinishedMessage {
+	u := &v1.UnfinishedMessage{Partition: m.Partition, Offset: m.Offset, WaitsFor: wait, Timestamp: m.Time()}
+	if contents {
+		u.Key = strings.ToValidUTF8(string(m.Key[:min(len(m.Key), maxKeyShown)]), "\uFFFD")
+	}
+	return u
+}
+
+func (p *partition) describe(head schedule.Head, contents bool) *v1.UnfinishedMessage {
+	u := unfinished(&head.Message, head.Wait, contents)
+	u.Id, u.Since, u.Attempts = p.series.ID(head.Offset), timestamppb.New(origin.Add(head.Since)), int32(head.Attempt()-1)
+	u.Error = shown(head.Err(), contents)
+	return u
+}
+
+// describeUnscreened is for the first message that the filter has not judged.
+func (p *partition) describeUnscreened(contents bool) *v1.UnfinishedMessage {
+	u := unfinished(&p.inbox[0], v1.UnfinishedMessage_TURN, contents)
+	u.Id = p.series.ID(u.GetOffset())
+	if t := p.screenTrouble; t.err != nil {
+		u.WaitsFor, u.Since, u.Error = v1.UnfinishedMessage_REGISTRY, timestamppb.New(t.since), shown(t.err, contents)
+	}
+	return u
+}
+
+func shown(err error, contents bool) string {
+	switch {
+	case err == nil:
+		return ""
+	case !contents:
+		return schedule.Withheld
+	}
+	return strings.ToValidUTF8(err.Error(), "\uFFFD")
+}
+
+// activity is what a shift has done since its history last took that over. The shift's lock guards it,
+// and is held anyway wherever there is something to count.
+type activity struct {
+	history.Counts
+	// err is that of the last run that went wrong.
+	err       error
+	errTime   schedule.Time
+	partition int32
+	offset    int64
+}
+
+func (a *activity) ran(run *schedule.Run, result *action.Result, tally schedule.Tally, now schedule.Time) {
+	a.Ran((*[len(tally)]int)(&tally), now-run.Started)
+	if result.Err != nil {
+		a.failed(run.Items[0], result.Err, now)
+	}
+	for i, outcome := range result.Except {
+		if outcome.Err != nil {
+			a.failed(run.Items[i], outcome.Err, now)
+		}
+	}
+}
+
+// gaveUp counts a dead letter. One that had no run is an error of its own, unless it was skipped.
+func (a *activity) gaveUp(letter *schedule.Letter, now schedule.Time) {
+	if a.DeadLetters++; letter.Attempts == 0 && !letter.Item.Skipped() {
+		a.Errors++
+		a.failed(letter.Item, letter.Outcome.Err, now)
+	}
+}
+
+func (a *activity) failed(it *schedule.Item, err error, now schedule.Time) {
+	a.err, a.errTime, a.partition, a.offset = err, now, it.Partition, it.Offset
+	if letter, ok := deadletter.Read(&it.Message); ok && redriven(it) {
+		a.partition, a.offset = letter.Message().Partition, letter.Message().Offset
+	}
+}
+
+// Collect moves what the group has done into its subscription's history, as of the given time.
+func (g *Group) Collect(at time.Time) {
+	if s, _ := g.current(); s != nil {
+		s.collect(at)
+	}
+}
+
+func (s *shift) collect(at time.Time) {
+	s.mu.Lock()
+	a := s.activity
+	s.activity = activity{}
+	s.mu.Unlock()
+	var failure *v1.RunError
+	if a.err != nil {
+		failure = &v1.RunError{Time: timestamppb.New(origin.Add(a.errTime)), Partition: a.partition, Offset: a.offset, Text: shown(a.err, true)}
+	}
+	s.History.Add(at, &a.Counts, failure)
+}

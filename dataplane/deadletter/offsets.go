@@ -1,0 +1,125 @@
+package deadletter
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/millrace-io/millrace/dataplane/progress"
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+)
+
+// Offsets is a set of places, by partition.
+type Offsets map[int32]progress.Ranges
+
+func (o Offsets) add(partition int32, from, to int64) {
+	if r := o[partition]; from < to {
+		r.Add(from, to)
+		o[partition] = r
+	}
+}
+
+func (o Offsets) contains(p Place) bool { return o[p.Partition].Contains(p.Offset) }
+
+func (o Offsets) record() map[int32]*storev1.Ledger_Offsets {
+	records := map[int32]*storev1.Ledger_Offsets{}
+	for partition, r := range o {
+		records[partition] = &storev1.Ledger_Offsets{Lengths: r.Lengths(0)}
+	}
+	return records
+}
+
+func offsetsOf(records map[int32]*storev1.Ledger_Offsets, fault *error) Offsets {
+	o := Offsets{}
+	for partition, record := range records {
+		o[partition] = rangesOf(record, fault)
+	}
+	return o
+}
+
+func rangesOf(record *storev1.Ledger_Offsets, fault *error) progress.Ranges {
+	r, err := progress.FromLengths(0, record.GetLengths())
+	*fault = errors.Join(*fault, err)
+	return r
+}
+
+// within returns the part of r among from..to-1.
+func within(r progress.Ranges, from, to int64) progress.Ranges {
+	if from >= to {
+		return nil
+	}
+	first := sort.Search(len(r), func(i int) bool { return r[i].To > from })
+	last := sort.Search(len(r), func(i int) bool { return r[i].From >= to })
+	part := slices.Clone(r[first:last])
+	if n := len(part); n > 0 {
+		part[0].From, part[n-1].To = max(part[0].From, from), min(part[n-1].To, to)
+	}
+	return part
+}
+
+func onward(r progress.Ranges, from int64) progress.Ranges { return within(r, from, math.MaxInt64) }
+
+// without returns the part of r that is not in other.
+func without(r, other progress.Ranges) (rest progress.Ranges) {
+	for _, next := range r {
+		for _, hole := range within(other, next.From, next.To) {
+			rest.Add(next.From, hole.From)
+			next.From = hole.To
+		}
+		rest.Add(next.From, next.To)
+	}
+	return rest
+}
+
+func stretch(from, to int64) (r progress.Ranges) {
+	r.Add(from, to)
+	return r
+}
+
+// Criteria select letters by time and error. Nil selects all.
+type Criteria = storev1.Ledger_Criteria
+
+func selectsAll(c *Criteria) bool {
+	return c.GetSince() == nil && c.GetUntil() == nil && c.GetError() == ""
+}
+
+func tooEarly(c *Criteria, millis int64) bool {
+	return c.GetSince() != nil && millis < c.GetSince().AsTime().Add(999_999).UnixMilli()
+}
+
+func tooLate(c *Criteria, millis int64) bool {
+	return c.GetUntil() != nil && millis >= c.GetUntil().AsTime().Add(999_999).UnixMilli()
+}
+
+func meets(c *Criteria, s Stored) bool {
+	return !tooEarly(c, s.Record.Timestamp) && !tooLate(c, s.Record.Timestamp) &&
+		(c.GetError() == "" || strings.Contains(strings.ToLower(s.text("error")), c.GetError()))
+}
+
+// someMayMeet and allMeet spare the reading of a span.
+func someMayMeet(c *Criteria, s *span) bool {
+	return !tooEarly(c, s.GetLatest()) && !tooLate(c, s.GetEarliest())
+}
+
+func allMeet(c *Criteria, s *span) bool {
+	return c.GetError() == "" && !tooEarly(c, s.GetEarliest()) && !tooLate(c, s.GetLatest())
+}
+
+// sweep closes the letters among its offsets that meet its criteria. As ranges,
+// every second letter of a million would be too much to store.
+type sweep struct {
+	criteria *Criteria
+	offsets  Offsets
+}
+
+func (w sweep) closes(s Stored) bool { return w.offsets.contains(s.Place()) && meets(w.criteria, s) }
+
+func (w sweep) record() *storev1.Ledger_Sweep {
+	return &storev1.Ledger_Sweep{Criteria: w.criteria, Offsets: w.offsets.record()}
+}
+
+func sweepOf(record *storev1.Ledger_Sweep, fault *error) sweep {
+	return sweep{record.GetCriteria(), offsetsOf(record.GetOffsets(), fault)}
+}

@@ -1,0 +1,123 @@
+package deadletter
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/millrace-io/millrace/dataplane/event"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/eventid"
+)
+
+const (
+	headerPrefix  = "millrace."
+	logAppendTime = "LogAppendTime"
+	excerptBytes  = 100
+)
+
+// Place is where a letter stands in the dead-letter topic.
+type Place struct {
+	Partition int32
+	Offset    int64
+}
+
+// String is the letter's id.
+func (p Place) String() string { return eventid.Letter(p.Partition, p.Offset) }
+
+// Stored is a letter as read from the topic.
+type Stored struct {
+	// Record has the letter's own place and time, and all headers.
+	Record *event.Message
+	// own counts the headers that the message came with.
+	own int
+}
+
+// Read finds where the message's own headers end. It reports false for a record that is no dead letter.
+func Read(record *event.Message) (Stored, bool) {
+	for i := len(record.Headers) - 1; i >= 0; i-- {
+		if string(record.Headers[i].Key) == headerPrefix+"format-version" {
+			return Stored{record, i}, true
+		}
+	}
+	return Stored{}, false
+}
+
+func (s Stored) header(name string) []byte {
+	for _, h := range s.Record.Headers[s.own:] {
+		if key, ok := bytes.CutPrefix(h.Key, []byte(headerPrefix)); ok && string(key) == name {
+			return h.Value
+		}
+	}
+	return nil
+}
+
+func (s Stored) text(name string) string {
+	return strings.ToValidUTF8(string(s.header(name)), "\uFFFD")
+}
+
+func (s Stored) number(name string, otherwise int64) int64 {
+	return number(string(s.header(name)), otherwise)
+}
+
+// belongsTo fails for a letter of the subscription's that a later Millrace wrote.
+func (s Stored) belongsTo(subscription string) (bool, error) {
+	if string(s.header("subscription")) != subscription {
+		return false, nil
+	}
+	if version := string(s.header("format-version")); version != formatVersion {
+		if n, err := strconv.Atoi(version); err == nil && n > 1 {
+			return false, fmt.Errorf("dead letter %s has format version %d, and this Millrace reads up to %s: upgrade it", s.Place(), n, formatVersion)
+		}
+		return false, nil
+	}
+	return true, nil
+}
+
+// Place is where the letter is.
+func (s Stored) Place() Place { return Place{s.Record.Partition, s.Record.Offset} }
+
+// Topic is the topic that the message came from.
+func (s Stored) Topic() string { return s.text("topic") }
+
+// Message returns the message as it was first read. It shares the record's bytes.
+func (s Stored) Message() *event.Message {
+	return &event.Message{
+		Key: s.Record.Key, Value: s.Record.Value, Headers: s.Record.Headers[:s.own:s.own],
+		Partition: int32(s.number("partition", 0)), Offset: s.number("offset", 0), Timestamp: s.number("timestamp", -1),
+		LogAppendTime: string(s.header("timestamp-type")) == logAppendTime,
+	}
+}
+
+// Summary describes the letter, without the message. It shares no bytes with the record.
+func (s Stored) Summary(subscription string) *v1.DeadLetter {
+	m := s.Message()
+	return &v1.DeadLetter{
+		Name: subscription + "/deadLetters/" + s.Place().String(), Time: s.Record.Time(),
+		Origin:  &v1.DeadLetter_Origin{Topic: s.Topic(), Partition: m.Partition, Offset: m.Offset, Timestamp: m.Time()},
+		EventId: s.text("event-id"), Outcome: v1.Outcome_Value(v1.Outcome_Value_value[s.text("outcome")]),
+		Attempts: int32(s.number("attempts", 0)), Step: s.text("step"), Error: s.text("error"), Redrives: int32(s.number("redrives", 0)),
+		Open: true, SizeBytes: int32(len(m.Key) + len(m.Value)),
+		KeyExcerpt: strings.ToValidUTF8(string(m.Key[:min(len(m.Key), excerptBytes)]), "\uFFFD"),
+	}
+}
+
+// Former is the letter that a redriven message came from.
+type Former struct {
+	Letter  Stored
+	Place   Place
+	Redrive int64
+}
+
+// headers tie a new letter to the one that it replaces.
+func (f *Former) headers() [][2]string {
+	if f == nil {
+		return nil
+	}
+	return [][2]string{
+		{"replaces", f.Place.String()},
+		{"redrive", strconv.FormatInt(f.Redrive, 10)},
+		{"redrives", strconv.FormatInt(f.Letter.number("redrives", 0)+1, 10)},
+	}
+}

@@ -1,0 +1,148 @@
+package dataplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/millrace-io/millrace/dataplane/deadletter"
+	"github.com/millrace-io/millrace/dataplane/format"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/eventid"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+// keeperOf is the group that keeps a subscription's count of dead letters.
+func keeperOf(settings *resource.Settings) store.Group {
+	return store.Group{Subscription: settings.Name.String(), Count: settings.Groups}
+}
+
+func atDesk[Q, R any](ctx context.Context, w *Worker, name string, call func(deadletter.Desk, context.Context, Q) (R, error), request Q) (response R, err error) {
+	snapshot, err := w.Mirror.Sync(ctx)
+	if err != nil {
+		return response, relayError(err)
+	}
+	sub := snapshot.Subscriptions[name]
+	if sub == nil {
+		return response, relayError(fmt.Errorf("%s has been deleted", name))
+	}
+	settings := snapshot.Settings(sub)
+	err = w.links.use(w.connections.get(snapshot.Definitions, settings.Connection.String()), func(l *link) error {
+		_, kept := snapshot.Claims[keeperOf(&settings)]
+		book := deadletter.Book{Store: w.Store, Cluster: l.cluster, Settings: &settings, Ref: snapshot.Ref(name)}
+		response, err = call(deadletter.Desk{Book: book, Mirror: w.Mirror, Unkept: !kept}, ctx, request)
+		return err
+	})
+	switch {
+	case errors.Is(err, deadletter.ErrNotFound):
+		return response, status.Error(codes.NotFound, err.Error())
+	case errors.Is(err, deadletter.ErrPageToken):
+		return response, status.Error(codes.InvalidArgument, err.Error())
+	}
+	return response, relayError(err)
+}
+
+func (r relayService) CountDeadLetters(ctx context.Context, request *v1.CountDeadLettersRequest) (*v1.CountDeadLettersResponse, error) {
+	return atDesk(ctx, r.Worker, request.GetParent(), deadletter.Desk.Count, request)
+}
+
+func (r relayService) ListDeadLetters(ctx context.Context, request *v1.ListDeadLettersRequest) (*v1.ListDeadLettersResponse, error) {
+	return atDesk(ctx, r.Worker, request.GetParent(), deadletter.Desk.List, request)
+}
+
+func (r relayService) RedriveDeadLetters(ctx context.Context, request *v1.RedriveDeadLettersRequest) (*v1.Redrive, error) {
+	return atDesk(ctx, r.Worker, request.GetParent(), deadletter.Desk.Redrive, request)
+}
+
+func (r relayService) CancelRedrive(ctx context.Context, request *v1.CancelRedriveRequest) (*v1.Redrive, error) {
+	return atDesk(ctx, r.Worker, request.GetParent(), deadletter.Desk.Cancel, request)
+}
+
+func (r relayService) DiscardDeadLetters(ctx context.Context, request *v1.DiscardDeadLettersRequest) (*v1.DiscardDeadLettersResponse, error) {
+	return atDesk(ctx, r.Worker, request.GetParent(), deadletter.Desk.Discard, request)
+}
+
+func (r relayService) GetDeadLetter(ctx context.Context, request *v1.GetDeadLetterRequest) (*v1.DeadLetter, error) {
+	return atDesk(ctx, r.Worker, path.Dir(path.Dir(request.GetName())), r.showDeadLetter, path.Base(request.GetName()))
+}
+
+func (r relayService) showDeadLetter(desk deadletter.Desk, ctx context.Context, id string) (*v1.DeadLetter, error) { //nolint:revive // It has the shape of a Desk's method.
+	partition, offset, err := eventid.ParseLetter(id)
+	if err != nil {
+		return nil, err
+	}
+	stored, open, err := desk.Get(ctx, deadletter.Place{Partition: partition, Offset: offset})
+	if err != nil {
+		return nil, err
+	}
+	name := desk.Settings.Name.String()
+	snapshot, _ := r.Mirror.Snapshot()
+	sub := snapshot.Subscriptions[name]
+	if sub == nil {
+		return nil, fmt.Errorf("%s has been deleted", name)
+	}
+	job, _ := r.workOf(snapshot.Definitions, sub, r.connections.get(snapshot.Definitions, snapshot.Settings(sub).Connection.String()))
+	letter, m := stored.Summary(name), stored.Message()
+	letter.Open = open
+	letter.Key, letter.Value = contentOf(ctx, m.Key, job.Source.KeyFormat, job.FormatErr), contentOf(ctx, m.Value, job.Source.Format, job.FormatErr)
+	for _, h := range m.Headers {
+		letter.Headers = append(letter.Headers, &v1.DeadLetter_Header{Key: strings.ToValidUTF8(string(h.Key), "\uFFFD"), Value: contentOf(ctx, h.Value, format.Text, nil)})
+	}
+	return letter, nil
+}
+
+func contentOf(ctx context.Context, data []byte, f format.Format, formatErr error) *v1.DeadLetter_Content {
+	if data == nil {
+		return nil
+	}
+	var body []byte
+	err := formatErr
+	if f != nil {
+		body, err = f.Decode(ctx, data)
+	}
+	if err != nil {
+		return &v1.DeadLetter_Content{Data: data, DecodeError: strings.ToValidUTF8(err.Error(), "\uFFFD")}
+	}
+	if f == format.Bytes {
+		quoted := format.AppendJSON(nil, f, body)
+		body = quoted[1 : len(quoted)-1]
+	}
+	return &v1.DeadLetter_Content{Data: data, Decoded: strings.ToValidUTF8(string(body), "\uFFFD")}
+}
+
+var openLettersGauge = prometheus.NewDesc("millrace_open_dead_letters",
+	"Dead letters that have been neither redriven nor discarded.", []string{"env", "subscription"}, nil)
+
+// openLetters has one worker speak for each subscription: the keeper's, or with no keeper the one with the lowest id.
+type openLetters struct{ *Worker }
+
+func (openLetters) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- openLettersGauge }
+
+func (w openLetters) Collect(metrics chan<- prometheus.Metric) {
+	snapshot, _ := w.Mirror.Snapshot()
+	first := len(snapshot.Workers) > 0 && slices.Min(slices.Collect(maps.Keys(snapshot.Workers))) == w.id
+	running := w.running(func(string) bool { return true })
+	for name, sub := range snapshot.Subscriptions {
+		settings := snapshot.Settings(sub)
+		group := keeperOf(&settings)
+		if owner := snapshot.Claims[group].Worker; owner != w.id && (owner != "" || !first) {
+			continue
+		}
+		letters := w.Mirror.DeadLetters(snapshot.Ref(name))
+		if g := running[group]; g != nil {
+			if live := g.DeadLetters(false); live != nil {
+				letters = live
+			}
+		}
+		metrics <- prometheus.MustNewConstMetric(openLettersGauge, prometheus.GaugeValue, float64(letters.GetOpen()), settings.Name.Env, settings.Name.ID)
+	}
+}

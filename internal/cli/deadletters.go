@@ -1,0 +1,230 @@
+package cli
+
+import (
+	"encoding/base64"
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+const errorColumn = 100
+
+func deadLettersCommand() *cobra.Command {
+	cmd := commandGroup("dead-letters", "Count, list, show, redrive and discard a subscription's dead letters",
+		countLettersCommand(), listLettersCommand(), showLetterCommand(), redriveCommand(), cancelRedriveCommand(), discardCommand())
+	cmd.Aliases = []string{"dlq"}
+	return cmd
+}
+
+// letters is the client, for the dead letters of one subscription.
+type letters struct {
+	*client
+	millracev1.DeadLetterServiceClient
+	cmd          *cobra.Command
+	subscription target
+	parent       string
+}
+
+// lettersCommand passes run the arguments after the subscription.
+func lettersCommand(cmd *cobra.Command, run func(l letters, args []string) error) *cobra.Command {
+	c := newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, args []string) error {
+		s := selector{allowed: []*kind{subscriptions}, implied: subscriptions}
+		targets, err := s.targets(args[:1])
+		if err != nil {
+			return err
+		}
+		return run(letters{c, millracev1.NewDeadLetterServiceClient(c.conn), cmd, targets[0], c.name(targets[0])}, args[1:])
+	})
+	cmd.ValidArgsFunction = c.completeFirstID(subscriptions)
+	return cmd
+}
+
+// pastTime is a flag that takes a time, or how long ago that was.
+type pastTime struct{ at *timestamppb.Timestamp }
+
+func (p *pastTime) String() string { return moment(p.at) }
+func (p *pastTime) Type() string   { return "time" }
+
+func (p *pastTime) Set(text string) error {
+	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
+		p.at = timestamppb.New(time.Now().Add(-ago))
+		return nil
+	}
+	at, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return fmt.Errorf("give a time such as %s, or how long ago, such as 90m", time.Now().UTC().Format(time.RFC3339))
+	}
+	p.at = timestamppb.New(at)
+	return nil
+}
+
+// narrowing is the flags that select letters by time and error.
+type narrowing struct {
+	since, until pastTime
+	errorPart    string
+}
+
+func (n *narrowing) addTo(cmd *cobra.Command) {
+	cmd.Flags().Var(&n.since, "since", "only those given up at or after this: RFC 3339, or how long ago, such as 90m")
+	cmd.Flags().Var(&n.until, "until", "only those given up before this")
+	cmd.Flags().StringVar(&n.errorPart, "error", "", "only those whose error contains this `text`, in any letter case")
+}
+
+func countLettersCommand() *cobra.Command {
+	var n narrowing
+	cmd := &cobra.Command{Use: "count SUBSCRIPTION", Short: "Count the open dead letters", Args: cobra.ExactArgs(1)}
+	n.addTo(cmd)
+	return lettersCommand(cmd, func(l letters, _ []string) error {
+		request := &millracev1.CountDeadLettersRequest{Parent: l.parent, Since: n.since.at, Until: n.until.at, Error: n.errorPart}
+		all := new(millracev1.CountDeadLettersResponse)
+		for {
+			page, err := l.CountDeadLetters(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			all.Count += page.GetCount()
+			if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
+				break
+			}
+			cmd.PrintErrf("%d so far\n", all.GetCount())
+		}
+		if !l.out.forPeople() {
+			return l.out.message(all)
+		}
+		l.out.line("%d", all.GetCount())
+		return nil
+	})
+}
+
+func listLettersCommand() *cobra.Command {
+	var n narrowing
+	var limit int32
+	var oldestFirst bool
+	cmd := &cobra.Command{Use: "list SUBSCRIPTION", Short: "List the open dead letters, newest first", Args: cobra.ExactArgs(1)}
+	n.addTo(cmd)
+	cmd.Flags().Int32Var(&limit, "limit", 50, "the most letters to show")
+	cmd.Flags().BoolVar(&oldestFirst, "oldest-first", false, "start with the oldest")
+	return lettersCommand(cmd, func(l letters, _ []string) error {
+		if limit < 1 {
+			return Usagef("--limit must be at least 1")
+		}
+		request := &millracev1.ListDeadLettersRequest{Parent: l.parent, Since: n.since.at, Until: n.until.at, Error: n.errorPart, OldestFirst: oldestFirst}
+		all, told := new(millracev1.ListDeadLettersResponse), time.Now()
+		for request.PageSize = limit; request.GetPageSize() > 0; request.PageSize = limit - int32(len(all.GetDeadLetters())) {
+			if time.Since(told) > progressEvery {
+				told = time.Now()
+				cmd.PrintErrf("%d found so far\n", len(all.GetDeadLetters()))
+			}
+			page, err := l.ListDeadLetters(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			all.DeadLetters, all.NextPageToken, all.Open = append(all.DeadLetters, page.GetDeadLetters()...), page.GetNextPageToken(), page.GetOpen()
+			if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
+				break
+			}
+		}
+		if !l.out.forPeople() {
+			return l.out.message(all)
+		}
+		if all.GetNextPageToken() != "" {
+			defer cmd.PrintErrf("%d are open in all, and there may be more to show: raise --limit.\n", all.GetOpen())
+		}
+		rows := [][]string{{"ID", "TIME", "PARTITION", "OFFSET", "KEY", "OUTCOME", "REDRIVES", "ERROR"}}
+		for _, d := range all.GetDeadLetters() {
+			rows = append(rows, []string{
+				path.Base(d.GetName()), moment(d.GetTime()), number(d.GetOrigin().GetPartition()), number(d.GetOrigin().GetOffset()),
+				fmt.Sprintf("%.40s", d.GetKeyExcerpt()), enumText(d.GetOutcome()), number(d.GetRedrives()), fmt.Sprintf("%.*s", errorColumn, d.GetError()),
+			})
+		}
+		return l.out.table("", rows)
+	})
+}
+
+func showLetterCommand() *cobra.Command {
+	var raw bool
+	cmd := &cobra.Command{Use: "show SUBSCRIPTION ID", Short: "Show a dead letter in full", Args: cobra.ExactArgs(2)}
+	cmd.Flags().BoolVar(&raw, "raw", false, "write only the value's original bytes, for a file or a pipe")
+	return lettersCommand(cmd, func(l letters, args []string) error {
+		d, err := l.GetDeadLetter(cmd.Context(), &millracev1.GetDeadLetterRequest{Name: l.parent + "/deadLetters/" + args[0]})
+		switch {
+		case err != nil:
+			return err
+		case raw:
+			_, err = l.out.Write(d.GetValue().GetData())
+			return err
+		case !l.out.forPeople():
+			return l.out.message(d)
+		}
+		return showLetter(l.out, d)
+	})
+}
+
+func showLetter(out printer, d *millracev1.DeadLetter) error {
+	state, origin := "redriven or discarded", d.GetOrigin()
+	if d.GetOpen() {
+		state = "open"
+	}
+	if err := out.table("", [][]string{
+		{"Dead letter:", path.Base(d.GetName())},
+		{"State:", state},
+		{"Given up:", moment(d.GetTime())},
+		{"Origin:", fmt.Sprintf("topic %s, partition %d, offset %d", origin.GetTopic(), origin.GetPartition(), origin.GetOffset())},
+		{"Timestamp:", moment(origin.GetTimestamp())},
+		{"Event id:", d.GetEventId()},
+		{"Outcome:", enumText(d.GetOutcome())},
+		{"Attempts:", number(d.GetAttempts())},
+		{"Redrives:", number(d.GetRedrives())},
+		{"Step:", d.GetStep()},
+		{"Error:", d.GetError()},
+		{"Key:", contentText(d.GetKey())},
+	}); err != nil {
+		return err
+	}
+	var headers [][]string
+	for _, h := range d.GetHeaders() {
+		headers = append(headers, []string{h.GetKey(), contentText(h.GetValue())})
+	}
+	if err := section(out, "Headers", headers); err != nil {
+		return err
+	}
+	out.line("")
+	out.line("Value:")
+	for line := range strings.Lines(contentText(d.GetValue())) {
+		out.line("  %s", strings.TrimSuffix(line, "\n"))
+	}
+	return nil
+}
+
+func contentText(c *millracev1.DeadLetter_Content) string {
+	switch {
+	case c == nil:
+		return "(null)"
+	case c.GetDecodeError() == "":
+		return c.GetDecoded()
+	}
+	text := string(c.GetData())
+	if strings.ToValidUTF8(text, "") != text {
+		text = "base64: " + base64.StdEncoding.EncodeToString(c.GetData())
+	}
+	return fmt.Sprintf("(cannot be decoded: %s)\n%s", c.GetDecodeError(), text)
+}
+
+// deadLetterSummary is for describe.
+func deadLetterSummary(status *millracev1.DeadLetterStatus) [][]string {
+	open := number(status.GetOpen())
+	if status.GetReason() != "" {
+		open += " (" + status.GetReason() + ")"
+	}
+	rows := [][]string{{"Open dead letters:", open}}
+	if redrive := status.GetRedrive(); redrive != nil {
+		rows = append(rows, []string{"Redrive:", redriveText(redrive)})
+	}
+	return rows
+}

@@ -1,0 +1,191 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/wait"
+)
+
+const (
+	redrivePoll   = 250 * time.Millisecond
+	progressEvery = 2 * time.Second
+)
+
+// letterChoice is the flags of a command that acts on dead letters.
+type letterChoice struct {
+	narrowing
+	all, dryRun bool
+}
+
+func (s *letterChoice) addTo(cmd *cobra.Command) {
+	s.narrowing.addTo(cmd)
+	cmd.Flags().BoolVar(&s.all, "all", false, "all that are open")
+	cmd.Flags().BoolVar(&s.dryRun, "dry-run", false, "only say how many are selected")
+}
+
+// check lets no variable stand in for --all, for a command that names no letters would then take them all.
+func (s *letterChoice) check(cmd *cobra.Command, ids []string) error {
+	s.all = s.all && typed(cmd, "all")
+	ways := 0
+	for _, used := range []bool{s.all, len(ids) > 0, s.since.at != nil || s.until.at != nil || s.errorPart != ""} {
+		if used {
+			ways++
+		}
+	}
+	if ways != 1 {
+		return Usagef("select letters in one way: by ids, with --all, or with any of --since, --until and --error")
+	}
+	return nil
+}
+
+func redriveCommand() *cobra.Command {
+	var s letterChoice
+	var noWait bool
+	cmd := &cobra.Command{
+		Use:   "redrive SUBSCRIPTION (ID... | --all | [--since TIME] [--until TIME] [--error TEXT])",
+		Short: "Run dead letters through the subscription's current action",
+		Long: `Run dead letters through the subscription's current formats, filter and action, and show the progress.
+An interrupt ends only the showing. Exits with 7 if any letter fails again.`,
+		Example: "  millrace dead-letters redrive fraud-cases --since 2h --error 'status 500'",
+		Args:    cobra.MinimumNArgs(1),
+	}
+	s.addTo(cmd)
+	cmd.Flags().BoolVar(&noWait, "no-wait", false, "return once it has started")
+	return lettersCommand(cmd, func(l letters, ids []string) error {
+		if err := s.check(cmd, ids); err != nil {
+			return err
+		}
+		redrive, err := l.RedriveDeadLetters(cmd.Context(), &millracev1.RedriveDeadLettersRequest{
+			Parent: l.parent, All: s.all, Ids: ids, Since: s.since.at, Until: s.until.at, Error: s.errorPart, ValidateOnly: s.dryRun,
+		})
+		follows := !s.dryRun && !noWait
+		if err == nil && follows {
+			redrive, err = l.follow(redrive)
+		}
+		if err == nil {
+			err = l.report(redrive)
+		}
+		switch {
+		case err != nil || !follows:
+			return err
+		case redrive.GetState() == millracev1.Redrive_CANCELLED:
+			return withCode(exitFailed, errors.New("the redrive was cancelled"))
+		case redrive.GetFailed() > 0:
+			return withCode(exitFailed, fmt.Errorf("%d failed again: see 'millrace dead-letters list %s'", redrive.GetFailed(), l.subscription.id))
+		}
+		return nil
+	})
+}
+
+// follow returns once the redrive has ended, or waits for the subscription to be enabled.
+func (l letters) follow(redrive *millracev1.Redrive) (*millracev1.Redrive, error) {
+	ctx, shown, told := l.cmd.Context(), "", time.Now()
+	for redrive.GetState() == millracev1.Redrive_RUNNING || redrive.GetState() == millracev1.Redrive_WAITING {
+		if text := redriveText(redrive); text != shown && time.Since(told) >= progressEvery {
+			shown, told = text, time.Now()
+			l.cmd.PrintErrln(clean(text))
+		}
+		wait.For(ctx, redrivePoll)
+		sub, err := millracev1.NewSubscriptionServiceClient(l.conn).GetSubscription(ctx, &millracev1.GetSubscriptionRequest{Name: l.parent})
+		if err != nil {
+			return nil, fmt.Errorf("the redrive goes on, and 'millrace describe subscription %s' shows it: %w", l.subscription.id, err)
+		}
+		// A status may be a moment behind, and still have the redrive before.
+		switch latest := sub.GetStatus().GetDeadLetters().GetRedrive(); {
+		case latest.GetId() > redrive.GetId():
+			return nil, errors.New("the redrive has ended, and another has started since")
+		case latest.GetId() == redrive.GetId():
+			redrive = latest
+		}
+		if !sub.GetEnabled() {
+			break
+		}
+	}
+	return redrive, nil
+}
+
+func (l letters) report(redrive *millracev1.Redrive) error {
+	switch {
+	case !l.out.forPeople():
+		return l.out.message(redrive)
+	case redrive.GetState() == millracev1.Redrive_STATE_UNSPECIFIED:
+		l.out.line("%s: %s would be redriven (dry run)", l.subscription, totalText(redrive))
+	case redrive.GetId() == 0:
+		l.out.line("%s: no open dead letter is selected", l.subscription)
+	default:
+		l.out.line("%s: redrive %s", l.subscription, redriveText(redrive))
+	}
+	return nil
+}
+
+func totalText(r *millracev1.Redrive) string {
+	if r.GetEstimated() {
+		return "at most " + number(r.GetTotal())
+	}
+	return number(r.GetTotal())
+}
+
+func redriveText(r *millracev1.Redrive) string {
+	text := fmt.Sprintf("%s, %d of %s: %d succeeded, %d failed again, %d filtered",
+		r.GetState(), r.GetSucceeded()+r.GetFailed()+r.GetFiltered(), totalText(r), r.GetSucceeded(), r.GetFailed(), r.GetFiltered())
+	if r.GetReason() != "" {
+		text += "; " + r.GetReason()
+	}
+	return text
+}
+
+func cancelRedriveCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "cancel SUBSCRIPTION", Short: "Cancel the redrive under way; the letters that are left stay open", Args: cobra.ExactArgs(1)}
+	return lettersCommand(cmd, func(l letters, _ []string) error {
+		redrive, err := l.CancelRedrive(cmd.Context(), &millracev1.CancelRedriveRequest{Parent: l.parent})
+		if err != nil {
+			return err
+		}
+		return l.report(redrive)
+	})
+}
+
+func discardCommand() *cobra.Command {
+	var s letterChoice
+	cmd := &cobra.Command{
+		Use:   "discard SUBSCRIPTION (ID... | --all | [--since TIME] [--until TIME] [--error TEXT])",
+		Short: "Close dead letters without running them",
+		Long:  "Close dead letters without running them. They stay in Kafka, but cannot be redriven any more.",
+		Args:  cobra.MinimumNArgs(1),
+	}
+	s.addTo(cmd)
+	return lettersCommand(cmd, func(l letters, ids []string) error {
+		if err := s.check(cmd, ids); err != nil {
+			return err
+		}
+		request := &millracev1.DiscardDeadLettersRequest{
+			Parent: l.parent, All: s.all, Ids: ids, Since: s.since.at, Until: s.until.at, Error: s.errorPart, ValidateOnly: s.dryRun,
+		}
+		all := new(millracev1.DiscardDeadLettersResponse)
+		for {
+			page, err := l.DiscardDeadLetters(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			all.Discarded += page.GetDiscarded()
+			if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
+				break
+			}
+			cmd.PrintErrf("%d so far\n", all.GetDiscarded())
+		}
+		switch {
+		case !l.out.forPeople():
+			return l.out.message(all)
+		case s.dryRun:
+			l.out.line("%s: %d would be discarded (dry run)", l.subscription, all.GetDiscarded())
+		default:
+			l.out.line("%s: %d discarded", l.subscription, all.GetDiscarded())
+		}
+		return nil
+	})
+}

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	shared "github.com/millrace-io/millrace/internal/resource"
+)
+
+func skipCommand() *cobra.Command {
+	request := new(millracev1.SkipMessageRequest)
+	cmd := &cobra.Command{
+		Use:   "skip SUBSCRIPTION (EVENT_ID | PARTITION:OFFSET)",
+		Short: "Send a message that holds up a key or a partition to the dead letters",
+		Long: "Send a message that holds up a key or a partition to the dead letters, now.\n" +
+			"Only the message that you name is ever skipped. With none, this lists those that hold something up.",
+		Example: `  millrace skip fraud-cases
+  millrace skip fraud-cases 2-1507-8c1f0e5a77d3b942`,
+	}
+	c := newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, args []string) error {
+		if len(args) > 2 {
+			return Usagef("name a subscription, then one message")
+		}
+		t, err := oneSubscription(args[:min(len(args), 1)])
+		if err != nil {
+			return err
+		}
+		if len(args) == 1 {
+			return c.offerBlockers(cmd.Context(), t)
+		}
+		request.Name = c.name(t)
+		if partition, offset, ok := parsePosition(args[1]); ok {
+			request.Partition, request.Offset = &partition, &offset
+		} else {
+			request.Id = args[1]
+		}
+		response, err := millracev1.NewSubscriptionServiceClient(c.conn).SkipMessage(cmd.Context(), request)
+		if err != nil {
+			return err
+		}
+		if !c.out.forPeople() {
+			return c.out.message(response)
+		}
+		m, outcome := response.GetMessage(), "%s: %s, which waited for %s, is now in %s"
+		if request.GetValidateOnly() {
+			outcome = "%s: %s, which waits for %s, would go to %s (dry run)"
+		}
+		c.out.line(outcome, t, position(m.GetPartition(), m.GetOffset()), shared.WaitedFor(m.GetWaitsFor()), response.GetDeadLetterTopic())
+		return nil
+	})
+	cmd.Flags().BoolVar(&request.ValidateOnly, "dry-run", false, "only say what would be skipped")
+	cmd.ValidArgsFunction = c.completeFirstID(subscriptions)
+	return cmd
+}
+
+// offerBlockers always fails, so that no script takes it for a skip.
+func (c *client) offerBlockers(ctx context.Context, t target) error {
+	sub, err := millracev1.NewSubscriptionServiceClient(c.conn).GetSubscription(ctx, &millracev1.GetSubscriptionRequest{Name: c.name(t)})
+	if err != nil {
+		return err
+	}
+	blockers := sub.GetStatus().GetBlockers()
+	if len(blockers) == 0 {
+		return Usagef("no message holds up %s. %s", t, clean(sub.GetStatus().GetSummary()))
+	}
+	if c.out.forPeople() {
+		c.out.line("%s", sub.GetStatus().GetSummary())
+		if err := describeBlockers(c.out, blockers); err != nil {
+			return err
+		}
+	}
+	return Usagef("nothing was skipped; name the message, as in 'millrace skip %s %s'", clean(t.id), clean(blockers[0].GetId()))
+}

@@ -1,0 +1,28 @@
+package resource
+
+import v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+
+var waitedFor = map[v1.UnfinishedMessage_Wait]string{
+	v1.UnfinishedMessage_UNREAD:      "a worker to read it",
+	v1.UnfinishedMessage_TURN:        "its turn",
+	v1.UnfinishedMessage_RUN:         "its run to end",
+	v1.UnfinishedMessage_RETRY:       "a retry",
+	v1.UnfinishedMessage_TARGET:      "the target",
+	v1.UnfinishedMessage_ACK:         "an acknowledgement",
+	v1.UnfinishedMessage_REGISTRY:    "the schema registry",
+	v1.UnfinishedMessage_DEAD_LETTER: "its dead letter to be written",
+}
+
+// WaitedFor returns the words that follow "waits for".
+func WaitedFor(wait v1.UnfinishedMessage_Wait) string { return waitedFor[wait] }
+
+// MaxBlockers bounds those in a status.
+const MaxBlockers = 20
+
+// Older returns the message with the earlier timestamp. Either may be nil.
+func Older(a, b *v1.UnfinishedMessage) *v1.UnfinishedMessage {
+	if a == nil || b.GetTimestamp() != nil && (a.GetTimestamp() == nil || b.GetTimestamp().AsTime().Before(a.GetTimestamp().AsTime())) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,35 @@
+package store
+
+import (
+	"context"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+)
+
+// resetsPrefix holds an empty record for each subscription that has been reset. Its revision tells
+// the mirrors of a new reset. The offsets are kept with the positions, which not every process needs.
+const resetsPrefix = livePrefix + "resets/" // + subscription uid
+
+func (r Ref) resetKey() string { return r.positions() + "reset" }
+
+// ResetRevision rises with each reset of the subscription.
+func (r Ref) ResetRevision() int64 { return r.reset }
+
+func putReset(key string, reset *storev1.Reset) clientv3.Op {
+	return put(key, &storev1.Record{Kind: &storev1.Record_LastReset{LastReset: reset}})
+}
+
+// Reset makes a reset part of the change.
+func (d *Draft) Reset(ref Ref, reset *storev1.Reset) {
+	d.resetOps = append(d.resetOps, putReset(ref.resetKey(), reset), putReset(resetsPrefix+ref.uid, new(storev1.Reset)))
+}
+
+// AmendReset rewrites the record of a reset without telling its owners, unless there has been another since ref.
+func (s *Store) AmendReset(ctx context.Context, ref Ref, reset *storev1.Reset) error {
+	_, err := s.txn(ctx, "amending the reset",
+		[]clientv3.Cmp{ref.exists(), modifiedAt(resetsPrefix+ref.uid, ref.reset)},
+		[]clientv3.Op{putReset(ref.resetKey(), reset)})
+	return err
+}
