@@ -53,6 +53,8 @@ type Config struct {
 type Server struct {
 	GRPC   *grpc.Server
 	Routes *runtime.ServeMux
+	// Pages has the paths that are not the API's. They check their own callers.
+	Pages *http.ServeMux
 	// Self reaches GRPC from inside the process. REST goes through it, and so through the same interceptors.
 	Self *grpc.ClientConn
 
@@ -62,7 +64,7 @@ type Server struct {
 
 // New prepares a server.
 func New(config Config) (*Server, error) {
-	s := &Server{config: config, inside: bufconn.Listen(1 << 20), Routes: newRoutes()}
+	s := &Server{config: config, inside: bufconn.Listen(1 << 20), Routes: newRoutes(), Pages: http.NewServeMux()}
 	recovered := recovery.WithRecoveryHandler(func(cause any) error {
 		config.Log.Error("a call panicked", "cause", cause, "stack", string(debug.Stack()))
 		return status.Error(codes.Internal, "internal error; see the server's log")
