@@ -11,8 +11,12 @@ lint:
     - RPC_RESPONSE_STANDARD_NAME
     - RPC_REQUEST_RESPONSE_UNIQUE
   ignore_only:
-    # PLAINTEXT and PLAIN are what leaving the field out means.
+    # Their zero values, such as PLAINTEXT and POST, are what leaving the field out means.
     ENUM_ZERO_VALUE_SUFFIX:
+      - proto/millrace/v1/action_auth.proto
+      - proto/millrace/v1/flow.proto
+      - proto/millrace/v1/http_action.proto
+      - proto/millrace/v1/sql_action.proto
       - proto/millrace/v1/security.proto
     RPC_REQUEST_STANDARD_NAME:
       - proto/millrace/relay
