@@ -31,6 +31,8 @@ type Server struct {
 	Token, URL string
 	// Program is how the user calls millrace.
 	Program string
+	// SignInLink opens the console, once.
+	SignInLink string
 }
 
 // Run defines the sample and publishes payments until ctx ends.
@@ -61,6 +63,7 @@ func (s *Sample) Run(ctx context.Context, server Server) error {
 			s.awaitCase(ctx)
 		}
 		if n == firstPayments {
+			s.printf(invitation, server.SignInLink)
 			s.printf("%s", strings.ReplaceAll(whatNext, "millrace ", server.Program+" "))
 			wait.For(ctx, paymentGap)
 		}
@@ -88,6 +91,12 @@ func payment(connection resource.Name, n int) (_ *v1.PublishEventRequest, large 
 const introduction = `Millrace is at %s, and an embedded Kafka broker at %s.
 For each payment over 1,000, a flow opens a case in SQLite and publishes it to the topic "cases".
 
+`
+
+const invitation = `
+Open the console. This link signs in once:
+
+  %s
 `
 
 const whatNext = `

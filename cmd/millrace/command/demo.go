@@ -55,7 +55,10 @@ func runDemo(ctx context.Context, n *node, sample *demo.Sample) error {
 	both, ctx := errgroup.WithContext(ctx)
 	both.Go(func() error { return n.serve(ctx) })
 	both.Go(func() error {
-		return sample.Run(ctx, demo.Server{Conn: n.server.Self, Token: n.credentials.AdminToken, URL: n.url, Program: program})
+		return sample.Run(ctx, demo.Server{
+			Conn: n.server.Self, Token: n.credentials.AdminToken, URL: n.url, Program: program,
+			SignInLink: n.url + n.console.SignInLink(n.credentials.AdminToken),
+		})
 	})
 	return both.Wait()
 }

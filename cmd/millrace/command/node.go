@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"runtime"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	grpccredentials "google.golang.org/grpc/credentials"
 
 	"github.com/millrace-io/millrace/controlplane"
+	"github.com/millrace-io/millrace/controlplane/console"
 	"github.com/millrace-io/millrace/dataplane"
 	"github.com/millrace-io/millrace/dataplane/action"
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
@@ -47,11 +49,12 @@ type node struct {
 	// workerFlags is nil for no worker.
 	workerFlags *workerFlags
 
-	mirror *store.Mirror
-	tokens *access.Tokens
-	plane  *controlplane.Plane
-	worker *dataplane.Worker
-	server *serve.Server
+	mirror  *store.Mirror
+	tokens  *access.Tokens
+	plane   *controlplane.Plane
+	worker  *dataplane.Worker
+	server  *serve.Server
+	console *console.Console
 }
 
 func (n *node) build(ctx context.Context) (err error) {
@@ -77,6 +80,12 @@ func (n *node) build(ctx context.Context) (err error) {
 
 	var publisher v1.PublishServiceServer
 	if n.withControlPlane {
+		n.console, err = console.Mount(n.server.Pages, console.Config{
+			API: n.server.Self, Key: n.credentials.Key, OIDC: n.oidc, TLS: strings.HasPrefix(n.url, "https:"), Log: n.log,
+		})
+		if err != nil {
+			return err
+		}
 		planeConfig := controlplane.Config{Store: n.store, Mirror: n.mirror, Key: n.credentials.Key, WorkerTLS: n.workerTLS, Tokens: n.tokens, SignIn: n.oidc.SignIn()}
 		if n.worker != nil {
 			planeConfig.Local = n.server.Self

@@ -1,0 +1,241 @@
+// What every page can ask for, by attributes:
+//
+//   data-live            on an element with an id: it is refreshed every 3 s, or every data-live seconds
+//   data-confirm="Text"  on a form or its button: a dialog asks first; data-confirm-title replaces its title
+//   data-swap="id id"    on a form or its button: it is sent in the background, and those elements are taken from the answer
+//   data-auto            on a form: it is sent as its fields change
+//   data-when="f=A B"    on an element in a form: shown only while the field f is A or B; a fieldset is disabled too
+//   data-all="name"      on a checkbox: it checks all with that name
+//   data-needs="name"    on a button: disabled until one with that name is checked
+//   data-copy="id"       on a button: it copies that element's text
+//
+// The event "millrace:update" on the document follows the load and each change that this script makes.
+"use strict";
+
+(() => {
+  const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+  const byId = (id) => document.getElementById(id);
+
+  // morph makes one node like another by the smallest changes, so that focus, scroll, selection and typing stay.
+  function morph(old, next) {
+    if (old.isEqualNode(next)) return;
+    if (old.nodeType !== Node.ELEMENT_NODE) {
+      old.nodeValue = next.nodeValue;
+      return;
+    }
+    const usersOwn = (name) => name === "open";
+    for (const name of old.getAttributeNames()) {
+      if (!next.hasAttribute(name) && !usersOwn(name)) old.removeAttribute(name);
+    }
+    for (const { name, value } of next.attributes) {
+      if (old.getAttribute(name) !== value && !usersOwn(name)) old.setAttribute(name, value);
+    }
+
+    // A form's property "id" may be one of its fields.
+    const key = (node) => node.nodeName + "#" + (node.getAttribute?.("id") ?? "");
+    const spare = Map.groupBy(old.childNodes, key);
+    const pairs = [...next.childNodes].map((child) => [spare.get(key(child))?.shift(), child]);
+    for (const unused of spare.values()) unused.forEach((node) => node.remove());
+    let place = old.firstChild;
+    for (const [kept, child] of pairs) {
+      if (kept === place && kept) place = place.nextSibling;
+      else old.insertBefore(kept ?? child, place);
+      if (kept) morph(kept, child);
+    }
+  }
+
+  function take(page, ids) {
+    const focused = document.activeElement;
+    for (const id of ids) {
+      const old = byId(id), next = page.getElementById(id);
+      if (old && next) morph(old, next);
+    }
+    // Moving a node takes the focus from it.
+    if (focused !== document.activeElement && focused?.isConnected) focused.focus({ preventScroll: true });
+    update();
+  }
+
+  function warn(text) {
+    byId("offline").hidden = !text;
+    byId("offline").lastElementChild.textContent = text;
+  }
+
+  async function load(url, options) {
+    const response = await fetch(url, options);
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    return { response, page, signedOut: new URL(response.url).pathname === "/sign-in" };
+  }
+
+  // Each request that the user makes outdates those under way.
+  let latest = 0;
+  let sending = 0;
+
+  async function refresh() {
+    const regions = all("[data-live]");
+    if (regions.length && !document.hidden && !sending && !document.querySelector("dialog[open]")) {
+      const turn = latest;
+      try {
+        const { response, page, signedOut } = await load(location.href, { headers: { "Millrace-Live": "1" }, signal: AbortSignal.timeout(30000) });
+        if (signedOut) warn("Your session has ended, so this page is no longer live. Reload it to sign in.");
+        else if (!response.ok) warn("This page is out of date. " + (page.querySelector("#error p")?.textContent ?? response.statusText));
+        else if (turn === latest && !document.querySelector("dialog[open]")) {
+          warn("");
+          take(page, regions.map((region) => region.getAttribute("id")));
+        }
+      } catch {
+        warn("Millrace does not answer, so this page is out of date. Still trying.");
+      }
+    }
+    setTimeout(refresh, 1000 * (Number(regions[0]?.dataset.live) || 3));
+  }
+
+  async function swap(form, button, ids) {
+    const setting = (name) => button?.getAttribute("form" + name) ?? form.getAttribute(name);
+    const url = new URL(setting("action") ?? location.pathname, location.href);
+    const fields = new FormData(form, button);
+    const posts = setting("method") === "post";
+    if (!posts) url.search = new URLSearchParams([...fields].filter(([, value]) => value !== ""));
+    const body = setting("enctype") === "multipart/form-data" ? fields : new URLSearchParams(fields);
+    const turn = ++latest;
+    sending++;
+    button?.setAttribute("aria-busy", "true");
+    try {
+      const { response, page, signedOut } = await load(url, posts ? { method: "POST", body } : {});
+      if (turn !== latest && !posts) return;
+      if (signedOut) return warn("Your session has ended, and nothing was sent. Sign in again in another tab to keep what you typed.");
+      if (page.getElementById("error")) return warn(page.querySelector("#error p").textContent);
+      if (response.redirected && new URL(response.url).pathname !== location.pathname) return location.assign(response.url);
+      if (!posts) history.replaceState(null, "", url);
+      warn("");
+      byId("notices").replaceChildren(...page.getElementById("notices").childNodes);
+      take(page, ids);
+      document.querySelector("#notices .bad")?.scrollIntoView({ block: "center" });
+      if (button) focusFault();
+    } catch {
+      warn("Millrace did not answer. Check whether that was done before you try again.");
+    } finally {
+      sending--;
+      button?.removeAttribute("aria-busy");
+    }
+  }
+
+  let confirmed = null;
+
+  function ask(form, button, asker) {
+    const dialog = byId("confirm"), verb = button?.textContent.trim() || button?.ariaLabel || "Go on";
+    byId("confirm-title").textContent = asker.dataset.confirmTitle ?? verb + "?";
+    byId("confirm-text").textContent = asker.dataset.confirm;
+    byId("confirm-yes").textContent = verb;
+    byId("confirm-yes").className = button?.classList.contains("danger") ? "primary danger" : "primary";
+    dialog.returnValue = "no";
+    dialog.onclose = () => {
+      if (dialog.returnValue !== "yes") return;
+      confirmed = form;
+      form.requestSubmit(button);
+      confirmed = null;
+    };
+    dialog.showModal();
+  }
+
+  document.addEventListener("submit", (event) => {
+    const form = event.target, button = event.submitter;
+    const having = (name) => [button, form].find((element) => element?.hasAttribute(name));
+    if (event.defaultPrevented) return;
+    if (button?.ariaBusy === "true") return event.preventDefault();
+    if (having("data-confirm") && confirmed !== form) {
+      event.preventDefault();
+      ask(form, button, having("data-confirm"));
+    } else if (having("data-swap")?.dataset.swap) {
+      event.preventDefault();
+      swap(form, button, having("data-swap").dataset.swap.split(" "));
+    } else if (form.getAttribute("method") === "post") {
+      // A second click must not publish or deploy again.
+      button?.setAttribute("aria-busy", "true");
+    }
+  });
+  addEventListener("pageshow", () => all("button[aria-busy]").forEach((button) => button.removeAttribute("aria-busy")));
+
+  let typing;
+  document.addEventListener("input", ({ target }) => {
+    if (target.dataset.all) all(`[name="${target.dataset.all}"]`).forEach((box) => (box.checked = target.checked));
+    followFields();
+    if (target.form?.hasAttribute("data-auto")) {
+      clearTimeout(typing);
+      typing = setTimeout(() => target.form.requestSubmit(), 200);
+    }
+  });
+
+  function followFields() {
+    for (const element of all("[data-when]")) {
+      const [name, values] = element.dataset.when.split("=");
+      const field = element.closest("form").elements.namedItem(name);
+      const value = field?.type === "checkbox" && !field.checked ? "" : field?.value;
+      element.hidden = !values.split(" ").includes(value);
+      if (element instanceof HTMLFieldSetElement) element.disabled = element.hidden;
+    }
+    for (const button of all("[data-needs]")) button.disabled = !document.querySelector(`[name="${button.dataset.needs}"]:checked`);
+    for (const box of all("[data-all]")) {
+      const boxes = all(`[name="${box.dataset.all}"]`), checked = boxes.filter((each) => each.checked).length;
+      box.checked = checked > 0 && checked === boxes.length;
+      box.indeterminate = checked > 0 && !box.checked;
+    }
+  }
+
+  function update() {
+    followFields();
+    all(".fault").forEach((fault, index) => {
+      const control = fault.closest(".field")?.querySelector("input, select, textarea");
+      fault.id = "fault-" + index;
+      control?.setAttribute("aria-invalid", "true");
+      control?.setAttribute("aria-errormessage", fault.id);
+    });
+    document.dispatchEvent(new Event("millrace:update"));
+  }
+
+  function focusFault() {
+    all("details:has(.fault)").forEach((fold) => (fold.open = true));
+    document.querySelector("[aria-invalid]")?.focus();
+  }
+
+  document.addEventListener("click", ({ target }) => {
+    all(".dropdown[open]").forEach((dropdown) => (dropdown.open = dropdown.contains(target)));
+    const button = target.closest("button");
+    if (button?.id === "menu") button.ariaExpanded = button.ariaExpanded !== "true";
+    if (button?.id === "theme") {
+      const root = document.documentElement;
+      const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+      root.dataset.theme = dark ? "light" : "dark";
+      document.cookie = `millrace-theme=${root.dataset.theme}; path=/; max-age=31536000; samesite=lax`;
+    }
+    if (button?.dataset.copy) {
+      const source = byId(button.dataset.copy);
+      // Without TLS there is no clipboard, and the selection is the next best.
+      getSelection().selectAllChildren(source);
+      navigator.clipboard?.writeText(source.value ?? source.textContent).catch(() => {});
+    }
+  });
+
+  document.addEventListener("keydown", (event) => {
+    const dropdown = document.querySelector(".dropdown[open]");
+    if (event.key === "Escape" && dropdown) {
+      dropdown.open = false;
+      dropdown.firstElementChild.focus();
+    }
+    const inField = event.target.matches("input:not([type=checkbox]), select, textarea");
+    if (inField || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+    if (event.key === "/" && document.querySelector("[type=search]")) {
+      event.preventDefault();
+      document.querySelector("[type=search]").focus();
+    }
+    if (event.key === "j" || event.key === "k") {
+      const rows = all("main tbody tr:has(a)");
+      rows[rows.indexOf(event.target.closest("tr")) + (event.key === "j" ? 1 : -1)]?.querySelector("a").focus();
+    }
+  });
+
+  addEventListener("DOMContentLoaded", () => {
+    update();
+    focusFault();
+    setTimeout(refresh, 1000);
+  });
+})();

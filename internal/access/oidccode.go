@@ -1,0 +1,120 @@
+package access
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"golang.org/x/oauth2"
+)
+
+// CodeRequest is one browser's sign-in by authorization code, from its start to the issuer's answer.
+type CodeRequest struct {
+	RedirectURL, State, Nonce, Verifier string
+}
+
+// Issued is what the issuer gave a browser.
+type Issued struct {
+	// Tokens are the access token and the ID token. Which of them is meant for the API depends on the issuer.
+	Tokens  []string
+	Refresh string
+}
+
+// codeClient is a public client: PKCE stands in for a secret.
+type codeClient struct {
+	oauth2.Config
+	ids *oidc.IDTokenVerifier
+}
+
+// AuthorizeURL returns where to send the browser.
+func (o *OIDC) AuthorizeURL(ctx context.Context, request CodeRequest) (string, error) {
+	_, client, err := o.discover(ctx)
+	if err != nil {
+		return "", err
+	}
+	client.RedirectURL = request.RedirectURL
+	options := []oauth2.AuthCodeOption{oidc.Nonce(request.Nonce), oauth2.S256ChallengeOption(request.Verifier)}
+	if o.config.Audience != client.ClientID {
+		options = append(options, oauth2.SetAuthURLParam("audience", o.config.Audience))
+	}
+	return client.AuthCodeURL(request.State, options...), nil
+}
+
+// Redeem exchanges the code with which the browser came back.
+func (o *OIDC) Redeem(ctx context.Context, request CodeRequest, code string) (Issued, error) {
+	ctx, client, err := o.discover(ctx)
+	if err != nil {
+		return Issued{}, err
+	}
+	client.RedirectURL = request.RedirectURL
+	token, err := client.Exchange(ctx, code, oauth2.VerifierOption(request.Verifier))
+	if err != nil {
+		return Issued{}, fmt.Errorf("exchanging the code: %w", err)
+	}
+	id, err := client.ids.Verify(ctx, idToken(token))
+	if err != nil {
+		return Issued{}, fmt.Errorf("checking the ID token: %w", err)
+	}
+	if id.Nonce != request.Nonce {
+		return Issued{}, errors.New("the ID token belongs to another sign-in")
+	}
+	return issued(token), nil
+}
+
+// Renew exchanges a refresh token.
+func (o *OIDC) Renew(ctx context.Context, refresh string) (Issued, error) {
+	ctx, client, err := o.discover(ctx)
+	if err != nil {
+		return Issued{}, err
+	}
+	token, err := client.TokenSource(ctx, &oauth2.Token{RefreshToken: refresh}).Token()
+	if err != nil {
+		return Issued{}, fmt.Errorf("renewing the token: %w", err)
+	}
+	return issued(token), nil
+}
+
+func (o *OIDC) discover(ctx context.Context) (context.Context, *codeClient, error) {
+	ctx = oidc.ClientContext(ctx, &http.Client{
+		Timeout:       keysTimeout,
+		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.roots.Config().Clone(), DisableKeepAlives: true},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	})
+	provider, err := oidc.NewProvider(ctx, o.config.Issuer)
+	if err != nil {
+		return nil, nil, fmt.Errorf("reading the issuer's discovery document: %w", err)
+	}
+	endpoint := provider.Endpoint()
+	if err := cmp.Or(checkIssuerURL(endpoint.AuthURL), checkIssuerURL(endpoint.TokenURL)); err != nil {
+		return nil, nil, fmt.Errorf("the issuer's authorization and token endpoints: %w", err)
+	}
+	endpoint.AuthStyle = oauth2.AuthStyleInParams
+	scopes := o.config.Scopes
+	if len(scopes) == 0 {
+		scopes = []string{"profile", "email"}
+	}
+	if !slices.Contains(scopes, oidc.ScopeOpenID) {
+		scopes = append([]string{oidc.ScopeOpenID}, scopes...)
+	}
+	return ctx, &codeClient{
+		Config: oauth2.Config{ClientID: o.config.ClientID, Endpoint: endpoint, Scopes: scopes},
+		ids:    provider.VerifierContext(ctx, &oidc.Config{ClientID: o.config.ClientID, SupportedSigningAlgs: algorithms}),
+	}, nil
+}
+
+func idToken(token *oauth2.Token) string {
+	id, _ := token.Extra("id_token").(string)
+	return id
+}
+
+func issued(token *oauth2.Token) Issued {
+	tokens := []string{token.AccessToken}
+	if id := idToken(token); id != "" {
+		tokens = append(tokens, id)
+	}
+	return Issued{Tokens: tokens, Refresh: token.RefreshToken}
+}
