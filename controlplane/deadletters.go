@@ -189,8 +189,8 @@ func (s deadLetterService) DiscardDeadLetters(ctx context.Context, r *v1.Discard
 const reasonRedriveDisabled = "the subscription is disabled: it goes on once that is enabled"
 
 // deadLettersOf takes the word of group 0, and otherwise what was last saved. It costs no call of its own.
-func (p *Plane) deadLettersOf(snapshot store.Snapshot, name string, all reports) *v1.DeadLetterStatus {
-	sub := snapshot.Subscriptions[name]
+func (p *Plane) deadLettersOf(snapshot store.Snapshot, sub *v1.Subscription, all reports) *v1.DeadLetterStatus {
+	name := sub.GetName()
 	group := store.Group{Subscription: name, Count: snapshot.Settings(sub).Groups}
 	letters := all.groups[group].GetDeadLetters()
 	reported := letters != nil

@@ -49,7 +49,7 @@ func (s subscriptionService) SkipMessage(ctx context.Context, r *v1.SkipMessageR
 			return nil, refuse(codes.Unavailable, "%s", errNoWorker)
 		case owner != nil:
 			if !audited {
-				if err := s.auditRequest(ctx, name, fmt.Sprintf("skip offset %d of partition %d", r.GetOffset(), r.GetPartition())); err != nil {
+				if err := s.auditRequest(ctx, name, "skip "+skipped(r)); err != nil {
 					return nil, err
 				}
 				audited = true
@@ -64,9 +64,16 @@ func (s subscriptionService) SkipMessage(ctx context.Context, r *v1.SkipMessageR
 			}
 		}
 		if !wait.For(waiting, ackRetry) {
-			return nil, refuse(codes.Unavailable, "no worker has confirmed the skip in partition %d: see the subscription's status, and ask again", r.GetPartition())
+			return nil, refuse(codes.Unavailable, "no worker has confirmed the skip of %s: see the subscription's status, and ask again", skipped(r))
 		}
 	}
+}
+
+func skipped(r *v1.SkipMessageRequest) string {
+	if r.GetPartition() < 0 {
+		return "the redriven dead letter " + eventid.Letter(eventid.Lane(r.GetPartition()), r.GetOffset())
+	}
+	return fmt.Sprintf("offset %d of partition %d", r.GetOffset(), r.GetPartition())
 }
 
 // located returns the request with its partition and offset filled in.
@@ -89,9 +96,10 @@ func located(r *v1.SkipMessageRequest) (*v1.SkipMessageRequest, error) {
 }
 
 // ownerOf goes by the claims and not by the definition: a run that hangs keeps a group of an earlier definition alive.
+// Group 0 has the lanes of a redrive, which are below 0.
 func ownerOf(snapshot store.Snapshot, name string, partition int32) *storev1.Registration {
 	for group, claim := range snapshot.Claims {
-		if group.Subscription == name && int(partition)%group.Count == group.Index {
+		if group.Subscription == name && int(max(partition, 0))%group.Count == group.Index {
 			return snapshot.Workers[claim.Worker]
 		}
 	}

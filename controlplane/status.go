@@ -87,6 +87,7 @@ func (p *Plane) statuses(ctx context.Context, v view, subs []*v1.Subscription) [
 			tally(status, slices.Concat(status.GetPartitions(), unreadOf(status, survey)))
 			status.LagTime = survey.GetLagTime()
 		}
+		status.DeadLetters = p.deadLettersOf(snapshot, sub, all)
 		addActivity(status, all.subscriptions[name])
 		endHistory(status)
 		status.Blockers = longest(all.blockers[name])

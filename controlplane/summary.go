@@ -6,6 +6,7 @@ import (
 	"time"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/eventid"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -34,15 +35,30 @@ func summarize(status *v1.SubscriptionStatus, settings *resource.Settings) strin
 	case reason != "":
 		text = "It is slow" + behind(status, " and ") + ": " + reason
 	case status.GetLag().GetValue() == 0:
-		text = "It has caught up"
+		text = "It has caught up" + leftOver(status.GetDeadLetters())
 	case settings.RateLimit > 0:
 		text = fmt.Sprintf("It is moving under a rateLimit of %g a second%s", settings.RateLimit, behind(status, ", and is "))
-	case moving > 0:
+	case moving >= 1:
 		text = fmt.Sprintf("It is moving at %.1f messages a second%s", moving, behind(status, ", and is "))
+	case moving > 0:
+		text = fmt.Sprintf("It is moving at %.1f messages a minute%s", moving*60, behind(status, ", and is "))
 	default:
 		text = "It is running" + behind(status, ", and is ")
 	}
 	return strings.TrimRight(text, ". \n") + "."
+}
+
+// leftOver keeps a subscription that gives up on every message from passing for a healthy one.
+func leftOver(letters *v1.DeadLetterStatus) string {
+	switch open := letters.GetOpen(); {
+	case letters.GetRedrive().GetState() == v1.Redrive_RUNNING:
+		return ", and is redriving dead letters"
+	case open == 1:
+		return ", with 1 open dead letter"
+	case open > 1:
+		return fmt.Sprintf(", with %d open dead letters", open)
+	}
+	return ""
 }
 
 func extent(status *v1.SubscriptionStatus) string {
@@ -71,6 +87,9 @@ func behind(status *v1.SubscriptionStatus, joint string) string {
 
 func holdup(m *v1.UnfinishedMessage) string {
 	text := fmt.Sprintf("offset %d of partition %d waits for %s", m.GetOffset(), m.GetPartition(), resource.WaitedFor(m.GetWaitsFor()))
+	if lane, _, _ := eventid.Parse(m.GetId()); lane < 0 {
+		text = "in a redrive, " + text
+	}
 	if held := time.Since(m.GetSince().AsTime()).Round(time.Second); m.GetSince() != nil && held > 0 {
 		text += ", after " + held.String()
 	}

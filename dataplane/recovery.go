@@ -45,7 +45,7 @@ func (r relayService) CommitReset(ctx context.Context, request *relayv1.CommitRe
 func (r relayService) Skip(ctx context.Context, relayed *relayv1.SkipRequest) (*v1.UnfinishedMessage, error) {
 	request := relayed.GetRequest()
 	for key, group := range r.running(func(name string) bool { return name == request.GetName() }) {
-		if int(request.GetPartition())%key.Count == key.Index {
+		if int(max(request.GetPartition(), 0))%key.Count == key.Index {
 			message, err := group.Skip(ctx, request, relayed.GetCaller())
 			return message, relayError(err)
 		}

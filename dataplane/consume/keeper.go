@@ -138,7 +138,9 @@ func (k *keeper) step(ctx context.Context) (next time.Duration, err error) {
 		interval = max(progressInterval, time.Duration(l.Size())*time.Second/progressRate)
 		next = min(next, progressInterval)
 	}
-	if l.Changed() && (time.Since(k.saved) >= interval || ending && !l.Redriving() || l.Costly() && !k.through) {
+	// What a redrive has settled is saved as soon as it is over, cancelled too, for the next call lists the letters.
+	over := !l.Redriving() && (ending || len(k.unsaved) > 0)
+	if l.Changed() && (time.Since(k.saved) >= interval || over || l.Costly() && !k.through) {
 		err = errors.Join(err, k.save(ctx))
 	}
 	return next, err

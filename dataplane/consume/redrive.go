@@ -119,6 +119,12 @@ func (f *feed) finish(it *schedule.Item) {
 	f.settle(deadletter.Settled(f.redrive, placeOf(&it.Message), fate))
 }
 
+// awaits reports whether the id is that of a letter which the redrive has still to run. f may be nil. The lock is held.
+func (f *feed) awaits(id string, lane int32, offset int64) bool {
+	partition := eventid.Lane(lane)
+	return f != nil && eventid.Redriven(f.shift.Settings.UID, f.redrive, partition, offset).ID(offset) == id && !f.done[partition].Contains(offset)
+}
+
 func (f *feed) holds() int {
 	f.shift.mu.Lock()
 	defer f.shift.mu.Unlock()

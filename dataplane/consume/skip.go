@@ -1,10 +1,10 @@
 package consume
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/event"
@@ -52,20 +52,15 @@ func (g *Group) Skip(ctx context.Context, request *v1.SkipMessageRequest, caller
 func (s *shift) pursue(k *skip, overdue bool) (ended bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p, offset, now := s.partitions[k.GetPartition()], k.GetOffset(), clock()
 	var unwritten error
 	if k.letter != nil {
 		if ended, unwritten = k.letter.Written(); ended {
 			return true, nil
 		}
 	}
-	switch {
-	case p == nil:
-		return false, s.topic.CheckPartition(max(k.GetPartition(), int32(len(s.topic.Partitions))))
-	case k.GetId() != "" && k.GetId() != p.series.ID(offset):
-		return false, fmt.Errorf("the id %s is from before a reset, or not this subscription's, so nothing was skipped", k.GetId())
-	case p.IsDone(offset):
-		return false, fmt.Errorf("offset %d of partition %d is done already, so nothing was skipped", offset, p.id)
+	switch err := s.checkUnfinished(k); {
+	case err != nil:
+		return false, err
 	case s.runs == nil || s.drained() || !s.Lease.Held():
 		return false, ErrNotReading
 	case overdue && unwritten != nil:
@@ -74,27 +69,23 @@ func (s *shift) pursue(k *skip, overdue bool) (ended bool, err error) {
 		return false, fmt.Errorf("it is marked to be skipped, but is not in the dead letters after %s: see the status", skipPatience)
 	}
 
-	for head := range s.scheduler.Heads(s.runners.runs(), math.MaxInt, now) {
-		if head.Partition != p.id || head.Offset != offset {
-			continue
-		}
+	p, offset, now := s.partitions[k.GetPartition()], k.GetOffset(), clock()
+	switch head, found := s.scheduler.HeadAt(s.runners.runs(), k.GetPartition(), offset, now); {
+	case found:
 		if k.message == nil {
-			k.message = p.describe(head, true)
-		}
-		if k.GetValidateOnly() {
-			return true, nil
+			k.message = s.describe(head, true)
 		}
 		// Asking again for a letter that cannot be written would defeat its backoff.
-		if unwritten == nil {
+		if !k.GetValidateOnly() && unwritten == nil {
 			k.letter = s.scheduler.Skip(head.Item, k.cause(), now)
 			s.runners.cancel(head.Run)
 			s.dispatch(now, 0, nil)
 		}
-		return false, nil
-	}
-	switch {
+		return k.GetValidateOnly(), nil
 	case k.letter != nil:
 		return false, nil
+	case p == nil:
+		return false, fmt.Errorf("the redriven message %s holds nothing up, so nothing was skipped: it waits behind another", k.GetId())
 	case len(p.inbox) > 0 && p.inbox[0].Offset == offset && (p.screenTrouble.err != nil || p.Floor() == offset):
 		if k.message = p.describeUnscreened(true); k.GetValidateOnly() {
 			return true, nil
@@ -112,6 +103,24 @@ func (s *shift) pursue(k *skip, overdue bool) (ended bool, err error) {
 	}
 	return false, fmt.Errorf("offset %d of partition %d holds nothing up, so nothing was skipped: it is unread, or waits behind another message; the partition is at offset %d",
 		offset, p.id, p.Floor())
+}
+
+// checkUnfinished fails unless the request names a message of this shift that is not done. The lock is held.
+func (s *shift) checkUnfinished(k *skip) error {
+	p, offset := s.partitions[k.GetPartition()], k.GetOffset()
+	switch {
+	case k.GetPartition() < 0 && !s.feed.Load().awaits(k.GetId(), k.GetPartition(), offset):
+		return fmt.Errorf("the redrive of %s is over, so nothing was skipped", k.GetId())
+	case k.GetPartition() < 0:
+		return nil
+	case p == nil:
+		return cmp.Or(s.topic.CheckPartition(k.GetPartition()), ErrNotReading)
+	case k.GetId() != "" && k.GetId() != p.series.ID(offset):
+		return fmt.Errorf("the id %s is from before a reset, or not this subscription's, so nothing was skipped", k.GetId())
+	case p.IsDone(offset):
+		return fmt.Errorf("offset %d of partition %d is done already, so nothing was skipped", offset, p.id)
+	}
+	return nil
 }
 
 func (k *skip) cause() error {

@@ -52,14 +52,14 @@ func (s *shift) addUnfinished(status *v1.SubscriptionStatus, detail Detail, now 
 		}
 	}
 	for _, head := range blockers {
-		status.Blockers = append(status.Blockers, s.partitions[head.Partition].describe(head, detail.Contents))
+		status.Blockers = append(status.Blockers, s.describe(head, detail.Contents))
 	}
 
 	for _, partition := range status.GetPartitions() {
 		p := s.partitions[partition.GetPartition()]
 		var oldest *v1.UnfinishedMessage
 		if head, found := first[p.id]; found {
-			oldest = p.describe(head, detail.Contents)
+			oldest = s.describe(head, detail.Contents)
 		} else if len(p.inbox) > 0 {
 			oldest = p.describeUnscreened(detail.Contents)
 		}
@@ -89,9 +89,11 @@ func unfinished(m *event.Message, wait v1.UnfinishedMessage_Wait, contents bool)
 	return u
 }
 
-func (p *partition) describe(head schedule.Head, contents bool) *v1.UnfinishedMessage {
-	u := unfinished(&head.Message, head.Wait, contents)
-	u.Id, u.Since, u.Attempts = p.series.ID(head.Offset), timestamppb.New(origin.Add(head.Since)), int32(head.Attempt()-1)
+// describe gives a redriven message the place that it had in the topic. Its id tells it apart.
+func (s *shift) describe(head schedule.Head, contents bool) *v1.UnfinishedMessage {
+	e := s.eventOf(head.Item)
+	u := unfinished(e.Message, head.Wait, contents)
+	u.Id, u.Since, u.Attempts = e.ID(), timestamppb.New(origin.Add(head.Since)), int32(head.Attempt()-1)
 	u.Error = shown(head.Err(), contents)
 	return u
 }

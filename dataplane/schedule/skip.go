@@ -3,6 +3,7 @@ package schedule
 import (
 	"errors"
 	"iter"
+	"math"
 
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/event"
@@ -32,6 +33,7 @@ func (h Head) Err() error {
 
 // Heads lists the heads of all lanes, and the items that await acknowledgement. runs are those under way.
 // Of the lanes that are ready, which may be very many, it lists the first few of each partition, with its lowest.
+// The scheduler must not change until the loop has ended.
 func (s *Scheduler) Heads(runs iter.Seq[*Run], ready int, now Time) iter.Seq[Head] {
 	return func(yield func(Head) bool) {
 		more := true
@@ -69,6 +71,16 @@ func (s *Scheduler) Heads(runs iter.Seq[*Run], ready int, now Time) iter.Seq[Hea
 			}
 		}
 	}
+}
+
+// HeadAt finds the head at an offset.
+func (s *Scheduler) HeadAt(runs iter.Seq[*Run], partition int32, offset int64, now Time) (Head, bool) {
+	for head := range s.Heads(runs, math.MaxInt, now) {
+		if head.Partition == partition && head.Offset == offset {
+			return head, true
+		}
+	}
+	return Head{}, false
 }
 
 // waitOf is for the head of a lane that is ready or waiting.
