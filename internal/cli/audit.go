@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -33,6 +34,10 @@ func auditCommand() *cobra.Command {
 		}
 		if !c.out.forPeople() {
 			return c.out.message(all)
+		}
+		if len(all.GetAuditEntries()) == 0 {
+			cmd.PrintErrf("No audit entries in %s.\n", cmp.Or(clean(request.GetParent()), "the installation's log"))
+			return nil
 		}
 		if all.GetNextPageToken() != "" {
 			defer cmd.PrintErrln("There are older entries: raise --limit.")

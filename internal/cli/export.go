@@ -21,7 +21,7 @@ func exportCommand() *cobra.Command {
 		Short: "Write an environment and all that it holds as manifests",
 		Long: `Write an environment and all that it holds as manifests, which apply again to the same state.
 A secret is written without its value, and so stays as it is when applied.`,
-		Example: `  millrace export --env prod > prod.yaml
+		Example: `  millrace export --env prod > prod.yaml    # apply it with --env prod too
   millrace export --env dev --dir definitions/`,
 		Args: cobra.NoArgs,
 	}

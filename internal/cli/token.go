@@ -93,6 +93,9 @@ environment holds in --env. '*' stands for all environments, connections or subs
 		if token.Grants, err = flags.grants(c.env); err != nil {
 			return err
 		}
+		if err := refuseEmpty(cmd, "expires"); err != nil {
+			return err
+		}
 		if expires != "" {
 			life, ok := parseLife(expires)
 			if !ok {

@@ -36,11 +36,8 @@ func variableCommand() *cobra.Command {
 		return c.changeVariables(cmd, &millracev1.ChangeVariablesRequest{Remove: args}, "removed", args)
 	})
 
-	cmd := &cobra.Command{
-		Use: "variable", Aliases: []string{"variables", "var", "vars"}, Short: "List, set and remove an environment's variables", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(list, set, remove)
+	cmd := commandGroup("variable", "List, set and remove an environment's variables", list, set, remove)
+	cmd.Aliases = []string{"variables", "var", "vars"}
 	return cmd
 }
 
