@@ -68,7 +68,8 @@ func (v *versions) IDs() (ids []string, err error) {
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for word := range strings.FieldsSeq(strings.ReplaceAll(text, ",", " ")) {
+	// Each key ends in one "=", so one that is appended to a file with no final newline is still its own.
+	for word := range strings.FieldsSeq(strings.NewReplacer(",", " ", "=", "= ").Replace(text)) {
 		raw, err := base64.StdEncoding.DecodeString(word)
 		if err != nil || len(raw) != keySize {
 			return nil, errForm

@@ -31,3 +31,11 @@ func TestASecretOpensOnlyWithItsKeyAndUnderItsName(t *testing.T) {
 		t.Error("a short key is accepted")
 	}
 }
+
+func TestAKeyAppendedWithNoNewlineBeforeItIsTheNewest(t *testing.T) {
+	old, next := seal.Generate(), seal.Generate()
+	want, _ := seal.ParseKey(next)
+	if key, err := seal.ParseKey(old + next + "\n"); err != nil || key.ID() != want.ID() {
+		t.Errorf("got another key, or %v", err)
+	}
+}
