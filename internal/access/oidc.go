@@ -30,6 +30,7 @@ const (
 	// keysGap keeps strangers' tokens from becoming a flood of requests to the issuer.
 	keysGap       = 2 * time.Second
 	keysTimeout   = 10 * time.Second
+	maxRedirects  = 10
 	maxKeySet     = 1 << 20
 	maxJWT        = 64 << 10
 	maxRemembered = 4096
@@ -101,7 +102,7 @@ func (o *OIDC) fetch(ctx context.Context) error {
 func (o *OIDC) readKeys(ctx context.Context) (*oidc.StaticKeySet, error) {
 	client := &http.Client{
 		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.roots.Config().Clone(), DisableKeepAlives: true},
-		CheckRedirect: func(r *http.Request, _ []*http.Request) error { return checkIssuerURL(r.URL.String()) },
+		CheckRedirect: checkRedirect,
 	}
 	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, client), o.config.Issuer)
 	if err != nil {
@@ -134,6 +135,13 @@ func (o *OIDC) readKeys(ctx context.Context) (*oidc.StaticKeySet, error) {
 		}
 	}
 	return keys, nil
+}
+
+func checkRedirect(r *http.Request, via []*http.Request) error {
+	if len(via) > maxRedirects {
+		return fmt.Errorf("stopped after %d redirects", maxRedirects)
+	}
+	return checkIssuerURL(r.URL.String())
 }
 
 func (o *OIDC) verify(ctx context.Context, token string, sum digest) (*Principal, error) {
