@@ -27,13 +27,13 @@ func (e *edit) actor(name string) proto.Message {
 	}
 }
 
-// checkActions checks what actions need of other resources. A change to
-// one flow can break whatever reaches it, so it looks at whole environments.
+// checkActions checks what actions need of other resources. A change to one
+// flow or connection can break whatever reaches it, so it looks at whole environments.
 func (e *edit) checkActions() {
 	// The first resource that the request names in an environment takes the blame for those that it does not name.
 	blamed := map[string]string{}
 	for _, name := range e.named {
-		if env := resource.Split(name).Env; e.actor(name) != nil && blamed[env] == "" {
+		if env := resource.Split(name).Env; (e.actor(name) != nil || e.Connections[name] != nil) && blamed[env] == "" {
 			blamed[env] = e.paths[name]
 		}
 	}

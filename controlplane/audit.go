@@ -1,7 +1,6 @@
 package controlplane
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -39,14 +38,15 @@ func (s auditService) ListAuditEntries(ctx context.Context, r *v1.ListAuditEntri
 			return nil, err
 		}
 	}
-	if r.GetPageSize() < 0 {
-		return nil, invalidField("pageSize", errors.New("must not be negative"))
+	size, err := pageSize(r)
+	if err != nil {
+		return nil, err
 	}
 	after, err := base64.RawURLEncoding.DecodeString(r.GetPageToken())
 	if err != nil || len(after) > 64 {
-		return nil, invalidField("pageToken", errors.New("is not a nextPageToken from an earlier page"))
+		return nil, errPageToken
 	}
-	entries, next, err := s.Store.ReadAudit(ctx, env.Env, string(after), int(min(cmp.Or(r.GetPageSize(), defaultPageSize), maxPageSize)))
+	entries, next, err := s.Store.ReadAudit(ctx, env.Env, string(after), size)
 	return &v1.ListAuditEntriesResponse{AuditEntries: entries, NextPageToken: base64.RawURLEncoding.EncodeToString([]byte(next))}, err
 }
 

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -84,12 +85,29 @@ func changedFields(old, next proto.Message) (changed []string) {
 	return changed
 }
 
+// details are the fields that an alteration changes, with each variable by its name.
+func (e *edit) details(a alteration) []string {
+	at := slices.Index(a.fields, "variables")
+	if at < 0 {
+		return a.fields
+	}
+	old, next := e.before.EnvironmentOf(a.name.String()).GetVariables(), e.EnvironmentOf(a.name.String()).GetVariables()
+	changed := map[string]bool{}
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(old)), slices.Collect(maps.Keys(next))) {
+		was, had := old[name]
+		if is, has := next[name]; had != has || was != is {
+			changed["variables."+name] = true
+		}
+	}
+	return slices.Concat(a.fields[:at], slices.Sorted(maps.Keys(changed)), a.fields[at+1:])
+}
+
 // audit adds to the edit an entry for each environment that it changes, so that both are written or neither.
 func (e *edit) audit(ctx context.Context, all []alteration) {
 	byEnv := map[string][]*v1.AuditEntry_Change{}
 	for _, a := range all {
 		if a.redefines() {
-			byEnv[a.name.Env] = append(byEnv[a.name.Env], &v1.AuditEntry_Change{Resource: auditName(a.name), Verb: a.verb, Details: a.fields})
+			byEnv[a.name.Env] = append(byEnv[a.name.Env], &v1.AuditEntry_Change{Resource: auditName(a.name), Verb: a.verb, Details: e.details(a)})
 		}
 		if a.switched != v1.AuditEntry_Change_VERB_UNSPECIFIED {
 			byEnv[a.name.Env] = append(byEnv[a.name.Env], &v1.AuditEntry_Change{Resource: auditName(a.name), Verb: a.switched})

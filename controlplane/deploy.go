@@ -12,7 +12,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
-	"github.com/millrace-io/millrace/internal/resolve"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -36,6 +35,10 @@ func (p *Plane) cargoOf(ctx context.Context, r *v1.DiffDeploymentRequest) (c car
 	switch from, manifests, revision := r.GetFrom() != "", len(r.GetResources()) > 0, r.GetRevision() != ""; {
 	case manifests && !from && !revision:
 		c.origin, c.resources = v1.Deployment_MANIFESTS, r.GetResources()
+		if c.prune && !slices.ContainsFunc(c.resources, func(r *v1.Resource) bool { return r.GetEnvironment() == nil && r.GetSecret() == nil }) {
+			return c, invalidField("resources", fmt.Errorf("hold no connection, subscription, flow or schema, so prune would empty %s: "+
+				"check the path, or if that is meant, deploy from an empty environment", describe(c.target)))
+		}
 	case from && !manifests && !revision:
 		c.origin, c.source = v1.Deployment_ENVIRONMENT, r.GetFrom()
 		if c.source == r.GetParent() {
@@ -77,9 +80,8 @@ func (e *edit) deploy(c cargo) (*v1.Difference, error) {
 		}
 		switch {
 		case given.GetEnvironment() != nil && c.origin == v1.Deployment_ROLLBACK:
-			settings, current := proto.CloneOf(given.GetEnvironment()), e.Written.Environments[env.String()]
-			settings.Description, e.named = current.GetDescription(), nil
-			environments.put(e, env, settings, pathOf(env))
+			e.named = nil
+			environments.put(e, env, e.settingsToRestore(c, given.GetEnvironment()), pathOf(env))
 		case given.GetEnvironment() != nil, given.GetSecret() != nil:
 			difference.Skipped = append(difference.Skipped, nameOf(env.Env, given).String())
 		default:
@@ -89,6 +91,10 @@ func (e *edit) deploy(c cargo) (*v1.Difference, error) {
 			}
 			e.apply(env, given, path)
 		}
+	}
+	if c.origin != v1.Deployment_ROLLBACK {
+		// Its error handler stays as it is.
+		e.checkPins(env)
 	}
 	before := contentsOf(e.before, env.Env)
 	var kept []*v1.ResourceChange
@@ -110,15 +116,38 @@ func (e *edit) deploy(c cargo) (*v1.Difference, error) {
 	return difference, err
 }
 
+// settingsToRestore returns a revision's settings, with the newer variables that the definitions which stay cannot do without.
+func (e *edit) settingsToRestore(c cargo, revision *v1.Environment) *v1.Environment {
+	current, settings := e.before.EnvironmentOf(c.target.String()), proto.CloneOf(revision)
+	settings.Description = current.GetDescription()
+	if c.prune {
+		return settings
+	}
+	carried := map[string]bool{}
+	for _, r := range c.resources {
+		carried[nameOf(c.target.Env, r).String()] = true
+	}
+	settings.Variables = map[string]string{}
+	for _, name := range variableUsers(e.before, c.target.Env) {
+		if carried[name] {
+			continue
+		}
+		for _, use := range e.variablesUsedBy(e.before, name) {
+			settings.Variables[use.Name] = current.GetVariables()[use.Name]
+		}
+	}
+	maps.Copy(settings.GetVariables(), revision.GetVariables())
+	return settings
+}
+
 // missing lists the variables and secrets that an environment's definitions use, and that it lacks.
 func (e *edit) missing(env string) (variables, secretIDs []string) {
-	name := resource.Environment(env).String()
 	lacking, absent := map[string]bool{}, map[string]bool{}
-	_, uses := resolve.Expand(e.Written.Environments[name], e.Environments[name].GetVariables())
-	uses = slices.Concat(uses, connections.usesIn(e, env), flows.usesIn(e, env), subscriptions.usesIn(e, env))
-	for _, use := range uses {
-		if _, ok := errors.AsType[resolve.MissingError](use.Err); ok {
-			lacking[use.Name] = true
+	for _, user := range variableUsers(e.Definitions, env) {
+		for _, use := range e.variablesUsedBy(e.Definitions, user) {
+			if use.Missing() {
+				lacking[use.Name] = true
+			}
 		}
 	}
 	for _, user := range e.named {
@@ -129,14 +158,6 @@ func (e *edit) missing(env string) (variables, secretIDs []string) {
 		}
 	}
 	return slices.Sorted(maps.Keys(lacking)), slices.Sorted(maps.Keys(absent))
-}
-
-func (k kind[T]) usesIn(e *edit, env string) (all []resolve.Use) {
-	for _, name := range k.namesIn(e.Definitions, env) {
-		_, uses := resolve.Expand(resolve.Override(k.find(e.Definitions, name), env), e.EnvironmentOf(name).GetVariables())
-		all = append(all, uses...)
-	}
-	return all
 }
 
 // refuseMissing names all that the target lacks, however many the uses.

@@ -8,7 +8,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 
@@ -38,27 +37,17 @@ func (s deploymentService) DiffDeployment(ctx context.Context, r *v1.DiffDeploym
 	if err != nil {
 		return nil, err
 	}
+	e.withholdCredentials(difference)
 	if s.checkAcross(e); len(e.faults) == 0 {
 		// With no relay: a viewer may ask for a difference, and must not have a worker sign in wherever the request says.
 		if refusal, ok := errors.AsType[*refusalError](e.checkDuplicates(ctx, newClusters(nil))); ok {
 			e.faults = refusal.faults
 		}
 	}
-	withholdCredentials(e, difference)
 	for _, f := range e.faults {
 		difference.Problems = append(difference.Problems, &v1.Difference_Problem{Field: f.Field, Description: f.Text})
 	}
 	return difference, nil
-}
-
-// withholdCredentials drops the text of each resource that has one written out: a difference ends up in the logs of CI jobs.
-func withholdCredentials(e *edit, difference *v1.Difference) {
-	credentials := slices.DeleteFunc(slices.Clone(e.faults), func(f validate.Fault) bool { return !f.Credential() })
-	for _, change := range difference.GetChanges() {
-		if slices.ContainsFunc(credentials, func(f validate.Fault) bool { return strings.HasPrefix(f.Field, e.paths[change.GetName()]+".") }) {
-			change.Diff = ""
-		}
-	}
 }
 
 func (s deploymentService) CreateDeployment(ctx context.Context, r *v1.CreateDeploymentRequest) (*v1.Deployment, error) {
@@ -92,7 +81,7 @@ func (s deploymentService) run(ctx context.Context, r deployRequest, source *v1.
 		if err != nil {
 			return err
 		}
-		if r.GetEtag() != "" && r.GetEtag() != difference.GetEtag() {
+		if r.GetEtag() != "" && !agrees(r.GetEtag(), difference.GetEtag()) {
 			return refuse(codes.Aborted, "%s or the source has changed since the difference was shown: look at it again", describe(c.target))
 		}
 		deployment = &v1.Deployment{Origin: c.origin, Source: c.source, Description: r.GetDescription(), Changes: difference.GetChanges()}
@@ -136,12 +125,13 @@ func (p *Plane) revision(ctx context.Context, field, text string) (*v1.Deploymen
 
 // ListDeployments's token is the number of the last revision given.
 func (s deploymentService) ListDeployments(ctx context.Context, r *v1.ListDeploymentsRequest) (*v1.ListDeploymentsResponse, error) {
-	if r.GetPageSize() < 0 {
-		return nil, invalidField("pageSize", errors.New("must not be negative"))
+	size, err := pageSize(r)
+	if err != nil {
+		return nil, err
 	}
 	below, err := strconv.Atoi(cmp.Or(r.GetPageToken(), strconv.Itoa(math.MaxInt)))
 	if err != nil {
-		return nil, invalidField("pageToken", errors.New("is not a nextPageToken from an earlier page"))
+		return nil, errPageToken
 	}
 	env, err := parseName("parent", resource.Environments, r.GetParent())
 	if err == nil {
@@ -156,7 +146,7 @@ func (s deploymentService) ListDeployments(ctx context.Context, r *v1.ListDeploy
 	}
 	response := new(v1.ListDeploymentsResponse)
 	for _, head := range slices.Backward(history.Heads) {
-		if len(response.GetDeployments()) == cmp.Or(int(r.GetPageSize()), defaultPageSize) {
+		if len(response.GetDeployments()) == size {
 			response.NextPageToken = strconv.Itoa(below)
 			break
 		}

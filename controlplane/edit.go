@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
@@ -32,11 +33,13 @@ type edit struct {
 	// By a schema's name: the versions that the request gave, and the first stored one that the edit replaces.
 	histories map[string][]*v1.Schema_Version
 	rewritten map[string]int32
+	// valueless holds the secrets that the request named with no value, as an export does.
+	valueless map[string]bool
 }
 
 func newEdit(d *store.Definitions, key *seal.Key) *edit {
 	return &edit{
-		Draft: d.Draft(), before: d, key: key, paths: map[string]string{},
+		Draft: d.Draft(), before: d, key: key, paths: map[string]string{}, valueless: map[string]bool{},
 		deployments: map[string]*v1.Deployment{}, histories: map[string][]*v1.Schema_Version{}, rewritten: map[string]int32{},
 	}
 }
@@ -94,7 +97,9 @@ func (p *Plane) commit(ctx context.Context, validateOnly bool, build func(*edit)
 			return nil, err
 		}
 		e.audit(ctx, alterations)
-		p.checkAcross(e)
+		if len(alterations) == 0 || slices.ContainsFunc(alterations, func(a alteration) bool { return !e.onlyStops(a.name.String()) }) {
+			p.checkAcross(e)
+		}
 		if err := invalid(e.faults...); err != nil {
 			return nil, err
 		}
@@ -132,23 +137,37 @@ func (k kind[T]) put(e *edit, name resource.Name, next T, path string) v1.ApplyR
 	for _, kept := range []protoreflect.Name{"uid", "etag", "create_time", "update_time"} {
 		copyField(m, old.ProtoReflect(), field(kept))
 	}
-	faults := k.checkIn(e.environmentFor(next), next)
+	faults := k.checkIn(e.environmentFor(next), e.before.EnvironmentOf(name.String()), next)
 	if len(faults) == 0 && k.settle != nil {
 		faults = k.settle(e, next, old)
 	}
-	e.faults = append(e.faults, faults.Under(path)...)
-	if proto.Equal(next, old) {
-		return v1.ApplyResponse_Result_UNCHANGED
+	change := v1.ApplyResponse_Result_UNCHANGED
+	if !proto.Equal(next, old) {
+		change = stamp(m, old == none)
+		e.Put(name.String(), k.record(e.key, next))
 	}
+	if !e.onlyStops(name.String()) {
+		e.faults = append(e.faults, faults.Under(path)...)
+	}
+	return change
+}
 
+// onlyStops reports whether the edit disables a subscription and leaves the rest of it. No check may stand in
+// the way of that: what was saved under other rules, or restored from another installation, can fail today's.
+func (e *edit) onlyStops(name string) bool {
+	return e.before.Subscriptions[name].GetEnabled() && !e.Subscriptions[name].GetEnabled() && e.onlySwitches(name)
+}
+
+// stamp sets the server's fields of a resource that changes.
+func stamp(m protoreflect.Message, isNew bool) v1.ApplyResponse_Result_Change {
+	field := m.Descriptor().Fields().ByName
 	change, now := v1.ApplyResponse_Result_UPDATED, protoreflect.ValueOfMessage(timestamppb.Now().ProtoReflect())
 	m.Set(field("etag"), protoreflect.ValueOfString(store.NewEtag()))
 	m.Set(field("update_time"), now)
-	if old == none {
+	if isNew {
 		change = v1.ApplyResponse_Result_CREATED
 		m.Set(field("uid"), protoreflect.ValueOfString(uuid.NewString()))
 		m.Set(field("create_time"), now)
 	}
-	e.Put(name.String(), k.record(e.key, next))
 	return change
 }

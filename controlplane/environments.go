@@ -87,6 +87,9 @@ func (e *edit) apply(env resource.Name, given *v1.Resource, path string) *v1.App
 		e.histories[env.Sibling(resource.Schemas, given.GetId()).String()] = of.Schema.GetVersions()
 		return schemas.apply(e, env, given.GetId(), of.Schema, path)
 	case *v1.Resource_Secret:
+		if name := env.Sibling(resource.Secrets, given.GetId()).String(); e.paths[name] == "" {
+			e.valueless[name] = of.Secret.Value == nil
+		}
 		return secrets.apply(e, env, given.GetId(), of.Secret, path)
 	case *v1.Resource_Subscription:
 		return subscriptions.apply(e, env, given.GetId(), of.Subscription, path)

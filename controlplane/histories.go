@@ -93,10 +93,12 @@ func (e *edit) restsOnRewritten(name string, version *v1.Schema_Version) bool {
 func (e *edit) checkPins(kept resource.Name) {
 	name := kept.String()
 	broken := slices.ContainsFunc(e.Schemas[name].GetVersions(), func(v *v1.Schema_Version) bool { return e.restsOnRewritten(name, v) })
-	for _, use := range schema.UsesOf(e.Subscriptions[name]) {
+	for _, use := range e.formatsUsedBy(name) {
 		broken = broken || e.isRewritten(name, use.Ref.GetId(), use.Ref.GetVersion())
 	}
-	if broken {
+	if broken && kept.Collection == resource.Environments {
+		e.faults.Add(pathOf(kept)+".onError", "names a version of a schema that the deployment would replace: change it first")
+	} else if broken {
 		e.faults.Add(pathOf(kept), "names a version of a schema that the deployment would replace: deploy it too, or remove it with prune")
 	}
 }

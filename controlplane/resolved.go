@@ -1,8 +1,6 @@
 package controlplane
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,6 +13,7 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resolve"
 	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
 )
 
 const maxOverrides = 32
@@ -28,7 +27,8 @@ func (e *edit) environmentFor(written interface{ GetName() string }) *v1.Environ
 }
 
 // checkIn checks what a definition, which has its name, means in env. One that is the same everywhere may be tidied in place.
-func (k kind[T]) checkIn(env *v1.Environment, written T) (f validate.Faults) {
+// before is env as it was, or nil.
+func (k kind[T]) checkIn(env, before *v1.Environment, written T) (f validate.Faults) {
 	if k.collection == resource.Secrets || k.collection == resource.Schemas {
 		return k.check(written)
 	}
@@ -38,7 +38,9 @@ func (k kind[T]) checkIn(env *v1.Environment, written T) (f validate.Faults) {
 	id := resource.Split(written.GetName()).Env
 	resolved, uses := resolve.Expand(resolve.Override(written, id), env.GetVariables())
 	for _, use := range uses {
-		if _, missing := errors.AsType[resolve.MissingError](use.Err); missing {
+		if _, had := before.GetVariables()[use.Name]; had && use.Missing() {
+			f.Add(use.Field, "uses variable %q, which this would remove from environment %q: keep it among the variables, or stop using it", use.Name, id)
+		} else if use.Missing() {
 			f.Add(use.Field, "%v in environment %q: set it with 'millrace variable set --env %[2]s %.80[3]s=VALUE', or stop using it", use.Err, id, use.Name)
 		} else if use.Err != nil {
 			f.Add(use.Field, "%v", use.Err)
@@ -121,6 +123,29 @@ func (k kind[T]) checkVariants(env *v1.Environment, written T) (f validate.Fault
 	return f
 }
 
+// variableUsers names what can use an environment's variables: itself, and its connections, flows and subscriptions.
+func variableUsers(d *store.Definitions, env string) []string {
+	return slices.Concat([]string{resource.Environment(env).String()}, connections.namesIn(d, env), flows.namesIn(d, env), subscriptions.namesIn(d, env))
+}
+
+// overridden returns a definition as it was written, but with its environment's override in force and no others.
+func (e *edit) overridden(d *store.Definitions, text string) proto.Message {
+	name := resource.Split(text)
+	switch written := e.written(d, name).(type) {
+	case *v1.Connection:
+		return resolve.Override(written, name.Env)
+	case *v1.Subscription:
+		return resolve.Override(written, name.Env)
+	default:
+		return written
+	}
+}
+
+func (e *edit) variablesUsedBy(d *store.Definitions, name string) []resolve.Use {
+	_, uses := resolve.Expand(e.overridden(d, name), d.EnvironmentOf(name).GetVariables())
+	return uses
+}
+
 // checkVariableUsers takes into the change each resource that it does not name, but whose variables it changes.
 func (e *edit) checkVariableUsers() {
 	for _, name := range slices.Clone(e.named) {
@@ -134,18 +159,15 @@ func (e *edit) checkVariableUsers() {
 }
 
 func (k kind[T]) checkUsers(e *edit, env, before *v1.Environment) {
-	id := resource.Split(env.GetName()).ID
-	for _, name := range k.namesIn(e.Definitions, id) {
+	for _, name := range k.namesIn(e.Definitions, resource.Split(env.GetName()).ID) {
 		if e.paths[name] != "" {
 			continue
 		}
-		written := k.find(e.Definitions, name)
-		_, uses := resolve.Expand(resolve.Override(written, id), env.GetVariables())
-		if slices.ContainsFunc(uses, func(use resolve.Use) bool {
+		if slices.ContainsFunc(e.variablesUsedBy(e.Definitions, name), func(use resolve.Use) bool {
 			return use.Err != nil || env.GetVariables()[use.Name] != before.GetVariables()[use.Name]
 		}) {
 			e.named, e.paths[name] = append(e.named, name), pathOf(resource.Split(name))
-			e.faults = append(e.faults, k.checkIn(env, proto.CloneOf(written)).Under(e.paths[name])...)
+			e.faults = append(e.faults, k.checkIn(env, before, proto.CloneOf(k.find(e.Definitions, name))).Under(e.paths[name])...)
 		}
 	}
 }
@@ -156,29 +178,4 @@ func pathOf(name resource.Name) string { return name.Collection.Singular() + "/"
 // affects reports whether the edit changes a resource, or the variables that it may use.
 func (e *edit) affects(name string) bool {
 	return e.Changed(name) || e.paths[name] != "" && e.Changed(resource.Environment(resource.Split(name).Env).String())
-}
-
-// toTest returns the resolved form of a saved definition, or of the unsaved one that stands in for it at field.
-func (k kind[T]) toTest(ctx context.Context, p *Plane, name string, unsaved T, field string) (T, error) {
-	var none T
-	if _, err := parseName("name", k.collection, name); err != nil {
-		return none, err
-	}
-	snapshot, err := p.Mirror.Sync(ctx)
-	if err != nil {
-		return none, err
-	}
-	env, written := snapshot.EnvironmentOf(name), unsaved
-	if unsaved == none {
-		written, err = k.lookup(snapshot.Definitions, name, "")
-	} else {
-		// The name says in which environment the worker finds its secrets.
-		m := unsaved.ProtoReflect()
-		m.Set(m.Descriptor().Fields().ByName("name"), protoreflect.ValueOfString(name))
-		err = invalid(k.checkIn(env, unsaved).Under(field)...)
-	}
-	if err != nil {
-		return none, err
-	}
-	return resolve.In(env, written), nil
 }

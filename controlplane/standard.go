@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -69,6 +70,15 @@ type pageRequest interface {
 	GetPageToken() string
 }
 
+var errPageToken = invalidField("pageToken", errors.New("is not a nextPageToken from an earlier page"))
+
+func pageSize(request pageRequest) (int, error) {
+	if request.GetPageSize() < 0 {
+		return 0, invalidField("pageSize", errors.New("must not be negative"))
+	}
+	return int(min(cmp.Or(request.GetPageSize(), defaultPageSize), maxPageSize)), nil
+}
+
 func (k kind[T]) list(ctx context.Context, p *Plane, parent string, request pageRequest) (found []T, next string, err error) {
 	snapshot, err := p.Mirror.Sync(ctx)
 	if err != nil {
@@ -90,15 +100,13 @@ func (k kind[T]) list(ctx context.Context, p *Plane, parent string, request page
 
 // page's token is the last name given, so it stays good while resources come and go.
 func page(request pageRequest, all iter.Seq[string], match func(string) bool) (names []string, next string, err error) {
-	size := int(min(request.GetPageSize(), maxPageSize))
-	if size < 0 {
-		return nil, "", invalidField("pageSize", errors.New("must not be negative"))
-	} else if size == 0 {
-		size = defaultPageSize
+	size, err := pageSize(request)
+	if err != nil {
+		return nil, "", err
 	}
 	after, err := base64.RawURLEncoding.DecodeString(request.GetPageToken())
 	if err != nil {
-		return nil, "", invalidField("pageToken", errors.New("is not a nextPageToken from an earlier page"))
+		return nil, "", errPageToken
 	}
 	for name := range all {
 		if name > string(after) && match(name) {

@@ -81,7 +81,7 @@ func flowsReached(d *store.Definitions, env string, actions []*v1.Action) map[st
 }
 
 // authorizeUses needs access to all that is used by whatever the edit changes the meaning of, before it and after.
-// So nobody gets at a topic by way of another's subscription: through its URL, flow, variable, secret or error handler.
+// So nobody gets at a topic by way of another's subscription: through its URL, flow, variable, secret, schema or error handler.
 func (e *edit) authorizeUses(ctx context.Context, all []alteration) error {
 	byEnv := map[string][]alteration{}
 	for _, a := range all {
@@ -137,26 +137,22 @@ func (e *edit) authorizeUsesBy(u user, alterations []alteration) error {
 	return nil
 }
 
-// touched names the definitions in d that the edit alters, or a variable or a secret of. An environment stands for its error handler.
+// touched names the definitions in d that the edit alters, or a variable, a secret or a schema of. An environment stands for its error handler.
 func (e *edit) touched(d *store.Definitions, id string, alterations []alteration) map[string]bool {
 	env, touched := resource.Environment(id), map[string]bool{}
 	for _, a := range alterations {
 		touched[a.name.String()] = a.name != env || a.verb != v1.AuditEntry_Change_UPDATED || slices.Contains(a.fields, "onError")
 	}
 	old, next := e.before.EnvironmentOf(env.String()).GetVariables(), e.EnvironmentOf(env.String()).GetVariables()
-	for _, name := range slices.Concat([]string{env.String()}, connections.namesIn(d, id), flows.namesIn(d, id), subscriptions.namesIn(d, id)) {
-		definition := e.written(d, resource.Split(name))
+	isTouched := func(c resource.Collection, id string) bool { return touched[env.Sibling(c, id).String()] }
+	varied := !maps.Equal(old, next)
+	for _, name := range variableUsers(d, id) {
 		// Overrides for other environments are judged when they are deployed there.
-		switch written := definition.(type) {
-		case *v1.Connection:
-			definition = resolve.Override(written, id)
-		case *v1.Subscription:
-			definition = resolve.Override(written, id)
-		}
-		_, uses := resolve.Expand(definition, nil)
-		touched[name] = touched[name] ||
-			slices.ContainsFunc(uses, func(use resolve.Use) bool { return old[use.Name] != next[use.Name] }) ||
-			slices.ContainsFunc(resource.SecretsOf(definition), func(secret string) bool { return touched[env.Sibling(resource.Secrets, secret).String()] })
+		definition := e.overridden(d, name)
+		touched[name] = touched[name] || varied && resolve.ReadsAny(definition) ||
+			slices.ContainsFunc(e.variablesUsedBy(d, name), func(use resolve.Use) bool { return old[use.Name] != next[use.Name] }) ||
+			slices.ContainsFunc(resource.SecretsOf(definition), func(secret string) bool { return isTouched(resource.Secrets, secret) }) ||
+			slices.ContainsFunc(e.formatsUsedBy(name), func(use formatUse) bool { return isTouched(resource.Schemas, use.Ref.GetId()) })
 	}
 	maps.DeleteFunc(touched, func(_ string, is bool) bool { return !is })
 	return touched

@@ -36,6 +36,12 @@ type Use struct {
 	Err error
 }
 
+// Missing reports whether the variable is not set.
+func (u Use) Missing() bool {
+	_, missing := errors.AsType[MissingError](u.Err)
+	return missing
+}
+
 // In returns what a connection, a subscription, a flow or an environment means in env. That may be the definition itself.
 func In[T proto.Message](env *v1.Environment, definition T) T {
 	resolved, _ := Expand(Override(definition, resource.Split(env.GetName()).Env), env.GetVariables())
@@ -99,6 +105,19 @@ func Inline[T proto.Message](definition T, variables map[string]string) T {
 	return substitute(&substitution{variables: variables, prefixes: []string{"var.", "vars."}}, definition)
 }
 
+// ReadsAny reports whether a definition may read variables that are not among its uses: in a script
+// or a program, or by an expression that tests for one, computes its name or takes them all.
+func ReadsAny(definition proto.Message) bool {
+	for _, action := range resource.ActionsOf(definition) {
+		if action.GetExec() != nil || strings.Contains(action.GetScript().GetSource(), "vars") {
+			return true
+		}
+	}
+	var s substitution
+	substitute(&s, definition)
+	return s.readsAny
+}
+
 // Text puts the variables into one text.
 func Text(text string, variables map[string]string) (string, error) {
 	if !strings.Contains(text, "${") {
@@ -119,6 +138,7 @@ type substitution struct {
 	prefixes  []string
 	uses      []Use
 	inserted  int
+	readsAny  bool
 }
 
 func substitute[T proto.Message](s *substitution, definition T) T {
@@ -147,9 +167,11 @@ func (s *substitution) need(path, name string) (string, bool) {
 
 func (s *substitution) text(path string, of role, text string) string {
 	if of == expression {
-		for _, name := range expr.VariablesOf(text) {
+		names := expr.VariablesOf(text)
+		for _, name := range names {
 			s.need(path, name)
 		}
+		s.readsAny = s.readsAny || strings.Count(text, "vars") > len(names)
 		return text
 	}
 	var out strings.Builder

@@ -36,6 +36,9 @@ func TestAChangeIsJudgedByWhatItChanges(t *testing.T) {
 		{operator, "prod", sub("s", "orders", "'enabled':true,"+toTarget), codes.OK, ""},
 		{operator, "dev", sub("s", "payments", "'enabled':true,"+toTarget), codes.PermissionDenied, `role designer in environment "dev"`},
 		{operator, "dev", secret, codes.PermissionDenied, "designer or deployer"},
+		{operator, "prod", "{'id':'key','secret':{}}", codes.OK, ""},
+		{operator, "prod", "{'id':'key','secret':{'description':'mine'}}", codes.PermissionDenied, "role deployer"},
+		{operator, "prod", "{'id':'key','secret':{'value':'right'}},{'id':'key','secret':{}}", codes.PermissionDenied, "role deployer"},
 		{deployer, "prod", sub("s", "orders", "'enabled':false,"+toTarget), codes.PermissionDenied, "role operator"},
 		{deployer, "prod", sub("s", "payments", toTarget), codes.FailedPrecondition, "millrace deploy"},
 		{designer, "prod", sub("s", "payments", toTarget), codes.FailedPrecondition, "millrace deploy"},
@@ -134,6 +137,20 @@ func TestAccessToConnectionsAndTopics(t *testing.T) {
 	theirs := testenv.SubscriptionName("theirs")
 	expect(t, second(designer.DeleteSubscription(t.Context(), &v1.DeleteSubscriptionRequest{Name: theirs})), codes.PermissionDenied, `"payments"`)
 	expect(t, second(designer.TestSubscription(t.Context(), &v1.TestSubscriptionRequest{Name: theirs, Run: true})), codes.PermissionDenied, `"payments"`)
+
+	// A variable need not be required to steer a subscription, and a schema decides what it rejects.
+	setNew := &v1.ChangeVariablesRequest{Name: testenv.Dev, Set: map[string]string{"NEW": "x"}, ValidateOnly: true}
+	expect(t, second(designer.ChangeVariables(t.Context(), setNew)), codes.OK, "")
+	for _, reading := range []string{
+		"'filter':{'condition':'!has(vars.NEW)'}," + toTarget,
+		"'action':{'http':{'url':'TARGET/${vars[key]}'}}",
+		"'action':{'script':{'source':'function main(e) { return e.vars.NEW }'}}",
+	} {
+		r.define("dev", sub("hidden", "payments", reading))
+		expect(t, second(designer.ChangeVariables(t.Context(), setNew)), codes.PermissionDenied, `"payments"`)
+	}
+	r.define("dev", "{'id':'shape','schema':{'format':'JSON','text':'{}'}},"+sub("hidden", "payments", "'format':'JSON','schema':{'id':'shape'},"+toTarget))
+	expect(t, r.apply(designer, "dev", "{'id':'shape','schema':{'format':'JSON','text':'false'}}"), codes.PermissionDenied, `"payments"`)
 }
 
 func TestATokenOnlyToAcknowledge(t *testing.T) {

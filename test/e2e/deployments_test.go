@@ -1,15 +1,21 @@
 package e2e_test
 
 import (
+	"context"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
 
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/store"
 	"github.com/millrace-io/millrace/internal/testenv"
 )
 
@@ -93,7 +99,7 @@ func TestFromDevelopmentToProductionAndBack(t *testing.T) {
 		t.Errorf("the second page is %v, %v", page, err)
 	}
 	_, answer = r.REST(t, http.MethodGet, "/v1/environments/prod/auditEntries", "")
-	expectParts(t, answer, "CreateDeployment", "RollbackDeployment", "ChangeVariables")
+	expectParts(t, answer, "CreateDeployment", "RollbackDeployment", "ChangeVariables", `"variables.UNUSED"`)
 }
 
 func TestAnExportAppliesAgainAndAFolderDeploys(t *testing.T) {
@@ -146,4 +152,97 @@ func TestAnExportAppliesAgainAndAFolderDeploys(t *testing.T) {
 	if expectParts(t, refusal, `bad.yaml:4: topic: variable "NOPE" is not set`, "bad.yaml:5"); strings.Contains(refusal, "hunter2") {
 		t.Errorf("a credential is shown:\n%s", refusal)
 	}
+}
+
+func TestTheEdgesOfADeployment(t *testing.T) {
+	r, ctx := standalone(t, 1), t.Context()
+	request := func(manifests string) *v1.DiffDeploymentRequest {
+		return &v1.DiffDeploymentRequest{Parent: production, Resources: r.manifests(manifests)}
+	}
+	diff := func(manifests string) *v1.Difference {
+		t.Helper()
+		difference, err := r.DiffDeployment(ctx, request(manifests))
+		testenv.Must(t, "diff", err)
+		return difference
+	}
+	deploy := func(manifests, etag string) error {
+		_, err := r.CreateDeployment(ctx, &v1.CreateDeploymentRequest{Parent: production, Resources: r.manifests(manifests), Etag: etag})
+		return err
+	}
+	r.applyIn("prod", `[{kind: Environment, id: prod, protected: true, variables: {URL: "<target>"}}, {kind: Connection, id: main, brokers: "<broker>"}]`)
+
+	// A job that lost its answer runs again with the etag that was reviewed.
+	testenv.Must(t, "set", r.setVariable("prod", "NEW", "payments"))
+	const added = `{kind: Subscription, id: added, connection: main, topic: "${var.NEW}", action: {http: {url: "${var.URL}"}}}`
+	reviewed := diff(added).GetEtag()
+	testenv.Must(t, "deploy", deploy(added, reviewed))
+	testenv.Must(t, "deploy again", deploy(added, reviewed))
+	expectError(t, deploy(strings.Replace(added, "id: added", "id: other", 1), reviewed), codes.Aborted, "since the difference was shown")
+
+	// Revision 1 has neither the subscription, which stays, nor its variable.
+	testenv.Must(t, "set", r.setVariable("prod", "UNUSED", "x"))
+	_, err := r.RollbackDeployment(ctx, &v1.RollbackDeploymentRequest{Name: production + "/deployments/1"})
+	testenv.Must(t, "roll back", err)
+	if env, err := r.GetEnvironment(ctx, &v1.GetEnvironmentRequest{Name: production}); len(env.GetVariables()) != 2 || env.GetVariables()["NEW"] != "payments" {
+		t.Errorf("after the rollback: %v, %v", env, err)
+	}
+	expectError(t, r.tryApplyIn("prod", `{kind: Environment, id: prod}`), codes.InvalidArgument, `uses variable "NEW", which this would remove`)
+
+	// A slip in a script does not widen what is deployed.
+	nothing := request(`{kind: Secret, id: token}`)
+	nothing.Prune = true
+	_, err = r.DiffDeployment(ctx, nothing)
+	expectError(t, err, codes.InvalidArgument, `would empty environment "prod"`)
+	expectParts(t, r.millrace(2, "deploy", "--from", "dev", "--to", "prod", "--etag", ""), "--etag is empty")
+	expectParts(t, r.millrace(2, "deploy", "--from", "prod", "--to", ""), "--to is empty")
+	expectParts(t, r.millrace(2, "token", "create", "t", "--role", "viewer", "--expires", ""), "--expires is empty")
+
+	// The first check fails, and the one for credentials is not reached.
+	if got := diff(`{kind: Subscription, id: s, overrides: {"a b": {}}, action: {http: {url: "http://u:hunter2@h/"}}}`); strings.Contains(got.String(), "hunter2") {
+		t.Errorf("a credential is shown: %v", got)
+	}
+	if got := diff(strings.Replace(added, "NEW", "NOPE", 1)); !strings.Contains(got.GetChanges()[0].GetDiff(), "+topic: ${var.NOPE}") {
+		t.Errorf("a missing variable hides the difference: %v", got)
+	}
+
+	// What publishes with a version of a schema names it as surely as what reads with it.
+	const publish = `{publish: {connection: main, topic: out, bodyFormat: AVRO, schema: {id: amount, version: 1}}}`
+	testenv.Must(t, "deploy", deploy(`[{kind: Schema, id: amount, format: AVRO, text: '"int"'}, {kind: Flow, id: f, steps: [{id: p, action: `+publish+`}]}]`, ""))
+	r.applyIn("prod", `{kind: Environment, id: prod, variables: {URL: "<target>", NEW: payments}, onError: `+publish+`}`)
+	r.applyIn("dev", `{kind: Schema, id: amount, format: AVRO, text: '"string"'}`)
+	_, err = r.CreateDeployment(ctx, &v1.CreateDeploymentRequest{Parent: production, From: testenv.Dev})
+	expectError(t, err, codes.InvalidArgument, "flow/f: names a version")
+	expectError(t, err, codes.InvalidArgument, "environment/prod.onError: names a version")
+
+	r.applyIn("dev", `[{kind: Connection, id: other, brokers: "127.0.0.1:1"},
+  {kind: Subscription, id: copy, connection: main, topic: payments, action: {publish: {connection: other, topic: payments}}}]`)
+	expectError(t, r.tryApplyIn("dev", `{kind: Connection, id: other, brokers: "<broker>"}`), codes.InvalidArgument, "would feed itself")
+}
+
+func TestASubscriptionThatFailsTheChecksCanStillBeDisabled(t *testing.T) {
+	r := cluster(t, 1)
+	r.sub.Enabled = new(true)
+	r.define()
+	etcd, err := store.Dial(store.Etcd{Endpoints: strings.Split(r.etcd.URLs(), ",")})
+	testenv.Must(t, "dial", err)
+	defer etcd.Close()
+	var following sync.WaitGroup
+	defer following.Wait()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	mirror := store.NewMirror(etcd, slog.New(slog.DiscardHandler))
+	following.Go(func() { _ = mirror.Run(ctx) })
+	snapshot, err := mirror.Sync(ctx)
+	testenv.Must(t, "sync", err)
+
+	name, draft := testenv.SubscriptionName("s"), snapshot.Draft()
+	broken := proto.CloneOf(snapshot.Subscriptions[name])
+	broken.Topic, broken.Connection = "no topic", "gone"
+	draft.Put(name, &storev1.Record{Kind: &storev1.Record_Subscription{Subscription: broken}})
+	testenv.Must(t, "commit", etcd.Commit(ctx, draft))
+
+	_, err = r.DisableSubscription(ctx, &v1.DisableSubscriptionRequest{Name: name})
+	testenv.Must(t, "disable", err)
+	_, err = r.EnableSubscription(ctx, &v1.EnableSubscriptionRequest{Name: name})
+	expectError(t, err, codes.InvalidArgument, `connection "gone" does not exist`)
 }
