@@ -24,6 +24,9 @@ var (
 		"The age of the oldest unfinished message.", []string{"env", "subscription"}, nil)
 	stateGauge = prometheus.NewDesc("millrace_subscription_state",
 		"1 for the state that the subscription is in, and 0 for the others.", []string{"env", "subscription", "state"}, nil)
+	unclaimedGauge = prometheus.NewDesc("millrace_subscription_unclaimed_groups",
+		"Partition groups of an enabled subscription that no worker holds.", []string{"env", "subscription"}, nil)
+	workersGauge = prometheus.NewDesc("millrace_workers", "Registered workers: running, or draining.", []string{"state"}, nil)
 )
 
 // gauges are served here and not by the workers, so that each has the whole subscription's value,
@@ -36,11 +39,11 @@ type gauges struct {
 	metrics []prometheus.Metric
 }
 
-// Gauges returns the collector of each subscription's state and lag.
+// Gauges returns the collector of each subscription's state and lag, and of the workers.
 func (p *Plane) Gauges() prometheus.Collector { return &gauges{plane: p} }
 
 func (g *gauges) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{lagGauge, lagSecondsGauge, stateGauge} {
+	for _, desc := range []*prometheus.Desc{lagGauge, lagSecondsGauge, stateGauge, unclaimedGauge, workersGauge} {
 		out <- desc
 	}
 }
@@ -60,10 +63,25 @@ func (g *gauges) take() {
 	snapshot, _ := g.plane.Mirror.Snapshot()
 	subs := slices.Collect(maps.Values(snapshot.Written.Subscriptions))
 	g.metrics = nil
+	draining, claimed := 0, map[string]int{}
+	for _, worker := range snapshot.Workers {
+		if worker.GetWorker().GetDraining() {
+			draining++
+		}
+	}
+	for state, count := range map[string]int{"running": len(snapshot.Workers) - draining, "draining": draining} {
+		g.metrics = append(g.metrics, prometheus.MustNewConstMetric(workersGauge, prometheus.GaugeValue, float64(count), state))
+	}
+	for group := range snapshot.Claims {
+		claimed[group.Subscription]++
+	}
 	for i, status := range g.plane.statuses(context.Background(), view{everyone: true, refresh: true}, subs) {
 		name := resource.Split(subs[i].GetName())
 		add := func(desc *prometheus.Desc, value float64, more ...string) {
 			g.metrics = append(g.metrics, prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{name.Env, name.ID}, more...)...))
+		}
+		if sub := snapshot.Subscriptions[subs[i].GetName()]; sub.GetEnabled() {
+			add(unclaimedGauge, float64(max(snapshot.Settings(sub).Groups-claimed[sub.GetName()], 0)))
 		}
 		// A lag that is not known is left out: 0 would silence an alert, and scale the workers down.
 		if lag := status.GetLag(); lag != nil {

@@ -69,6 +69,7 @@ func (p *Plane) Register(ctx context.Context, server grpc.ServiceRegistrar, rout
 	v1.RegisterSecretServiceServer(server, secretService{Plane: p})
 	v1.RegisterSubscriptionServiceServer(server, subscriptionService{Plane: p})
 	v1.RegisterDeadLetterServiceServer(server, deadLetterService{Plane: p})
+	v1.RegisterTraceServiceServer(server, traceService{Plane: p})
 	v1.RegisterWorkerServiceServer(server, workerService{Plane: p})
 	v1.RegisterAuditServiceServer(server, auditService{Plane: p})
 	v1.RegisterCallerServiceServer(server, callerService{Plane: p})
@@ -87,5 +88,6 @@ func (p *Plane) Register(ctx context.Context, server grpc.ServiceRegistrar, rout
 		v1.RegisterSchemaServiceHandler(ctx, routes, conn),
 		v1.RegisterSecretServiceHandler(ctx, routes, conn),
 		v1.RegisterSubscriptionServiceHandler(ctx, routes, conn),
+		v1.RegisterTraceServiceHandler(ctx, routes, conn),
 		v1.RegisterWorkerServiceHandler(ctx, routes, conn))
 }

@@ -16,6 +16,7 @@ import (
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	"github.com/millrace-io/millrace/internal/dial"
+	"github.com/millrace-io/millrace/internal/traceparent"
 )
 
 // goneGrace lets calls to a worker that has just left end by themselves. Calls to a frozen one end after it.
@@ -97,14 +98,15 @@ func (r *relay) workers() []*storev1.Registration {
 	return append(staying, stopping...)
 }
 
-// ask calls one worker, with the token from its registration.
+// ask calls one worker, with the token from its registration and the caller's trace context.
 func ask[Q, R any](ctx context.Context, r *relay, worker *storev1.Registration, m method[Q, R], request Q, opts ...grpc.CallOption) (response R, err error) {
 	conn, err := r.conn(worker)
 	if err != nil {
 		return response, err
 	}
-	ctx = metadata.NewOutgoingContext(ctx, metadata.Pairs("authorization", "Bearer "+worker.GetToken()))
-	return m(relayv1.NewRelayServiceClient(conn), ctx, request, opts...)
+	md := metadata.Pairs("authorization", "Bearer "+worker.GetToken())
+	traceparent.Of(traceparent.Incoming(ctx)).AddTo(md)
+	return m(relayv1.NewRelayServiceClient(conn), metadata.NewOutgoingContext(ctx, md), request, opts...)
 }
 
 // askAny calls one worker after another until one answers. The call must be safe to repeat.

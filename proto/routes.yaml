@@ -149,6 +149,19 @@ http:
       post: /v1/{parent=environments/*/subscriptions/*}/deadLetters:discard
       body: "*"
 
+    - selector: millrace.v1.TraceService.ListTraces
+      get: /v1/{parent=environments/*}/traces
+    - selector: millrace.v1.TraceService.GetTraceLevels
+      get: /v1/{name=environments/*}/traceLevels
+      additional_bindings:
+        - get: /v1/{name=environments/*/subscriptions/*}/traceLevels
+    - selector: millrace.v1.TraceService.SetTraceLevels
+      post: /v1/{name=environments/*}/traceLevels:set
+      body: "*"
+      additional_bindings:
+        - post: /v1/{name=environments/*/subscriptions/*}/traceLevels:set
+          body: "*"
+
     - selector: millrace.v1.WorkerService.ListWorkers
       get: /v1/workers
 

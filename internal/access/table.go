@@ -74,6 +74,10 @@ var permissions = map[string]permission{
 	v1.DeadLetterService_CancelRedrive_FullMethodName:      in("parent", Operator),
 	v1.DeadLetterService_DiscardDeadLetters_FullMethodName: in("parent", Operator),
 
+	v1.TraceService_ListTraces_FullMethodName:     by(mayListTraces),
+	v1.TraceService_GetTraceLevels_FullMethodName: in("name", Viewer),
+	v1.TraceService_SetTraceLevels_FullMethodName: in("name", Operator),
+
 	v1.WorkerService_ListWorkers_FullMethodName:     somewhere(Viewer),
 	v1.CallerService_GetCaller_FullMethodName:       signedIn,
 	v1.AuditService_ListAuditEntries_FullMethodName: by(mayReadAudit),

@@ -3,11 +3,13 @@ package serve
 import (
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/millrace-io/millrace/gen/openapi"
+	"github.com/millrace-io/millrace/internal/traceparent"
 )
 
 // maxBody leaves room for a request of the largest size in base64.
@@ -16,7 +18,16 @@ const maxBody = MaxRequest * 3 / 2
 func newRoutes() *runtime.ServeMux {
 	return runtime.NewServeMux(
 		runtime.WithMarshalerOption(runtime.MIMEWildcard, marshaler),
+		runtime.WithIncomingHeaderMatcher(passedOn),
 		runtime.WithOutgoingHeaderMatcher(func(string) (string, bool) { return "", false }))
+}
+
+// passedOn adds the trace context to the headers that become a call's metadata.
+func passedOn(header string) (string, bool) {
+	if name := strings.ToLower(header); name == traceparent.Parent || name == traceparent.State {
+		return name, true
+	}
+	return runtime.DefaultHeaderMatcher(header)
 }
 
 func (s *Server) handler() http.Handler {

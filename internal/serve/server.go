@@ -44,7 +44,7 @@ type Config struct {
 	Gate     *access.Gate
 	// Ready says why the process should get no traffic.
 	Ready       func(context.Context) error
-	Metrics     prometheus.Gatherer
+	Metrics     *prometheus.Registry
 	Interceptor grpc.UnaryServerInterceptor
 	Log         *slog.Logger
 }
@@ -58,13 +58,18 @@ type Server struct {
 	// Self reaches GRPC from inside the process. REST goes through it, and so through the same interceptors.
 	Self *grpc.ClientConn
 
-	config Config
-	inside *bufconn.Listener
+	config   Config
+	inside   *bufconn.Listener
+	metrics  callMetrics
+	stopping chan struct{}
 }
 
 // New prepares a server.
 func New(config Config) (*Server, error) {
-	s := &Server{config: config, inside: bufconn.Listen(1 << 20), Routes: newRoutes(), Pages: http.NewServeMux()}
+	s := &Server{
+		config: config, inside: bufconn.Listen(1 << 20), Routes: newRoutes(), Pages: http.NewServeMux(),
+		metrics: registerMetrics(config), stopping: make(chan struct{}),
+	}
 	recovered := recovery.WithRecoveryHandler(func(cause any) error {
 		config.Log.Error("a call panicked", "cause", cause, "stack", string(debug.Stack()))
 		return status.Error(codes.Internal, "internal error; see the server's log")
@@ -76,7 +81,7 @@ func New(config Config) (*Server, error) {
 		grpc.NumStreamWorkers(callWorkers),
 		// Fixed windows spare the pings by which gRPC would size them.
 		grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(8<<20),
-		grpc.ChainUnaryInterceptor(recovery.UnaryServerInterceptor(recovered), config.Gate.Unary, config.Interceptor),
+		grpc.ChainUnaryInterceptor(s.observe, recovery.UnaryServerInterceptor(recovered), config.Gate.Unary, config.Interceptor),
 		grpc.ChainStreamInterceptor(recovery.StreamServerInterceptor(recovered), config.Gate.Stream))
 	reflection.Register(s.GRPC)
 	healthv1.RegisterHealthServer(s.GRPC, health{ready: config.Ready})
@@ -111,6 +116,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	wg.Go(func() { fail(web.Serve(httpListener)) })
 	<-serving.Done()
 	fail(nil)
+	close(s.stopping)
 
 	force := time.AfterFunc(stopTimeout, func() {
 		s.GRPC.Stop()

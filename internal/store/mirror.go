@@ -14,6 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/wait"
 )
 
@@ -23,6 +24,8 @@ type Snapshot struct {
 	// Workers are by id.
 	Workers map[string]*storev1.Registration
 	Claims  map[Group]Claim
+	// TraceLevels are by the uid of an environment or a subscription.
+	TraceLevels map[string]*v1.CategoryLevels
 }
 
 // Mirror keeps a copy of the live state in memory.
@@ -68,7 +71,7 @@ func (m *Mirror) Run(ctx context.Context) error {
 			return err
 		case listed || !warned:
 			warned = true
-			m.log.Warn("lost track of etcd; reading it again", "error", err)
+			m.log.Warn("lost track of etcd; reading it again", "cause", err)
 		}
 		wait.For(ctx, 200*time.Millisecond)
 	}
@@ -102,6 +105,7 @@ func (m *Mirror) follow(ctx context.Context) (listed bool, err error) {
 
 func (m *Mirror) reset() {
 	m.live = Snapshot{Definitions: newDefinitions(), Workers: map[string]*storev1.Registration{}, Claims: map[Group]Claim{}}
+	m.live.TraceLevels = map[string]*v1.CategoryLevels{}
 	m.streaks, m.summaries.byName = map[string]*storev1.Streak{}, map[string]summary{}
 	m.published, m.applying = Snapshot{}, ""
 }
@@ -164,6 +168,9 @@ func (m *Mirror) set(kv *mvccpb.KeyValue, record *storev1.Record) {
 			delete(m.live.resets, uid)
 		}
 		m.outdateDefinitions()
+	} else if uid, ok := strings.CutPrefix(key, traceLevelsPrefix); ok {
+		setOrDelete(m.live.TraceLevels, uid, record.GetTraceLevels())
+		m.published.TraceLevels = nil
 	} else if isSummary(kv) {
 		m.summaries.set(kv, record)
 	} else if uid, ok := strings.CutPrefix(key, streaksPrefix); ok {
@@ -193,6 +200,9 @@ func (m *Mirror) Snapshot() (Snapshot, <-chan struct{}) {
 	}
 	if m.published.Claims == nil {
 		m.published.Claims = maps.Clone(m.live.Claims)
+	}
+	if m.published.TraceLevels == nil {
+		m.published.TraceLevels = maps.Clone(m.live.TraceLevels)
 	}
 	return m.published, m.changed
 }

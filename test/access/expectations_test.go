@@ -105,6 +105,10 @@ var expectations = map[string]expectation{
 	"CancelRedrive":      {"{'parent':'environments/dev/subscriptions/absent'}", operators, codes.NotFound},
 	"DiscardDeadLetters": {"{" + lettersOfOff + ",'all':true" + try, operators, codes.OK},
 
+	"ListTraces":     {"{" + inDev + "}", viewers, codes.OK},
+	"GetTraceLevels": {"{" + dev + "}", viewers, codes.OK},
+	"SetTraceLevels": {"{" + named("subscriptions/off") + ",'clear':true}", operators, codes.OK},
+
 	"ListWorkers":      {"{}", viewers + " other-viewer other-operator other-designer other-deployer other-admin", codes.OK},
 	"GetSignIn":        {"{}", signedIn + " stranger", codes.OK},
 	"GetCaller":        {"{}", signedIn, codes.OK},

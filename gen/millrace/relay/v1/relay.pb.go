@@ -618,6 +618,139 @@ func (x *ReportResponse) GetSubscriptions() []*ReportResponse_Subscription {
 	return nil
 }
 
+type ReadTracesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its filters and page size.
+	Request *v1.ListTracesRequest `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	// Tells the environment from an earlier one of its name.
+	EnvironmentUid string `protobuf:"bytes,2,opt,name=environment_uid,json=environmentUid,proto3" json:"environment_uid,omitempty"`
+	// The sequence that the entries follow. Left out for the latest entries.
+	After         *uint64 `protobuf:"varint,3,opt,name=after,proto3,oneof" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadTracesRequest) Reset() {
+	*x = ReadTracesRequest{}
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadTracesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadTracesRequest) ProtoMessage() {}
+
+func (x *ReadTracesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadTracesRequest.ProtoReflect.Descriptor instead.
+func (*ReadTracesRequest) Descriptor() ([]byte, []int) {
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ReadTracesRequest) GetRequest() *v1.ListTracesRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *ReadTracesRequest) GetEnvironmentUid() string {
+	if x != nil {
+		return x.EnvironmentUid
+	}
+	return ""
+}
+
+func (x *ReadTracesRequest) GetAfter() uint64 {
+	if x != nil && x.After != nil {
+		return *x.After
+	}
+	return 0
+}
+
+type ReadTracesResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Traces []*v1.Trace            `protobuf:"bytes,1,rep,name=traces,proto3" json:"traces,omitempty"`
+	// Every entry up to this sequence has been looked at.
+	Through uint64 `protobuf:"varint,2,opt,name=through,proto3" json:"through,omitempty"`
+	// Entries up to this sequence are no longer kept.
+	DroppedThrough uint64 `protobuf:"varint,3,opt,name=dropped_through,json=droppedThrough,proto3" json:"dropped_through,omitempty"`
+	More           bool   `protobuf:"varint,4,opt,name=more,proto3" json:"more,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ReadTracesResponse) Reset() {
+	*x = ReadTracesResponse{}
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadTracesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadTracesResponse) ProtoMessage() {}
+
+func (x *ReadTracesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadTracesResponse.ProtoReflect.Descriptor instead.
+func (*ReadTracesResponse) Descriptor() ([]byte, []int) {
+	return file_millrace_relay_v1_relay_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ReadTracesResponse) GetTraces() []*v1.Trace {
+	if x != nil {
+		return x.Traces
+	}
+	return nil
+}
+
+func (x *ReadTracesResponse) GetThrough() uint64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+func (x *ReadTracesResponse) GetDroppedThrough() uint64 {
+	if x != nil {
+		return x.DroppedThrough
+	}
+	return 0
+}
+
+func (x *ReadTracesResponse) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
 type ReportResponse_Group struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Subscription string                 `protobuf:"bytes,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
@@ -631,7 +764,7 @@ type ReportResponse_Group struct {
 
 func (x *ReportResponse_Group) Reset() {
 	*x = ReportResponse_Group{}
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[13]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -643,7 +776,7 @@ func (x *ReportResponse_Group) String() string {
 func (*ReportResponse_Group) ProtoMessage() {}
 
 func (x *ReportResponse_Group) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[13]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -703,7 +836,7 @@ type ReportResponse_Subscription struct {
 
 func (x *ReportResponse_Subscription) Reset() {
 	*x = ReportResponse_Subscription{}
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[14]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -715,7 +848,7 @@ func (x *ReportResponse_Subscription) String() string {
 func (*ReportResponse_Subscription) ProtoMessage() {}
 
 func (x *ReportResponse_Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_relay_v1_relay_proto_msgTypes[14]
+	mi := &file_millrace_relay_v1_relay_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -770,7 +903,7 @@ var File_millrace_relay_v1_relay_proto protoreflect.FileDescriptor
 
 const file_millrace_relay_v1_relay_proto_rawDesc = "" +
 	"\n" +
-	"\x1dmillrace/relay/v1/relay.proto\x12\x11millrace.relay.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dmillrace/store/v1/reset.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x1dmillrace/v1/dead_letter.proto\x1a\x19millrace/v1/publish.proto\x1a\x1amillrace/v1/recovery.proto\x1a\x18millrace/v1/status.proto\x1a\x1emillrace/v1/subscription.proto\x1a\x17millrace/v1/topic.proto\"1\n" +
+	"\x1dmillrace/relay/v1/relay.proto\x12\x11millrace.relay.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dmillrace/store/v1/reset.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x1dmillrace/v1/dead_letter.proto\x1a\x19millrace/v1/publish.proto\x1a\x1amillrace/v1/recovery.proto\x1a\x18millrace/v1/status.proto\x1a\x1emillrace/v1/subscription.proto\x1a\x17millrace/v1/topic.proto\x1a\x17millrace/v1/trace.proto\"1\n" +
 	"\x10IdentifyResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\"6\n" +
@@ -811,7 +944,17 @@ const file_millrace_relay_v1_relay_proto_rawDesc = "" +
 	"\ahistory\x18\x03 \x01(\v2\x14.millrace.v1.HistoryR\ahistory\x124\n" +
 	"\n" +
 	"last_error\x18\x04 \x01(\v2\x15.millrace.v1.RunErrorR\tlastError\x127\n" +
-	"\x06survey\x18\x05 \x01(\v2\x1f.millrace.v1.SubscriptionStatusR\x06survey2\xca\r\n" +
+	"\x06survey\x18\x05 \x01(\v2\x1f.millrace.v1.SubscriptionStatusR\x06survey\"\x9b\x01\n" +
+	"\x11ReadTracesRequest\x128\n" +
+	"\arequest\x18\x01 \x01(\v2\x1e.millrace.v1.ListTracesRequestR\arequest\x12'\n" +
+	"\x0fenvironment_uid\x18\x02 \x01(\tR\x0eenvironmentUid\x12\x19\n" +
+	"\x05after\x18\x03 \x01(\x04H\x00R\x05after\x88\x01\x01B\b\n" +
+	"\x06_after\"\x97\x01\n" +
+	"\x12ReadTracesResponse\x12*\n" +
+	"\x06traces\x18\x01 \x03(\v2\x12.millrace.v1.TraceR\x06traces\x12\x18\n" +
+	"\athrough\x18\x02 \x01(\x04R\athrough\x12'\n" +
+	"\x0fdropped_through\x18\x03 \x01(\x04R\x0edroppedThrough\x12\x12\n" +
+	"\x04more\x18\x04 \x01(\bR\x04more2\xa5\x0e\n" +
 	"\fRelayService\x12S\n" +
 	"\fPublishEvent\x12 .millrace.v1.PublishEventRequest\x1a!.millrace.v1.PublishEventResponse\x12Y\n" +
 	"\x0eTestConnection\x12\".millrace.v1.TestConnectionRequest\x1a#.millrace.v1.TestConnectionResponse\x12_\n" +
@@ -834,7 +977,9 @@ const file_millrace_relay_v1_relay_proto_rawDesc = "" +
 	"\rGetDeadLetter\x12!.millrace.v1.GetDeadLetterRequest\x1a\x17.millrace.v1.DeadLetter\x12R\n" +
 	"\x12RedriveDeadLetters\x12&.millrace.v1.RedriveDeadLettersRequest\x1a\x14.millrace.v1.Redrive\x12H\n" +
 	"\rCancelRedrive\x12!.millrace.v1.CancelRedriveRequest\x1a\x14.millrace.v1.Redrive\x12e\n" +
-	"\x12DiscardDeadLetters\x12&.millrace.v1.DiscardDeadLettersRequest\x1a'.millrace.v1.DiscardDeadLettersResponseB?Z=github.com/millrace-io/millrace/gen/millrace/relay/v1;relayv1b\x06proto3"
+	"\x12DiscardDeadLetters\x12&.millrace.v1.DiscardDeadLettersRequest\x1a'.millrace.v1.DiscardDeadLettersResponse\x12Y\n" +
+	"\n" +
+	"ReadTraces\x12$.millrace.relay.v1.ReadTracesRequest\x1a%.millrace.relay.v1.ReadTracesResponseB?Z=github.com/millrace-io/millrace/gen/millrace/relay/v1;relayv1b\x06proto3"
 
 var (
 	file_millrace_relay_v1_relay_proto_rawDescOnce sync.Once
@@ -848,7 +993,7 @@ func file_millrace_relay_v1_relay_proto_rawDescGZIP() []byte {
 	return file_millrace_relay_v1_relay_proto_rawDescData
 }
 
-var file_millrace_relay_v1_relay_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_millrace_relay_v1_relay_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_millrace_relay_v1_relay_proto_goTypes = []any{
 	(*IdentifyResponse)(nil),              // 0: millrace.relay.v1.IdentifyResponse
 	(*PrepareRequest)(nil),                // 1: millrace.relay.v1.PrepareRequest
@@ -863,100 +1008,108 @@ var file_millrace_relay_v1_relay_proto_goTypes = []any{
 	(*ListKeysResponse)(nil),              // 10: millrace.relay.v1.ListKeysResponse
 	(*ReportRequest)(nil),                 // 11: millrace.relay.v1.ReportRequest
 	(*ReportResponse)(nil),                // 12: millrace.relay.v1.ReportResponse
-	(*ReportResponse_Group)(nil),          // 13: millrace.relay.v1.ReportResponse.Group
-	(*ReportResponse_Subscription)(nil),   // 14: millrace.relay.v1.ReportResponse.Subscription
-	(*v1.SkipMessageRequest)(nil),         // 15: millrace.v1.SkipMessageRequest
-	(*timestamppb.Timestamp)(nil),         // 16: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),           // 17: google.protobuf.Duration
-	(*v1.SubscriptionStatus)(nil),         // 18: millrace.v1.SubscriptionStatus
-	(*v1.History)(nil),                    // 19: millrace.v1.History
-	(*v1.RunError)(nil),                   // 20: millrace.v1.RunError
-	(*v1.PublishEventRequest)(nil),        // 21: millrace.v1.PublishEventRequest
-	(*v1.TestConnectionRequest)(nil),      // 22: millrace.v1.TestConnectionRequest
-	(*v1.TestSubscriptionRequest)(nil),    // 23: millrace.v1.TestSubscriptionRequest
-	(*v1.Connection)(nil),                 // 24: millrace.v1.Connection
-	(*v1.AckRequest)(nil),                 // 25: millrace.v1.AckRequest
-	(*v1.ResetSubscriptionRequest)(nil),   // 26: millrace.v1.ResetSubscriptionRequest
-	(*v1.PeekTopicRequest)(nil),           // 27: millrace.v1.PeekTopicRequest
-	(*v1.ListTopicsRequest)(nil),          // 28: millrace.v1.ListTopicsRequest
-	(*v1.CountDeadLettersRequest)(nil),    // 29: millrace.v1.CountDeadLettersRequest
-	(*v1.ListDeadLettersRequest)(nil),     // 30: millrace.v1.ListDeadLettersRequest
-	(*v1.GetDeadLetterRequest)(nil),       // 31: millrace.v1.GetDeadLetterRequest
-	(*v1.RedriveDeadLettersRequest)(nil),  // 32: millrace.v1.RedriveDeadLettersRequest
-	(*v1.CancelRedriveRequest)(nil),       // 33: millrace.v1.CancelRedriveRequest
-	(*v1.DiscardDeadLettersRequest)(nil),  // 34: millrace.v1.DiscardDeadLettersRequest
-	(*v1.PublishEventResponse)(nil),       // 35: millrace.v1.PublishEventResponse
-	(*v1.TestConnectionResponse)(nil),     // 36: millrace.v1.TestConnectionResponse
-	(*v1.TestSubscriptionResponse)(nil),   // 37: millrace.v1.TestSubscriptionResponse
-	(*v1.AckResponse)(nil),                // 38: millrace.v1.AckResponse
-	(*v11.Reset)(nil),                     // 39: millrace.store.v1.Reset
-	(*v1.UnfinishedMessage)(nil),          // 40: millrace.v1.UnfinishedMessage
-	(*v1.PeekResponse)(nil),               // 41: millrace.v1.PeekResponse
-	(*v1.ListTopicsResponse)(nil),         // 42: millrace.v1.ListTopicsResponse
-	(*v1.CountDeadLettersResponse)(nil),   // 43: millrace.v1.CountDeadLettersResponse
-	(*v1.ListDeadLettersResponse)(nil),    // 44: millrace.v1.ListDeadLettersResponse
-	(*v1.DeadLetter)(nil),                 // 45: millrace.v1.DeadLetter
-	(*v1.Redrive)(nil),                    // 46: millrace.v1.Redrive
-	(*v1.DiscardDeadLettersResponse)(nil), // 47: millrace.v1.DiscardDeadLettersResponse
+	(*ReadTracesRequest)(nil),             // 13: millrace.relay.v1.ReadTracesRequest
+	(*ReadTracesResponse)(nil),            // 14: millrace.relay.v1.ReadTracesResponse
+	(*ReportResponse_Group)(nil),          // 15: millrace.relay.v1.ReportResponse.Group
+	(*ReportResponse_Subscription)(nil),   // 16: millrace.relay.v1.ReportResponse.Subscription
+	(*v1.SkipMessageRequest)(nil),         // 17: millrace.v1.SkipMessageRequest
+	(*timestamppb.Timestamp)(nil),         // 18: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),           // 19: google.protobuf.Duration
+	(*v1.ListTracesRequest)(nil),          // 20: millrace.v1.ListTracesRequest
+	(*v1.Trace)(nil),                      // 21: millrace.v1.Trace
+	(*v1.SubscriptionStatus)(nil),         // 22: millrace.v1.SubscriptionStatus
+	(*v1.History)(nil),                    // 23: millrace.v1.History
+	(*v1.RunError)(nil),                   // 24: millrace.v1.RunError
+	(*v1.PublishEventRequest)(nil),        // 25: millrace.v1.PublishEventRequest
+	(*v1.TestConnectionRequest)(nil),      // 26: millrace.v1.TestConnectionRequest
+	(*v1.TestSubscriptionRequest)(nil),    // 27: millrace.v1.TestSubscriptionRequest
+	(*v1.Connection)(nil),                 // 28: millrace.v1.Connection
+	(*v1.AckRequest)(nil),                 // 29: millrace.v1.AckRequest
+	(*v1.ResetSubscriptionRequest)(nil),   // 30: millrace.v1.ResetSubscriptionRequest
+	(*v1.PeekTopicRequest)(nil),           // 31: millrace.v1.PeekTopicRequest
+	(*v1.ListTopicsRequest)(nil),          // 32: millrace.v1.ListTopicsRequest
+	(*v1.CountDeadLettersRequest)(nil),    // 33: millrace.v1.CountDeadLettersRequest
+	(*v1.ListDeadLettersRequest)(nil),     // 34: millrace.v1.ListDeadLettersRequest
+	(*v1.GetDeadLetterRequest)(nil),       // 35: millrace.v1.GetDeadLetterRequest
+	(*v1.RedriveDeadLettersRequest)(nil),  // 36: millrace.v1.RedriveDeadLettersRequest
+	(*v1.CancelRedriveRequest)(nil),       // 37: millrace.v1.CancelRedriveRequest
+	(*v1.DiscardDeadLettersRequest)(nil),  // 38: millrace.v1.DiscardDeadLettersRequest
+	(*v1.PublishEventResponse)(nil),       // 39: millrace.v1.PublishEventResponse
+	(*v1.TestConnectionResponse)(nil),     // 40: millrace.v1.TestConnectionResponse
+	(*v1.TestSubscriptionResponse)(nil),   // 41: millrace.v1.TestSubscriptionResponse
+	(*v1.AckResponse)(nil),                // 42: millrace.v1.AckResponse
+	(*v11.Reset)(nil),                     // 43: millrace.store.v1.Reset
+	(*v1.UnfinishedMessage)(nil),          // 44: millrace.v1.UnfinishedMessage
+	(*v1.PeekResponse)(nil),               // 45: millrace.v1.PeekResponse
+	(*v1.ListTopicsResponse)(nil),         // 46: millrace.v1.ListTopicsResponse
+	(*v1.CountDeadLettersResponse)(nil),   // 47: millrace.v1.CountDeadLettersResponse
+	(*v1.ListDeadLettersResponse)(nil),    // 48: millrace.v1.ListDeadLettersResponse
+	(*v1.DeadLetter)(nil),                 // 49: millrace.v1.DeadLetter
+	(*v1.Redrive)(nil),                    // 50: millrace.v1.Redrive
+	(*v1.DiscardDeadLettersResponse)(nil), // 51: millrace.v1.DiscardDeadLettersResponse
 }
 var file_millrace_relay_v1_relay_proto_depIdxs = []int32{
-	15, // 0: millrace.relay.v1.SkipRequest.request:type_name -> millrace.v1.SkipMessageRequest
-	16, // 1: millrace.relay.v1.ReportRequest.time:type_name -> google.protobuf.Timestamp
-	17, // 2: millrace.relay.v1.ReportRequest.history_step:type_name -> google.protobuf.Duration
-	13, // 3: millrace.relay.v1.ReportResponse.groups:type_name -> millrace.relay.v1.ReportResponse.Group
-	14, // 4: millrace.relay.v1.ReportResponse.subscriptions:type_name -> millrace.relay.v1.ReportResponse.Subscription
-	18, // 5: millrace.relay.v1.ReportResponse.Group.status:type_name -> millrace.v1.SubscriptionStatus
-	19, // 6: millrace.relay.v1.ReportResponse.Subscription.recent:type_name -> millrace.v1.History
-	19, // 7: millrace.relay.v1.ReportResponse.Subscription.history:type_name -> millrace.v1.History
-	20, // 8: millrace.relay.v1.ReportResponse.Subscription.last_error:type_name -> millrace.v1.RunError
-	18, // 9: millrace.relay.v1.ReportResponse.Subscription.survey:type_name -> millrace.v1.SubscriptionStatus
-	21, // 10: millrace.relay.v1.RelayService.PublishEvent:input_type -> millrace.v1.PublishEventRequest
-	22, // 11: millrace.relay.v1.RelayService.TestConnection:input_type -> millrace.v1.TestConnectionRequest
-	23, // 12: millrace.relay.v1.RelayService.TestSubscription:input_type -> millrace.v1.TestSubscriptionRequest
-	24, // 13: millrace.relay.v1.RelayService.Identify:input_type -> millrace.v1.Connection
-	1,  // 14: millrace.relay.v1.RelayService.Prepare:input_type -> millrace.relay.v1.PrepareRequest
-	3,  // 15: millrace.relay.v1.RelayService.Adopt:input_type -> millrace.relay.v1.AdoptRequest
-	5,  // 16: millrace.relay.v1.RelayService.Preview:input_type -> millrace.relay.v1.PreviewRequest
-	11, // 17: millrace.relay.v1.RelayService.Report:input_type -> millrace.relay.v1.ReportRequest
-	25, // 18: millrace.relay.v1.RelayService.Ack:input_type -> millrace.v1.AckRequest
-	26, // 19: millrace.relay.v1.RelayService.PlanReset:input_type -> millrace.v1.ResetSubscriptionRequest
-	6,  // 20: millrace.relay.v1.RelayService.CommitReset:input_type -> millrace.relay.v1.CommitResetRequest
-	8,  // 21: millrace.relay.v1.RelayService.Skip:input_type -> millrace.relay.v1.SkipRequest
-	27, // 22: millrace.relay.v1.RelayService.Peek:input_type -> millrace.v1.PeekTopicRequest
-	28, // 23: millrace.relay.v1.RelayService.ListTopics:input_type -> millrace.v1.ListTopicsRequest
-	9,  // 24: millrace.relay.v1.RelayService.ListKeys:input_type -> millrace.relay.v1.ListKeysRequest
-	29, // 25: millrace.relay.v1.RelayService.CountDeadLetters:input_type -> millrace.v1.CountDeadLettersRequest
-	30, // 26: millrace.relay.v1.RelayService.ListDeadLetters:input_type -> millrace.v1.ListDeadLettersRequest
-	31, // 27: millrace.relay.v1.RelayService.GetDeadLetter:input_type -> millrace.v1.GetDeadLetterRequest
-	32, // 28: millrace.relay.v1.RelayService.RedriveDeadLetters:input_type -> millrace.v1.RedriveDeadLettersRequest
-	33, // 29: millrace.relay.v1.RelayService.CancelRedrive:input_type -> millrace.v1.CancelRedriveRequest
-	34, // 30: millrace.relay.v1.RelayService.DiscardDeadLetters:input_type -> millrace.v1.DiscardDeadLettersRequest
-	35, // 31: millrace.relay.v1.RelayService.PublishEvent:output_type -> millrace.v1.PublishEventResponse
-	36, // 32: millrace.relay.v1.RelayService.TestConnection:output_type -> millrace.v1.TestConnectionResponse
-	37, // 33: millrace.relay.v1.RelayService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
-	0,  // 34: millrace.relay.v1.RelayService.Identify:output_type -> millrace.relay.v1.IdentifyResponse
-	2,  // 35: millrace.relay.v1.RelayService.Prepare:output_type -> millrace.relay.v1.PrepareResponse
-	4,  // 36: millrace.relay.v1.RelayService.Adopt:output_type -> millrace.relay.v1.AdoptResponse
-	18, // 37: millrace.relay.v1.RelayService.Preview:output_type -> millrace.v1.SubscriptionStatus
-	12, // 38: millrace.relay.v1.RelayService.Report:output_type -> millrace.relay.v1.ReportResponse
-	38, // 39: millrace.relay.v1.RelayService.Ack:output_type -> millrace.v1.AckResponse
-	39, // 40: millrace.relay.v1.RelayService.PlanReset:output_type -> millrace.store.v1.Reset
-	7,  // 41: millrace.relay.v1.RelayService.CommitReset:output_type -> millrace.relay.v1.CommitResetResponse
-	40, // 42: millrace.relay.v1.RelayService.Skip:output_type -> millrace.v1.UnfinishedMessage
-	41, // 43: millrace.relay.v1.RelayService.Peek:output_type -> millrace.v1.PeekResponse
-	42, // 44: millrace.relay.v1.RelayService.ListTopics:output_type -> millrace.v1.ListTopicsResponse
-	10, // 45: millrace.relay.v1.RelayService.ListKeys:output_type -> millrace.relay.v1.ListKeysResponse
-	43, // 46: millrace.relay.v1.RelayService.CountDeadLetters:output_type -> millrace.v1.CountDeadLettersResponse
-	44, // 47: millrace.relay.v1.RelayService.ListDeadLetters:output_type -> millrace.v1.ListDeadLettersResponse
-	45, // 48: millrace.relay.v1.RelayService.GetDeadLetter:output_type -> millrace.v1.DeadLetter
-	46, // 49: millrace.relay.v1.RelayService.RedriveDeadLetters:output_type -> millrace.v1.Redrive
-	46, // 50: millrace.relay.v1.RelayService.CancelRedrive:output_type -> millrace.v1.Redrive
-	47, // 51: millrace.relay.v1.RelayService.DiscardDeadLetters:output_type -> millrace.v1.DiscardDeadLettersResponse
-	31, // [31:52] is the sub-list for method output_type
-	10, // [10:31] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	17, // 0: millrace.relay.v1.SkipRequest.request:type_name -> millrace.v1.SkipMessageRequest
+	18, // 1: millrace.relay.v1.ReportRequest.time:type_name -> google.protobuf.Timestamp
+	19, // 2: millrace.relay.v1.ReportRequest.history_step:type_name -> google.protobuf.Duration
+	15, // 3: millrace.relay.v1.ReportResponse.groups:type_name -> millrace.relay.v1.ReportResponse.Group
+	16, // 4: millrace.relay.v1.ReportResponse.subscriptions:type_name -> millrace.relay.v1.ReportResponse.Subscription
+	20, // 5: millrace.relay.v1.ReadTracesRequest.request:type_name -> millrace.v1.ListTracesRequest
+	21, // 6: millrace.relay.v1.ReadTracesResponse.traces:type_name -> millrace.v1.Trace
+	22, // 7: millrace.relay.v1.ReportResponse.Group.status:type_name -> millrace.v1.SubscriptionStatus
+	23, // 8: millrace.relay.v1.ReportResponse.Subscription.recent:type_name -> millrace.v1.History
+	23, // 9: millrace.relay.v1.ReportResponse.Subscription.history:type_name -> millrace.v1.History
+	24, // 10: millrace.relay.v1.ReportResponse.Subscription.last_error:type_name -> millrace.v1.RunError
+	22, // 11: millrace.relay.v1.ReportResponse.Subscription.survey:type_name -> millrace.v1.SubscriptionStatus
+	25, // 12: millrace.relay.v1.RelayService.PublishEvent:input_type -> millrace.v1.PublishEventRequest
+	26, // 13: millrace.relay.v1.RelayService.TestConnection:input_type -> millrace.v1.TestConnectionRequest
+	27, // 14: millrace.relay.v1.RelayService.TestSubscription:input_type -> millrace.v1.TestSubscriptionRequest
+	28, // 15: millrace.relay.v1.RelayService.Identify:input_type -> millrace.v1.Connection
+	1,  // 16: millrace.relay.v1.RelayService.Prepare:input_type -> millrace.relay.v1.PrepareRequest
+	3,  // 17: millrace.relay.v1.RelayService.Adopt:input_type -> millrace.relay.v1.AdoptRequest
+	5,  // 18: millrace.relay.v1.RelayService.Preview:input_type -> millrace.relay.v1.PreviewRequest
+	11, // 19: millrace.relay.v1.RelayService.Report:input_type -> millrace.relay.v1.ReportRequest
+	29, // 20: millrace.relay.v1.RelayService.Ack:input_type -> millrace.v1.AckRequest
+	30, // 21: millrace.relay.v1.RelayService.PlanReset:input_type -> millrace.v1.ResetSubscriptionRequest
+	6,  // 22: millrace.relay.v1.RelayService.CommitReset:input_type -> millrace.relay.v1.CommitResetRequest
+	8,  // 23: millrace.relay.v1.RelayService.Skip:input_type -> millrace.relay.v1.SkipRequest
+	31, // 24: millrace.relay.v1.RelayService.Peek:input_type -> millrace.v1.PeekTopicRequest
+	32, // 25: millrace.relay.v1.RelayService.ListTopics:input_type -> millrace.v1.ListTopicsRequest
+	9,  // 26: millrace.relay.v1.RelayService.ListKeys:input_type -> millrace.relay.v1.ListKeysRequest
+	33, // 27: millrace.relay.v1.RelayService.CountDeadLetters:input_type -> millrace.v1.CountDeadLettersRequest
+	34, // 28: millrace.relay.v1.RelayService.ListDeadLetters:input_type -> millrace.v1.ListDeadLettersRequest
+	35, // 29: millrace.relay.v1.RelayService.GetDeadLetter:input_type -> millrace.v1.GetDeadLetterRequest
+	36, // 30: millrace.relay.v1.RelayService.RedriveDeadLetters:input_type -> millrace.v1.RedriveDeadLettersRequest
+	37, // 31: millrace.relay.v1.RelayService.CancelRedrive:input_type -> millrace.v1.CancelRedriveRequest
+	38, // 32: millrace.relay.v1.RelayService.DiscardDeadLetters:input_type -> millrace.v1.DiscardDeadLettersRequest
+	13, // 33: millrace.relay.v1.RelayService.ReadTraces:input_type -> millrace.relay.v1.ReadTracesRequest
+	39, // 34: millrace.relay.v1.RelayService.PublishEvent:output_type -> millrace.v1.PublishEventResponse
+	40, // 35: millrace.relay.v1.RelayService.TestConnection:output_type -> millrace.v1.TestConnectionResponse
+	41, // 36: millrace.relay.v1.RelayService.TestSubscription:output_type -> millrace.v1.TestSubscriptionResponse
+	0,  // 37: millrace.relay.v1.RelayService.Identify:output_type -> millrace.relay.v1.IdentifyResponse
+	2,  // 38: millrace.relay.v1.RelayService.Prepare:output_type -> millrace.relay.v1.PrepareResponse
+	4,  // 39: millrace.relay.v1.RelayService.Adopt:output_type -> millrace.relay.v1.AdoptResponse
+	22, // 40: millrace.relay.v1.RelayService.Preview:output_type -> millrace.v1.SubscriptionStatus
+	12, // 41: millrace.relay.v1.RelayService.Report:output_type -> millrace.relay.v1.ReportResponse
+	42, // 42: millrace.relay.v1.RelayService.Ack:output_type -> millrace.v1.AckResponse
+	43, // 43: millrace.relay.v1.RelayService.PlanReset:output_type -> millrace.store.v1.Reset
+	7,  // 44: millrace.relay.v1.RelayService.CommitReset:output_type -> millrace.relay.v1.CommitResetResponse
+	44, // 45: millrace.relay.v1.RelayService.Skip:output_type -> millrace.v1.UnfinishedMessage
+	45, // 46: millrace.relay.v1.RelayService.Peek:output_type -> millrace.v1.PeekResponse
+	46, // 47: millrace.relay.v1.RelayService.ListTopics:output_type -> millrace.v1.ListTopicsResponse
+	10, // 48: millrace.relay.v1.RelayService.ListKeys:output_type -> millrace.relay.v1.ListKeysResponse
+	47, // 49: millrace.relay.v1.RelayService.CountDeadLetters:output_type -> millrace.v1.CountDeadLettersResponse
+	48, // 50: millrace.relay.v1.RelayService.ListDeadLetters:output_type -> millrace.v1.ListDeadLettersResponse
+	49, // 51: millrace.relay.v1.RelayService.GetDeadLetter:output_type -> millrace.v1.DeadLetter
+	50, // 52: millrace.relay.v1.RelayService.RedriveDeadLetters:output_type -> millrace.v1.Redrive
+	50, // 53: millrace.relay.v1.RelayService.CancelRedrive:output_type -> millrace.v1.Redrive
+	51, // 54: millrace.relay.v1.RelayService.DiscardDeadLetters:output_type -> millrace.v1.DiscardDeadLettersResponse
+	14, // 55: millrace.relay.v1.RelayService.ReadTraces:output_type -> millrace.relay.v1.ReadTracesResponse
+	34, // [34:56] is the sub-list for method output_type
+	12, // [12:34] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_millrace_relay_v1_relay_proto_init() }
@@ -964,13 +1117,14 @@ func file_millrace_relay_v1_relay_proto_init() {
 	if File_millrace_relay_v1_relay_proto != nil {
 		return
 	}
+	file_millrace_relay_v1_relay_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_relay_v1_relay_proto_rawDesc), len(file_millrace_relay_v1_relay_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -42,6 +42,7 @@ const (
 	RelayService_RedriveDeadLetters_FullMethodName = "/millrace.relay.v1.RelayService/RedriveDeadLetters"
 	RelayService_CancelRedrive_FullMethodName      = "/millrace.relay.v1.RelayService/CancelRedrive"
 	RelayService_DiscardDeadLetters_FullMethodName = "/millrace.relay.v1.RelayService/DiscardDeadLetters"
+	RelayService_ReadTraces_FullMethodName         = "/millrace.relay.v1.RelayService/ReadTraces"
 )
 
 // RelayServiceClient is the client API for RelayService service.
@@ -85,6 +86,8 @@ type RelayServiceClient interface {
 	RedriveDeadLetters(ctx context.Context, in *v1.RedriveDeadLettersRequest, opts ...grpc.CallOption) (*v1.Redrive, error)
 	CancelRedrive(ctx context.Context, in *v1.CancelRedriveRequest, opts ...grpc.CallOption) (*v1.Redrive, error)
 	DiscardDeadLetters(ctx context.Context, in *v1.DiscardDeadLettersRequest, opts ...grpc.CallOption) (*v1.DiscardDeadLettersResponse, error)
+	// Reads the worker's own traces.
+	ReadTraces(ctx context.Context, in *ReadTracesRequest, opts ...grpc.CallOption) (*ReadTracesResponse, error)
 }
 
 type relayServiceClient struct {
@@ -305,6 +308,16 @@ func (c *relayServiceClient) DiscardDeadLetters(ctx context.Context, in *v1.Disc
 	return out, nil
 }
 
+func (c *relayServiceClient) ReadTraces(ctx context.Context, in *ReadTracesRequest, opts ...grpc.CallOption) (*ReadTracesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadTracesResponse)
+	err := c.cc.Invoke(ctx, RelayService_ReadTraces_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // RelayServiceServer is the server API for RelayService service.
 // All implementations must embed UnimplementedRelayServiceServer
 // for forward compatibility.
@@ -346,6 +359,8 @@ type RelayServiceServer interface {
 	RedriveDeadLetters(context.Context, *v1.RedriveDeadLettersRequest) (*v1.Redrive, error)
 	CancelRedrive(context.Context, *v1.CancelRedriveRequest) (*v1.Redrive, error)
 	DiscardDeadLetters(context.Context, *v1.DiscardDeadLettersRequest) (*v1.DiscardDeadLettersResponse, error)
+	// Reads the worker's own traces.
+	ReadTraces(context.Context, *ReadTracesRequest) (*ReadTracesResponse, error)
 	mustEmbedUnimplementedRelayServiceServer()
 }
 
@@ -418,6 +433,9 @@ func (UnimplementedRelayServiceServer) CancelRedrive(context.Context, *v1.Cancel
 }
 func (UnimplementedRelayServiceServer) DiscardDeadLetters(context.Context, *v1.DiscardDeadLettersRequest) (*v1.DiscardDeadLettersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DiscardDeadLetters not implemented")
+}
+func (UnimplementedRelayServiceServer) ReadTraces(context.Context, *ReadTracesRequest) (*ReadTracesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadTraces not implemented")
 }
 func (UnimplementedRelayServiceServer) mustEmbedUnimplementedRelayServiceServer() {}
 func (UnimplementedRelayServiceServer) testEmbeddedByValue()                      {}
@@ -818,6 +836,24 @@ func _RelayService_DiscardDeadLetters_Handler(srv interface{}, ctx context.Conte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RelayService_ReadTraces_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadTracesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RelayServiceServer).ReadTraces(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RelayService_ReadTraces_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RelayServiceServer).ReadTraces(ctx, req.(*ReadTracesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // RelayService_ServiceDesc is the grpc.ServiceDesc for RelayService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -908,6 +944,10 @@ var RelayService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DiscardDeadLetters",
 			Handler:    _RelayService_DiscardDeadLetters_Handler,
+		},
+		{
+			MethodName: "ReadTraces",
+			Handler:    _RelayService_ReadTraces_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -51,6 +51,7 @@ type Record struct {
 	//	*Record_LastReset
 	//	*Record_Token
 	//	*Record_AuditEntry
+	//	*Record_TraceLevels
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -289,6 +290,15 @@ func (x *Record) GetAuditEntry() *v1.AuditEntry {
 	return nil
 }
 
+func (x *Record) GetTraceLevels() *v1.CategoryLevels {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_TraceLevels); ok {
+			return x.TraceLevels
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -378,6 +388,10 @@ type Record_AuditEntry struct {
 	AuditEntry *v1.AuditEntry `protobuf:"bytes,41,opt,name=audit_entry,json=auditEntry,proto3,oneof"`
 }
 
+type Record_TraceLevels struct {
+	TraceLevels *v1.CategoryLevels `protobuf:"bytes,90,opt,name=trace_levels,json=traceLevels,proto3,oneof"`
+}
+
 func (*Record_Installation) isRecord_Kind() {}
 
 func (*Record_Environment) isRecord_Kind() {}
@@ -419,6 +433,8 @@ func (*Record_LastReset) isRecord_Kind() {}
 func (*Record_Token) isRecord_Kind() {}
 
 func (*Record_AuditEntry) isRecord_Kind() {}
+
+func (*Record_TraceLevels) isRecord_Kind() {}
 
 // Written again with each change of definitions, so that its revision orders them.
 type Installation struct {
@@ -906,7 +922,8 @@ var File_millrace_store_v1_record_proto protoreflect.FileDescriptor
 
 const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x1emillrace/store/v1/record.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1emillrace/store/v1/ledger.proto\x1a\x1dmillrace/store/v1/reset.proto\x1a millrace/store/v1/revision.proto\x1a\x17millrace/v1/audit.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x1dmillrace/v1/environment.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/schema.proto\x1a\x18millrace/v1/secret.proto\x1a\x18millrace/v1/status.proto\x1a\x1emillrace/v1/subscription.proto\x1a\x17millrace/v1/token.proto\x1a\x18millrace/v1/worker.proto\"\xe4\t\n" +
+	"\x1emillrace/store/v1/record.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1emillrace/store/v1/ledger.proto\x1a\x1dmillrace/store/v1/reset.proto\x1a millrace/store/v1/revision.proto\x1a\x17millrace/v1/audit.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x1dmillrace/v1/environment.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/schema.proto\x1a\x18millrace/v1/secret.proto\x1a\x18millrace/v1/status.proto\x1a\x1emillrace/v1/subscription.proto\x1a\x17millrace/v1/token.proto\x1a\x17millrace/v1/trace.proto\x1a\x18millrace/v1/worker.proto\"\xa6\n" +
+	"\n" +
 	"\x06Record\x12%\n" +
 	"\x0eformat_version\x18\x01 \x01(\rR\rformatVersion\x12E\n" +
 	"\finstallation\x18\x02 \x01(\v2\x1f.millrace.store.v1.InstallationH\x00R\finstallation\x12<\n" +
@@ -935,7 +952,8 @@ const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"last_reset\x18\x14 \x01(\v2\x18.millrace.store.v1.ResetH\x00R\tlastReset\x126\n" +
 	"\x05token\x18( \x01(\v2\x1e.millrace.store.v1.HashedTokenH\x00R\x05token\x12:\n" +
 	"\vaudit_entry\x18) \x01(\v2\x17.millrace.v1.AuditEntryH\x00R\n" +
-	"auditEntryB\x06\n" +
+	"auditEntry\x12@\n" +
+	"\ftrace_levels\x18Z \x01(\v2\x1b.millrace.v1.CategoryLevelsH\x00R\vtraceLevelsB\x06\n" +
 	"\x04kind\"4\n" +
 	"\fInstallation\x12$\n" +
 	"\x0esealing_key_id\x18\x01 \x01(\tR\fsealingKeyId\"j\n" +
@@ -1006,11 +1024,12 @@ var file_millrace_store_v1_record_proto_goTypes = []any{
 	(*LedgerSummary)(nil),         // 17: millrace.store.v1.LedgerSummary
 	(*Reset)(nil),                 // 18: millrace.store.v1.Reset
 	(*v1.AuditEntry)(nil),         // 19: millrace.v1.AuditEntry
-	(*v1.Secret)(nil),             // 20: millrace.v1.Secret
-	(*v1.Token)(nil),              // 21: millrace.v1.Token
-	(*v1.Worker)(nil),             // 22: millrace.v1.Worker
-	(*v1.Notice)(nil),             // 23: millrace.v1.Notice
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*v1.CategoryLevels)(nil),     // 20: millrace.v1.CategoryLevels
+	(*v1.Secret)(nil),             // 21: millrace.v1.Secret
+	(*v1.Token)(nil),              // 22: millrace.v1.Token
+	(*v1.Worker)(nil),             // 23: millrace.v1.Worker
+	(*v1.Notice)(nil),             // 24: millrace.v1.Notice
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
 }
 var file_millrace_store_v1_record_proto_depIdxs = []int32{
 	1,  // 0: millrace.store.v1.Record.installation:type_name -> millrace.store.v1.Installation
@@ -1032,16 +1051,17 @@ var file_millrace_store_v1_record_proto_depIdxs = []int32{
 	18, // 16: millrace.store.v1.Record.last_reset:type_name -> millrace.store.v1.Reset
 	3,  // 17: millrace.store.v1.Record.token:type_name -> millrace.store.v1.HashedToken
 	19, // 18: millrace.store.v1.Record.audit_entry:type_name -> millrace.v1.AuditEntry
-	20, // 19: millrace.store.v1.SealedSecret.secret:type_name -> millrace.v1.Secret
-	21, // 20: millrace.store.v1.HashedToken.token:type_name -> millrace.v1.Token
-	22, // 21: millrace.store.v1.Registration.worker:type_name -> millrace.v1.Worker
-	23, // 22: millrace.store.v1.Position.notices:type_name -> millrace.v1.Notice
-	24, // 23: millrace.store.v1.Streak.last_time:type_name -> google.protobuf.Timestamp
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	20, // 19: millrace.store.v1.Record.trace_levels:type_name -> millrace.v1.CategoryLevels
+	21, // 20: millrace.store.v1.SealedSecret.secret:type_name -> millrace.v1.Secret
+	22, // 21: millrace.store.v1.HashedToken.token:type_name -> millrace.v1.Token
+	23, // 22: millrace.store.v1.Registration.worker:type_name -> millrace.v1.Worker
+	24, // 23: millrace.store.v1.Position.notices:type_name -> millrace.v1.Notice
+	25, // 24: millrace.store.v1.Streak.last_time:type_name -> google.protobuf.Timestamp
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_millrace_store_v1_record_proto_init() }
@@ -1074,6 +1094,7 @@ func file_millrace_store_v1_record_proto_init() {
 		(*Record_LastReset)(nil),
 		(*Record_Token)(nil),
 		(*Record_AuditEntry)(nil),
+		(*Record_TraceLevels)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

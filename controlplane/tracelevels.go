@@ -1,0 +1,124 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/millrace-io/millrace/controlplane/validate"
+	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+func (s traceService) GetTraceLevels(ctx context.Context, r *v1.GetTraceLevelsRequest) (*v1.TraceLevels, error) {
+	snapshot, err := s.Mirror.Sync(ctx)
+	if err != nil {
+		return nil, err
+	}
+	uid, err := tracedUID(snapshot.Definitions, r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	return traceLevelsOf(snapshot, resource.Split(r.GetName()), snapshot.TraceLevels[uid]), nil
+}
+
+func (s traceService) SetTraceLevels(ctx context.Context, r *v1.SetTraceLevelsRequest) (*v1.TraceLevels, error) {
+	name := resource.Split(r.GetName())
+	details, faults := checkLevels(name, r)
+	if err := invalid(faults...); err != nil {
+		return nil, err
+	}
+	for {
+		snapshot, err := s.Mirror.Sync(ctx)
+		if err != nil {
+			return nil, err
+		}
+		uid, err := tracedUID(snapshot.Definitions, r.GetName())
+		if err != nil {
+			return nil, err
+		}
+		levels := new(v1.CategoryLevels)
+		if !r.GetClear() {
+			proto.Merge(levels, snapshot.TraceLevels[uid])
+		}
+		proto.Merge(levels, r.GetLevels())
+		levels.ProtoReflect().SetUnknown(nil)
+		entry := auditEntry(ctx, &v1.AuditEntry_Change{Resource: auditName(name), Verb: v1.AuditEntry_Change_UPDATED, Details: details})
+		if err := s.Store.SetTraceLevels(ctx, snapshot, name.Env, uid, levels, entry); err == nil {
+			s.tellWorkers(ctx)
+			return traceLevelsOf(snapshot, name, levels), nil
+		} else if !errors.Is(err, store.ErrConflict) {
+			return nil, err
+		}
+	}
+}
+
+// checkLevels also puts the request into words, for the audit log.
+func checkLevels(name resource.Name, r *v1.SetTraceLevelsRequest) (details []string, f validate.Faults) {
+	if r.GetClear() {
+		details = append(details, "trace levels cleared")
+	}
+	for i, level := range resource.LevelsByCategory(r.GetLevels()) {
+		category := strings.ToLower(v1.Trace_Category(i).String())
+		if checkLevel(&f, "levels."+category, level); level != 0 {
+			details = append(details, category+" traces at "+level.String())
+		}
+	}
+	if len(details) == 0 {
+		f.Add("levels", "give a level for consumer, action, publish or cluster, or set clear")
+	}
+	if name.Collection == resource.Subscriptions && r.GetLevels().GetPublish() != 0 {
+		f.Add("levels.publish", "is for PublishEvent, which belongs to no subscription: set it on the environment")
+	}
+	return details, f
+}
+
+func checkLevel(f *validate.Faults, field string, level v1.Trace_Level) {
+	if level < 0 || level > v1.Trace_CONTENTS {
+		f.Add(field, "must be OFF, ERROR, WARN, INFO, DEBUG or CONTENTS")
+	}
+}
+
+// tellWorkers puts new levels in force before the call returns. A worker that does not answer learns of them from etcd.
+func (p *Plane) tellWorkers(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	var wg sync.WaitGroup
+	for _, worker := range p.relay.workers() {
+		wg.Go(func() { _, _ = ask(ctx, p.relay, worker, relayv1.RelayServiceClient.Adopt, new(relayv1.AdoptRequest)) })
+	}
+	wg.Wait()
+}
+
+// tracedUID finds the environment or the subscription of that name.
+func tracedUID(d *store.Definitions, name string) (string, error) {
+	if resource.Split(name).Collection == resource.Environments {
+		env, err := environments.lookup(d, name, "")
+		return env.GetUid(), err
+	}
+	sub, err := subscriptions.lookup(d, name, "")
+	return sub.GetUid(), err
+}
+
+func traceLevelsOf(snapshot store.Snapshot, name resource.Name, set *v1.CategoryLevels) *v1.TraceLevels {
+	levels := &v1.TraceLevels{Name: name.String(), Levels: new(v1.CategoryLevels), Effective: resource.TraceLevels(set)}
+	proto.Merge(levels.GetLevels(), set)
+	if name.Collection == resource.Subscriptions {
+		env := snapshot.Environments[resource.Environment(name.Env).String()]
+		levels.Effective = resource.TraceLevels(snapshot.TraceLevels[env.GetUid()], set)
+		levels.Effective.Publish = v1.Trace_LEVEL_UNSPECIFIED
+		return levels
+	}
+	levels.Subscriptions = map[string]*v1.CategoryLevels{}
+	for _, member := range subscriptions.namesIn(snapshot.Definitions, name.Env) {
+		if own := snapshot.TraceLevels[snapshot.Subscriptions[member].GetUid()]; own != nil {
+			levels.Subscriptions[resource.Split(member).ID] = own
+		}
+	}
+	return levels
+}
