@@ -32,6 +32,8 @@ func summarize(status *v1.SubscriptionStatus, settings *resource.Settings) strin
 		text = extent(status) + " blocked" + behind(status, " and ") + ": " + reason
 	case blocker != nil:
 		text = "It is held up" + behind(status, " and ") + ": " + holdup(blocker)
+	case reason != "" && status.GetLag().GetValue() == 0:
+		text = "It is waiting: " + reason
 	case reason != "":
 		text = "It is slow" + behind(status, " and ") + ": " + reason
 	case status.GetLag().GetValue() == 0:

@@ -64,7 +64,7 @@ func (s *shift) pursue(k *skip, overdue bool) (ended bool, err error) {
 	case s.runs == nil || s.drained() || !s.Lease.Held():
 		return false, ErrNotReading
 	case overdue && unwritten != nil:
-		return false, fmt.Errorf("it will be skipped once its dead letter can be written: %w", unwritten)
+		return false, fmt.Errorf("it will be skipped once its dead letter can be written, and a reset can pass over it without one: %w", unwritten)
 	case overdue:
 		return false, fmt.Errorf("it is marked to be skipped, but is not in the dead letters after %s: see the status", skipPatience)
 	}

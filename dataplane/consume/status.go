@@ -99,7 +99,7 @@ func (s *shift) status(detail Detail) *v1.SubscriptionStatus {
 			partition.Reason = cmp.Or(partition.GetReason(), holdup.Reason)
 		}
 		if partition.Reason = cmp.Or(partition.GetReason(), s.scheduler.Blocked(now, p.reader != nil && p.reader.Full(), contents)); partition.GetReason() == "" {
-			partition.State, partition.Reason = v1.SubscriptionStatus_RUNNING, cmp.Or(holdup.Reason, slow)
+			partition.State, partition.Reason = v1.SubscriptionStatus_RUNNING, cmp.Or(holdup.Reason, slow, p.behindTransaction())
 		}
 		if partition.GetState() > status.GetState() || status.GetReason() == "" && partition.GetReason() != "" {
 			status.State, status.Reason = partition.GetState(), partition.GetReason()
@@ -112,4 +112,16 @@ func (s *shift) status(detail Detail) *v1.SubscriptionStatus {
 		status.Notices = append(status.Notices, &v1.Notice{Text: s.weakness})
 	}
 	return status
+}
+
+// behindTransaction explains a partition that shows no lag, and yet delivers nothing of what is written to it.
+func (p *partition) behindTransaction() string {
+	if p.reader == nil {
+		return ""
+	}
+	open := p.reader.OpenTransaction()
+	if open == nil || open.Offset != p.Floor() || time.Since(open.Since) < slowAfter {
+		return ""
+	}
+	return fmt.Sprintf("a producer's transaction is open at offset %d of partition %d, and nothing from there on can be read until it ends", open.Offset, p.id)
 }

@@ -18,6 +18,8 @@ import (
 type block struct {
 	messages        []event.Message
 	from, next, end int64
+	// high is the high watermark, which is past the end while a transaction is open.
+	high int64
 }
 
 func (b *block) search(offset int64) int {
@@ -27,7 +29,7 @@ func (b *block) search(offset int64) int {
 // read fills b, leaving out transaction markers and what aborted transactions wrote.
 func (b *block) read(raw *sarama.FetchResponseBlock, partition int32, from int64) {
 	clear(b.messages)
-	*b = block{messages: b.messages[:0], from: from, next: from, end: raw.LastStableOffset}
+	*b = block{messages: b.messages[:0], from: from, next: from, end: raw.LastStableOffset, high: raw.HighWaterMarkOffset}
 	if b.end < 0 {
 		b.end = raw.HighWaterMarkOffset
 	}

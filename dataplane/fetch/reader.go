@@ -39,6 +39,7 @@ type Reader struct {
 	buffered   atomic.Int64
 	// full is set while the loops pass the reader over for lack of room.
 	full atomic.Bool
+	open atomic.Pointer[OpenTransaction]
 
 	// The rest is guarded by the fetcher's lock.
 	source *source
@@ -130,6 +131,24 @@ func (r *Reader) Free(bytes int) {
 // Full reports whether the reader waits for room, and so no longer learns where the log ends.
 func (r *Reader) Full() bool { return r.full.Load() }
 
+// OpenTransaction keeps a partition's messages from being read, from Offset on.
+type OpenTransaction struct {
+	Offset int64
+	// Since is when the reader first found it there.
+	Since time.Time
+}
+
+// OpenTransaction returns the one that the last fetch found, or nil.
+func (r *Reader) OpenTransaction() *OpenTransaction { return r.open.Load() }
+
+func (r *Reader) noteTransaction(b *block) {
+	if open := r.open.Load(); b.high > b.end && (open == nil || open.Offset != b.end) {
+		r.open.Store(&OpenTransaction{b.end, time.Now()})
+	} else if b.high <= b.end && open != nil {
+		r.open.Store(nil)
+	}
+}
+
 // Excess returns the bytes that the sink should give back, if it holds far more than its share.
 func (r *Reader) Excess() int {
 	buffered, share := r.buffered.Load(), r.fetcher.budget.share()
@@ -187,6 +206,7 @@ func (r *Reader) offer(b *block, scratch *[]event.Message) bool {
 		r.fetchBytes.Store(min(bytes*2, r.fetcher.maxPartitionBytes()))
 	}
 	r.account(size)
+	r.noteTransaction(b)
 	r.offset.Store(next)
 	r.sink.Receive(messages, from, next, b.end)
 	clear(messages)

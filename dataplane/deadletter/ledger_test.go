@@ -1,0 +1,247 @@
+package deadletter
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/kafka"
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+const partitions = 2
+
+// model is a dead-letter topic in memory, with a ledger and the plain set that it must agree with.
+type model struct {
+	*Ledger
+	t       *testing.T
+	letters []Stored
+	open    map[Place]bool
+	ends    [partitions]int64
+	now     int64
+}
+
+func newModel(t *testing.T) *model {
+	m := &model{t: t, open: map[Place]bool{}}
+	m.Ledger, _ = ledgerOf(nil, 0)
+	m.follow("log", partitions)
+	return m
+}
+
+// write counts a letter that comes after gap records of other subscriptions.
+func (m *model) write(partition int32, gap int64, id, cause string, former *Former) Stored {
+	written := Topic{Settings: new(resource.Settings)}.record(new(kafka.Topic), Letter{
+		Message: new(event.Message), EventID: id, Outcome: action.Rejected(errors.New(cause)), Former: former,
+	})
+	m.now++
+	letter, _ := Read(&event.Message{Partition: partition, Offset: m.ends[partition] + gap, Timestamp: m.now, Headers: written.Headers})
+	m.ends[partition] = letter.Record.Offset + 1
+	m.letters, m.open[letter.Place()] = append(m.letters, letter), true
+	m.count(letter)
+	m.parts[partition].counted = m.ends[partition]
+	return letter
+}
+
+func (m *model) selected(c *Criteria) (letters []Stored) {
+	for _, letter := range m.letters {
+		if m.open[letter.Place()] && meets(c, letter) {
+			letters = append(letters, letter)
+		}
+	}
+	return letters
+}
+
+func (m *model) discard(c *Criteria) {
+	for _, letter := range m.selected(c) {
+		m.spanAt(letter.Place()).Open--
+		delete(m.open, letter.Place())
+	}
+	m.close(sweep{c, Offsets{0: stretch(0, m.ends[0]), 1: stretch(0, m.ends[1])}})
+}
+
+// redrive starts one, and returns its letters.
+func (m *model) redrive(c *Criteria) []Stored {
+	j, letters := &job{Redrive: new(v1.Redrive), scope: Offsets{}, done: sweep{c, Offsets{}}}, m.selected(c)
+	for _, letter := range letters {
+		s := m.spanAt(letter.Place())
+		j.scope.add(letter.Record.Partition, s.GetFrom(), s.GetTo())
+	}
+	m.start(j, time.UnixMilli(m.now))
+	rest := m.Left()
+	for _, letter := range letters {
+		at := letter.Place()
+		rest[at.Partition] = without(rest[at.Partition], stretch(at.Offset, at.Offset+1))
+	}
+	for partition, ranges := range rest {
+		for _, r := range ranges {
+			m.Settle(Settlement{Redrive: j.GetId(), Partition: partition, Range: r})
+		}
+	}
+	return letters
+}
+
+func (m *model) expire(partition int32, oldest int64) {
+	m.letters = slices.DeleteFunc(m.letters, func(letter Stored) bool {
+		gone := letter.Record.Partition == partition && letter.Record.Offset < oldest
+		if gone {
+			delete(m.open, letter.Place())
+		}
+		return gone
+	})
+	m.bound(partition, oldest, m.ends[partition])
+}
+
+// check counts the stale spans again, saves and loads, and compares.
+func (m *model) check(step string) {
+	m.t.Helper()
+	for partition, p := range m.parts {
+		for _, s := range p.spans {
+			if s.GetStale() {
+				s.Open, s.Stale = 0, false
+				for _, letter := range m.letters {
+					if at := letter.Place(); int(at.Partition) == partition && m.spanAt(at) == s && m.isOpen(letter) {
+						s.Open++
+					}
+				}
+			}
+		}
+	}
+	m.tidy()
+	saved := new(storev1.Ledger)
+	raw, err := proto.Marshal(m.record())
+	if err = errors.Join(err, proto.Unmarshal(raw, saved)); err == nil {
+		m.Ledger, err = ledgerOf(saved, 0)
+	}
+	if err != nil {
+		m.t.Fatalf("after %s: %v", step, err)
+	}
+	for _, letter := range m.letters {
+		at := letter.Place()
+		if open := m.open[at]; m.isOpen(letter) != open || open && !m.candidates(at.Partition, nil).Contains(at.Offset) {
+			m.t.Fatalf("after %s, letter %s should be open: %v; the ledger is %v", step, at, open, saved)
+		}
+	}
+	if got := m.Status().GetOpen(); got != int64(len(m.open)) {
+		m.t.Fatalf("after %s it counts %d, want %d; the ledger is %v", step, got, len(m.open), saved)
+	}
+}
+
+func TestTheLedgerAgreesWithASet(t *testing.T) {
+	for seed := range uint64(50) {
+		m, random := newModel(t), rand.New(rand.NewPCG(seed, 0))
+		causes := []string{"apple", "pear", "plum"}
+		write := func(former *Former) Stored {
+			gap := []int64{0, 0, 1, spanWidth / 2}[random.IntN(4)]
+			return m.write(random.Int32N(partitions), gap, fmt.Sprint("id-", m.now), causes[random.IntN(3)], former)
+		}
+		criteria := func() *Criteria {
+			at := timestamppb.New(time.UnixMilli(random.Int64N(m.now + 5)))
+			return []*Criteria{{}, {Since: at}, {Until: at}, {Error: causes[random.IntN(3)]}, {Error: "p", Since: at}}[random.IntN(5)]
+		}
+		var left []Stored
+		var settled []Settlement
+		for i := range 120 {
+			var step string
+			switch n := random.IntN(20); {
+			case n < 7:
+				step = "a letter"
+				write(nil)
+			case n == 7 && len(m.letters) > 0:
+				step = "a letter that is written twice"
+				delete(m.open, m.write(0, 0, m.letters[random.IntN(len(m.letters))].text("event-id"), "apple", nil).Place())
+			case n == 8:
+				step = "retention"
+				partition := random.Int32N(partitions)
+				m.expire(partition, random.Int64N(m.ends[partition]/2+1))
+			case n == 9 && len(settled) > 0:
+				step = "a settlement that comes again"
+				m.Settle(settled[random.IntN(len(settled))])
+			case n == 10 && m.Redriving():
+				step = "a cancel, which one run outlasts"
+				m.Cancel("")
+				left = left[:min(len(left), 1)]
+			case len(left) > 0:
+				step = "a run"
+				random.Shuffle(len(left), func(i, j int) { left[i], left[j] = left[j], left[i] })
+				s := Settled(m.job.GetId(), left[0].Place(), Succeeded)
+				if n%3 == 0 {
+					// The new letter is counted before the run's own word arrives.
+					s.Fate = FailedAgain
+					write(&Former{Letter: left[0], Place: left[0].Place(), Redrive: s.Redrive})
+				}
+				m.Settle(s)
+				delete(m.open, left[0].Place())
+				left, settled = left[1:], append(settled, s)
+			case m.Redriving():
+				step = "the end of a redrive"
+				if rest := m.Left(); len(rest) > 0 {
+					t.Fatalf("seed %d: %v is left", seed, rest)
+				}
+				m.Conclude()
+			case n < 14:
+				step = "a discard"
+				m.discard(criteria())
+			default:
+				step = "the start of a redrive"
+				left = m.redrive(criteria())
+			}
+			m.check(fmt.Sprintf("%s (seed %d, step %d)", step, seed, i))
+		}
+	}
+}
+
+func TestTheLedgerDoesNotGrowWithTheLetters(t *testing.T) {
+	m := newModel(t)
+	for n := range 6000 {
+		m.write(int32(n%partitions), spanWidth/2, fmt.Sprint(n), []string{"apple", "pear", "plum"}[n%3], nil)
+	}
+	m.discard(&Criteria{Error: "pear"})
+	if m.check("closing every third"); m.Size() > 32<<10 {
+		t.Errorf("it takes %d bytes", m.Size())
+	}
+	m.discard(new(Criteria))
+	if m.check("closing all"); len(m.sweeps) > 0 || len(m.parts[0].spans) > 0 || len(m.parts[0].closed) != 1 {
+		t.Errorf("with nothing open, it keeps %v", m.record().GetPartitions())
+	}
+}
+
+func TestAnotherLogEndsTheRedriveAndFreesItsOffsets(t *testing.T) {
+	for reason, change := range map[string]func(*model){
+		"the dead-letter topic was replaced": func(m *model) { m.follow("another", partitions) },
+		"the dead-letter topic lost its end": func(m *model) { m.bound(0, 0, 0) },
+	} {
+		m := newModel(t)
+		first := m.write(0, 0, "a", "apple", nil)
+		m.write(0, 0, "b", "apple", nil)
+		m.redrive(new(Criteria))
+		m.Settle(Settled(m.job.GetId(), first.Place(), Succeeded))
+		change(m)
+		m.letters, m.open, m.ends[0] = nil, map[Place]bool{}, 0
+		m.write(0, 0, "c", "pear", nil)
+		if m.check(reason); m.Redrive().GetState() != v1.Redrive_CANCELLED || m.Redrive().GetReason() != reason {
+			t.Errorf("the redrive is %v", m.Redrive())
+		}
+	}
+}
+
+func TestALetterOfALaterVersionIsAnError(t *testing.T) {
+	letter, _ := Read(&event.Message{Headers: []event.Header{
+		{Key: []byte("millrace.format-version"), Value: []byte("2")}, {Key: []byte("millrace.subscription"), Value: []byte("mine")},
+	}})
+	if _, err := letter.belongsTo("mine"); err == nil {
+		t.Error("its own subscription passes over it")
+	}
+	if own, err := letter.belongsTo("another"); own || err != nil {
+		t.Errorf("for another subscription it gives %v, %v", own, err)
+	}
+}

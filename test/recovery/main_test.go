@@ -1,0 +1,200 @@
+// Package recovery_test finds what is stuck and mends it as an operator would, on real processes and the embedded broker.
+package recovery_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/millrace-io/millrace/cmd/millrace/command"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m, command.Main) }
+
+// TestRecovery runs the scenarios that can share a server and a broker.
+func TestRecovery(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := newSite(t, testenv.Command{Args: []string{"standalone", "--data-dir", dir}, Env: testenv.Credentials()}.Serve(t))
+	s.dataDir = dir
+	for name, scenario := range map[string]func(*rig){
+		"reset-running":     resetRunning,
+		"reset-disabled":    resetDisabled,
+		"reset-late-commit": resetOutlastsALateCommit,
+		"reset-under-a-run": resetUnderARun,
+		"reset-refusals":    resetRefusals,
+		"sql-again":         sqlWritesAgain,
+		"letters-found":     lettersAreFound,
+		"letters-paged":     lettersArePaged,
+		"letters-discarded": lettersAreDiscarded,
+		"letters-shared":    lettersShareATopic,
+		"letters-refusals":  letterRefusals,
+		"redrive-selection": redriveSelections,
+		"redrive-again":     redriveFailsAgain,
+		"redrive-limits":    redriveObeysLimits,
+		"redrive-cancelled": redriveIsCancelled,
+		"redrive-disabled":  redriveWaitsForEnable,
+		"redrive-acked":     redriveAwaitsAcks,
+		"skip-key":          skipAKey,
+		"skip-partition":    skipAPartition,
+		"skip-run":          skipARun,
+		"skip-redriven":     skipARedrivenMessage,
+		"skip-registry":     skipPastTheRegistry,
+		"peek":              peekAndTest,
+		"summaries":         summaries,
+		"disabled-lag":      lagWhileDisabled,
+		"viewer":            viewerSeesNoContents,
+		"commands":          commands,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			scenario(s.rig(t, path.Base(t.Name())))
+		})
+	}
+}
+
+// site is a server with the connection "main" to a broker.
+type site struct {
+	*testenv.Client
+	server *testenv.Server
+	kafka  *testenv.EmbeddedKafka
+	// dataDir is empty but under standalone.
+	dataDir string
+}
+
+func newSite(t *testing.T, server *testenv.Server) *site {
+	s := &site{Client: server.Client(t), server: server, kafka: testenv.StartEmbeddedKafka(t)}
+	s.Define(t, testenv.Connection("main", s.kafka.Addrs...))
+	return s
+}
+
+// rig is a subscription to define, and its target. Its topic has its id, and two partitions.
+type rig struct {
+	*site
+	t        *testing.T
+	id, name string
+	target   *testenv.Target
+	sub      *v1.Subscription
+}
+
+func (s *site) rig(t *testing.T, id string) *rig {
+	r := &rig{site: s, t: t, id: id, name: testenv.SubscriptionName(id), target: testenv.StartTarget(t)}
+	s.kafka.CreateTopic(t, id, 2)
+	r.sub = testenv.Forward("main", id, r.target.URL)
+	r.backOff(10 * time.Millisecond)
+	return r
+}
+
+func (r *rig) backOff(wait time.Duration) {
+	r.sub.Retry = &v1.Retry{InitialBackoff: durationpb.New(wait), MaxBackoff: durationpb.New(wait)}
+}
+
+func (r *rig) group() string       { return "millrace.dev." + r.id }
+func (r *rig) letterTopic() string { return "millrace.dlq.dev." + r.id }
+
+func (r *rig) define() { r.t.Helper(); r.Define(r.t, testenv.Subscription(r.id, r.sub)) }
+
+func (r *rig) produce(values ...string) { r.t.Helper(); r.kafka.ProduceValues(r.t, r.id, values...) }
+
+// settle waits until all that was produced is done.
+func (r *rig) settle() { r.t.Helper(); r.kafka.WaitCommitted(r.t, r.group(), r.id) }
+
+// expectBodies checks what the target got after its first skip deliveries.
+func (r *rig) expectBodies(skip int, want ...string) []testenv.Delivery {
+	r.t.Helper()
+	r.target.Wait(r.t, skip+len(want))
+	r.settle()
+	got := r.target.Deliveries()[skip:]
+	expectEqual(r.t, "the target got", testenv.Bodies(got), want)
+	return got
+}
+
+func (r *rig) waitStatus(what string, wanted func(*v1.SubscriptionStatus) bool) *v1.SubscriptionStatus {
+	r.t.Helper()
+	return r.WaitStatus(r.t, r.id, what, wanted)
+}
+
+// waitSummary waits for a summary that has all the parts.
+func (r *rig) waitSummary(parts ...string) *v1.SubscriptionStatus {
+	r.t.Helper()
+	return r.waitStatus(fmt.Sprintf("summed up with %q", parts), func(s *v1.SubscriptionStatus) bool { return hasAll(s.GetSummary(), parts...) })
+}
+
+// answer has the target give a status to each body that starts with a prefix, and 200 to the others.
+func (r *rig) answer(prefix string, code int) {
+	r.target.Answer(func(_ context.Context, d testenv.Delivery) testenv.Reply {
+		if strings.HasPrefix(string(d.Body), prefix) {
+			return testenv.Reply{Status: code, Body: "no to " + string(d.Body)}
+		}
+		return testenv.Reply{}
+	})
+}
+
+// reject defines the subscription and makes dead letters of the values. The target then takes everything.
+func (r *rig) reject(values ...string) {
+	r.t.Helper()
+	r.answer("", http.StatusBadRequest)
+	r.produce(values...)
+	r.define()
+	r.settle()
+	r.target.Answer(testenv.Always(http.StatusOK))
+}
+
+// rest calls a path below the subscription, and expects a success.
+func (r *rig) rest(method, suffix, body string) string {
+	r.t.Helper()
+	code, answer := r.REST(r.t, method, "/v1/"+r.name+suffix, body)
+	if code != http.StatusOK {
+		r.t.Fatalf("%s %s answers %d %s", method, suffix, code, answer)
+	}
+	return answer
+}
+
+func hasAll(text string, parts ...string) bool {
+	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
+}
+
+func expectEqual[T comparable](t *testing.T, what string, got, want []T) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Fatalf("%s %v, want %v", what, got, want)
+	}
+}
+
+func expectError(t *testing.T, err error, code codes.Code, part string) {
+	t.Helper()
+	if s := status.Convert(err); s.Code() != code || !strings.Contains(s.Message(), part) {
+		t.Errorf("got %v, want %v with %q", err, code, part)
+	}
+}
+
+// numbers returns from, from+1 and so on as text, up to but not including to.
+func numbers(from, to int) (values []string) {
+	for n := from; n < to; n++ {
+		values = append(values, strconv.Itoa(n))
+	}
+	return values
+}
+
+// holdUntil is a script that answers 200 once released closes.
+func holdUntil(released <-chan struct{}) testenv.Script {
+	return func(ctx context.Context, _ testenv.Delivery) testenv.Reply {
+		select {
+		case <-released:
+		case <-ctx.Done():
+		}
+		return testenv.Reply{}
+	}
+}
