@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/consume"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/store"
 	"github.com/millrace-io/millrace/internal/wait"
 )
@@ -55,8 +56,19 @@ func (h *holder) run(held, runs context.Context) {
 			wait.For(held, claimRetry)
 			return
 		}
+		scope := s.work.Trace
+		scope.Cluster(v1.Trace_INFO, v1.Trace_CLAIMED, "claimed "+groupTitle(h.group), "")
 		for s, superseded := h.wanted(); s != nil && runs.Err() == nil; s, superseded = h.wanted() {
 			h.consume(held, runs, claim, s, superseded)
+		}
+		// A subscription may have been deleted while its group was starting.
+		if snapshot, _ := t.Mirror.Snapshot(); snapshot.Subscriptions[h.group.Subscription] == nil {
+			t.forgetDeleted()
+		}
+		if held.Err() != nil {
+			scope.Cluster(v1.Trace_ERROR, v1.Trace_RELEASED, "lost "+groupTitle(h.group)+" with the worker's lease in etcd", "")
+		} else {
+			scope.Cluster(v1.Trace_INFO, v1.Trace_RELEASED, "released "+groupTitle(h.group), "")
 		}
 	}
 	// The positions are written by now, and the next owner starts from them.

@@ -3,12 +3,17 @@ package dataplane
 import (
 	"cmp"
 	"context"
+	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/publish"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/publishing"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/traceparent"
 )
 
 // publishService serves PublishEvent to clients.
@@ -29,7 +34,12 @@ func (s publishService) PublishEvent(ctx context.Context, request *v1.PublishEve
 }
 
 func (w *Worker) publish(ctx context.Context, request *v1.PublishEventRequest, sync bool) (response *v1.PublishEventResponse) {
-	defer func() { w.metrics.Published(response) }()
+	began, parent := time.Now(), traceparent.Incoming(ctx)
+	env := resource.Environment(resource.Split(request.GetConnection()).Env)
+	defer func() {
+		w.metrics.Published(response)
+		w.traces.Scope(env.String()).Published(request, response, parent, began)
+	}()
 	ctx, cancel := publishing.Context(ctx)
 	defer cancel()
 	snapshot, _ := w.Mirror.Snapshot()
@@ -38,10 +48,39 @@ func (w *Worker) publish(ctx context.Context, request *v1.PublishEventRequest, s
 			return response
 		}
 	}
-	return publish.ResponseOf(w.write(ctx, snapshot.Definitions, request))
+	w.traces.Follow(w.Mirror)
+	// A record that is given a context of its own stays in that trace.
+	own := ownTraceContext(request)
+	if own.IsValid() {
+		parent = own
+	}
+	span := w.spans.Send(ctx, parent, env.ID, request.GetTopic())
+	if span.Context().IsValid() {
+		parent = span.Context()
+	}
+	carried := parent
+	if own.IsValid() {
+		carried = own
+	}
+	response = publish.ResponseOf(w.write(ctx, snapshot.Definitions, request, carried))
+	span.EndSend(response)
+	return response
 }
 
-func (w *Worker) write(ctx context.Context, definitions *store.Definitions, request *v1.PublishEventRequest) (publish.Receipt, error) {
+func ownTraceContext(request *v1.PublishEventRequest) trace.SpanContext {
+	var text traceparent.Headers
+	for _, h := range request.GetHeaders() {
+		switch h.GetKey() {
+		case traceparent.Parent:
+			text.Parent = h.GetValue() + string(h.GetValueBytes())
+		case traceparent.State:
+			text.State = h.GetValue() + string(h.GetValueBytes())
+		}
+	}
+	return text.Parse()
+}
+
+func (w *Worker) write(ctx context.Context, definitions *store.Definitions, request *v1.PublishEventRequest, span trace.SpanContext) (publish.Receipt, error) {
 	o, err := w.outlet(definitions, resource.Split(request.GetConnection()))
 	if err != nil {
 		return publish.Receipt{}, publish.Invalid("connection", err)
@@ -59,6 +98,7 @@ func (w *Worker) write(ctx context.Context, definitions *store.Definitions, requ
 	if err != nil {
 		return publish.Receipt{}, err
 	}
+	record.Headers = event.WithTraceContext(record.Headers, span)
 	record.Settings = o.link.produceSettings(record.Topic)
 	return o.link.producer.Publish(ctx, record)
 }

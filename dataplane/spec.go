@@ -66,6 +66,7 @@ func (w *Worker) newSpec(definitions *store.Definitions, sub *v1.Subscription) *
 	s := &spec{definition: sub, settings: definitions.Settings(sub), ref: definitions.Ref(sub.GetName())}
 	s.connection = w.connections.get(definitions, s.settings.Connection.String())
 	s.work, s.version = w.workOf(definitions, sub, s.connection)
+	s.work.Trace, s.work.Spans = w.traces.Scope(sub.GetName()), w.spans.Subscription(s.settings.Name)
 	s.version += " " + strconv.Itoa(s.settings.Weight) + " " + strconv.FormatInt(s.ref.ResetRevision(), 10)
 	return s
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/plan"
-	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 	"github.com/millrace-io/millrace/internal/wait"
 )
@@ -58,6 +57,7 @@ func (t *tenure) run(held, runs context.Context) {
 	defer sweep.Stop()
 	for {
 		snapshot, changed := t.Mirror.Snapshot()
+		t.traces.Follow(t.Mirror)
 		t.adopt(snapshot.Definitions)
 		started, finished := t.reconcile(snapshot)
 		if t.reconciled.Store(snapshot.Revision()); finished {
@@ -82,13 +82,7 @@ func (t *tenure) adopt(definitions *store.Definitions) {
 	if definitions == t.definitions {
 		return
 	}
-	if t.definitions != nil {
-		for name := range t.definitions.Subscriptions {
-			if definitions.Subscriptions[name] == nil {
-				t.metrics.Forget(resource.Split(name))
-			}
-		}
-	}
+	t.forgetDeleted()
 	t.definitions, t.specs = definitions, t.specsOf(definitions, t.specs)
 }
 

@@ -19,6 +19,8 @@ import (
 	"github.com/millrace-io/millrace/dataplane/metrics"
 	"github.com/millrace-io/millrace/dataplane/signin"
 	"github.com/millrace-io/millrace/dataplane/slots"
+	"github.com/millrace-io/millrace/dataplane/spans"
+	"github.com/millrace-io/millrace/dataplane/trace"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/javascript"
@@ -58,6 +60,8 @@ type Worker struct {
 	connections  *connections
 	formats      *formats
 	metrics      *metrics.Worker
+	traces       *trace.Recorder
+	spans        *spans.Exporter
 	histories    histories
 	surveys      *surveys
 
@@ -79,7 +83,12 @@ func New(config Config) *Worker {
 			StartTime: timestamppb.Now(), Slots: int32(config.Slots),
 		}},
 		connections: &connections{key: config.Key}, formats: newFormats(config.Host.Guard), surveys: newSurveys(),
-		slots: slots.NewPool(config.Slots), links: newLinks(budget, config.Grants), metrics: metrics.New(config.Metrics, budget.Used),
+		slots: slots.NewPool(config.Slots), links: newLinks(budget, config.Grants), traces: trace.NewRecorder(id, config.Key, trace.Limit),
+	}
+	w.metrics = metrics.New(config.Metrics, metrics.Sources{Slots: config.Slots, BufferLimit: config.BufferBytes, Buffered: budget.Used, Traces: w.traces.Usage, Loads: w.loads})
+	var err error
+	if w.spans, err = spans.Start(id, config.Version, config.Log); err != nil {
+		w.Log.Error("no spans are exported", "cause", err)
 	}
 	config.Metrics.MustRegister(openLetters{w})
 	w.Host.Outlet, w.Host.Scripts = w.currentOutlet, new(javascript.Pool)
@@ -114,11 +123,12 @@ func (w *Worker) setCurrent(t *tenure) {
 	w.tenure = t
 }
 
-// Close frees the connections to Kafka, once Run has returned and no call is being served.
+// Close frees the connections to Kafka and sends the last spans, once Run has returned and no call is being served.
 func (w *Worker) Close() {
 	w.links.close()
 	w.formats.close()
 	w.Host.Scripts.Close()
+	w.spans.Close()
 }
 
 // Run works until ctx ends, and then hands its groups over: it finishes what runs, commits and releases.
@@ -126,6 +136,7 @@ func (w *Worker) Run(ctx context.Context) {
 	var observer sync.WaitGroup
 	defer observer.Wait()
 	observer.Go(func() { w.observe(ctx) })
+	observer.Go(func() { w.traceBlockages(ctx) })
 	var lost *store.Lease
 	for warned := false; ctx.Err() == nil; {
 		lease, err := w.register(ctx, lost)
@@ -143,6 +154,7 @@ func (w *Worker) Run(ctx context.Context) {
 		warned = false
 		w.Log.Info("registered", "address", w.Address)
 		if err := w.serve(ctx, lease); err != nil {
+			w.metrics.LostLease()
 			w.Log.Warn("stopped all runs, for other workers may take over", "cause", err)
 		}
 	}

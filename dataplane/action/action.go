@@ -64,6 +64,16 @@ type Result struct {
 	Output []byte
 	// Logs are the lines that a script or a program wrote, with no secret.
 	Logs []string
+	// loggers holds the index of each line's event, where a batch ran them one at a time.
+	loggers []int
+}
+
+// LoggedFor returns the index of the event that a line of Logs belongs to. A whole batch's lines go with its first.
+func (r *Result) LoggedFor(line int) int {
+	if r.loggers == nil {
+		return 0
+	}
+	return r.loggers[line]
 }
 
 // Succeeded is the outcome of a run that did its work.
@@ -95,7 +105,9 @@ func Each(ctx context.Context, events []event.Event, run func(context.Context, *
 			continue
 		}
 		one := run(ctx, &events[i])
-		all.Logs = append(all.Logs, one.Logs...)
+		for _, line := range one.Logs {
+			all.Logs, all.loggers = append(all.Logs, line), append(all.loggers, i)
+		}
 		if stopped = one.Kind != v1.Outcome_SUCCEEDED; stopped || one.Acked {
 			all.Except[i] = one.Outcome
 		}

@@ -26,10 +26,11 @@ func (g *Group) Ack(request *v1.AckRequest) (*v1.AckResponse, error) {
 	if err != nil {
 		return nil, err
 	}
-	current := func(id string) (*partition, int64) {
+	current := func(id string, upTo bool) (*partition, int64) {
 		partition, offset, err := eventid.Parse(id)
 		if p := s.partitions[partition]; err == nil && p != nil && p.series.ID(offset) == id {
 			response.Acknowledged++
+			p.traceAck(offset, upTo)
 			return p, offset
 		}
 		response.StaleIds = append(response.StaleIds, id)
@@ -37,12 +38,12 @@ func (g *Group) Ack(request *v1.AckRequest) (*v1.AckResponse, error) {
 	}
 	for _, id := range request.GetIds() {
 		// One that the scheduler does not hold is done already, or was sent by an earlier owner and not yet fetched here.
-		if p, offset := current(id); p != nil && !s.scheduler.Ack(p.id, offset, now) {
+		if p, offset := current(id, false); p != nil && !s.scheduler.Ack(p.id, offset, now) {
 			p.markDone(offset, offset+1)
 		}
 	}
 	if request.GetUpTo() != "" {
-		if p, last := current(request.GetUpTo()); p != nil {
+		if p, last := current(request.GetUpTo(), true); p != nil {
 			for _, offset := range s.scheduler.Held(p.id, last) {
 				s.scheduler.Ack(p.id, offset, now)
 			}

@@ -99,6 +99,7 @@ func (s *shift) work(r *runner) {
 			// Messages whose schemas are cached go on succeeding while the registry is down.
 			result.Outcome = action.Unavailable(err, 0)
 			result.Blameless = true
+			s.Work.Trace.Ran(events, &result, 0)
 		default:
 			result = s.action.Run(r.ctx, events)
 			result.Log(s.Log, &events[0])

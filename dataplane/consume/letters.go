@@ -39,6 +39,9 @@ func (s *shift) write(letter *schedule.Letter) {
 			Outcome: letter.Outcome, Attempts: letter.Attempts,
 		})
 	}
+	if err != nil || permitted {
+		s.Work.Trace.DeadLetter(&e, letter.Outcome.Kind, letter.Attempts, letter.Outcome.Err, err)
+	}
 	if err == nil && permitted {
 		s.wroteLetter()
 		s.Subscription.metrics.DeadLetter()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/event"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
 
 const (
@@ -111,6 +112,7 @@ func (p *partition) sort(verdicts []verdict, sheds int, stall error) {
 		return
 	}
 	now, freed, dropped := clock(), 0, 0
+	traced := s.Work.Trace.Wants(v1.Trace_CONSUMER, v1.Trace_INFO)
 	for i, v := range verdicts {
 		switch m := &p.inbox[i]; {
 		case v.err != nil && !p.IsDone(m.Offset):
@@ -120,6 +122,9 @@ func (p *partition) sort(verdicts []verdict, sheds int, stall error) {
 		default:
 			p.markDone(m.Offset, m.Offset+1)
 			freed, dropped = freed+m.Size(), dropped+1
+			if traced {
+				s.Work.Trace.Filtered(new(p.event(m, 0)))
+			}
 		}
 	}
 	clear(p.inbox[:len(verdicts)])

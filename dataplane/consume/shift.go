@@ -33,6 +33,8 @@ type shift struct {
 	deadLetters deadletter.Topic
 	partitions  map[int32]*partition
 	seat        *slots.Seat
+	// findings are kept until the shift runs, by when their positions are saved.
+	findings []finding
 	// keeper is nil but in group 0, and feed until a redrive comes.
 	keeper *keeper
 	feed   atomic.Pointer[feed]
@@ -80,7 +82,7 @@ func newShift(g *Group, topic *kafka.Topic, task work.Task, findings []finding) 
 		deadLetters:    deadletter.Topic{Cluster: g.Cluster, Producer: g.Producer, Settings: g.Settings},
 		partitions:     map[int32]*partition{},
 		dispatchSignal: newSignal(), commitSignal: newSignal(), followSignal: newSignal(), screenSignal: newSignal(),
-		metadataLimit: &g.metadataLimit,
+		metadataLimit: &g.metadataLimit, findings: findings,
 	}
 	s.seat = g.Subscription.account.Seat(s.dispatchSignal.raise)
 	s.scheduler = schedule.New(schedule.Config{
@@ -99,6 +101,7 @@ func newShift(g *Group, topic *kafka.Topic, task work.Task, findings []finding) 
 // run returns why the shift ended, or nil if it was told to.
 func (s *shift) run(ctx, runs context.Context, drain <-chan struct{}) error {
 	defer s.action.Close()
+	s.traceResets()
 	if len(s.partitions) > 0 {
 		s.Subscription.countReading(+1, len(s.topic.Partitions))
 		defer s.Subscription.countReading(-1, len(s.topic.Partitions))
@@ -107,7 +110,7 @@ func (s *shift) run(ctx, runs context.Context, drain <-chan struct{}) error {
 	s.mu.Lock()
 	s.runs = runs
 	for id, p := range s.partitions {
-		p.reader = s.Fetcher.Open(s.topic.Name, id, p.next, p)
+		p.reader = s.Fetcher.Open(s.topic.Name, id, p.next, tracedSink{p})
 	}
 	s.mu.Unlock()
 

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/millrace-io/millrace/dataplane/format"
 	"github.com/millrace-io/millrace/internal/eventid"
 	"github.com/millrace-io/millrace/internal/expr"
@@ -83,6 +85,8 @@ type Event struct {
 	Memo *Memo
 	// Place is nil for a subscription's own action.
 	Place *Place
+	// Span is that of the run or the step, or nil where none are exported.
+	Span *trace.SpanContext
 }
 
 // Place is where in a flow or an error handler an event has come to.

@@ -2,7 +2,9 @@
 package metrics
 
 import (
+	"iter"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,15 +19,52 @@ type Worker struct {
 	deliveries, deadLetters, filtered *prometheus.CounterVec
 	runSeconds                        *prometheus.HistogramVec
 	publishes                         map[v1.PublishEventResponse_ErrorCode]prometheus.Counter
+	lostLeases                        prometheus.Counter
+
+	mu sync.Mutex
+	// known are the subscriptions that have series.
+	known map[resource.Name]bool
 }
 
-// New registers the metrics. buffered returns the bytes of fetched messages held.
-func New(registerer prometheus.Registerer, buffered func() int64) *Worker {
+// Sources are what a scrape reads from the worker.
+type Sources struct {
+	Slots       int
+	BufferLimit int64
+	// Buffered returns the bytes of fetched messages held.
+	Buffered func() int64
+	Traces   func() (bytes int, dropped uint64)
+	// Loads yields that of each partition group, with its subscription.
+	Loads iter.Seq2[resource.Name, Load]
+}
+
+func (s Sources) register(registerer prometheus.Registerer) {
 	with := promauto.With(registerer)
-	with.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "millrace_buffered_bytes", Help: "Bytes of fetched messages that are not done.",
-	}, func() float64 { return float64(buffered()) })
+	gauge := func(name, help string, value func() float64) {
+		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
+	}
+	gauge("millrace_slots", "The most runs at once.", func() float64 { return float64(s.Slots) })
+	gauge("millrace_buffer_limit_bytes", "The room for fetched messages.", func() float64 { return float64(s.BufferLimit) })
+	gauge("millrace_buffered_bytes", "Bytes of fetched messages that are not done.", func() float64 { return float64(s.Buffered()) })
+	gauge("millrace_trace_bytes", "Bytes of trace entries held.", func() float64 {
+		bytes, _ := s.Traces()
+		return float64(bytes)
+	})
+	with.NewCounterFunc(prometheus.CounterOpts{Name: "millrace_traces_dropped_total", Help: "Trace entries dropped for room."}, func() float64 {
+		_, dropped := s.Traces()
+		return float64(dropped)
+	})
+	registerer.MustRegister(loads(s.Loads))
+}
+
+// New registers the metrics.
+func New(registerer prometheus.Registerer, sources Sources) *Worker {
+	sources.register(registerer)
+	with := promauto.With(registerer)
 	w := &Worker{
+		known: map[resource.Name]bool{},
+		lostLeases: with.NewCounter(prometheus.CounterOpts{
+			Name: "millrace_leases_lost_total", Help: "Times that the worker lost its lease in etcd, and stopped all runs.",
+		}),
 		deliveries: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "millrace_deliveries_total", Help: "Messages handed to an action, by outcome.",
 		}, []string{"env", "subscription", "outcome"}),
@@ -57,6 +96,9 @@ func (w *Worker) Published(response *v1.PublishEventResponse) {
 	w.publishes[response.GetErrorCode()].Inc()
 }
 
+// LostLease counts one.
+func (w *Worker) LostLease() { w.lostLeases.Inc() }
+
 // Subscription is one subscription's series, looked up once so that counting is cheap.
 type Subscription struct {
 	deliveries            [v1.Outcome_UNAVAILABLE + 1]prometheus.Counter
@@ -66,6 +108,9 @@ type Subscription struct {
 
 // Subscription returns the series of one subscription.
 func (w *Worker) Subscription(name resource.Name) *Subscription {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.known[name] = true
 	s := &Subscription{
 		deadLetters: w.deadLetters.WithLabelValues(name.Env, name.ID),
 		filtered:    w.filtered.WithLabelValues(name.Env, name.ID),
@@ -77,8 +122,19 @@ func (w *Worker) Subscription(name resource.Name) *Subscription {
 	return s
 }
 
-// Forget drops the series of a subscription that has been deleted.
-func (w *Worker) Forget(name resource.Name) {
+// Keep drops the series of the subscriptions that do not exist. It asks under its lock, so that none is opened in between.
+func (w *Worker) Keep(exists func(resource.Name) bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for name := range w.known {
+		if !exists(name) {
+			w.forget(name)
+		}
+	}
+}
+
+func (w *Worker) forget(name resource.Name) {
+	delete(w.known, name)
 	labels := prometheus.Labels{"env": name.Env, "subscription": name.ID}
 	w.deliveries.DeletePartialMatch(labels)
 	w.deadLetters.Delete(labels)

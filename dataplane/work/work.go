@@ -9,6 +9,8 @@ import (
 	"github.com/millrace-io/millrace/dataplane/action/actions"
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/format"
+	"github.com/millrace-io/millrace/dataplane/spans"
+	"github.com/millrace-io/millrace/dataplane/trace"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/expr"
 	"github.com/millrace-io/millrace/internal/filter"
@@ -29,6 +31,9 @@ type Work struct {
 	Source    *event.Source
 	FormatErr error
 	Host      *action.Host
+	// Trace is nil for a test, whose runs leave no traces. Spans is nil too where none are exported.
+	Trace *trace.Scope
+	Spans *spans.Subscription
 }
 
 // Task is ready to run. Its action must be closed.
@@ -52,7 +57,7 @@ func (w *Work) Prepare(setup action.Setup) (t Task, err error) {
 	if err != nil {
 		return t, err
 	}
-	if t.Action, err = actions.New(w.Action, setup); err != nil {
+	if t.Action, err = w.newAction(w.Action, setup); err != nil {
 		return t, fmt.Errorf("the action cannot run: %w", err)
 	}
 	return t, nil
@@ -69,6 +74,14 @@ func (w *Work) Handler() (action.Action, *event.Source, error) {
 		return nil, setup.Source, err
 	}
 	setup.Batched, setup.Handler, setup.Locals = false, true, expr.HandlerLocals
-	a, err := actions.New(w.OnError, setup)
+	a, err := w.newAction(w.OnError, setup)
 	return a, setup.Source, err
+}
+
+func (w *Work) newAction(definition *v1.Action, setup action.Setup) (action.Action, error) {
+	a, err := actions.New(definition, setup)
+	if err != nil || w.Trace == nil {
+		return a, err
+	}
+	return w.Trace.Action(a, definition, w.Spans), nil
 }

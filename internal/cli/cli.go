@@ -18,7 +18,7 @@ func Commands() []*cobra.Command {
 		applyCommand(), importCommand(), getCommand(), describeCommand(), deleteCommand(),
 		diffCommand(), deployCommand(), historyCommand(), rollbackCommand(), deadLettersCommand(), exportCommand(), variableCommand(),
 		enableCommand(), disableCommand(), testCommand(), publishCommand(), ackCommand(), positionTableCommand(),
-		resetCommand(), skipCommand(), peekCommand(), topicsCommand(),
+		resetCommand(), skipCommand(), peekCommand(), topicsCommand(), tracesCommand(),
 		whoamiCommand(), tokenCommand(), auditCommand(), keyCommand(),
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/guard"
 	"github.com/millrace-io/millrace/dataplane/signin"
+	"github.com/millrace-io/millrace/dataplane/spans"
 	"github.com/millrace-io/millrace/internal/access"
 	"github.com/millrace-io/millrace/internal/cli"
 	"github.com/millrace-io/millrace/internal/serve"
@@ -25,6 +26,7 @@ type serverFlags struct {
 	tlsCert, tlsKey string
 	plaintext       bool
 	logLevel        string
+	logFormat       string
 	oidcConfig      string
 }
 
@@ -35,6 +37,7 @@ func (f *serverFlags) add(flags *pflag.FlagSet, logLevel string) {
 	flags.BoolVar(&f.plaintext, "plaintext", false, "allow an address off loopback with no TLS")
 	flags.StringVar(&f.oidcConfig, "oidc-config", "", "YAML `file` with an OIDC issuer, and the roles that its claims give")
 	flags.StringVar(&f.logLevel, "log-level", logLevel, "debug, info, warn or error")
+	flags.StringVar(&f.logFormat, "log-format", "text", "text or json")
 }
 
 func (f *serverFlags) logger() (*slog.Logger, error) {
@@ -42,7 +45,13 @@ func (f *serverFlags) logger() (*slog.Logger, error) {
 	if err := level.UnmarshalText([]byte(f.logLevel)); err != nil {
 		return nil, cli.Usagef("--log-level must be debug, info, warn or error")
 	}
-	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), nil
+	switch options := (&slog.HandlerOptions{Level: level}); f.logFormat {
+	case "text":
+		return slog.New(slog.NewTextHandler(os.Stderr, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(os.Stderr, options)), nil
+	}
+	return nil, cli.Usagef("--log-format must be text or json")
 }
 
 // oidc returns nil where it is not set up.
@@ -117,6 +126,9 @@ func (f *workerFlags) check() error {
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 			return cli.Usagef("--keytab-dir: %s is not a folder", dir)
 		}
+	}
+	if err := spans.CheckVariables(); err != nil {
+		return cli.Usagef("%w", err)
 	}
 	return f.programs.check()
 }

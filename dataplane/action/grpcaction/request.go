@@ -21,6 +21,7 @@ import (
 	"github.com/millrace-io/millrace/internal/expr"
 	"github.com/millrace-io/millrace/internal/grpccall"
 	"github.com/millrace-io/millrace/internal/rawjson"
+	"github.com/millrace-io/millrace/internal/traceparent"
 )
 
 // maxMetadata is the most that an expression may put in one value.
@@ -120,6 +121,7 @@ func (r *request) evaluate(e *event.Event) (_ *call, err error) {
 			return nil, err
 		}
 	}
+	traceparent.Of(e.TraceContext()).AddTo(c.metadata)
 	if r.expression == nil {
 		c.value = expr.ValueOf(e.AppendJSON(nil))
 	} else if c.value, err = r.expression.Eval(seen); err != nil {

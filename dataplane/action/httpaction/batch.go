@@ -62,6 +62,12 @@ func (r *request) setBatch(c *call, events []event.Event) (count int, err error)
 	c.batch[len(c.batch)-1] = ']'
 	c.setKey(fmt.Appendf(c.buf, "batch-%x", binary.BigEndian.AppendUint64(nil, digest.Sum64())))
 	c.add("Millrace-Batch-Size", strconv.AppendInt(c.buf, int64(count), 10))
+	// One request has one parent, so a batch of several passes on only its own span.
+	if len(events) == 1 {
+		r.setTrace(c, events[0].TraceContext())
+	} else if span := events[0].Span; span != nil {
+		r.setTrace(c, *span)
+	}
 	c.body, c.replyLimit = c.batch, maxBatchReply
 	return count, err
 }

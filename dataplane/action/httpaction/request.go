@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/millrace-io/millrace/dataplane/action"
@@ -16,6 +17,7 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/expr"
 	"github.com/millrace-io/millrace/internal/httpcall"
+	"github.com/millrace-io/millrace/internal/traceparent"
 )
 
 const (
@@ -37,6 +39,8 @@ type request struct {
 	batched  bool
 	// mapped means that there is an expression somewhere. With none, an event costs no allocation.
 	mapped bool
+	// ownTrace means that the definition sets the trace context itself.
+	ownTrace bool
 }
 
 type header struct {
@@ -55,6 +59,7 @@ func newRequest(spec *v1.HttpAction, setup action.Setup) (_ *request, err error)
 		if h.value, err = setup.Scope().Template(spec.GetHeaders()[name]); err != nil {
 			return nil, fmt.Errorf("%s: %w", h.field, err)
 		}
+		r.ownTrace = r.ownTrace || strings.EqualFold(name, traceparent.Parent) || strings.EqualFold(name, traceparent.State)
 		if typed = typed || h.name == "Content-Type"; !h.value.Fixed() {
 			r.fixed.Del(h.name)
 			r.headers = append(r.headers, h)
@@ -109,6 +114,7 @@ func (r *request) setMessage(c *call, e *event.Event) (err error) {
 	if e.Value == nil {
 		c.add("Millrace-Tombstone", append(c.buf, "true"...))
 	}
+	r.setTrace(c, e.TraceContext())
 	var seen *expr.Event
 	if r.mapped {
 		seen = e.ForMappings()
@@ -124,6 +130,16 @@ func (r *request) setMessage(c *call, e *event.Event) (err error) {
 	}
 	c.body, err = r.envelope.appendJSON(nil, e, seen, c.body)
 	return err
+}
+
+func (r *request) setTrace(c *call, span trace.SpanContext) {
+	if r.ownTrace || !span.IsValid() {
+		return
+	}
+	text := traceparent.Of(span)
+	if c.add("Traceparent", append(c.buf, text.Parent...)); text.State != "" {
+		c.add("Tracestate", append(c.buf, text.State...))
+	}
 }
 
 func (r *request) setMapped(c *call, seen *expr.Event) (err error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-io/millrace/internal/expr"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/schema"
+	"github.com/millrace-io/millrace/internal/traceparent"
 )
 
 // mapping makes a record of an event.
@@ -142,6 +143,9 @@ func (m *mapping) headersOf(e *event.Event, seen *expr.Event) (headers []event.H
 		if !m.dropHeaders && !slices.ContainsFunc(m.headers, func(set header) bool { return set.name == string(h.Key) }) {
 			headers = append(headers, h)
 		}
+	}
+	if !slices.ContainsFunc(m.headers, func(set header) bool { return set.name == traceparent.Parent || set.name == traceparent.State }) {
+		headers = event.WithTraceContext(headers, e.TraceContext())
 	}
 	for _, h := range m.headers {
 		text, err := h.value.Render(seen)

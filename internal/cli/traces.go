@@ -1,0 +1,170 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/wait"
+)
+
+const (
+	maxTracePage = 1000
+	followWait   = 20 * time.Second
+	followRetry  = time.Second
+)
+
+func tracesCommand() *cobra.Command {
+	request := new(millracev1.ListTracesRequest)
+	var categories []string
+	var level string
+	var partition int32
+	var offset int64
+	var follow bool
+	cmd := &cobra.Command{
+		Use:   "traces [SUBSCRIPTION]",
+		Short: "Show what happened to messages, on all workers",
+		Long: "Show what happened to messages, on all workers, oldest first.\n" +
+			"By default only trouble is recorded: see 'millrace traces levels'. With -o json, each entry is one line.",
+		Example: `  millrace traces fraud-cases --key account-7
+  millrace traces --category action --level warn --follow
+  millrace traces levels fraud-cases --set debug`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	c := newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, args []string) (err error) {
+		if len(args) == 1 {
+			if typed(cmd, "subscription") {
+				return Usagef("name the subscription once: as the argument, or with --subscription")
+			}
+			t, err := oneSubscription(args)
+			if err != nil {
+				return err
+			}
+			request.Subscription = t.id
+		}
+		if request.GetPageSize() < 1 || request.GetPageSize() > maxTracePage {
+			return Usagef("--limit must be from 1 to %d; --all shows all that are kept", maxTracePage)
+		}
+		for _, text := range categories {
+			category, err := parseCategory(text)
+			if err != nil {
+				return Usagef("--category: %w", err)
+			}
+			request.Categories = append(request.Categories, category)
+		}
+		if request.Level, err = parseLevel(level); err != nil && level != "" {
+			return Usagef("--level: %w", err)
+		}
+		if cmd.Flags().Changed("partition") {
+			request.Partition = &partition
+		}
+		if cmd.Flags().Changed("offset") {
+			request.Offset = &offset
+		}
+		request.Parent = c.parent()
+		return c.showTraces(cmd, request, follow)
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&request.Subscription, "subscription", "", "only this subscription's")
+	flags.StringSliceVar(&categories, "category", nil, "only these: consumer, action, publish, cluster")
+	flags.StringVar(&level, "level", "", "only this level and those before it: error, warn, info, debug")
+	flags.StringVar(&request.Key, "key", "", "only messages with this key")
+	flags.Int32Var(&partition, "partition", 0, "only this partition")
+	flags.Int64Var(&offset, "offset", 0, "only this offset")
+	flags.StringVar(&request.EventId, "event-id", "", "only this event")
+	flags.StringVar(&request.TraceId, "trace-id", "", "only messages in this W3C trace")
+	flags.Int32Var(&request.PageSize, "limit", 100, "how many of the latest entries to show")
+	flags.BoolVar(&request.Oldest, "all", false, "show all entries that are kept")
+	flags.BoolVarP(&follow, "follow", "f", false, "go on showing new entries, until interrupted")
+	cmd.ValidArgsFunction = c.completeFirstID(subscriptions)
+	cmd.AddCommand(traceLevelsCommand())
+	return cmd
+}
+
+func (c *client) showTraces(cmd *cobra.Command, request *millracev1.ListTracesRequest, follow bool) error {
+	ctx, began := cmd.Context(), time.Now()
+	for shown, unreachable, down := 0, "", false; ; {
+		page, err := millracev1.NewTraceServiceClient(c.conn).ListTraces(ctx, request)
+		switch following := follow && request.GetCursor() != ""; {
+		case following && ctx.Err() != nil:
+			return nil
+		case following && ExitCode(err) == exitUnavailable:
+			// Any replica takes the cursor, so a restart of one loses nothing.
+			if !down {
+				cmd.PrintErrln("The server does not answer; trying again.")
+			}
+			down = true
+			wait.For(ctx, followRetry)
+			continue
+		case err != nil:
+			return err
+		}
+		if page.GetDropped() > 0 {
+			cmd.PrintErrf("%d entries of this environment were dropped for room before they could be read.\n", page.GetDropped())
+		}
+		if now := strings.Join(page.GetUnreachableWorkers(), ", "); now != unreachable {
+			if unreachable = now; now != "" {
+				cmd.PrintErrf("The entries of these workers are missing, for they do not answer: %s\n", clean(now))
+			}
+		}
+		caughtUp := !page.GetMore()
+		for _, t := range page.GetTraces() {
+			if err := c.out.trace(t); err != nil {
+				return err
+			}
+			// Workers may record faster than this reads.
+			shown, caughtUp = shown+1, caughtUp || t.GetTime().AsTime().After(began) && shown > maxTracePage
+		}
+		if !follow && caughtUp {
+			if shown == 0 && c.out.forPeople() {
+				cmd.PrintErrln("No entries. 'millrace traces levels' shows what is recorded.")
+			}
+			return nil
+		}
+		if request.Cursor, request.PageSize, down = page.GetCursor(), maxTracePage, false; follow {
+			request.Wait = durationpb.New(min(followWait, c.timeout/2))
+		}
+	}
+}
+
+// trace writes one entry. Columns are not aligned, since the entries to come are not known.
+func (p printer) trace(t *millracev1.Trace) error {
+	if !p.forPeople() {
+		text, err := p.marshal(t)
+		if err != nil {
+			return err
+		}
+		if p.format == formatYAML {
+			fmt.Fprintln(p, "---")
+			return p.structured(text)
+		}
+		if text, err = json.Marshal(json.RawMessage(text)); err == nil {
+			_, err = fmt.Fprintln(p, cleanJSON(string(text)))
+		}
+		return err
+	}
+	place := "-"
+	if t.Offset != nil {
+		place = position(t.GetPartition(), t.GetOffset())
+	}
+	line := fmt.Sprintf("%s %-5s %-8s %s %s %s", t.GetTime().AsTime().Format("2006-01-02T15:04:05.000Z"), t.GetLevel(),
+		strings.ToLower(t.GetCategory().String()), cmp.Or(t.GetSubscription(), t.GetTopic(), "-"), place, t.GetSummary())
+	if t.GetDuration() != nil {
+		line += " took=" + t.GetDuration().AsDuration().Round(10*time.Microsecond).String()
+	}
+	for _, field := range [][2]string{
+		{"step", t.GetStep()}, {"key", t.GetKey()}, {"detail", t.GetDetail()}, {"headers", strings.Join(t.GetHeaders(), "; ")}, {"contents", t.GetContents()},
+	} {
+		if field[1] != "" {
+			line += fmt.Sprintf(" %s=%q", field[0], field[1])
+		}
+	}
+	_, err := fmt.Fprintln(p, clean(line+" worker="+t.GetWorker()))
+	return err
+}
