@@ -43,6 +43,8 @@ type KafkaOptions struct {
 	Properties map[string]string
 	// Listeners are opened besides the PLAINTEXT one, on a cluster of one broker.
 	Listeners []Listener
+	// Addr is where the first broker listens, for Properties that replace its listeners.
+	Addr string
 	// JavaOptions go to each JVM.
 	JavaOptions []string
 }
@@ -67,6 +69,7 @@ func StartApacheKafka(t testing.TB, options KafkaOptions) *ApacheKafka {
 	for range cmp.Or(options.Brokers, 1) {
 		addrs, controllers = append(addrs, FreeAddr(t)), append(controllers, FreeAddr(t))
 	}
+	addrs[0] = cmp.Or(options.Addr, addrs[0])
 	k := &ApacheKafka{Kafka: connectKafka(t, addrs), jars: kafkaJars(t, cmp.Or(options.Version, KafkaVersion))}
 	k.javaOptions = options.JavaOptions
 	clusterID := rand.Text()[:21] + "A" // 16 bytes in base64.
