@@ -60,21 +60,26 @@ func invalidField(field string, err error) error {
 	return invalid(validate.Fault{Field: field, Text: err.Error()})
 }
 
-// Statuses is the one place where the control plane's errors become gRPC statuses.
+// Statuses applies asStatus to every call that is not a stream.
 func Statuses(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	response, err := handler(ctx, request)
+	return response, asStatus(ctx, err)
+}
+
+// asStatus is the one place where the control plane's errors become gRPC statuses.
+func asStatus(ctx context.Context, err error) error {
 	if refusal, ok := errors.AsType[*refusalError](err); ok {
-		return nil, refusal.status()
+		return refusal.status()
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return nil, status.FromContextError(ctx.Err()).Err()
+		return status.FromContextError(ctx.Err()).Err()
 	case errors.Is(err, store.ErrUnavailable):
-		return nil, status.Error(codes.Unavailable, err.Error())
+		return status.Error(codes.Unavailable, err.Error())
 	case errors.Is(err, store.ErrTooLarge):
-		return nil, status.Error(codes.InvalidArgument, err.Error())
+		return status.Error(codes.InvalidArgument, err.Error())
 	}
-	return response, err
+	return err
 }
 
 func (e *refusalError) status() error {

@@ -75,7 +75,9 @@ func (p *Plane) Register(ctx context.Context, server grpc.ServiceRegistrar, rout
 	v1.RegisterCallerServiceServer(server, callerService{Plane: p})
 	v1.RegisterTokenServiceServer(server, tokenService{Plane: p})
 	v1.RegisterSealingKeyServiceServer(server, sealingKeyService{Plane: p})
+	v1.RegisterBackupServiceServer(server, backupService{Plane: p})
 	return errors.Join(
+		v1.RegisterBackupServiceHandler(ctx, routes, conn),
 		v1.RegisterSealingKeyServiceHandler(ctx, routes, conn),
 		v1.RegisterTokenServiceHandler(ctx, routes, conn),
 		v1.RegisterCallerServiceHandler(ctx, routes, conn),

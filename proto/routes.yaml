@@ -190,3 +190,10 @@ http:
     - selector: millrace.v1.SealingKeyService.RotateSealingKey
       post: /v1/sealingKey:rotate
       body: "*"
+
+    - selector: millrace.v1.BackupService.CreateBackup
+      post: /v1/backup
+      body: "*"
+    - selector: millrace.v1.BackupService.RestoreBackup
+      post: /v1/backup:restore
+      body: "*"

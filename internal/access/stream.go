@@ -1,7 +1,10 @@
 package access
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"io"
 	"sync"
 	"sync/atomic"
 
@@ -51,7 +54,10 @@ type guardedStream struct {
 func (s *guardedStream) Context() context.Context { return s.ctx }
 
 func (s *guardedStream) RecvMsg(request any) error {
-	if err := s.ServerStream.RecvMsg(request); err != nil {
+	if err := s.ServerStream.RecvMsg(request); errors.Is(err, io.EOF) && !s.passed.Load() {
+		// A stream with no request is judged as an empty one, or its handler would go on unchecked.
+		return cmp.Or(s.allowed(Caller(s.ctx), request.(proto.Message)), err)
+	} else if err != nil {
 		return err
 	}
 	err := context.Cause(s.ctx)

@@ -90,6 +90,8 @@ var permissions = map[string]permission{
 
 	v1.SealingKeyService_GetSealingKey_FullMethodName:    everywhere(Admin),
 	v1.SealingKeyService_RotateSealingKey_FullMethodName: everywhere(Admin),
+	v1.BackupService_CreateBackup_FullMethodName:         everywhere(Admin),
+	v1.BackupService_RestoreBackup_FullMethodName:        everywhere(Admin),
 }
 
 // public reports whether a method needs no token.

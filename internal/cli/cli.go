@@ -19,7 +19,7 @@ func Commands() []*cobra.Command {
 		diffCommand(), deployCommand(), historyCommand(), rollbackCommand(), deadLettersCommand(), exportCommand(), variableCommand(),
 		enableCommand(), disableCommand(), testCommand(), publishCommand(), ackCommand(), positionTableCommand(),
 		resetCommand(), skipCommand(), peekCommand(), topicsCommand(), tracesCommand(),
-		whoamiCommand(), tokenCommand(), auditCommand(), keyCommand(),
+		whoamiCommand(), tokenCommand(), auditCommand(), keyCommand(), backupCommand(), restoreCommand(),
 	}
 }
 

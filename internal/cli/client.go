@@ -99,13 +99,20 @@ func (c *client) intercept(ctx context.Context, method string, request, response
 	if _, err := proto.Marshal(request.(proto.Message)); err != nil {
 		return Usagef("a name or an id is not UTF-8 text; check the arguments and the terminal's encoding")
 	}
+	return c.exchange(ctx, func(ctx context.Context, option grpc.CallOption) error {
+		return invoke(ctx, method, request, response, conn, append(options, option)...)
+	})
+}
+
+// exchange does for a whole stream what intercept does for one call. The stream must be opened with the option.
+func (c *client) exchange(ctx context.Context, invoke func(context.Context, grpc.CallOption) error) error {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	if c.token != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+c.token)
 	}
 	var reached peer.Peer
-	err := invoke(ctx, method, request, response, conn, append(options, grpc.Peer(&reached))...)
+	err := invoke(ctx, grpc.Peer(&reached))
 	if err == nil {
 		return nil
 	}

@@ -43,7 +43,7 @@ func (s *Store) Close() {
 }
 
 // Install creates the default environment in an empty etcd, and otherwise checks
-// that this process has the sealing key that the installation uses. A new one takes the last.
+// that this process can read the definitions, and has the sealing key that they use. A new one takes the last.
 func (s *Store) Install(ctx context.Context, sealingKeyIDs ...string) error {
 	now := timestamppb.Now()
 	dev := &v1.Environment{
@@ -56,9 +56,15 @@ func (s *Store) Install(ctx context.Context, sealingKeyIDs ...string) error {
 			putInstallation(sealingKeyIDs[len(sealingKeyIDs)-1]),
 			put(definitionsPrefix+dev.GetName(), &storev1.Record{Kind: &storev1.Record_Environment{Environment: dev}}),
 		},
-		clientv3.OpGet(installationKey))
+		clientv3.OpGet(installationKey), clientv3.OpGet(livePrefix, clientv3.WithPrefix()))
 	if err != nil || resp.Succeeded {
 		return err
+	}
+	// The mirror would find a newer record too, but by then a worker has registered, and moved the others' plan.
+	for _, kv := range resp.Responses[1].GetResponseRange().GetKvs() {
+		if _, err := decode(kv); err != nil {
+			return err
+		}
 	}
 	record, err := decode(resp.Responses[0].GetResponseRange().GetKvs()[0])
 	if err != nil {

@@ -94,7 +94,7 @@ var expectations = map[string]expectation{
 	"ResetSubscription":   {"{" + named("subscriptions/off") + ",'to':'EARLIEST'" + try, operators, codes.OK},
 	"SkipMessage":         {"{" + named("subscriptions/off") + "}", operators, codes.InvalidArgument},
 	"PeekSubscription":    {"{" + named("subscriptions/off") + "}", operators, codes.OK},
-	"PeekTopic":           {"{" + named("connections/main") + ",'topic':'payments'}", operators, codes.OK},
+	"PeekTopic":           {"{" + named("connections/main") + ",'topic':'payments'}", designers, codes.OK},
 	"ListTopics":          {"{'parent':'environments/dev/connections/main'}", operators, codes.OK},
 	"Ack":                 {"{" + named("subscriptions/on") + "}", operators + " acknowledger", codes.InvalidArgument},
 
@@ -121,4 +121,6 @@ var expectations = map[string]expectation{
 
 	"GetSealingKey":    {"{}", root, codes.OK},
 	"RotateSealingKey": {"{}", root, codes.OK},
+	"CreateBackup":     {"{}", root, codes.OK},
+	"RestoreBackup":    {"{}", root, codes.InvalidArgument},
 }

@@ -1,0 +1,193 @@
+package store
+
+import (
+	"bufio"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+const (
+	rootPrefix = "/millrace/"
+
+	backupMark    = "millrace backup\n"
+	backupVersion = 1
+	// maxBackupBytes is before compression. A restore writes it twice, and etcd's default quota is 2 GiB.
+	maxBackupBytes = 512 << 20
+	// keysPerPage keeps a page of the largest records within what gRPC carries.
+	keysPerPage = 500
+)
+
+// Backup is what an installation had stored at one moment, without what lasts only as long as a process.
+type Backup struct {
+	Time *timestamppb.Timestamp
+	// Definitions are those among its records.
+	Definitions *Definitions
+
+	values map[string][]byte
+	size   int
+}
+
+func newBackup(time *timestamppb.Timestamp) *Backup {
+	return &Backup{Time: time, Definitions: newDefinitions(), values: map[string][]byte{}}
+}
+
+// Records counts its keys.
+func (b *Backup) Records() int { return len(b.values) }
+
+// lasting leaves out registrations and claims, and changes that were never decided.
+func lasting(key string) bool {
+	passing := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
+	return strings.HasPrefix(key, rootPrefix) && !slices.ContainsFunc([]string{workersPrefix, claimsPrefix, stagedPrefix, applyingKey}, passing)
+}
+
+func (b *Backup) add(kv *mvccpb.KeyValue) error {
+	if b.size += len(kv.Key) + len(kv.Value); b.size > maxBackupBytes {
+		return fmt.Errorf("a backup holds at most %d MiB before compression: use etcd's own snapshots", maxBackupBytes>>20)
+	}
+	record, err := decode(kv)
+	if err != nil {
+		return err
+	}
+	key := string(kv.Key)
+	b.values[key] = kv.Value
+	if name, ok := strings.CutPrefix(key, definitionsPrefix); ok {
+		b.Definitions.set(name, record)
+	} else if key == installationKey {
+		b.Definitions.sealingKeyID = record.GetInstallation().GetSealingKeyId()
+	}
+	return nil
+}
+
+// eachLasting visits the lasting keys as they were at a revision, or for 0 as they are.
+func (s *Store) eachLasting(ctx context.Context, revision int64, visit func(*mvccpb.KeyValue) error) error {
+	for from := rootPrefix; ; {
+		resp, err := s.get(ctx, "reading all records", from,
+			clientv3.WithRange(clientv3.GetPrefixRangeEnd(rootPrefix)), clientv3.WithRev(revision), clientv3.WithLimit(keysPerPage))
+		if err != nil {
+			return err
+		}
+		for _, kv := range resp.Kvs {
+			if from = string(kv.Key) + "\x00"; !lasting(string(kv.Key)) {
+				continue
+			}
+			if err := visit(kv); err != nil {
+				return err
+			}
+		}
+		if !resp.More {
+			return nil
+		}
+	}
+}
+
+// Backup reads everything at one revision, at which no change is half in place.
+func (s *Store) Backup(ctx context.Context) (*Backup, error) {
+	whole, err := s.listWhole(ctx)
+	if err != nil {
+		return nil, err
+	}
+	b := newBackup(timestamppb.Now())
+	return b, s.eachLasting(ctx, whole.Header.Revision, b.add)
+}
+
+// Encode writes the backup's file.
+func (b *Backup) Encode(w io.Writer) error {
+	packed := gzip.NewWriter(w)
+	if _, err := io.WriteString(packed, backupMark); err != nil {
+		return err
+	}
+	if _, err := protodelim.MarshalTo(packed, &storev1.BackupHeader{FormatVersion: backupVersion, CreateTime: b.Time}); err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(b.values)) {
+		if _, err := protodelim.MarshalTo(packed, &storev1.BackupEntry{Key: key, Value: b.values[key]}); err != nil {
+			return err
+		}
+	}
+	return packed.Close()
+}
+
+// DecodeBackup reads a whole file. gzip's checksum finds one that is cut short or damaged.
+func DecodeBackup(r io.Reader) (*Backup, error) {
+	damaged := func(err error) error { return fmt.Errorf("the backup is cut short or damaged: %w", err) }
+	notOne := errors.New("this is not a file from 'millrace backup'")
+	unpacked, err := gzip.NewReader(r)
+	if err != nil {
+		return nil, notOne
+	}
+	in, mark := bufio.NewReader(unpacked), make([]byte, len(backupMark))
+	if _, err := io.ReadFull(in, mark); err != nil || string(mark) != backupMark {
+		return nil, notOne
+	}
+	header := new(storev1.BackupHeader)
+	if err := protodelim.UnmarshalFrom(in, header); err != nil {
+		return nil, damaged(err)
+	}
+	if header.GetFormatVersion() > backupVersion {
+		return nil, fmt.Errorf("the backup has format version %d, and this Millrace reads up to %d: upgrade it", header.GetFormatVersion(), backupVersion)
+	}
+	for b := newBackup(header.GetCreateTime()); ; {
+		entry := new(storev1.BackupEntry)
+		switch err := protodelim.UnmarshalFrom(in, entry); {
+		case errors.Is(err, io.EOF) && b.Definitions.sealingKeyID == "":
+			return nil, damaged(errors.New("it names no sealing key"))
+		case errors.Is(err, io.EOF):
+			return b, nil
+		case err != nil:
+			return nil, damaged(err)
+		case !lasting(entry.GetKey()) || len(entry.GetValue()) == 0:
+			return nil, damaged(fmt.Errorf("key %q does not belong in one", entry.GetKey()))
+		}
+		if err := b.add(&mvccpb.KeyValue{Key: []byte(entry.GetKey()), Value: entry.GetValue()}); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Disable switches every subscription in the backup off.
+func (b *Backup) Disable() {
+	for name, sub := range b.Definitions.Written.Subscriptions {
+		if sub.GetEnabled() {
+			sub.Enabled, sub.Etag = new(false), NewEtag()
+			key := definitionsPrefix + name
+			b.values[key] = put(key, &storev1.Record{Kind: &storev1.Record_Subscription{Subscription: sub}}).ValueBytes()
+		}
+	}
+}
+
+// Restore replaces the installation with the backup, as one change, unless the definitions have changed since base.
+// The installation's own tokens and audit entries stay beside the backup's, so that the caller is not shut out.
+func (s *Store) Restore(ctx context.Context, base *Definitions, b *Backup, entry *v1.AuditEntry) error {
+	var ops []clientv3.Op
+	err := s.eachLasting(ctx, 0, func(kv *mvccpb.KeyValue) error {
+		if key := string(kv.Key); b.values[key] == nil && !strings.HasPrefix(key, accessPrefix) && !strings.HasPrefix(key, auditPrefix) {
+			ops = append(ops, clientv3.OpDelete(key))
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(b.values)) {
+		if key != installationKey && key != tokensGuard {
+			ops = append(ops, clientv3.OpPut(key, string(b.values[key])))
+		}
+	}
+	// Processes read the tokens again when they see the guard move.
+	ops = append(ops, putAudit("", entry), put(tokensGuard, new(storev1.Record)))
+	return s.write(ctx, base.revision, putInstallation(b.Definitions.sealingKeyID), ops)
+}
