@@ -2,11 +2,34 @@ package console
 
 // operatorRoutes are the pages that watch and mend.
 func operatorRoutes() routes {
+	const subscription = " /env/{env}/subscriptions/{id}"
 	return routes{
-		"GET /{$}":       showHome,
-		"GET /env/{env}": showOverview,
-		"GET /env/":      showMissing,
+		"GET /{$}":                     showHome,
+		"GET /env/":                    showMissing,
+		"GET /env/{env}/":              showMissing,
+		"GET /env/{env}":               showOverview,
+		"GET /env/{env}/{$}":           showOverview,
+		"GET /env/{env}/subscriptions": showOverview,
+
+		"GET" + subscription:               showSubscription,
+		"GET" + subscription + "/status":   showSubscription,
+		"POST" + subscription + "/enable":  enableSubscription,
+		"POST" + subscription + "/disable": disableSubscription,
+		"POST" + subscription + "/skip":    skipMessage,
+		"GET" + subscription + "/reset":    previewReset,
+		"POST" + subscription + "/reset":   resetSubscription,
+
+		"GET /env/{env}/dead-letters":                         showDeadLetterCounts,
+		"GET" + subscription + "/dead-letters":                showDeadLetters,
+		"GET" + subscription + "/dead-letters/{letter}":       showDeadLetter,
+		"GET" + subscription + "/dead-letters/{letter}/value": downloadLetter,
+		"POST" + subscription + "/redrive":                    redriveLetters,
+		"POST" + subscription + "/cancel-redrive":             cancelRedrive,
+		"POST" + subscription + "/discard":                    discardLetters,
+
+		"GET /env/{env}/publish":        showPublish,
+		"POST /env/{env}/publish":       publishEvent,
+		"GET /env/{env}/publish/topics": suggestTopics,
+		"GET /env/{env}/workers":        showWorkers,
 	}
 }
-
-func showOverview(v *visit) error { return v.render("overview", nil) }

@@ -3,6 +3,7 @@ package console
 import (
 	"fmt"
 	"html/template"
+	"math"
 	"path"
 	"reflect"
 	"strings"
@@ -13,22 +14,26 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/millrace-io/millrace/controlplane/console/diagram"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
 )
 
 // words are the functions that templates have.
 var words = template.FuncMap{
-	"icon":     icon,         // {{icon "plus"}}
-	"id":       path.Base,    // environments/dev/flows/x → x
-	"number":   number,       // 1,234
-	"count":    count,        // {{count 2 "letter"}} → 2 letters
-	"size":     size,         // 1.2 KiB
-	"seconds":  seconds,      // 4 min
-	"ago":      ago,          // 4 min ago, with the time as its tooltip
-	"when":     when,         // 2026-03-02 10:15:07 UTC
-	"label":    label,        // DEAD_LETTER → Dead letter
-	"sentence": sentence,     // The API's text, with a capital and a full stop
-	"clip":     clip,         // {{clip 80 .Text}}
-	"join":     strings.Join, // {{join .Brokers ", "}}
+	"icon":     icon,          // {{icon "plus"}}
+	"id":       path.Base,     // environments/dev/flows/x → x
+	"number":   number,        // 1,234
+	"short":    short,         // 0.25, 12, 47.4k
+	"action":   actionInWords, // POST https://…
+	"count":    count,         // {{count 2 "letter"}} → 2 letters
+	"size":     size,          // 1.2 KiB
+	"seconds":  seconds,       // 4 min
+	"ago":      ago,           // 4 min ago, with the time as its tooltip
+	"when":     when,          // 2026-03-02 10:15:07 UTC
+	"label":    label,         // DEAD_LETTER → Dead letter
+	"sentence": sentence,      // The API's text, with a capital and a full stop
+	"clip":     clip,          // {{clip 80 .Text}}
+	"join":     strings.Join,  // {{join .Brokers ", "}}
 	"list":     func(items ...string) []string { return items },
 	"diagram":  diagram.Flow, // {{diagram .Flow nil}}
 }
@@ -43,6 +48,30 @@ func count(n any, noun string) string {
 		noun += "s"
 	}
 	return number(n) + " " + noun
+}
+
+func short(n float64) string {
+	switch {
+	case n >= 1e9:
+		return humanize.FtoaWithDigits(n/1e9, 1) + "G"
+	case n >= 1e6:
+		return humanize.FtoaWithDigits(n/1e6, 1) + "M"
+	case n >= 1e4:
+		return humanize.FtoaWithDigits(n/1e3, 1) + "k"
+	case n >= 10:
+		return number(math.Round(n))
+	case n >= 1:
+		return humanize.Ftoa(math.Round(n*10) / 10)
+	default:
+		return humanize.Ftoa(math.Round(n*100) / 100)
+	}
+}
+
+func actionInWords(a *v1.Action) string {
+	if a.GetHttp() != nil {
+		return diagram.Target(a)
+	}
+	return strings.TrimSpace(resource.KindOf(a) + " " + diagram.Target(a))
 }
 
 func size(bytes any) string { return humanize.IBytes(uint64(integer(bytes))) }

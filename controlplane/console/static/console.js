@@ -70,17 +70,20 @@
   let latest = 0;
   let sending = 0;
 
+  // Rows must not move or leave while some are picked.
+  const live = "[data-live]:not(:has(.pick:checked))";
+
   async function refresh() {
-    const regions = all("[data-live]");
+    const regions = all(live);
     if (regions.length && !document.hidden && !sending && !document.querySelector("dialog[open]")) {
       const turn = latest;
       try {
         const { response, page, signedOut } = await load(location.href, { headers: { "Millrace-Live": "1" }, signal: AbortSignal.timeout(30000) });
         if (signedOut) warn("Your session has ended, so this page is no longer live. Reload it to sign in.");
-        else if (!response.ok) warn("This page is out of date. " + (page.querySelector("#error p")?.textContent ?? response.statusText));
+        else if (!response.ok) warn("This page is out of date. " + (page.querySelector("#error p, #notices .bad")?.textContent ?? response.statusText));
         else if (turn === latest && !document.querySelector("dialog[open]")) {
           warn("");
-          take(page, regions.map((region) => region.getAttribute("id")));
+          take(page, all(live).map((region) => region.getAttribute("id")));
         }
       } catch {
         warn("Millrace does not answer, so this page is out of date. Still trying.");

@@ -1,0 +1,128 @@
+// Package chart draws values over time in SVG. The drawings stretch to fit, and the console's chart.css colours them.
+package chart
+
+import (
+	_ "embed"
+	"html/template"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// The drawings' own units.
+const width, height = 1000, 100
+
+//go:embed chart.html
+var source string
+
+var drawing = template.Must(template.New("").Parse(source))
+
+// Series is one line. A negative value is one that is not known, and leaves a gap.
+type Series struct {
+	Name string
+	// Tone is "info", "good", "warn", "bad" or empty.
+	Tone   string
+	Values []float64
+}
+
+// Chart is series of one length and one unit. The first is filled.
+type Chart struct {
+	Title  string
+	Start  time.Time
+	Step   time.Duration
+	Series []Series
+	// Format writes a value with its unit.
+	Format func(float64) string
+	// Floor is the least value at the top of the axis, so that a quiet chart looks quiet.
+	Floor float64
+}
+
+type line struct {
+	Series
+	Stroke, Fill string
+	// Readings are the formatted values, separated by "|", for the pointer to choose from.
+	Readings string
+}
+
+// Draw returns a figure with axes and a legend.
+func (c Chart) Draw() (template.HTML, error) {
+	peak := 0.0
+	for _, s := range c.Series {
+		peak = max(peak, highest(s.Values))
+	}
+	top := roundUp(max(peak, c.Floor))
+	lines, steps := make([]line, len(c.Series)), 0
+	for i, s := range c.Series {
+		readings := make([]string, len(s.Values))
+		for j, value := range s.Values {
+			if readings[j] = "–"; value >= 0 {
+				readings[j] = c.Format(value)
+			}
+		}
+		lines[i], steps = line{Series: s, Readings: strings.Join(readings, "|")}, len(s.Values)
+		lines[i].Stroke, lines[i].Fill = trace(s.Values, top)
+	}
+	span := time.Duration(max(steps-1, 0)) * c.Step
+	clock := func(after time.Duration) string { return c.Start.Add(after).UTC().Format("15:04") }
+	var html strings.Builder
+	err := drawing.Execute(&html, struct {
+		Chart
+		Lines         []line
+		Peak          string
+		Levels, Times []string
+	}{c, lines, c.Format(peak), []string{c.Format(top), c.Format(top / 2), "0"}, []string{clock(0), clock(span / 2), clock(span) + " UTC"}})
+	return template.HTML(html.String()), err
+}
+
+// Sparkline is a line with no axes, for a table's cell. One that never leaves zero is grey.
+func Sparkline(values []float64, tone string) template.HTML {
+	top := highest(values)
+	if top == 0 {
+		return `<span class="spark"></span>`
+	}
+	stroke, fill := trace(values, top)
+	return template.HTML(`<svg class="spark ` + template.HTMLEscapeString(tone) + `" viewBox="0 0 1000 100" preserveAspectRatio="none" aria-hidden="true">` +
+		`<path class="fill" d="` + fill + `"/><path class="stroke" d="` + stroke + `"/></svg>`)
+}
+
+func highest(values []float64) (most float64) {
+	for _, value := range values {
+		most = max(most, value)
+	}
+	return most
+}
+
+// roundUp returns a round number whose half is round too.
+func roundUp(value float64) float64 {
+	if value <= 0 {
+		return 1
+	}
+	unit := math.Pow(10, math.Floor(math.Log10(value)))
+	for _, factor := range []float64{1, 2, 4, 6, 8} {
+		if value <= factor*unit {
+			return factor * unit
+		}
+	}
+	return 10 * unit
+}
+
+// trace returns the paths of the line and of the area under it.
+func trace(values []float64, top float64) (stroke, fill string) {
+	x := func(i int) string { return strconv.Itoa(i * width / max(len(values)-1, 1)) }
+	for from := 0; from < len(values); from++ {
+		var points []string
+		to := from
+		for ; to < len(values) && values[to] >= 0; to++ {
+			points = append(points, x(to)+" "+strconv.Itoa(height-int(math.Round(values[to]/top*height))))
+		}
+		if len(points) > 0 {
+			run := "M" + strings.Join(points, " ")
+			// The stroke of no length makes a dot of a value between two gaps.
+			stroke += run + "h0"
+			fill += run + "V" + strconv.Itoa(height) + "H" + x(from) + "z"
+		}
+		from = to
+	}
+	return stroke, fill
+}

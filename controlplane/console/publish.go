@@ -1,0 +1,160 @@
+package console
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/access"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+type publishPage struct {
+	Connections []string
+	// Listed says that those are all there are. A publisher may not list them, and knows only those of its grants.
+	Listed bool
+	Result *v1.PublishEventResponse
+}
+
+func (v *visit) publishPage() (page publishPage, err error) {
+	if err := v.principal().Require(v.Env, access.Publisher); err != nil {
+		return page, err
+	}
+	if page.Listed = v.holds(access.Viewer); !page.Listed {
+		for _, grant := range v.Caller.GetGrants() {
+			for _, c := range grant.GetConnections() {
+				if c.GetId() != access.All && !slices.Contains(page.Connections, c.GetId()) {
+					page.Connections = append(page.Connections, c.GetId())
+				}
+			}
+		}
+		return page, nil
+	}
+	page.Connections, err = listAll(func(token string) (ids []string, _ string, _ error) {
+		list, err := v.api.ListConnections(v.ctx, &v1.ListConnectionsRequest{Parent: v.parent(), PageSize: pageSize, PageToken: token})
+		for _, c := range list.GetConnections() {
+			ids = append(ids, path.Base(c.GetName()))
+		}
+		return ids, list.GetNextPageToken(), err
+	})
+	return page, err
+}
+
+func showPublish(v *visit) error {
+	page, err := v.publishPage()
+	if err != nil {
+		return err
+	}
+	return v.render("publish", page)
+}
+
+func publishEvent(v *visit) error {
+	page, err := v.publishPage()
+	if err != nil {
+		return err
+	}
+	request, err := v.publishRequest()
+	if err == nil {
+		page.Result, err = v.api.PublishEvent(v.ctx, request)
+	}
+	if err != nil {
+		return v.refuse("publish", page, err)
+	}
+	return v.render("publish", page)
+}
+
+func (v *visit) chosenConnection() string {
+	return resource.Environment(v.Env).Sibling(resource.Connections, strings.TrimSpace(v.Value("connection"))).String()
+}
+
+func (v *visit) publishRequest() (*v1.PublishEventRequest, error) {
+	r := &v1.PublishEventRequest{Connection: v.chosenConnection(), Topic: strings.TrimSpace(v.Value("topic"))}
+	var bodyErr, keyErr error
+	r.BodyFormat, r.Schema, bodyErr = v.encoding("body")
+	r.KeyFormat, r.KeySchema, keyErr = v.encoding("key")
+	if err := cmp.Or(bodyErr, keyErr); err != nil {
+		return nil, err
+	}
+	switch body := v.Value("body"); {
+	case v.Value("tombstone") != "":
+		r.Content = &v1.PublishEventRequest_Tombstone{Tombstone: true}
+	case r.GetBodyFormat() == v1.Format_BYTES:
+		content := new(v1.PublishEventRequest_BodyBytes)
+		r.Content = content
+		content.BodyBytes, bodyErr = fromBase64("body", body)
+	default:
+		r.Content = &v1.PublishEventRequest_Body{Body: body}
+	}
+	if key := v.Value("key"); key != "" && r.GetKeyFormat() == v1.Format_BYTES {
+		content := new(v1.PublishEventRequest_KeyBytes)
+		r.MessageKey = content
+		content.KeyBytes, keyErr = fromBase64("key", key)
+	} else if key != "" {
+		r.MessageKey = &v1.PublishEventRequest_Key{Key: key}
+	}
+	if text := strings.TrimSpace(v.Value("partition")); text != "" {
+		partition, err := strconv.ParseUint(text, 10, 31)
+		if err != nil {
+			return nil, faultAt("partition", fmt.Sprintf("%.40q is not a partition's number.", text))
+		}
+		r.Partition = new(int32(partition))
+	}
+	for line := range strings.SplitSeq(v.Value("headers"), "\n") {
+		if name, value, ok := strings.Cut(line, "="); ok {
+			r.Headers = append(r.Headers, &v1.PublishEventRequest_Header{Key: name, Content: &v1.PublishEventRequest_Header_Value{Value: value}})
+		} else if strings.TrimSpace(line) != "" {
+			return nil, faultAt("headers", fmt.Sprintf("%.60q is not name=value.", line))
+		}
+	}
+	return r, cmp.Or(bodyErr, keyErr)
+}
+
+// encoding reads the format and the schema of the "body" or the "key".
+func (v *visit) encoding(part string) (v1.Format_Value, *v1.SchemaRef, error) {
+	name := v.Value(part + "Format")
+	format, known := v1.Format_Value_value[name]
+	if !known && name != "" {
+		return 0, nil, faultAt(part+"Format", fmt.Sprintf("%.40q is not a format.", name))
+	}
+	ref := &v1.SchemaRef{Message: strings.TrimSpace(v.Value(part + "Message"))}
+	switch id, subject := strings.TrimSpace(v.Value(part+"Schema")), strings.TrimSpace(v.Value(part+"Subject")); {
+	case id != "" && subject != "":
+		return 0, nil, faultAt(part+"Subject", "Give a schema or a subject, not both.")
+	case id != "":
+		ref.Source = &v1.SchemaRef_Id{Id: id}
+	case subject != "":
+		ref.Source = &v1.SchemaRef_Subject{Subject: subject}
+	case ref.GetMessage() == "":
+		ref = nil
+	}
+	return v1.Format_Value(format), ref, nil
+}
+
+func fromBase64(field, text string) ([]byte, error) {
+	data, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text))
+	if err != nil {
+		return nil, faultAt(field, "The format BYTES takes base64: "+err.Error()+".")
+	}
+	return data, nil
+}
+
+// suggestTopics answers publish.js, so that a slow broker does not hold up the page.
+func suggestTopics(v *visit) error {
+	list, err := v.api.ListTopics(v.ctx, &v1.ListTopicsRequest{Parent: v.chosenConnection(), PageSize: pageSize})
+	if err != nil {
+		return err
+	}
+	names := []string{}
+	for _, topic := range list.GetTopics() {
+		names = append(names, topic.GetName())
+	}
+	v.w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(v.w).Encode(names)
+	return nil
+}

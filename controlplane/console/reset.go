@@ -1,0 +1,124 @@
+package console
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/access"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+type resetPage struct {
+	Preview *v1.ResetSubscriptionResponse
+	// RequestID makes a form that is sent twice reset once.
+	RequestID string
+}
+
+func previewReset(v *visit) error {
+	if err := v.principal().Require(v.Env, access.Operator); err != nil {
+		return err
+	}
+	page := resetPage{RequestID: rand.Text()}
+	if v.Value("to") == "" {
+		if _, err := v.subscription(false); err != nil {
+			return err
+		}
+		return v.render("reset", page)
+	}
+	request, err := v.resetRequest()
+	if err == nil {
+		request.ValidateOnly = true
+		page.Preview, err = v.api.ResetSubscription(v.ctx, request)
+	}
+	if err != nil {
+		return v.refuse("reset", page, err)
+	}
+	return v.render("reset", page)
+}
+
+func resetSubscription(v *visit) error {
+	request, err := v.resetRequest()
+	var done *v1.ResetSubscriptionResponse
+	if err == nil {
+		request.RequestId = v.Value("request")
+		done, err = v.api.ResetSubscription(v.ctx, request)
+	}
+	if err != nil {
+		return v.refuse("reset", resetPage{}, err)
+	}
+	text := fmt.Sprintf("Reset: %s to replay, and %s skipped.", count(done.GetReplayed(), "message"), number(done.GetSkipped()))
+	if done.GetPending() != "" {
+		text += " It is saved, but " + done.GetPending() + "."
+	}
+	return v.done(v.SubscriptionPath(v.ID()), text)
+}
+
+func (v *visit) resetRequest() (r *v1.ResetSubscriptionRequest, err error) {
+	r = &v1.ResetSubscriptionRequest{Name: v.name(resource.Subscriptions)}
+	switch v.Value("to") {
+	case "earliest":
+		r.To = v1.ResetSubscriptionRequest_EARLIEST
+	case "latest":
+		r.To = v1.ResetSubscriptionRequest_LATEST
+	case "time":
+		if r.Time, err = v.timeValue("time"); r.GetTime() == nil {
+			return nil, cmp.Or(err, faultAt("time", "Give a date and a time."))
+		}
+	case "offsets":
+		r.Offsets, err = parseOffsets(v.Value("offsets"))
+		return r, err
+	default:
+		return nil, faultAt("to", "Choose where to move to.")
+	}
+	for _, word := range splitList(v.Value("partitions")) {
+		partition, err := strconv.ParseUint(word, 10, 31)
+		if err != nil {
+			return nil, faultAt("partitions", fmt.Sprintf("%.40q is not a partition's number.", word))
+		}
+		r.Partitions = append(r.Partitions, int32(partition))
+	}
+	return r, nil
+}
+
+func parseOffsets(text string) (map[int32]int64, error) {
+	offsets := map[int32]int64{}
+	for _, pair := range splitList(text) {
+		left, right, _ := strings.Cut(pair, ":")
+		partition, partitionErr := strconv.ParseUint(left, 10, 31)
+		offset, offsetErr := strconv.ParseUint(right, 10, 63)
+		if partitionErr != nil || offsetErr != nil {
+			return nil, faultAt("offsets", fmt.Sprintf("%.60q is not partition:offset, such as 0:1500.", pair))
+		}
+		if _, twice := offsets[int32(partition)]; twice {
+			return nil, faultAt("offsets", fmt.Sprintf("Partition %d is given twice.", partition))
+		}
+		offsets[int32(partition)] = int64(offset)
+	}
+	if len(offsets) == 0 {
+		return nil, faultAt("offsets", "Give at least one, such as 0:1500.")
+	}
+	return offsets, nil
+}
+
+func splitList(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
+
+// timeValue reads a datetime-local field as UTC. It returns nil for an empty one.
+func (v *visit) timeValue(field string) (*timestamppb.Timestamp, error) {
+	text := v.Value(field)
+	if text == "" {
+		return nil, nil
+	}
+	for _, layout := range []string{"2006-01-02T15:04", "2006-01-02T15:04:05"} {
+		if at, err := time.Parse(layout, text); err == nil {
+			return timestamppb.New(at), nil
+		}
+	}
+	return nil, faultAt(field, fmt.Sprintf("%.40q is not a time such as 2026-03-01T08:00.", text))
+}

@@ -1,0 +1,97 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+	"html/template"
+	"slices"
+
+	"github.com/millrace-io/millrace/controlplane/console/diagram"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resolve"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+type subscriptionPage struct {
+	summary
+	Settings resource.Settings
+	Charts   []template.HTML
+	Groups   []partitionGroup
+	Diagram  template.HTML
+	Redrive  *redrive
+}
+
+type partitionGroup struct {
+	Index      int32
+	Partitions []*v1.PartitionStatus
+}
+
+// Owner is the id of the worker that holds the group, if one does.
+func (g partitionGroup) Owner() (id string) {
+	for _, p := range g.Partitions {
+		id = cmp.Or(id, p.GetOwner())
+	}
+	return id
+}
+
+var waits = map[v1.UnfinishedMessage_Wait]string{
+	v1.UnfinishedMessage_UNREAD:      "A worker to read it",
+	v1.UnfinishedMessage_TURN:        "Its turn",
+	v1.UnfinishedMessage_RUN:         "Its run to end",
+	v1.UnfinishedMessage_RETRY:       "A retry",
+	v1.UnfinishedMessage_TARGET:      "The target",
+	v1.UnfinishedMessage_ACK:         "An acknowledgement",
+	v1.UnfinishedMessage_REGISTRY:    "The schema registry",
+	v1.UnfinishedMessage_DEAD_LETTER: "Its dead letter",
+}
+
+func (subscriptionPage) WaitsFor(m *v1.UnfinishedMessage) string { return waits[m.GetWaitsFor()] }
+
+func (v *visit) subscription(history bool) (*v1.Subscription, error) {
+	return v.api.GetSubscription(v.ctx, &v1.GetSubscriptionRequest{Name: v.name(resource.Subscriptions), History: history})
+}
+
+func showSubscription(v *visit) error {
+	sub, err := v.subscription(true)
+	if err != nil {
+		return err
+	}
+	page := subscriptionPage{summary: v.summarize(sub), Groups: groupsOf(sub.GetStatus()), Redrive: redriveOf(sub)}
+	if page.Charts, err = charts(sub.GetStatus().GetHistory()); err != nil {
+		return err
+	}
+	page.Settings = resource.SettingsOf(page.Subscription, v.Environment)
+	var flow *v1.Flow
+	if id := page.GetAction().GetFlow().GetId(); id != "" {
+		if flow, err = v.api.GetFlow(v.ctx, &v1.GetFlowRequest{Name: resource.Environment(v.Env).Sibling(resource.Flows, id).String()}); err != nil {
+			return err
+		}
+		flow = resolve.In(v.Environment, flow)
+	}
+	if page.Diagram, err = diagram.Subscription(page.Subscription, flow, nil); err != nil {
+		return err
+	}
+	return v.render("subscription", page)
+}
+
+func groupsOf(status *v1.SubscriptionStatus) (groups []partitionGroup) {
+	for _, p := range slices.SortedFunc(slices.Values(status.GetPartitions()), func(a, b *v1.PartitionStatus) int {
+		return cmp.Or(cmp.Compare(a.GetGroup(), b.GetGroup()), cmp.Compare(a.GetPartition(), b.GetPartition()))
+	}) {
+		if len(groups) == 0 || groups[len(groups)-1].Index != p.GetGroup() {
+			groups = append(groups, partitionGroup{Index: p.GetGroup()})
+		}
+		last := &groups[len(groups)-1]
+		last.Partitions = append(last.Partitions, p)
+	}
+	return groups
+}
+
+func skipMessage(v *visit) error {
+	skipped, err := v.api.SkipMessage(v.ctx, &v1.SkipMessageRequest{Name: v.name(resource.Subscriptions), Id: v.Value("event")})
+	if err != nil {
+		return v.back(err)
+	}
+	m := skipped.GetMessage()
+	return v.done(v.backPath(), fmt.Sprintf("Offset %d of partition %d went to the dead letters.", m.GetOffset(), m.GetPartition()))
+}
