@@ -21,6 +21,7 @@ const maxInserted = 1 << 20
 
 var (
 	errPlaceholder = errors.New("would get another placeholder from a variable's value: write each ${…} whole in the definition")
+	errNoTopic     = errors.New("is not the name of a topic once its variables are put in")
 	errTooLong     = fmt.Errorf("takes more than %d KiB from variables", maxInserted>>10)
 )
 
@@ -118,7 +119,8 @@ func ReadsAny(definition proto.Message) bool {
 	return s.readsAny
 }
 
-// Text puts the variables into one text.
+// Text puts the variables into the topic that a publisher names. What is then no topic's name is
+// refused here, unquoted: later errors quote the topic, and a publisher may not read a URL or a broker's address.
 func Text(text string, variables map[string]string) (string, error) {
 	if !strings.Contains(text, "${") {
 		return text, nil
@@ -129,6 +131,9 @@ func Text(text string, variables map[string]string) (string, error) {
 		if use.Err != nil {
 			return "", use.Err
 		}
+	}
+	if resource.CheckTopic(text) != nil {
+		return "", errNoTopic
 	}
 	return text, nil
 }

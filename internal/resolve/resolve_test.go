@@ -85,7 +85,8 @@ func TestAValueCannotMakeOrUnmakeAPlaceholder(t *testing.T) {
 		"${var.DOLLAR}${key}":                 errPlaceholder,
 		"$${${var.ID}":                        errPlaceholder,
 		strings.Repeat("${var.BIG}", 100):     errTooLong,
-		"5${var.DOLLAR} ${var.REST}":          nil,
+		"5${var.DOLLAR} ${var.REST}":          errNoTopic,
+		"out${var.NONE}":                      nil,
 	} {
 		if got, err := Text(text, variables); !errors.Is(err, want) {
 			t.Errorf("%.50s gives %.50q, %v", text, got, err)

@@ -124,7 +124,10 @@ overrides: {dev: {groupId: "g-${var.TOPIC}", maxConcurrency: 2}, prod: {topic: "
 		Role: v1.Grant_PUBLISHER, Environments: []string{"dev"}, Connections: []*v1.Grant_Connection{{Id: "main", Topics: []string{topic}}},
 	}}}})
 	testenv.Must(t, "create a token", err)
-	for name, want := range map[string]string{"TOPIC": `"success":true`, "SKIP": `needs access to topic \"three\"`, "NOPE": `variable \"NOPE\" is not set`} {
+	for name, want := range map[string]string{
+		"TOPIC": `"success":true`, "SKIP": `needs access to topic \"three\"`, "NOPE": `variable \"NOPE\" is not set`,
+		"BROKERS": `"topic: is not the name of a topic once its variables are put in"`,
+	} {
 		_, answer := r.server.ClientWithToken(t, token.GetValue()).REST(t, http.MethodPost,
 			"/v1/environments/dev/connections/main:publish", `{"topic": "${var.`+name+`}", "body": "1"}`)
 		expectParts(t, strings.ReplaceAll(answer, `": `, `":`), want)
