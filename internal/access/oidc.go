@@ -156,7 +156,9 @@ func (o *OIDC) verify(ctx context.Context, token string, sum digest) (*Principal
 			return p, nil
 		}
 	}
-	if late, ok := errors.AsType[*oidc.TokenExpiredError](err); ok {
+	if late, ok := errors.AsType[*oidc.TokenExpiredError](err); ok && late.Expiry.IsZero() {
+		return nil, status.Error(codes.Unauthenticated, "the OIDC token is not valid: it has no exp")
+	} else if ok {
 		return nil, expired(late.Expiry)
 	}
 	// The issuer may have a new key.

@@ -150,6 +150,8 @@ rules:
 		issuer.Sign(t, jwt.MapClaims{"sub": "1", "groups": "shop", "aud": "another"}):    "audience",
 		issuer.Sign(t, jwt.MapClaims{"sub": "1", "groups": "shop", "iss": impostor.URL}): "different provider",
 		issuer.Sign(t, jwt.MapClaims{"sub": "1", "groups": "shop", "exp": 1000}):         "expired",
+		// Sign always gives an exp. This is what a missing one is read as.
+		issuer.Sign(t, jwt.MapClaims{"sub": "1", "exp": time.Time{}.Unix()}): "no exp",
 	} {
 		expect(t, publish(t, r.server.ClientWithToken(t, token), "main", "orders"), codes.Unauthenticated, part)
 	}
