@@ -111,7 +111,7 @@ func (e *edit) deploy(c cargo) (*v1.Difference, error) {
 	}
 	after := contentsOf(e.Definitions, env.Env)
 	changes, err := before.changesTo(env.Env, after)
-	difference.Changes, difference.Etag = append(changes, kept...), etagOf(before, after)
+	difference.Changes, difference.Etag = slices.Concat(changes, kept), etagOf(before, after)
 	difference.MissingVariables, difference.MissingSecrets = e.missing(env.Env)
 	return difference, err
 }

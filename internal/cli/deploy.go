@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -37,7 +38,7 @@ func (r *route) request(c *client, cmd *cobra.Command, args []string) (*millrace
 		return nil, Usagef("--to and --env name different environments; give one")
 	}
 	c.env = cmp.Or(r.to, c.env)
-	request, paths := &millracev1.DiffDeploymentRequest{Parent: c.parent(), Prune: r.prune}, append(r.paths, args...)
+	request, paths := &millracev1.DiffDeploymentRequest{Parent: c.parent(), Prune: r.prune}, slices.Concat(r.paths, args)
 	if (r.from == "") == (len(paths) == 0) {
 		return nil, Usagef("give one source: --from ENV, or -f with a file or a folder of manifests")
 	}

@@ -56,7 +56,7 @@ func startTripwire(t *testing.T, etcd string) *tripwire {
 func (w *tripwire) pass(out io.Writer, in io.Reader) {
 	buf, tail := make([]byte, 64<<10), []byte(nil)
 	for n, err := in.Read(buf); err == nil; n, err = in.Read(buf) {
-		window := append(tail, buf[:n]...)
+		window := slices.Concat(tail, buf[:n])
 		for _, at := range secondPart.FindAllIndex(window, -1) {
 			if at[1] > len(tail) && w.left.Add(-1) == 0 {
 				w.tripped <- struct{}{}
