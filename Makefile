@@ -11,7 +11,7 @@ help: ## List the targets
 
 .PHONY: build
 build: ## Build bin/millrace
-	CGO_ENABLED=0 go build -o bin/millrace ./cmd/millrace
+	CGO_ENABLED=0 go build -trimpath -o bin/millrace ./cmd/millrace
 
 .PHONY: generate
 generate: ## Write gen/ and the OpenAPI document from proto/
@@ -25,15 +25,16 @@ test: ## Run the tests that need only Go
 
 .PHONY: race
 race: ## Run them under the race detector (needs a C compiler)
-	go test -race ./...
+	CGO_ENABLED=1 go test -race ./...
 
 # The fault suite runs alone and without the race detector, since it needs the cores to keep its rate.
 .PHONY: integration
-integration: ## Run the tests against Apache Kafka and other formats' peers, and the short fault suite (needs Java, Maven and Python)
-	go test -tags integration -count=1 -timeout 15m -race ./test/kafka
+integration: ## Run the tests that need real parts, and the short fault suite (docs/testing.md lists what they need)
+	CGO_ENABLED=1 go test -tags integration -count=1 -timeout 15m -race ./test/kafka
 	go test -tags integration -count=1 -timeout 15m ./test/interop
 	go test -tags integration -count=1 -timeout 15m -parallel 8 ./test/sql
 	go test -tags integration -count=1 -timeout 15m -run '^TestADeploymentSurvives' ./test/e2e
+	go test -tags integration -count=1 -timeout 15m ./test/deploy
 	go test -tags integration -count=1 -timeout 15m ./test/faults
 
 .PHONY: soak
@@ -49,6 +50,7 @@ bench: ## Compare Millrace with bare loops and peers (needs Linux, a JDK and Mav
 lint: ## Run go vet and the linters for Go and protobuf
 	go vet -tags integration,bench ./...
 	$(LINT) run
+	cd tools/dockerfile && go vet . && "$$(cd ../.. && go tool -n -modfile=tools/lint.mod golangci-lint)" run
 	$(BUF) lint
 	$(BUF) format --diff --exit-code
 

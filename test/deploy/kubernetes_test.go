@@ -19,7 +19,7 @@ const namespace = "triggers"
 // definitions are the custom resources that the chart can use: a Go module, and a file in it.
 var definitions = map[string]string{
 	"github.com/kedacore/keda/v2@v2.18.1":                        "config/crd/bases/keda.sh_scaledobjects.yaml",
-	"github.com/prometheus-operator/prometheus-operator@v0.86.0": "example/prometheus-operator-crd/monitoring.coreos.com_podmonitors.yaml",
+	"github.com/prometheus-operator/prometheus-operator@v0.85.0": "example/prometheus-operator-crd/monitoring.coreos.com_podmonitors.yaml",
 }
 
 // startKubernetes starts an API server with no nodes, and returns a kubectl for it. Its namespace takes only restricted pods.
