@@ -84,6 +84,7 @@ type api struct {
 	v1.SecretServiceClient
 	v1.SubscriptionServiceClient
 	v1.TokenServiceClient
+	v1.TraceServiceClient
 	v1.WorkerServiceClient
 }
 
@@ -97,7 +98,7 @@ func Mount(mux *http.ServeMux, config Config) (*Console, error) {
 		v1.NewAuditServiceClient(conn), v1.NewCallerServiceClient(conn), v1.NewConnectionServiceClient(conn),
 		v1.NewDeadLetterServiceClient(conn), v1.NewDeploymentServiceClient(conn), v1.NewEnvironmentServiceClient(conn),
 		v1.NewFlowServiceClient(conn), v1.NewPublishServiceClient(conn), v1.NewSchemaServiceClient(conn), v1.NewSecretServiceClient(conn),
-		v1.NewSubscriptionServiceClient(conn), v1.NewTokenServiceClient(conn), v1.NewWorkerServiceClient(conn),
+		v1.NewSubscriptionServiceClient(conn), v1.NewTokenServiceClient(conn), v1.NewTraceServiceClient(conn), v1.NewWorkerServiceClient(conn),
 	}}
 	var err error
 	if c.assets, err = loadAssets(); err != nil {

@@ -14,6 +14,8 @@ const (
 	shortestChart = 5 * time.Minute
 	// shortestStep keeps the first message of a step from looking like a burst.
 	shortestStep = 10 * time.Second
+	// quietLag is a number of messages that does not yet fill a chart.
+	quietLag = 10
 )
 
 func floats[T float32 | float64](values []T) []float64 {
@@ -74,7 +76,7 @@ func charts(h *v1.History) (drawn []template.HTML, err error) {
 	}
 	for _, c := range []chart.Chart{
 		{Title: "Throughput", Series: throughput, Floor: 1, Format: func(rate float64) string { return short(rate) + "/s" }},
-		{Title: "Lag", Series: []chart.Series{series("Messages", "info", h.GetLag())}, Floor: 10, Format: short},
+		{Title: "Lag", Series: []chart.Series{series("Messages", "info", h.GetLag())}, Floor: quietLag, Format: short},
 		{Title: "Latency of runs", Series: []chart.Series{series("Mean", "info", mean), series("Longest", "", longest)}, Floor: 0.002, Format: seconds},
 	} {
 		c.Start, c.Step = h.GetStartTime().AsTime().Add(time.Duration(from)*step), step

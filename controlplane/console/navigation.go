@@ -123,6 +123,7 @@ func (v *visit) SubscriptionTabs() []link {
 		}
 	}
 	add("Dead letters", "dead-letters", access.Viewer)
+	add("Traces", "traces", access.Viewer)
 	add("Definition", "edit", access.Viewer)
 	add("Test", "test", access.Operator)
 	add("Reset", "reset", access.Operator)

@@ -27,6 +27,11 @@ func operatorRoutes() routes {
 		"POST" + subscription + "/cancel-redrive":             cancelRedrive,
 		"POST" + subscription + "/discard":                    discardLetters,
 
+		"GET /env/{env}/traces":           showTraces,
+		"POST /env/{env}/traces":          setTraceLevels,
+		"GET" + subscription + "/traces":  showTraces,
+		"POST" + subscription + "/traces": setTraceLevels,
+
 		"GET /env/{env}/publish":        showPublish,
 		"POST /env/{env}/publish":       publishEvent,
 		"GET /env/{env}/publish/topics": suggestTopics,

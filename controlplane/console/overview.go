@@ -60,17 +60,17 @@ func (s summary) LagLine() template.HTML {
 	if s.Behind() {
 		tone = "warn"
 	}
-	return chart.Sparkline(s.GetStatus().GetHistory().GetLag(), tone)
+	return chart.Sparkline(s.GetStatus().GetHistory().GetLag(), quietLag, tone)
 }
 
 func (s summary) RateLine() template.HTML {
 	h := s.GetStatus().GetHistory()
-	return chart.Sparkline(perSecond(h, h.GetSucceeded()), "info")
+	return chart.Sparkline(perSecond(h, h.GetSucceeded()), 0, "info")
 }
 
 func (s summary) ErrorLine() template.HTML {
 	h := s.GetStatus().GetHistory()
-	return chart.Sparkline(perSecond(h, h.GetErrors()), "bad")
+	return chart.Sparkline(perSecond(h, h.GetErrors()), 0, "bad")
 }
 
 func (s summary) matches(words []string, state string) bool {

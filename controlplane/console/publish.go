@@ -117,10 +117,9 @@ func (v *visit) publishRequest() (*v1.PublishEventRequest, error) {
 
 // encoding reads the format and the schema of the "body" or the "key".
 func (v *visit) encoding(part string) (v1.Format_Value, *v1.SchemaRef, error) {
-	name := v.Value(part + "Format")
-	format, known := v1.Format_Value_value[name]
-	if !known && name != "" {
-		return 0, nil, faultAt(part+"Format", fmt.Sprintf("%.40q is not a format.", name))
+	format, err := enumValue[v1.Format_Value](v, part+"Format", v1.Format_Value_value)
+	if err != nil {
+		return 0, nil, err
 	}
 	ref := &v1.SchemaRef{Message: strings.TrimSpace(v.Value(part + "Message"))}
 	switch id, subject := strings.TrimSpace(v.Value(part+"Schema")), strings.TrimSpace(v.Value(part+"Subject")); {
@@ -133,7 +132,7 @@ func (v *visit) encoding(part string) (v1.Format_Value, *v1.SchemaRef, error) {
 	case ref.GetMessage() == "":
 		ref = nil
 	}
-	return v1.Format_Value(format), ref, nil
+	return format, ref, nil
 }
 
 func fromBase64(field, text string) ([]byte, error) {

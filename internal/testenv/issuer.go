@@ -39,6 +39,8 @@ type Issuer struct {
 	keySet []byte
 	mu     sync.Mutex
 	issued map[string]int
+	// approvals are by code and by refresh token. Each is good once.
+	approvals map[string]approval
 }
 
 // StartIssuer serves with a certificate from the authority, and trusts that for its clients' too.
@@ -50,7 +52,7 @@ func StartIssuer(t testing.TB, authority *Identity) *Issuer {
 	keySet := fmt.Appendf(nil,
 		`{"keys":[{"kty":"RSA","kid":"1","alg":"RS256","use":"sig","e":"AQAB","n":%q}]}`, base64.RawURLEncoding.EncodeToString(key.N.Bytes()))
 	Must(t, "write the key set", os.WriteFile(keys, keySet, 0o600))
-	i := &Issuer{KeysURL: "file:" + keys, key: key, keySet: keySet, issued: map[string]int{}}
+	i := &Issuer{KeysURL: "file:" + keys, key: key, keySet: keySet, issued: map[string]int{}, approvals: map[string]approval{}}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(i.serve))
 	server.TLS, server.Config.ErrorLog = authority.ServerTLS(t, tls.VerifyClientCertIfGiven), log.New(io.Discard, "", 0)
 	i.URL = "https://" + server.Listener.Addr().String()
@@ -80,7 +82,10 @@ func (i *Issuer) serve(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	switch r.URL.Path {
 	case "/.well-known/openid-configuration":
-		fmt.Fprintf(w, `{"issuer":%q,"jwks_uri":%q}`, i.URL, i.URL+"/keys")
+		fmt.Fprintf(w, `{"issuer":%[1]q,"jwks_uri":"%[1]s/keys","authorization_endpoint":"%[1]s/authorize","token_endpoint":"%[1]s/token"}`, i.URL)
+		return
+	case "/token":
+		i.redeem(w, r)
 		return
 	case "/keys":
 		_, _ = w.Write(i.keySet)

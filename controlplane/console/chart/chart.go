@@ -75,13 +75,13 @@ func (c Chart) Draw() (template.HTML, error) {
 	return template.HTML(html.String()), err
 }
 
-// Sparkline is a line with no axes, for a table's cell. One that never leaves zero is grey.
-func Sparkline(values []float64, tone string) template.HTML {
-	top := highest(values)
-	if top == 0 {
+// Sparkline is a line with no axes, for a table's cell. One that never leaves zero is grey. floor is as a Chart's.
+func Sparkline(values []float64, floor float64, tone string) template.HTML {
+	peak := highest(values)
+	if peak == 0 {
 		return `<span class="spark"></span>`
 	}
-	stroke, fill := trace(values, top)
+	stroke, fill := trace(values, max(peak, floor))
 	return template.HTML(`<svg class="spark ` + template.HTMLEscapeString(tone) + `" viewBox="0 0 1000 100" preserveAspectRatio="none" aria-hidden="true">` +
 		`<path class="fill" d="` + fill + `"/><path class="stroke" d="` + stroke + `"/></svg>`)
 }

@@ -1,6 +1,8 @@
 // What every page can ask for, by attributes:
 //
-//   data-live            on an element with an id: it is refreshed every 3 s, or every data-live seconds
+//   data-live            on an element with an id: it is refreshed every 3 s, or every data-live seconds, but not while
+//                        it has a checked .pick, an open details[data-hold] or an unchecked [data-follow]
+//   data-steady          on a tbody: its rows keep their order under the pointer, so that no click hits another's
 //   data-confirm="Text"  on a form or its button: a dialog asks first; data-confirm-title replaces its title
 //   data-swap="id id"    on a form or its button: it is sent in the background, and those elements are taken from the answer
 //   data-auto            on a form: it is sent as its fields change
@@ -44,6 +46,11 @@
     }
   }
 
+  function holdRows(page) {
+    const old = document.querySelector("[data-steady]:hover"), next = page.querySelector("[data-steady]");
+    if (old && next) next.prepend(...[...old.rows].map((row) => page.getElementById(row.id)).filter(Boolean));
+  }
+
   function take(page, ids) {
     const focused = document.activeElement;
     for (const id of ids) {
@@ -70,12 +77,10 @@
   let latest = 0;
   let sending = 0;
 
-  // Rows must not move or leave while some are picked.
-  const live = "[data-live]:not(:has(.pick:checked))";
+  const live = "[data-live]:not(:has(.pick:checked, [data-hold][open], [data-follow]:not(:checked)))";
 
   async function refresh() {
-    const regions = all(live);
-    if (regions.length && !document.hidden && !sending && !document.querySelector("dialog[open]")) {
+    if (document.querySelector(live) && !document.hidden && !sending && !document.querySelector("dialog[open]")) {
       const turn = latest;
       try {
         const { response, page, signedOut } = await load(location.href, { headers: { "Millrace-Live": "1" }, signal: AbortSignal.timeout(30000) });
@@ -83,13 +88,14 @@
         else if (!response.ok) warn("This page is out of date. " + (page.querySelector("#error p, #notices .bad")?.textContent ?? response.statusText));
         else if (turn === latest && !document.querySelector("dialog[open]")) {
           warn("");
+          holdRows(page);
           take(page, all(live).map((region) => region.getAttribute("id")));
         }
       } catch {
         warn("Millrace does not answer, so this page is out of date. Still trying.");
       }
     }
-    setTimeout(refresh, 1000 * (Number(regions[0]?.dataset.live) || 3));
+    setTimeout(refresh, 1000 * (Number(document.querySelector("[data-live]")?.dataset.live) || 3));
   }
 
   async function swap(form, button, ids) {
@@ -108,7 +114,8 @@
       if (signedOut) return warn("Your session has ended, and nothing was sent. Sign in again in another tab to keep what you typed.");
       if (page.getElementById("error")) return warn(page.querySelector("#error p").textContent);
       if (response.redirected && new URL(response.url).pathname !== location.pathname) return location.assign(response.url);
-      if (!posts) history.replaceState(null, "", url);
+      if (posts) holdRows(page);
+      else history.replaceState(null, "", url);
       warn("");
       byId("notices").replaceChildren(...page.getElementById("notices").childNodes);
       take(page, ids);
