@@ -77,8 +77,8 @@ func TestOperating(t *testing.T) {
 			t.Errorf("the download is %q, with %v", file.body, file.header)
 		}
 
-		viewer.get(page+"/dead-letters").is(http.StatusOK, "3 open letters").lacks("img src", "Redrive all", "Error contains")
-		viewer.get(page+"/traces").is(http.StatusOK).lacks("img src", "disk", "Set levels")
+		viewer.get(page+"/dead-letters").is(http.StatusOK, "3 open letters").lacks("onerror", "Redrive all", "Error contains")
+		viewer.get(page+"/traces").is(http.StatusOK).lacks("onerror", "disk", "Set levels")
 		viewer.get(page+"/dead-letters/0-0").is(http.StatusForbidden, "needs the role operator")
 		viewer.get(page + "/dead-letters/0-0/value").is(http.StatusForbidden)
 		viewer.get(page + "/dead-letters?error=img").is(http.StatusForbidden)

@@ -37,7 +37,7 @@ func TestMending(t *testing.T) {
 	cases.Retry = &v1.Retry{InitialBackoff: durationpb.New(50 * time.Millisecond), MaxBackoff: durationpb.New(200 * time.Millisecond)}
 	admin.Define(t, testenv.Connection("main", kafka.Addrs...), testenv.Subscription("cases", cases),
 		testenv.Subscription("a-subscription-with-the-longest-name-that-the-rules-for-ids-let", testenv.Forward("main", "orders", target.URL)))
-	b.waitFor("#row-cases:last-child .good")
+	b.waitText("#row-cases:last-child", "Running")
 	b.keys("jj")
 	target.Answer(testenv.Always(http.StatusServiceUnavailable))
 	kafka.Produce(t, "payments", &kgo.Record{Key: []byte(markup), Value: []byte(hardMessage), Headers: []kgo.RecordHeader{{Key: "source", Value: []byte(markup)}}})
