@@ -172,9 +172,11 @@ type CreateConnectionRequest struct {
 	// environments/{env}
 	Parent string `protobuf:"bytes,1,opt,name=parent,proto3" json:"parent,omitempty"`
 	// 1 to 63 letters, digits, hyphens and underscores.
-	ConnectionId  string      `protobuf:"bytes,2,opt,name=connection_id,json=connectionId,proto3" json:"connection_id,omitempty"`
-	Connection    *Connection `protobuf:"bytes,3,opt,name=connection,proto3" json:"connection,omitempty"`
-	ValidateOnly  bool        `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ConnectionId string      `protobuf:"bytes,2,opt,name=connection_id,json=connectionId,proto3" json:"connection_id,omitempty"`
+	Connection   *Connection `protobuf:"bytes,3,opt,name=connection,proto3" json:"connection,omitempty"`
+	ValidateOnly bool        `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// Values by id, of secrets to create in the same change. None of them may exist.
+	NewSecrets    map[string]string `protobuf:"bytes,5,rep,name=new_secrets,json=newSecrets,proto3" json:"new_secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -235,6 +237,13 @@ func (x *CreateConnectionRequest) GetValidateOnly() bool {
 		return x.ValidateOnly
 	}
 	return false
+}
+
+func (x *CreateConnectionRequest) GetNewSecrets() map[string]string {
+	if x != nil {
+		return x.NewSecrets
+	}
+	return nil
 }
 
 type GetConnectionRequest struct {
@@ -399,8 +408,10 @@ type UpdateConnectionRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Connection *Connection            `protobuf:"bytes,1,opt,name=connection,proto3" json:"connection,omitempty"`
 	// The fields to replace. Empty means those that are set, and "*" means all.
-	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,2,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
-	ValidateOnly  bool                   `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	UpdateMask   *fieldmaskpb.FieldMask `protobuf:"bytes,2,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
+	ValidateOnly bool                   `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// Values by id, of secrets to create in the same change. None of them may exist.
+	NewSecrets    map[string]string `protobuf:"bytes,4,rep,name=new_secrets,json=newSecrets,proto3" json:"new_secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -454,6 +465,13 @@ func (x *UpdateConnectionRequest) GetValidateOnly() bool {
 		return x.ValidateOnly
 	}
 	return false
+}
+
+func (x *UpdateConnectionRequest) GetNewSecrets() map[string]string {
+	if x != nil {
+		return x.NewSecrets
+	}
+	return nil
 }
 
 type DeleteConnectionRequest struct {
@@ -521,7 +539,9 @@ type TestConnectionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// When set, this is tested, and nothing needs to be saved under the name.
-	Connection    *Connection `protobuf:"bytes,2,opt,name=connection,proto3" json:"connection,omitempty"`
+	Connection *Connection `protobuf:"bytes,2,opt,name=connection,proto3" json:"connection,omitempty"`
+	// Values by id, of secrets that connection uses and that are not saved yet.
+	NewSecrets    map[string]string `protobuf:"bytes,3,rep,name=new_secrets,json=newSecrets,proto3" json:"new_secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -566,6 +586,13 @@ func (x *TestConnectionRequest) GetName() string {
 func (x *TestConnectionRequest) GetConnection() *Connection {
 	if x != nil {
 		return x.Connection
+	}
+	return nil
+}
+
+func (x *TestConnectionRequest) GetNewSecrets() map[string]string {
+	if x != nil {
+		return x.NewSecrets
 	}
 	return nil
 }
@@ -667,7 +694,7 @@ type TestConnectionResponse_Broker struct {
 
 func (x *TestConnectionResponse_Broker) Reset() {
 	*x = TestConnectionResponse_Broker{}
-	mi := &file_millrace_v1_connection_proto_msgTypes[12]
+	mi := &file_millrace_v1_connection_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +706,7 @@ func (x *TestConnectionResponse_Broker) String() string {
 func (*TestConnectionResponse_Broker) ProtoMessage() {}
 
 func (x *TestConnectionResponse_Broker) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_connection_proto_msgTypes[12]
+	mi := &file_millrace_v1_connection_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -748,14 +775,19 @@ const file_millrace_v1_connection_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x1c.millrace.v1.TopicPropertiesR\x05value:\x028\x01\x1aU\n" +
 	"\x0eOverridesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12-\n" +
-	"\x05value\x18\x02 \x01(\v2\x17.millrace.v1.ConnectionR\x05value:\x028\x01\"\xb4\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.millrace.v1.ConnectionR\x05value:\x028\x01\"\xcf\x02\n" +
 	"\x17CreateConnectionRequest\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\tR\x06parent\x12#\n" +
 	"\rconnection_id\x18\x02 \x01(\tR\fconnectionId\x127\n" +
 	"\n" +
 	"connection\x18\x03 \x01(\v2\x17.millrace.v1.ConnectionR\n" +
 	"connection\x12#\n" +
-	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\"*\n" +
+	"\rvalidate_only\x18\x04 \x01(\bR\fvalidateOnly\x12Z\n" +
+	"\vnew_secrets\x18\x05 \x03(\v24.millrace.v1.CreateConnectionRequest.NewSecretsEntryB\x03\x80\x01\x01R\n" +
+	"newSecrets\x1a=\n" +
+	"\x0fNewSecretsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"*\n" +
 	"\x14GetConnectionRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"l\n" +
 	"\x16ListConnectionsRequest\x12\x16\n" +
@@ -765,23 +797,33 @@ const file_millrace_v1_connection_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"|\n" +
 	"\x17ListConnectionsResponse\x129\n" +
 	"\vconnections\x18\x01 \x03(\v2\x17.millrace.v1.ConnectionR\vconnections\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb4\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xcf\x02\n" +
 	"\x17UpdateConnectionRequest\x127\n" +
 	"\n" +
 	"connection\x18\x01 \x01(\v2\x17.millrace.v1.ConnectionR\n" +
 	"connection\x12;\n" +
 	"\vupdate_mask\x18\x02 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
 	"updateMask\x12#\n" +
-	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"f\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\x12Z\n" +
+	"\vnew_secrets\x18\x04 \x03(\v24.millrace.v1.UpdateConnectionRequest.NewSecretsEntryB\x03\x80\x01\x01R\n" +
+	"newSecrets\x1a=\n" +
+	"\x0fNewSecretsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"f\n" +
 	"\x17DeleteConnectionRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\x12#\n" +
-	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"d\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"\xfd\x01\n" +
 	"\x15TestConnectionRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x127\n" +
 	"\n" +
 	"connection\x18\x02 \x01(\v2\x17.millrace.v1.ConnectionR\n" +
-	"connection\"\xf0\x02\n" +
+	"connection\x12X\n" +
+	"\vnew_secrets\x18\x03 \x03(\v22.millrace.v1.TestConnectionRequest.NewSecretsEntryB\x03\x80\x01\x01R\n" +
+	"newSecrets\x1a=\n" +
+	"\x0fNewSecretsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf0\x02\n" +
 	"\x16TestConnectionResponse\x12\x18\n" +
 	"\asuccess\x18\x01 \x01(\bR\asuccess\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12=\n" +
@@ -819,7 +861,7 @@ func file_millrace_v1_connection_proto_rawDescGZIP() []byte {
 	return file_millrace_v1_connection_proto_rawDescData
 }
 
-var file_millrace_v1_connection_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_millrace_v1_connection_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_millrace_v1_connection_proto_goTypes = []any{
 	(*Connection)(nil),                    // 0: millrace.v1.Connection
 	(*CreateConnectionRequest)(nil),       // 1: millrace.v1.CreateConnectionRequest
@@ -833,59 +875,65 @@ var file_millrace_v1_connection_proto_goTypes = []any{
 	nil,                                   // 9: millrace.v1.Connection.PropertiesEntry
 	nil,                                   // 10: millrace.v1.Connection.TopicsEntry
 	nil,                                   // 11: millrace.v1.Connection.OverridesEntry
-	(*TestConnectionResponse_Broker)(nil), // 12: millrace.v1.TestConnectionResponse.Broker
-	(*timestamppb.Timestamp)(nil),         // 13: google.protobuf.Timestamp
-	(*Security)(nil),                      // 14: millrace.v1.Security
-	(*SchemaRegistry)(nil),                // 15: millrace.v1.SchemaRegistry
-	(*fieldmaskpb.FieldMask)(nil),         // 16: google.protobuf.FieldMask
-	(Check_Step)(0),                       // 17: millrace.v1.Check.Step
-	(*Check)(nil),                         // 18: millrace.v1.Check
-	(*TopicProperties)(nil),               // 19: millrace.v1.TopicProperties
-	(*ListTopicsRequest)(nil),             // 20: millrace.v1.ListTopicsRequest
-	(*PeekTopicRequest)(nil),              // 21: millrace.v1.PeekTopicRequest
-	(*emptypb.Empty)(nil),                 // 22: google.protobuf.Empty
-	(*ListTopicsResponse)(nil),            // 23: millrace.v1.ListTopicsResponse
-	(*PeekResponse)(nil),                  // 24: millrace.v1.PeekResponse
+	nil,                                   // 12: millrace.v1.CreateConnectionRequest.NewSecretsEntry
+	nil,                                   // 13: millrace.v1.UpdateConnectionRequest.NewSecretsEntry
+	nil,                                   // 14: millrace.v1.TestConnectionRequest.NewSecretsEntry
+	(*TestConnectionResponse_Broker)(nil), // 15: millrace.v1.TestConnectionResponse.Broker
+	(*timestamppb.Timestamp)(nil),         // 16: google.protobuf.Timestamp
+	(*Security)(nil),                      // 17: millrace.v1.Security
+	(*SchemaRegistry)(nil),                // 18: millrace.v1.SchemaRegistry
+	(*fieldmaskpb.FieldMask)(nil),         // 19: google.protobuf.FieldMask
+	(Check_Step)(0),                       // 20: millrace.v1.Check.Step
+	(*Check)(nil),                         // 21: millrace.v1.Check
+	(*TopicProperties)(nil),               // 22: millrace.v1.TopicProperties
+	(*ListTopicsRequest)(nil),             // 23: millrace.v1.ListTopicsRequest
+	(*PeekTopicRequest)(nil),              // 24: millrace.v1.PeekTopicRequest
+	(*emptypb.Empty)(nil),                 // 25: google.protobuf.Empty
+	(*ListTopicsResponse)(nil),            // 26: millrace.v1.ListTopicsResponse
+	(*PeekResponse)(nil),                  // 27: millrace.v1.PeekResponse
 }
 var file_millrace_v1_connection_proto_depIdxs = []int32{
-	13, // 0: millrace.v1.Connection.create_time:type_name -> google.protobuf.Timestamp
-	13, // 1: millrace.v1.Connection.update_time:type_name -> google.protobuf.Timestamp
-	14, // 2: millrace.v1.Connection.security:type_name -> millrace.v1.Security
+	16, // 0: millrace.v1.Connection.create_time:type_name -> google.protobuf.Timestamp
+	16, // 1: millrace.v1.Connection.update_time:type_name -> google.protobuf.Timestamp
+	17, // 2: millrace.v1.Connection.security:type_name -> millrace.v1.Security
 	9,  // 3: millrace.v1.Connection.properties:type_name -> millrace.v1.Connection.PropertiesEntry
 	10, // 4: millrace.v1.Connection.topics:type_name -> millrace.v1.Connection.TopicsEntry
-	15, // 5: millrace.v1.Connection.schema_registry:type_name -> millrace.v1.SchemaRegistry
+	18, // 5: millrace.v1.Connection.schema_registry:type_name -> millrace.v1.SchemaRegistry
 	11, // 6: millrace.v1.Connection.overrides:type_name -> millrace.v1.Connection.OverridesEntry
 	0,  // 7: millrace.v1.CreateConnectionRequest.connection:type_name -> millrace.v1.Connection
-	0,  // 8: millrace.v1.ListConnectionsResponse.connections:type_name -> millrace.v1.Connection
-	0,  // 9: millrace.v1.UpdateConnectionRequest.connection:type_name -> millrace.v1.Connection
-	16, // 10: millrace.v1.UpdateConnectionRequest.update_mask:type_name -> google.protobuf.FieldMask
-	0,  // 11: millrace.v1.TestConnectionRequest.connection:type_name -> millrace.v1.Connection
-	17, // 12: millrace.v1.TestConnectionResponse.failed_step:type_name -> millrace.v1.Check.Step
-	18, // 13: millrace.v1.TestConnectionResponse.checks:type_name -> millrace.v1.Check
-	12, // 14: millrace.v1.TestConnectionResponse.brokers:type_name -> millrace.v1.TestConnectionResponse.Broker
-	19, // 15: millrace.v1.Connection.TopicsEntry.value:type_name -> millrace.v1.TopicProperties
-	0,  // 16: millrace.v1.Connection.OverridesEntry.value:type_name -> millrace.v1.Connection
-	1,  // 17: millrace.v1.ConnectionService.CreateConnection:input_type -> millrace.v1.CreateConnectionRequest
-	2,  // 18: millrace.v1.ConnectionService.GetConnection:input_type -> millrace.v1.GetConnectionRequest
-	3,  // 19: millrace.v1.ConnectionService.ListConnections:input_type -> millrace.v1.ListConnectionsRequest
-	5,  // 20: millrace.v1.ConnectionService.UpdateConnection:input_type -> millrace.v1.UpdateConnectionRequest
-	6,  // 21: millrace.v1.ConnectionService.DeleteConnection:input_type -> millrace.v1.DeleteConnectionRequest
-	7,  // 22: millrace.v1.ConnectionService.TestConnection:input_type -> millrace.v1.TestConnectionRequest
-	20, // 23: millrace.v1.ConnectionService.ListTopics:input_type -> millrace.v1.ListTopicsRequest
-	21, // 24: millrace.v1.ConnectionService.PeekTopic:input_type -> millrace.v1.PeekTopicRequest
-	0,  // 25: millrace.v1.ConnectionService.CreateConnection:output_type -> millrace.v1.Connection
-	0,  // 26: millrace.v1.ConnectionService.GetConnection:output_type -> millrace.v1.Connection
-	4,  // 27: millrace.v1.ConnectionService.ListConnections:output_type -> millrace.v1.ListConnectionsResponse
-	0,  // 28: millrace.v1.ConnectionService.UpdateConnection:output_type -> millrace.v1.Connection
-	22, // 29: millrace.v1.ConnectionService.DeleteConnection:output_type -> google.protobuf.Empty
-	8,  // 30: millrace.v1.ConnectionService.TestConnection:output_type -> millrace.v1.TestConnectionResponse
-	23, // 31: millrace.v1.ConnectionService.ListTopics:output_type -> millrace.v1.ListTopicsResponse
-	24, // 32: millrace.v1.ConnectionService.PeekTopic:output_type -> millrace.v1.PeekResponse
-	25, // [25:33] is the sub-list for method output_type
-	17, // [17:25] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	12, // 8: millrace.v1.CreateConnectionRequest.new_secrets:type_name -> millrace.v1.CreateConnectionRequest.NewSecretsEntry
+	0,  // 9: millrace.v1.ListConnectionsResponse.connections:type_name -> millrace.v1.Connection
+	0,  // 10: millrace.v1.UpdateConnectionRequest.connection:type_name -> millrace.v1.Connection
+	19, // 11: millrace.v1.UpdateConnectionRequest.update_mask:type_name -> google.protobuf.FieldMask
+	13, // 12: millrace.v1.UpdateConnectionRequest.new_secrets:type_name -> millrace.v1.UpdateConnectionRequest.NewSecretsEntry
+	0,  // 13: millrace.v1.TestConnectionRequest.connection:type_name -> millrace.v1.Connection
+	14, // 14: millrace.v1.TestConnectionRequest.new_secrets:type_name -> millrace.v1.TestConnectionRequest.NewSecretsEntry
+	20, // 15: millrace.v1.TestConnectionResponse.failed_step:type_name -> millrace.v1.Check.Step
+	21, // 16: millrace.v1.TestConnectionResponse.checks:type_name -> millrace.v1.Check
+	15, // 17: millrace.v1.TestConnectionResponse.brokers:type_name -> millrace.v1.TestConnectionResponse.Broker
+	22, // 18: millrace.v1.Connection.TopicsEntry.value:type_name -> millrace.v1.TopicProperties
+	0,  // 19: millrace.v1.Connection.OverridesEntry.value:type_name -> millrace.v1.Connection
+	1,  // 20: millrace.v1.ConnectionService.CreateConnection:input_type -> millrace.v1.CreateConnectionRequest
+	2,  // 21: millrace.v1.ConnectionService.GetConnection:input_type -> millrace.v1.GetConnectionRequest
+	3,  // 22: millrace.v1.ConnectionService.ListConnections:input_type -> millrace.v1.ListConnectionsRequest
+	5,  // 23: millrace.v1.ConnectionService.UpdateConnection:input_type -> millrace.v1.UpdateConnectionRequest
+	6,  // 24: millrace.v1.ConnectionService.DeleteConnection:input_type -> millrace.v1.DeleteConnectionRequest
+	7,  // 25: millrace.v1.ConnectionService.TestConnection:input_type -> millrace.v1.TestConnectionRequest
+	23, // 26: millrace.v1.ConnectionService.ListTopics:input_type -> millrace.v1.ListTopicsRequest
+	24, // 27: millrace.v1.ConnectionService.PeekTopic:input_type -> millrace.v1.PeekTopicRequest
+	0,  // 28: millrace.v1.ConnectionService.CreateConnection:output_type -> millrace.v1.Connection
+	0,  // 29: millrace.v1.ConnectionService.GetConnection:output_type -> millrace.v1.Connection
+	4,  // 30: millrace.v1.ConnectionService.ListConnections:output_type -> millrace.v1.ListConnectionsResponse
+	0,  // 31: millrace.v1.ConnectionService.UpdateConnection:output_type -> millrace.v1.Connection
+	25, // 32: millrace.v1.ConnectionService.DeleteConnection:output_type -> google.protobuf.Empty
+	8,  // 33: millrace.v1.ConnectionService.TestConnection:output_type -> millrace.v1.TestConnectionResponse
+	26, // 34: millrace.v1.ConnectionService.ListTopics:output_type -> millrace.v1.ListTopicsResponse
+	27, // 35: millrace.v1.ConnectionService.PeekTopic:output_type -> millrace.v1.PeekResponse
+	28, // [28:36] is the sub-list for method output_type
+	20, // [20:28] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_connection_proto_init() }
@@ -904,7 +952,7 @@ func file_millrace_v1_connection_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_connection_proto_rawDesc), len(file_millrace_v1_connection_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
