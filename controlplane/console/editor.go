@@ -1,0 +1,345 @@
+package console
+
+import (
+	"cmp"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/millrace-io/millrace/controlplane/console/form"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+// editing is one request to an editor, and what its page shows.
+type editing struct {
+	*editor
+	draft
+	v       *visit
+	known   form.Known
+	secrets []*v1.Secret
+	// stored is nil for a new definition.
+	stored definition
+
+	New, CanSave, AsYAML bool
+	Form                 form.Form
+	// Text is the manifest as it was last typed or shown.
+	Text     string
+	document *form.Document
+	// unread is set while Text, or a control, holds what the definition cannot.
+	unread bool
+
+	// Checked is set where Problems is the verdict on the draft.
+	Checked  bool
+	Problems []lineProblem
+	IDFault  string
+	Conflict *conflict
+	Test     *v1.TestConnectionResponse
+}
+
+// conflict is what someone else has saved since the edit began.
+type conflict struct {
+	Diff    []diffLine
+	Clashes []string
+}
+
+func (e *editor) Noun() string { return e.Collection.Singular() }
+
+// Section is the name of the list that leads to the editor.
+func (e *editor) Section() string {
+	return strings.ToUpper(string(e.Collection[:1])) + string(e.Collection[1:])
+}
+
+func (e *editor) HasForm() bool { return e.form != nil }
+
+func (e *editor) lead(v *visit) error {
+	return v.redirect(v.Path(string(e.Collection), v.ID(), "edit"))
+}
+
+func (e *editor) begin(v *visit) (p *editing, err error) {
+	p = &editing{editor: e, v: v, CanSave: v.CanEdit(), AsYAML: e.form == nil || v.Value("view") == "yaml"}
+	p.ID, p.typed = v.ID(), map[string]string{}
+	if e.Collection == resource.Environments {
+		p.ID, p.CanSave = v.Env, v.CanConfigure()
+	}
+	p.New = p.ID == ""
+	p.known, p.secrets, err = v.known()
+	return p, err
+}
+
+func (p *editing) name() string {
+	return resource.Environment(p.v.Env).Sibling(p.Collection, p.ID).String()
+}
+
+// Path is where the form is sent.
+func (p *editing) Path() string {
+	switch {
+	case p.Collection == resource.Environments:
+		return p.v.Path("environments", "settings")
+	case p.New:
+		return p.v.Path(string(p.Collection), "new")
+	default:
+		return p.v.Path(string(p.Collection), p.ID, "edit")
+	}
+}
+
+func (e *editor) open(v *visit) error {
+	p, err := e.begin(v)
+	if err == nil {
+		err = p.load()
+	}
+	if err != nil {
+		return err
+	}
+	return p.show(nil, nil)
+}
+
+func (p *editing) load() (err error) {
+	if p.New {
+		p.definition = p.blank(p.v)
+	} else if p.stored, err = p.get(p.v, p.name()); err == nil {
+		p.base, p.definition = edited(p.stored), edited(p.stored)
+	}
+	return err
+}
+
+func (e *editor) submit(v *visit) error {
+	p, err := e.begin(v)
+	if err != nil {
+		return err
+	}
+	do := v.Value("do")
+	// A page that cannot save sends no fields.
+	if do == "test" && !v.r.Form.Has("draft") {
+		if err := p.load(); err != nil {
+			return err
+		}
+		return p.show(nil, p.testConnection())
+	}
+	faults, err := p.read()
+	if err != nil {
+		return err
+	}
+	switch {
+	case do == "delete" && !p.New && p.remove != nil:
+		return p.delete()
+	case len(faults) > 0:
+		p.Checked = true
+		return p.show(faults, nil)
+	case do == "save":
+		return p.save()
+	case do == "check":
+		return p.show(nil, p.check())
+	case do == "test":
+		return p.show(nil, p.testConnection())
+	case do == "yaml", do == "form":
+		p.AsYAML = do == "yaml" || p.form == nil
+	}
+	return p.show(nil, nil)
+}
+
+// read takes the draft from the hidden fields, and changes it by the view that was sent.
+func (p *editing) read() (faults []form.Fault, err error) {
+	v := p.v
+	p.definition, p.Text = p.empty(), v.Value("yaml")
+	if p.New {
+		p.ID = strings.TrimSpace(v.Value("id"))
+	} else {
+		p.base = p.empty()
+		err = unpack(v.Value("base"), p.base)
+	}
+	if err = cmp.Or(err, unpack(v.Value("draft"), p.definition)); err != nil {
+		return nil, err
+	}
+	if p.typed, err = v.openTyped(v.Value("typed")); err != nil {
+		return nil, err
+	}
+	keep := func(path, value string) string { return p.keep(p.secrets, path, value) }
+	if p.form != nil {
+		p.Form = p.form(p.known)
+	}
+	if !p.AsYAML {
+		faults = p.Form.Read(v.r.PostForm, p.definition, keep)
+	} else if p.document, faults = form.Parse(p.Text, p.definition); p.document != nil {
+		if !p.New && p.document.ID != p.ID {
+			faults = []form.Fault{{Field: "id", Text: "must stay " + p.ID + ": an id cannot be changed"}}
+		} else {
+			p.ID, p.definition = p.document.ID, p.document.Definition.(definition)
+			if p.Form.Lift(p.definition, keep) {
+				p.Text = ""
+			}
+		}
+	}
+	p.unread = len(faults) > 0
+	return faults, nil
+}
+
+func (p *editing) empty() definition {
+	holder := new(v1.Resource).ProtoReflect()
+	return holder.NewField(holder.Descriptor().Fields().ByJSONName(p.Noun())).Message().Interface().(definition)
+}
+
+// check asks what saving would say, but for the id that a new definition may still lack.
+func (p *editing) check() error {
+	p.Checked = true
+	w := writing{id: cmp.Or(p.ID, rand.Text()), definition: p.definition, newSecrets: p.newSecrets(), validateOnly: true}
+	if p.New {
+		return p.create(p.v, w)
+	}
+	w.definition = named(p.definition, p.name(), "")
+	return p.update(p.v, w)
+}
+
+func (p *editing) save() error {
+	v, w := p.v, writing{id: p.ID, definition: p.definition, newSecrets: p.newSecrets()}
+	var err error
+	if p.New {
+		err = p.create(v, w)
+	} else {
+		err = p.unlessChanged(func(etag string) error {
+			w.definition = named(p.definition, p.name(), etag)
+			return p.update(v, w)
+		})
+	}
+	switch {
+	case err != nil:
+		p.Checked = p.Conflict == nil
+		return p.show(nil, err)
+	case p.New && p.Collection == resource.Subscriptions:
+		return v.redirect(v.Path("subscriptions", p.ID, "test"))
+	case p.New:
+		return v.redirect(v.Path(string(p.Collection), p.ID, "edit") + "?created=1")
+	case p.AsYAML:
+		return v.done(p.Path()+"?view=yaml", "Saved.")
+	default:
+		return v.done(p.Path(), "Saved.")
+	}
+}
+
+func (p *editing) delete() error {
+	if err := p.unlessChanged(func(etag string) error { return p.remove(p.v, p.name(), etag) }); err != nil {
+		return p.show(nil, err)
+	}
+	return p.v.done(p.v.Path(string(p.Collection)), "Deleted the "+p.Noun()+" "+p.ID+".")
+}
+
+// unlessChanged writes under the etag of a stored definition that still equals the base. The etag that the edit
+// began with would not do: it also changes when an operator works the switch.
+func (p *editing) unlessChanged(write func(etag string) error) (err error) {
+	for range 3 {
+		if p.stored, err = p.get(p.v, p.name()); err != nil {
+			p.stored = nil
+			return err
+		}
+		if theirs := edited(p.stored); !proto.Equal(theirs, p.base) {
+			return p.rebase(theirs)
+		}
+		if err = write(p.stored.GetEtag()); status.Code(err) != codes.Aborted {
+			break
+		}
+	}
+	return err
+}
+
+// rebase lays the edit over what someone else has saved, for the user to look at and save again.
+func (p *editing) rebase(theirs definition) error {
+	before, errBefore := form.YAML(p.ID, p.base)
+	after, errAfter := form.YAML(p.ID, theirs)
+	if err := cmp.Or(errBefore, errAfter); err != nil {
+		return err
+	}
+	p.Conflict = &conflict{Diff: diffLines(udiff.Unified("a", "b", before, after))}
+	// Text that was not read cannot take in their change, so it must meet this conflict again.
+	if !p.unread {
+		p.Conflict.Clashes, p.base = form.Merge(p.definition, p.base, theirs), theirs
+	}
+	return status.Error(codes.Aborted, "Someone else has changed this "+p.Noun()+" since you opened it, so nothing was done.")
+}
+
+func (p *editing) testConnection() (err error) {
+	connection, ok := p.definition.(*v1.Connection)
+	if !ok {
+		return errDraft
+	}
+	request := &v1.TestConnectionRequest{Name: p.name()}
+	if p.Dirty() || p.New {
+		request.Connection, request.NewSecrets = connection, p.newSecrets()
+	}
+	if resource.CheckID(p.ID) != nil {
+		request.Name = resource.Environment(p.v.Env).Sibling(resource.Connections, "new").String()
+	}
+	p.Test, err = p.v.api.TestConnection(p.v.ctx, request)
+	return err
+}
+
+// Dirty reports whether leaving would lose anything.
+func (p *editing) Dirty() bool {
+	return p.unread || p.v.r.Form.Has("draft") && (p.New || !proto.Equal(p.base, p.definition))
+}
+
+// Hidden has the fields that carry the draft.
+func (p *editing) Hidden() map[string]string {
+	fields := map[string]string{"draft": pack(p.definition), "typed": p.v.sealTyped(p.typed), "view": "yaml", "turn": rand.Text()}
+	if !p.New {
+		fields["base"] = pack(p.base)
+	}
+	if !p.AsYAML {
+		// Its comments come back with the view, while the form changes nothing.
+		fields["view"], fields["yaml"] = "form", p.Text
+	}
+	return fields
+}
+
+// Unshown lists what is set, and what only the YAML view has.
+func (p *editing) Unshown() []string { return p.Form.Unshown(p.definition) }
+
+// draw brings the view that shows up to date with the definition.
+func (p *editing) draw() (err error) {
+	if !p.AsYAML {
+		if !p.unread {
+			for _, id := range slices.Sorted(maps.Keys(p.typed)) {
+				p.known.Secrets = append(p.known.Secrets, form.Option{Value: secretReference(id), Label: id + " (new)"})
+			}
+			p.Form = p.form(p.known)
+		}
+		p.Form.Fill(p.definition)
+		return nil
+	}
+	if p.unread {
+		return nil
+	}
+	if p.document, _ = form.Parse(p.Text, p.definition); p.document == nil || p.document.ID != p.ID || !proto.Equal(p.document.Definition, p.definition) {
+		p.Text, err = form.YAML(p.ID, p.definition)
+		p.document, _ = form.Parse(p.Text, p.definition)
+	}
+	return err
+}
+
+// known lists what the environment has for a form to choose from.
+func (v *visit) known() (k form.Known, secrets []*v1.Secret, _ error) {
+	connections, errConnections := v.allConnections()
+	flows, errFlows := v.allFlows()
+	schemas, errSchemas := v.allSchemas()
+	secrets, errSecrets := v.allSecrets()
+	k = form.Known{Connections: idsOf(connections), Schemas: idsOf(schemas), Flows: map[string]*v1.Flow{}}
+	for _, flow := range flows {
+		k.Flows[resource.Split(flow.GetName()).ID] = flow
+	}
+	for _, id := range idsOf(secrets) {
+		k.Secrets = append(k.Secrets, form.Option{Value: secretReference(id), Label: id})
+	}
+	return k, secrets, cmp.Or(errConnections, errFlows, errSchemas, errSecrets)
+}
+
+func idsOf[T definition](all []T) (ids []string) {
+	for _, d := range all {
+		ids = append(ids, resource.Split(d.GetName()).ID)
+	}
+	return ids
+}

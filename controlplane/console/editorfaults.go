@@ -1,0 +1,165 @@
+package console
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"html/template"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/millrace-io/millrace/controlplane/console/diagram"
+	"github.com/millrace-io/millrace/controlplane/console/form"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+// lineProblem is a fault of a text. In names the control that holds it.
+type lineProblem struct {
+	form.Fault
+	In string
+}
+
+// The compilers of scripts and of Protobuf each name a line in their own way.
+var compilersLine = regexp.MustCompile(`\bline (\d+)|(?:^|[: ])(\d+):\d+: `)
+
+// show answers with the editor, and with the faults of the draft or the API's error.
+func (p *editing) show(faults []form.Fault, err error) error {
+	if status.Code(err) == codes.Unauthenticated {
+		return err
+	}
+	if err := p.draw(); err != nil {
+		return err
+	}
+	code, refusal := http.StatusOK, (*problem)(nil)
+	if err != nil {
+		code, refusal = runtime.HTTPStatusFromCode(status.Code(err)), problemOf(err)
+		faults = p.faultsOf(refusal)
+		p.Checked = p.Checked && len(faults) > 0
+	} else if len(faults) > 0 {
+		code, refusal = http.StatusBadRequest, new(problem)
+	}
+	switch {
+	case len(faults) == 0:
+	case p.AsYAML:
+		p.locateInManifest(faults)
+		p.Checked, refusal = true, &problem{Text: "Nothing was done: the text has " + count(len(faults), "problem") + "."}
+	default:
+		refusal = p.place(faults)
+	}
+	return p.v.write(code, "editor", &view{visit: p.v, Data: p, Problem: refusal})
+}
+
+// faultsOf names fields from the definition, and not from the request.
+func (p *editing) faultsOf(refusal *problem) (faults []form.Fault) {
+	if refusal.Code == codes.AlreadyExists {
+		return []form.Fault{{Field: "id", Text: refusal.Text}}
+	}
+	for _, fault := range refusal.Faults {
+		field := strings.TrimPrefix(fault.GetField(), p.Noun()+".")
+		if field == p.Noun()+"Id" {
+			field = "id"
+		}
+		faults = append(faults, form.Fault{Field: field, Text: fault.GetDescription()})
+	}
+	return faults
+}
+
+func (p *editing) place(faults []form.Fault) *problem {
+	refusal := &problem{AtFields: true}
+	for _, fault := range faults {
+		if control := p.Form.Control(fault.Field); control != nil && control.Widget == form.Source {
+			fault.Line = p.lineWithin(control.Value, fault)
+			p.Problems = append(p.Problems, lineProblem{fault, control.Path})
+		}
+	}
+	for _, fault := range p.Form.Place(faults, sentence) {
+		if fault.Field == "id" && p.New {
+			p.IDFault = sentence(fault.Text)
+		} else {
+			refusal.Faults = append(refusal.Faults, &errdetails.BadRequest_FieldViolation{Field: fault.Field, Description: fault.Text})
+		}
+	}
+	return refusal
+}
+
+func (p *editing) locateInManifest(faults []form.Fault) {
+	lines := strings.Split(p.Text, "\n")
+	for _, fault := range faults {
+		if fault.Line == 0 && p.document != nil {
+			fault.Line = p.document.Line(fault.Field)
+			// A block's own lines follow that of its name.
+			if fault.Line > 0 && fault.Line <= len(lines) && strings.Contains(lines[fault.Line-1], ": |") {
+				schema, _ := p.definition.(*v1.Schema)
+				fault.Line += p.lineWithin(schema.GetText(), fault)
+			}
+		}
+		p.Problems = append(p.Problems, lineProblem{fault, "yaml"})
+	}
+	slices.SortStableFunc(p.Problems, func(a, b lineProblem) int { return cmp.Compare(a.Line, b.Line) })
+}
+
+// lineWithin is the line of a script or a schema that a fault is about, or 0.
+func (p *editing) lineWithin(text string, fault form.Fault) int {
+	if schema, ok := p.definition.(*v1.Schema); ok && fault.Field == "text" && text != "" && schema.GetFormat() != v1.Format_PROTOBUF {
+		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(json.RawMessage))); ok {
+			return 1 + strings.Count(text[:max(syntax.Offset-1, 0)], "\n")
+		}
+	}
+	if match := compilersLine.FindStringSubmatch(fault.Text); match != nil && (fault.Field == "text" || strings.HasSuffix(fault.Field, ".source")) {
+		line, _ := strconv.Atoi(match[1] + match[2]) // Too many digits are no line.
+		return line
+	}
+	return 0
+}
+
+// HasText reports whether the page edits a text whose problems belong beside it.
+func (p *editing) HasText() bool {
+	sub, _ := p.definition.(*v1.Subscription)
+	return p.AsYAML || p.Collection == resource.Schemas || sub.GetAction().GetScript() != nil
+}
+
+// Diagram draws a subscription or a flow, with the steps that have faults marked.
+func (p *editing) Diagram() (template.HTML, error) {
+	switch d := p.definition.(type) {
+	case *v1.Subscription:
+		return diagram.Subscription(d, p.known.Flows[d.GetAction().GetFlow().GetId()], nil)
+	case *v1.Flow:
+		marks := diagram.Marks{}
+		for path, step := range resource.StepsOf("steps", d.GetSteps()) {
+			if step.GetId() != "" && slices.ContainsFunc(p.Problems, func(f lineProblem) bool { return strings.HasPrefix(f.Field, path+".action") }) {
+				marks[step.GetId()] = "bad"
+			}
+		}
+		return diagram.Flow(d, marks)
+	default:
+		return "", nil
+	}
+}
+
+// Versions are a schema's, newest first.
+func (p *editing) Versions() []*v1.Schema_Version {
+	if p.Collection != resource.Schemas || p.New {
+		return nil
+	}
+	if p.stored == nil {
+		p.stored, _ = p.get(p.v, p.name()) // The page does without them.
+	}
+	schema, _ := p.stored.(*v1.Schema)
+	versions := slices.Clone(schema.GetVersions())
+	slices.Reverse(versions)
+	return versions
+}
+
+// NoConnections reports whether a subscription has none to choose from.
+func (p *editing) NoConnections() bool {
+	return p.Collection == resource.Subscriptions && len(p.known.Connections) == 0
+}

@@ -1,0 +1,141 @@
+package form
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+const mayHold = "It may hold ${expression} and ${secret.ID}."
+
+func (k Known) action(path, label, none string) []*Part {
+	kind := func(name string, parts func(prefix string) []*Part) *Part {
+		return when(path, is(name), parts(path+"."+name+".")...)
+	}
+	return []*Part{
+		oneof(path, label, Option{"", none}, Option{"http", "HTTP request"}, Option{"grpc", "gRPC call"}, Option{"sql", "Database row"},
+			Option{"publish", "Publish to a topic"}, Option{"script", "Script"}, Option{"exec", "Program"}, Option{"flow", "Flow"}),
+		kind("http", k.http), kind("grpc", k.grpc), kind("sql", k.sql), kind("publish", k.publish),
+		kind("script", script), kind("exec", exec), kind("flow", k.flow),
+	}
+}
+
+func timeout(at string) *Part { return text(at+"timeout", "Timeout", "30s") }
+
+func outcomes(at, key string) *Part {
+	return pairs(at+"outcomes", "Outcomes", key, "Outcome").hint("Moves one to SUCCEEDED, REJECTED, FAILED or UNAVAILABLE.")
+}
+
+func (k Known) http(at string) []*Part {
+	return []*Part{
+		enum(at+"method", "Method", ""),
+		text(at+"url", "URL", "https://").wide().code().hint(mayHold),
+		pairs(at+"headers", "Headers", "Name", "Value"),
+		lines(at+"body", "Body", "The message itself").hint("An expression, sent as JSON."),
+		k.auth(at + "auth"),
+		fold("More options", "Timeout, query, outcomes, signing, CloudEvents",
+			timeout(at),
+			pairs(at+"query", "Query", "Name", "Value"),
+			outcomes(at, "Status"),
+			list(at+"signingSecrets", "Signing keys", "${secret.ID}").hint("Signs each request as Standard Webhooks says."),
+			check(at+"wholeEvent", "Send the whole event in place of a body"),
+			check(at+"http2", "Speak HTTP/2 only"),
+			presence(at+"cloudEvents", "Send a CloudEvent"),
+			when(at+"cloudEvents", is("on"),
+				enum(at+"cloudEvents.mode", "Mode", ""), text(at+"cloudEvents.type", "Type", "io.millrace.message"),
+				text(at+"cloudEvents.source", "Source", "/topics/TOPIC"), text(at+"cloudEvents.subject", "Subject", "")),
+			k.tls(at+"tls", "TLS", false)),
+	}
+}
+
+func (k Known) auth(path string) *Part {
+	return fold("Authentication", "Basic, bearer or OAuth 2.0",
+		oneof(path, "Scheme", Option{"", "None"}, Option{"basic", "Basic"}, Option{"bearer", "Bearer token"}, Option{"oauth", "OAuth 2.0 client credentials"}),
+		when(path, is("basic"), text(path+".basic.username", "Username", ""), k.secret(path+".basic.password", "Password", "")),
+		when(path, is("bearer"), k.secret(path+".bearer", "Token", "")),
+		when(path, is("oauth"),
+			text(path+".oauth.tokenEndpoint", "Token endpoint", "https://").wide(),
+			text(path+".oauth.clientId", "Client id", ""),
+			k.secret(path+".oauth.clientSecret", "Client secret", ""),
+			text(path+".oauth.audience", "Audience", "Optional"),
+			enum(path+".oauth.sendSecretIn", "Send the secret in", ""),
+			list(path+".oauth.scopes", "Scopes", "Scope"),
+			check(path+".oauth.tokenPerCall", "Fetch a new token for each call"),
+			k.tls(path+".oauth.tls", "TLS to the token endpoint", false)))
+}
+
+func (k Known) grpc(at string) []*Part {
+	return []*Part{
+		text(at+"address", "Address", "host:443"),
+		text(at+"method", "Method", "cases.v1.CaseService/OpenCase").wide().code(),
+		lines(at+"request", "Request", "The message's value").hint("An expression that gives Protobuf's JSON form."),
+		pairs(at+"metadata", "Metadata", "Name", "Value"),
+		check(at+"plaintext", "Connect with no TLS"),
+		k.auth(at + "auth"),
+		fold("More options", "Timeout, outcomes, TLS", timeout(at), outcomes(at, "Status code"),
+			check(at+"ignoreUnknownFields", "Drop the fields that the request's type lacks"), k.tls(at+"tls", "TLS", false)),
+	}
+}
+
+func (k Known) sql(at string) []*Part {
+	return []*Part{
+		text(at+"table", "Table", ""),
+		text(at+"dsn", "Database", "postgres://user:${secret.ID}@host/database").wide().code().hint("Or mysql://…, or sqlite:file.db."),
+		pairs(at+"columns", "Columns", "Column", "Expression"),
+		text(at+"messageColumn", "Column for the whole message", "Optional"),
+		check(at+"createTable", "Create the file and the table (SQLite only)"),
+		fold("More options", "Upserts, positions, timeout, TLS",
+			list(at+"key", "Unique key", "Column").hint("With one, a write is an upsert."),
+			enum(at+"onConflict", "A row that has the key", ""), timeout(at),
+			text(at+"positionTable", "Position table", "millrace_positions"), text(at+"maxConnections", "Most connections", "8"),
+			check(at+"atLeastOnce", "Keep no position, so that a crash may write a message again"), k.tls(at+"tls", "TLS", false)),
+	}
+}
+
+func (k Known) publish(at string) []*Part {
+	return []*Part{
+		oneOfIDs(at+"connection", "Connection", "The subscription's", k.Connections),
+		text(at+"topic", "Topic", "").wide().hint("It may hold ${expression}."),
+		lines(at+"body", "Value", "The message's own").hint("An expression."),
+		text(at+"key", "Key", "The message's own").code(),
+		enum(at+"bodyFormat", "Format", "By the value's type"), k.schemaRef(at+"bodyFormat", at+"schema", "Schema"),
+		fold("More options", "Headers, partition, key format, timeout",
+			pairs(at+"headers", "Headers", "Name", "Value"), check(at+"dropHeaders", "Leave out the message's own headers"),
+			text(at+"partition", "Partition", "By the key").code(), timeout(at),
+			enum(at+"keyFormat", "Key format", "By the key's type"), k.schemaRef(at+"keyFormat", at+"keySchema", "Key schema")),
+	}
+}
+
+func script(at string) []*Part {
+	return []*Part{
+		source(at+"source", "JavaScript", "function main(event) {\n  return event.value;\n}"),
+		fold("More options", "Input, timeout, memory",
+			lines(at+"input", "Input", "The whole event").hint("An expression."), timeout(at), text(at+"memoryMib", "Memory in MiB", "64")),
+	}
+}
+
+func exec(at string) []*Part {
+	return []*Part{
+		text(at+"program", "Program", "").code().hint("Inside the worker's --exec-dir."),
+		list(at+"args", "Arguments", "Argument").hint("Each may hold ${expression}, and stays one argument."),
+		fold("More options", "Input, timeout, outcomes",
+			lines(at+"input", "Standard input", "The whole event").hint("An expression."), timeout(at), outcomes(at, "Exit code")),
+	}
+}
+
+func (k Known) flow(at string) []*Part {
+	id := oneOfIDs(at+"id", "Flow", "Choose…", slices.Sorted(maps.Keys(k.Flows)))
+	id.Redraws = true
+	inputs := pairs(at+"inputs", "Inputs", "Input", "Expression, such as value.amount")
+	inputs.suggest = func() (rows []Row) {
+		for _, input := range k.Flows[id.Value].GetInputs() {
+			need := "Required"
+			if input.GetOptional() {
+				need = "Optional"
+			}
+			rows = append(rows, Row{input.GetName(), need + ": an expression, of type " + strings.ToLower(input.GetType().String())})
+		}
+		return rows
+	}
+	return []*Part{id, inputs, text(at+"timeout", "Timeout", "5m")}
+}

@@ -1,0 +1,116 @@
+package form
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// asSent is what a browser does to the text of a control.
+var asSent = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\ufffd").Replace
+
+// Fill shows a definition. A control whose text Read could not take keeps that text.
+func (f Form) Fill(definition proto.Message) { f.fill(f, definition.ProtoReflect()) }
+
+func (f Form) fill(parts []*Part, m protoreflect.Message) (inUse bool) {
+	for _, p := range parts {
+		if p.holdsParts() {
+			p.Off = p.Widget == When && !slices.Contains(p.Values, f.Control(p.Path).Value)
+			p.InUse = f.fill(p.Parts, m)
+			inUse = inUse || p.InUse
+			continue
+		}
+		if !p.unreadable {
+			p.Value, p.Rows = p.show(m)
+		}
+		holder, field := find(m, p.Path)
+		inUse = inUse || holder.Has(field)
+		if p.Widget == Choice || p.Widget == Secret || p.Widget == Oneof {
+			p.offer(field)
+		}
+	}
+	return inUse
+}
+
+// offer completes the options with an enum's values, and with the value that is set.
+func (p *Part) offer(field protoreflect.FieldDescriptor) {
+	add := func(value, label string) {
+		if !slices.ContainsFunc(p.Options, func(o Option) bool { return o.Value == value }) {
+			p.Options = append(p.Options, Option{value, label})
+		}
+	}
+	if enum := field.Enum(); enum != nil && !p.Closed {
+		for i := range enum.Values().Len() {
+			if name := string(enum.Values().Get(i).Name()); strings.HasSuffix(name, "_UNSPECIFIED") {
+				add("", p.Placeholder)
+			} else {
+				add(name, name)
+			}
+		}
+	}
+	add(p.Value, cmp.Or(p.Value, "None"))
+}
+
+func (p *Part) show(root protoreflect.Message) (text string, rows []Row) {
+	m, field := find(root, p.Path)
+	value := m.Get(field)
+	switch {
+	case p.Widget == Matches:
+		for _, match := range m.Interface().(*v1.Filter).GetFields() {
+			rows = append(rows, Row{asSent(match.GetPath()), expected(match)})
+		}
+	case field.IsMap():
+		value.Map().Range(func(key protoreflect.MapKey, v protoreflect.Value) bool {
+			rows = append(rows, Row{asSent(key.String()), scalar(field.MapValue(), v)})
+			return true
+		})
+		slices.SortFunc(rows, func(a, b Row) int { return cmp.Compare(a.Key, b.Key) })
+	case field.IsList():
+		for i := range value.List().Len() {
+			rows = append(rows, Row{Value: scalar(field, value.List().Get(i))})
+		}
+	case p.Widget == Oneof:
+		if member := chosen(value.Message()); member != nil {
+			text = member.JSONName()
+		}
+	case p.Widget == Presence && m.Has(field), p.Widget == Check && value.Bool():
+		text = "on"
+	case p.Widget != Check && (m.Has(field) || field.Enum() != nil):
+		text = scalar(field, value)
+	}
+	return text, rows
+}
+
+func scalar(field protoreflect.FieldDescriptor, value protoreflect.Value) string {
+	if field.Enum() != nil {
+		known := field.Enum().Values().ByNumber(value.Enum())
+		if known == nil || strings.HasSuffix(string(known.Name()), "_UNSPECIFIED") {
+			return ""
+		}
+		return string(known.Name())
+	}
+	if field.Message() != nil {
+		text := value.Message().Interface().(*durationpb.Duration).AsDuration().String()
+		return strings.Replace(strings.Replace(text, "m0s", "m", 1), "h0m", "h", 1)
+	}
+	return asSent(value.String())
+}
+
+// expected shows a text bare where it cannot be taken for JSON, and all else as JSON.
+func expected(match *v1.Filter_Field) string {
+	if match.GetValue() == nil {
+		return asSent(match.GetValueJson())
+	}
+	if text := match.GetValue().GetStringValue(); text != "" && !json.Valid([]byte(text)) && text == asSent(text) {
+		return text
+	}
+	encoded, _ := json.Marshal(match.GetValue().AsInterface()) // A Value always has a JSON form.
+	return string(encoded)
+}

@@ -1,0 +1,161 @@
+package console
+
+import (
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+
+	"github.com/millrace-io/millrace/controlplane/console/form"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+// definition is any resource that an editor edits.
+type definition interface {
+	proto.Message
+	GetName() string
+	GetEtag() string
+}
+
+// editor is what sets the editor of one kind apart. Its pages are written once, over this.
+type editor struct {
+	Collection resource.Collection
+	// Deleting says what deleting does.
+	Deleting string
+	// blank is what a new definition starts as.
+	blank func(v *visit) definition
+	// form is nil for a kind that is edited only as a manifest.
+	form   func(form.Known) form.Form
+	get    func(v *visit, name string) (definition, error)
+	create func(v *visit, w writing) error
+	update func(v *visit, w writing) error
+	remove func(v *visit, name, etag string) error
+}
+
+// writing is one call that saves a definition, or only checks it.
+type writing struct {
+	id           string
+	definition   definition
+	newSecrets   map[string]string
+	validateOnly bool
+}
+
+func everyField() *fieldmaskpb.FieldMask { return &fieldmaskpb.FieldMask{Paths: []string{"*"}} }
+
+func errorOf[T any](_ T, err error) error { return err }
+
+var connectionEditor = &editor{
+	Collection: resource.Connections,
+	Deleting:   "This cannot be undone. Its secrets stay.",
+	blank:      func(*visit) definition { return new(v1.Connection) },
+	form:       form.Connection,
+	get: func(v *visit, name string) (definition, error) {
+		return v.api.GetConnection(v.ctx, &v1.GetConnectionRequest{Name: name})
+	},
+	create: func(v *visit, w writing) error {
+		return errorOf(v.api.CreateConnection(v.ctx, &v1.CreateConnectionRequest{
+			Parent: v.parent(), ConnectionId: w.id, Connection: w.definition.(*v1.Connection), NewSecrets: w.newSecrets, ValidateOnly: w.validateOnly,
+		}))
+	},
+	update: func(v *visit, w writing) error {
+		return errorOf(v.api.UpdateConnection(v.ctx, &v1.UpdateConnectionRequest{
+			Connection: w.definition.(*v1.Connection), UpdateMask: everyField(), NewSecrets: w.newSecrets, ValidateOnly: w.validateOnly,
+		}))
+	},
+	remove: func(v *visit, name, etag string) error {
+		return errorOf(v.api.DeleteConnection(v.ctx, &v1.DeleteConnectionRequest{Name: name, Etag: etag}))
+	},
+}
+
+var subscriptionEditor = &editor{
+	Collection: resource.Subscriptions,
+	Deleting:   "It stops, and this cannot be undone. Its offsets and dead letters stay in Kafka.",
+	blank: func(v *visit) definition {
+		sub := &v1.Subscription{Connection: v.Value("connection"), Action: &v1.Action{Kind: &v1.Action_Http{Http: new(v1.HttpAction)}}}
+		// Where this fails, so does the page's own list.
+		if all, _ := v.allConnections(); len(all) == 1 {
+			sub.Connection = resource.Split(all[0].GetName()).ID
+		}
+		return sub
+	},
+	form: form.Subscription,
+	get: func(v *visit, name string) (definition, error) {
+		return v.api.GetSubscription(v.ctx, &v1.GetSubscriptionRequest{Name: name})
+	},
+	create: func(v *visit, w writing) error {
+		return errorOf(v.api.CreateSubscription(v.ctx, &v1.CreateSubscriptionRequest{
+			Parent: v.parent(), SubscriptionId: w.id, Subscription: w.definition.(*v1.Subscription), ValidateOnly: w.validateOnly,
+		}))
+	},
+	update: func(v *visit, w writing) error {
+		return errorOf(v.api.UpdateSubscription(v.ctx, &v1.UpdateSubscriptionRequest{
+			Subscription: w.definition.(*v1.Subscription), UpdateMask: everyField(), ValidateOnly: w.validateOnly,
+		}))
+	},
+	remove: func(v *visit, name, etag string) error {
+		return errorOf(v.api.DeleteSubscription(v.ctx, &v1.DeleteSubscriptionRequest{Name: name, Etag: etag}))
+	},
+}
+
+var flowEditor = &editor{
+	Collection: resource.Flows,
+	Deleting:   "This cannot be undone.",
+	blank: func(*visit) definition {
+		send := &v1.Action{Kind: &v1.Action_Http{Http: &v1.HttpAction{Url: "https://example.com/orders", Body: "input.order"}}}
+		return &v1.Flow{
+			Inputs: []*v1.Flow_Input{{Name: "order", Type: v1.Flow_Input_OBJECT}},
+			Steps: []*v1.Step{{Kind: &v1.Step_If_{If: &v1.Step_If{
+				Condition: "input.order.amount > 1000", Then: []*v1.Step{{Id: "notify", Kind: &v1.Step_Action{Action: send}}},
+			}}}},
+		}
+	},
+	get: func(v *visit, name string) (definition, error) {
+		return v.api.GetFlow(v.ctx, &v1.GetFlowRequest{Name: name})
+	},
+	create: func(v *visit, w writing) error {
+		return errorOf(v.api.CreateFlow(v.ctx, &v1.CreateFlowRequest{
+			Parent: v.parent(), FlowId: w.id, Flow: w.definition.(*v1.Flow), ValidateOnly: w.validateOnly,
+		}))
+	},
+	update: func(v *visit, w writing) error {
+		return errorOf(v.api.UpdateFlow(v.ctx, &v1.UpdateFlowRequest{Flow: w.definition.(*v1.Flow), UpdateMask: everyField(), ValidateOnly: w.validateOnly}))
+	},
+	remove: func(v *visit, name, etag string) error {
+		return errorOf(v.api.DeleteFlow(v.ctx, &v1.DeleteFlowRequest{Name: name, Etag: etag}))
+	},
+}
+
+var schemaEditor = &editor{
+	Collection: resource.Schemas,
+	Deleting:   "All its versions go with it, and this cannot be undone.",
+	blank:      func(*visit) definition { return &v1.Schema{Format: v1.Format_AVRO} },
+	form:       form.Schema,
+	get: func(v *visit, name string) (definition, error) {
+		return v.api.GetSchema(v.ctx, &v1.GetSchemaRequest{Name: name})
+	},
+	create: func(v *visit, w writing) error {
+		return errorOf(v.api.CreateSchema(v.ctx, &v1.CreateSchemaRequest{
+			Parent: v.parent(), SchemaId: w.id, Schema: w.definition.(*v1.Schema), ValidateOnly: w.validateOnly,
+		}))
+	},
+	update: func(v *visit, w writing) error {
+		return errorOf(v.api.UpdateSchema(v.ctx, &v1.UpdateSchemaRequest{Schema: w.definition.(*v1.Schema), UpdateMask: everyField(), ValidateOnly: w.validateOnly}))
+	},
+	remove: func(v *visit, name, etag string) error {
+		return errorOf(v.api.DeleteSchema(v.ctx, &v1.DeleteSchemaRequest{Name: name, Etag: etag}))
+	},
+}
+
+// environmentEditor edits the environment in the path, and so never makes or deletes one.
+var environmentEditor = &editor{
+	Collection: resource.Environments,
+	blank:      func(*visit) definition { return new(v1.Environment) },
+	form:       form.Environment,
+	get: func(v *visit, name string) (definition, error) {
+		return v.api.GetEnvironment(v.ctx, &v1.GetEnvironmentRequest{Name: name})
+	},
+	update: func(v *visit, w writing) error {
+		return errorOf(v.api.UpdateEnvironment(v.ctx, &v1.UpdateEnvironmentRequest{
+			Environment: w.definition.(*v1.Environment), UpdateMask: everyField(), ValidateOnly: w.validateOnly,
+		}))
+	},
+}

@@ -1,0 +1,123 @@
+package console
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/access"
+)
+
+type roleChoice struct{ Name, Does string }
+
+var roleChoices = []roleChoice{
+	{"viewer", "Reads definitions and statuses, and no messages"},
+	{"operator", "Also sees messages, switches, resets and redrives"},
+	{"designer", "Also edits, where that is not protected"},
+	{"deployer", "Views, deploys, and sets variables and secrets"},
+	{"publisher", "Only publishes"},
+	{"acknowledger", "Only acknowledges"},
+	{"admin", "Everything, tokens included"},
+}
+
+type tokensPage struct {
+	v      *visit
+	Tokens []*v1.Token
+	// Made is set on the one page that shows its value.
+	Made *v1.Token
+}
+
+func (tokensPage) Roles() []roleChoice { return roleChoices }
+
+func (tokensPage) Describe(g *v1.Grant) string { return access.Describe(g) }
+
+func (tokensPage) Expired(t *v1.Token) bool {
+	return t.GetExpireTime() != nil && t.GetExpireTime().AsTime().Before(time.Now())
+}
+
+// Field is as it was typed into a form that was refused.
+func (p tokensPage) Field(name, otherwise string) string {
+	if p.Made == nil && p.v.r.PostForm.Has(name) {
+		return p.v.Value(name)
+	}
+	return otherwise
+}
+
+func (p tokensPage) Chosen(role string) bool {
+	return p.Made == nil && slices.Contains(p.v.r.PostForm["role"], role)
+}
+
+func (v *visit) tokensPage() (page tokensPage, err error) {
+	page.v = v
+	page.Tokens, err = listAll(func(token string) ([]*v1.Token, string, error) {
+		list, err := v.api.ListTokens(v.ctx, &v1.ListTokensRequest{PageSize: pageSize, PageToken: token})
+		return list.GetTokens(), list.GetNextPageToken(), err
+	})
+	return page, err
+}
+
+func showTokens(v *visit) error {
+	page, err := v.tokensPage()
+	if err != nil {
+		return err
+	}
+	return v.render("tokens", page)
+}
+
+func createToken(v *visit) error {
+	// Listed first, so that no failure comes between making a token and showing it.
+	page, err := v.tokensPage()
+	if err != nil {
+		return err
+	}
+	token, err := v.tokenToMake()
+	if err == nil {
+		page.Made, err = v.api.CreateToken(v.ctx, &v1.CreateTokenRequest{TokenId: strings.TrimSpace(v.Value("id")), Token: token})
+	}
+	if err != nil {
+		return v.refuse("tokens", page, takenAt("tokenId", err))
+	}
+	page.Tokens = slices.Insert(page.Tokens, 0, page.Made)
+	return v.render("tokens", page)
+}
+
+func (v *visit) tokenToMake() (*v1.Token, error) {
+	names := func(field string) []string { return splitList(v.Value(field)) }
+	token := &v1.Token{Description: v.Value("description")}
+	for _, name := range v.r.PostForm["role"] {
+		role, err := access.ParseRole(name)
+		if err != nil {
+			return nil, faultAt("token.grants", err.Error())
+		}
+		grant := &v1.Grant{Role: role, Environments: names("environments")}
+		if role == v1.Grant_ACKNOWLEDGER {
+			grant.Subscriptions = names("subscriptions")
+		} else if access.UsesConnections(role) {
+			for _, id := range names("connections") {
+				grant.Connections = append(grant.Connections, &v1.Grant_Connection{Id: id, Topics: names("topics")})
+			}
+		}
+		token.Grants = append(token.Grants, grant)
+	}
+	if len(token.GetGrants()) == 0 {
+		return nil, faultAt("token.grants", "choose at least one role")
+	}
+	if life := v.Value("ttl"); life != "never" {
+		ttl, err := time.ParseDuration(life)
+		if err != nil {
+			return nil, faultAt("token.ttl", "choose when it expires")
+		}
+		token.Expiration = &v1.Token_Ttl{Ttl: durationpb.New(ttl)}
+	}
+	return token, nil
+}
+
+func revokeToken(v *visit) error {
+	if _, err := v.api.DeleteToken(v.ctx, &v1.DeleteTokenRequest{Name: "tokens/" + v.ID()}); err != nil {
+		return v.back(err)
+	}
+	return v.done(v.Path("tokens"), "Revoked "+v.ID()+".")
+}
