@@ -43,6 +43,11 @@ func TestCluster(t *testing.T) {
 		"outside-member":       c.outsideMember,
 		"missing-rights":       c.missingRights,
 		"forbidden-deadletter": c.forbiddenDeadLetter,
+		"reset-by-time":        c.resetByTime,
+		"reset-after-outside":  c.resetAfterOutsideReset,
+		"letters-expire":       c.lettersUnderRetention,
+		"letters-unreadable":   c.lettersUnreadable,
+		"markers":              c.transactionMarkers,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

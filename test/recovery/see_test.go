@@ -110,6 +110,36 @@ func summaries(r *rig) {
 	r.waitSummary("It is blocked", "ten messages in a row", "500")
 }
 
+func summaryOfABrokerThatIsDown(r *rig) {
+	r.Define(r.t, testenv.Connection(r.id, strings.TrimPrefix(r.target.URL, "http://")))
+	r.target.Down()
+	r.sub.Connection = r.id
+	r.define()
+	if status := r.waitSummary("It is blocked: ", "refused"); status.GetLag() != nil {
+		r.t.Errorf("with no broker, the lag is %v", status.GetLag())
+	}
+}
+
+func summaryOfAGroupInUse(r *rig) {
+	r.produce("a")
+	member := r.kafka.Client(r.t, kgo.ConsumerGroup(r.group()), kgo.ConsumeTopics(r.id), kgo.DisableAutoCommit())
+	testenv.Must(r.t, "join the group", member.PollFetches(r.t.Context()).Err())
+	r.define()
+	r.waitSummary("It is blocked and 1 message", r.group())
+	_, err := r.ResetSubscription(r.t.Context(), &v1.ResetSubscriptionRequest{Name: r.name, To: v1.ResetSubscriptionRequest_LATEST})
+	expectError(r.t, err, codes.FailedPrecondition, r.group())
+}
+
+func summaryOfAnUnwrittenLetter(r *rig) {
+	r.kafka.CreateTopic(r.t, r.letterTopic(), 1, "max.message.bytes", "100")
+	r.answer("bad", http.StatusBadRequest)
+	r.produce("bad", "next")
+	r.define()
+	r.waitSummary("It is blocked and 2 messages", "offset 0 cannot be written to the dead letters")
+	r.reset(`{"offsets": {"0": 1}}`, 0, 1)
+	r.expectBodies(0, "bad", "next")
+}
+
 func lagWhileDisabled(r *rig) {
 	r.produce("done")
 	r.define()
