@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,7 +30,7 @@ func summarize(status *v1.SubscriptionStatus, settings *resource.Settings) strin
 		// The blocker tells all that the reason does, and which message to skip.
 		text = extent(status) + " blocked" + behind(status, " and ") + ": " + holdup(blocker)
 	case state == v1.SubscriptionStatus_BLOCKED:
-		text = extent(status) + " blocked" + behind(status, " and ") + ": " + reason
+		text = extent(status) + " blocked" + behind(status, " and ") + ": " + where(status) + reason
 	case blocker != nil:
 		text = "It is held up" + behind(status, " and ") + ": " + holdup(blocker)
 	case reason != "" && status.GetLag().GetValue() == 0:
@@ -70,6 +71,15 @@ func extent(status *v1.SubscriptionStatus) string {
 		}
 	}
 	return "It is"
+}
+
+// where names the partition whose reason the status gives, unless others have the same.
+func where(status *v1.SubscriptionStatus) string {
+	others := func(p *v1.PartitionStatus) bool { return p.GetReason() != status.GetReason() }
+	if alike := slices.DeleteFunc(slices.Clone(status.GetPartitions()), others); len(alike) == 1 && len(status.GetPartitions()) > 1 {
+		return fmt.Sprintf("in partition %d, ", alike[0].GetPartition())
+	}
+	return ""
 }
 
 func behind(status *v1.SubscriptionStatus, joint string) string {

@@ -135,7 +135,7 @@ func summaryOfAnUnwrittenLetter(r *rig) {
 	r.answer("bad", http.StatusBadRequest)
 	r.produce("bad", "next")
 	r.define()
-	r.waitSummary("It is blocked and 2 messages", "offset 0 cannot be written to the dead letters")
+	r.waitSummary("It is partly blocked and 2 messages", "in partition 0, offset 0 cannot be written to the dead letters")
 	r.reset(`{"offsets": {"0": 1}}`, 0, 1)
 	r.expectBodies(0, "bad", "next")
 }
