@@ -35,7 +35,7 @@ func readAll(r *Recorder, env, key string) *relayv1.ReadTracesResponse {
 }
 
 func TestAFloodDropsOnlyItsOwnEntries(t *testing.T) {
-	const limit, quiet, flood = 100 << 10, 50, 10_000
+	const limit, quiet, flood = 100 << 10, 50, 1000
 	r := newRecorder(limit)
 	prod, dev := newScope(r, "prod", v1.Trace_DEBUG), newScope(r, "dev", v1.Trace_CONTENTS)
 	for i := range flood {

@@ -153,18 +153,19 @@ func (p printer) trace(t *millracev1.Trace) error {
 	if t.Offset != nil {
 		place = position(t.GetPartition(), t.GetOffset())
 	}
-	line := fmt.Sprintf("%s %-5s %-8s %s %s %s", t.GetTime().AsTime().Format("2006-01-02T15:04:05.000Z"), t.GetLevel(),
+	var line strings.Builder
+	fmt.Fprintf(&line, "%s %-5s %-8s %s %s %s", t.GetTime().AsTime().Format("2006-01-02T15:04:05.000Z"), t.GetLevel(),
 		strings.ToLower(t.GetCategory().String()), cmp.Or(t.GetSubscription(), t.GetTopic(), "-"), place, t.GetSummary())
 	if t.GetDuration() != nil {
-		line += " took=" + t.GetDuration().AsDuration().Round(10*time.Microsecond).String()
+		fmt.Fprintf(&line, " took=%v", t.GetDuration().AsDuration().Round(10*time.Microsecond))
 	}
 	for _, field := range [][2]string{
 		{"step", t.GetStep()}, {"key", t.GetKey()}, {"detail", t.GetDetail()}, {"headers", strings.Join(t.GetHeaders(), "; ")}, {"contents", t.GetContents()},
 	} {
 		if field[1] != "" {
-			line += fmt.Sprintf(" %s=%q", field[0], field[1])
+			fmt.Fprintf(&line, " %s=%q", field[0], field[1])
 		}
 	}
-	_, err := fmt.Fprintln(p, clean(line+" worker="+t.GetWorker()))
+	_, err := fmt.Fprintln(p, clean(line.String()+" worker="+t.GetWorker()))
 	return err
 }
