@@ -3,6 +3,7 @@ package traceparent
 
 import (
 	"context"
+	"encoding/hex"
 	"strings"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -19,6 +20,11 @@ const (
 // maxHeader keeps a message's header from making a target refuse the whole request. The standard asks for 512 bytes.
 const maxHeader = 2048
 
+const (
+	parentLength = 55
+	knownFlags   = trace.FlagsSampled | trace.FlagsRandom
+)
+
 // Headers are a trace context as text. Both are empty where there is none.
 type Headers struct{ Parent, State string }
 
@@ -29,7 +35,24 @@ func (h Headers) Parse() trace.SpanContext {
 	} else if len(h.State) > maxHeader {
 		h.State = ""
 	}
-	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), &carrier{h}))
+	if span := h.parseUsual(); span.IsValid() {
+		return span
+	}
+	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{Parent: h.Parent, State: h.State}))
+}
+
+// parseUsual reads version 00. The propagator works through contexts and maps, which would be much of what a message costs.
+func (h Headers) parseUsual() trace.SpanContext {
+	p := h.Parent
+	if len(p) != parentLength || p[:3] != "00-" || p[35] != '-' || p[52:54] != "-0" || p[54] < '0' || p[54] > '3' {
+		return trace.SpanContext{}
+	}
+	// Each of these is left zero where it is malformed.
+	config := trace.SpanContextConfig{TraceFlags: trace.TraceFlags(p[54] - '0'), Remote: true}
+	config.TraceID, _ = trace.TraceIDFromHex(p[3:35])
+	config.SpanID, _ = trace.SpanIDFromHex(p[36:52])
+	config.TraceState, _ = trace.ParseTraceState(h.State)
+	return trace.NewSpanContext(config)
 }
 
 // Of returns the headers that carry a context.
@@ -37,9 +60,11 @@ func Of(span trace.SpanContext) Headers {
 	if !span.IsValid() {
 		return Headers{}
 	}
-	var c carrier
-	propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), span), &c)
-	return c.Headers
+	traceID, spanID := span.TraceID(), span.SpanID()
+	parent := append(make([]byte, 0, parentLength), "00-"...)
+	parent = append(hex.AppendEncode(parent, traceID[:]), '-')
+	parent = append(hex.AppendEncode(parent, spanID[:]), '-', '0', '0'+byte(span.TraceFlags()&knownFlags))
+	return Headers{string(parent), span.TraceState().String()}
 }
 
 // Incoming returns the context that a gRPC call came with.
@@ -58,25 +83,5 @@ func (h Headers) AddTo(md metadata.MD) {
 	}
 	if md.Set(Parent, h.Parent); h.State != "" {
 		md.Set(State, h.State)
-	}
-}
-
-// carrier spares each message the map of propagation.MapCarrier.
-type carrier struct{ Headers }
-
-func (*carrier) Keys() []string { return []string{Parent, State} }
-
-func (c *carrier) Get(key string) string {
-	if key == Parent {
-		return c.Parent
-	}
-	return c.State
-}
-
-func (c *carrier) Set(key, value string) {
-	if key == Parent {
-		c.Parent = value
-	} else {
-		c.State = value
 	}
 }
