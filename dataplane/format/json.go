@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/segmentio/encoding/json"
+
+	"github.com/millrace-io/millrace/internal/textfile"
 )
 
 // maxDepth is the nesting that encoding/json allows.
@@ -37,6 +39,10 @@ func CheckJSON(value []byte) error {
 	}
 	err := stdjson.Unmarshal(value, new(stdjson.RawMessage))
 	if syntax, ok := errors.AsType[*stdjson.SyntaxError](err); ok {
+		// The library names only the first byte of a character.
+		if name := textfile.Lookalike(string(value[max(syntax.Offset-1, 0):min(int(syntax.Offset)+utf8.UTFMax, len(value))])); name != "" {
+			return fmt.Errorf("not valid JSON at byte %d: it has %s", syntax.Offset, name)
+		}
 		return fmt.Errorf("not valid JSON at byte %d: %w", syntax.Offset, err)
 	}
 	return err

@@ -33,3 +33,9 @@ func FuzzAnyBytesMakeAJSONString(f *testing.F) {
 		}
 	})
 }
+
+func TestJSONNamesACharacterThatLooksLikeAnother(t *testing.T) {
+	refuseBody(t, format.JSON, `{“a”: 1}`, "at byte 2: it has a curly quote")
+	refuseBody(t, format.JSON, "{\"a\":\u00a01}", "at byte 6: it has a no-break space")
+	refuseValue(t, format.JSON, "\ufeff{}", "at byte 1: it has a byte order mark")
+}

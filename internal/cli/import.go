@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,7 +12,7 @@ import (
 
 	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/clientconfig"
-	"github.com/millrace-io/millrace/internal/manifest"
+	"github.com/millrace-io/millrace/internal/textfile"
 )
 
 func importCommand() *cobra.Command {
@@ -57,14 +56,9 @@ With -o yaml it prints the connection's manifest, which holds no credential.`,
 
 func readInput(stdin io.Reader, path string) (string, error) {
 	if path == "-" {
-		return manifest.ReadText(stdin)
+		return textfile.Read(stdin)
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	return manifest.ReadText(file)
+	return textfile.ReadFile(path)
 }
 
 func (c *client) applyImport(cmd *cobra.Command, id string, imported clientconfig.Result, dryRun bool) error {

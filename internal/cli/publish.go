@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/textfile"
 )
 
 const (
@@ -41,8 +43,9 @@ func publishCommand() *cobra.Command {
 		Use:   "publish CONNECTION TOPIC [BODY]",
 		Short: "Write one event to a topic",
 		Long: `Write one event to a topic, and wait until all in-sync replicas have it.
-The body is the argument, --body, --file or standard input. It is written byte for byte,
-except in the formats avro, protobuf, xml and map, for which it is given as JSON.`,
+The body is the argument, --body, --file or standard input. It is written as it is given,
+except in the formats avro, protobuf, xml and map, for which it is given as JSON.
+Except in the format bytes, a file's byte order mark is dropped, and UTF-16 becomes UTF-8.`,
 		Example: `  millrace publish main payments '{"amount": 1200}' --key account-7
   millrace publish main images --format bytes --header type=png < logo.png
   millrace publish main orders '{"id": 7}' --format avro --subject orders-value
@@ -157,11 +160,11 @@ func (e *event) content(cmd *cobra.Command, args []string) (body []byte, null bo
 	case slices.Contains(sources, "body"):
 		body = []byte(e.body)
 	case slices.Contains(sources, "file"):
-		body, err = readBody(e.file, cmd.InOrStdin())
+		body, err = e.read(e.file, cmd.InOrStdin())
 	case isDevice(cmd.InOrStdin()):
 		err = Usagef("give a body: as an argument, with --body or --file, or through a pipe; --tombstone writes a null value")
 	default:
-		body, err = readBody("-", cmd.InOrStdin())
+		body, err = e.read("-", cmd.InOrStdin())
 	}
 	return body, null, err
 }
@@ -176,7 +179,24 @@ func isDevice(stdin io.Reader) bool {
 	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }
 
-func readBody(path string, source io.Reader) ([]byte, error) {
+func (e *event) read(path string, stdin io.Reader) ([]byte, error) {
+	body, err := readBytes(path, stdin)
+	if strings.EqualFold(e.bodyEncoding.format, millracev1.Format_BYTES.String()) {
+		return body, err
+	}
+	return textfile.Decode(body), err
+}
+
+// readBody reads a value whose format only the server knows. It leaves alone what is not text, and XML, which declares its own encoding.
+func readBody(path string, stdin io.Reader) ([]byte, error) {
+	body, err := readBytes(path, stdin)
+	if text := textfile.Decode(body); textfile.NotUTF8(string(text)) == 0 && !bytes.HasPrefix(text, []byte("<?xml")) {
+		return text, err
+	}
+	return body, err
+}
+
+func readBytes(path string, source io.Reader) ([]byte, error) {
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {

@@ -14,6 +14,7 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/property"
 	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/textfile"
 )
 
 // Options supply what the file does not say.
@@ -56,6 +57,9 @@ var placeholder = regexp.MustCompile(`\{\{\s*[\w -]+\s*\}\}|(^|:)<[A-Za-z_ -]+>(
 func Import(text string, options Options) (Result, error) {
 	if err := resource.CheckID(options.ID); err != nil {
 		return Result{}, err
+	}
+	if line := textfile.NotUTF8(options.Krb5Conf); line > 0 {
+		return Result{}, fmt.Errorf("line %d of the krb5.conf is not UTF-8 text: save that file as UTF-8", line)
 	}
 	values, err := parseProperties(text)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
+	"golang.org/x/text/encoding/unicode"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"software.sslmate.com/src/go-pkcs12"
@@ -54,6 +55,8 @@ func TestImport(t *testing.T) {
 	for text, want := range map[string]outcome{
 		java:                                   fromJava,
 		strings.ReplaceAll(java, "\n", "\r\n"): fromJava,
+		strings.ReplaceAll(java, "\n", "\r"):   fromJava,
+		"acks=0\n# a\u00a0“note”\n" + java:     fromJava,
 		strings.ReplaceAll(java, "\n", " \n"):  fromJava,
 		strings.ReplaceAll(java, "é", "\xe9"):  fromJava,
 		saslSSL + "sasl.mechanisms=SCRAM-SHA-512\nsasl.username=u\nsasl.password=a\\tb\ncompression.codec=lz4\nacks=1\nssl.ca.location=probe\nschema.registry.url=https://r:s@registry.test": {
@@ -102,15 +105,18 @@ sasl.client.callback.handler.class=software.amazon.msk.auth.iam.IAMClientCallbac
 func TestFaultsNameTheCauseAndNoValue(t *testing.T) {
 	const plain = saslSSL + "sasl.mechanism=PLAIN\nsasl.jaas.config=a.B required "
 	for text, want := range map[string]string{
-		"":                                       "no bootstrap.servers",
-		`bootstrap.servers="h:1"`:                "in quotes",
-		broker + "sasl.username=hunter2":         "security.protocol: is missing",
-		broker + "security.protocol=TLS":         "must be PLAINTEXT, SSL",
-		broker + `a=hunter2\user`:                "line 2",
-		saslSSL:                                  "names no keytab",
-		saslSSL + "ssl.ca.location=none":         "ssl.ca.location: open none",
-		plain + `username="{{ API_KEY }}";`:      "username: still holds a placeholder",
-		plain + `username="u" password="hunter2`: "option 2 is not of the form",
+		"":                                             "no bootstrap.servers",
+		`bootstrap.servers="h:1"`:                      "in quotes",
+		broker + "\u00a0security.protocol=SSL":         "line 2 has a no-break space",
+		broker + "sasl.password=“hunter2”":             "line 2 has curly quotes",
+		"b\x00o\x00":                                   "line 1 is not UTF-8 text",
+		broker + "sasl.username=hunter2":               "security.protocol: is missing",
+		broker + "security.protocol=TLS":               "must be PLAINTEXT, SSL",
+		broker + `a=hunter2\user`:                      "line 2",
+		saslSSL:                                        "names no keytab",
+		saslSSL + "ssl.ca.location=none":               "ssl.ca.location: open none",
+		plain + `username="{{ API_KEY }}";`:            "username: still holds a placeholder",
+		plain + `username="u" password="hunter2`:       "option 2 is not of the form",
 		plain + `username=“u” password=“hunter2”;`:     "curly quotes",
 		plain + "username='u'\npassword='hunter2';":    `with a \ at the end`,
 		plain + `username="u" password="${file:/a:b}"`: "placeholder",
@@ -133,9 +139,12 @@ func TestEveryKindOfStoreGivesTheSamePEM(t *testing.T) {
 			PrivateKey: key.Bytes, CertificateChain: []keystore.Certificate{{Type: "X.509", Content: client.Pair.Leaf.Raw}},
 		}, []byte("another")),
 		store.Store(jks, []byte("secret"))))
+	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(authority.Certificate)
+	testenv.Must(t, "prepare files as Windows saves them", errors.Join(err, os.Mkdir(filepath.Join(dir, "tls"), 0o700)))
 	for name, content := range map[string]string{
 		"both.jks": jks.String(), "client.p12": string(p12), "ca.pem": authority.Certificate,
 		"client.pem": client.Certificate + client.Key,
+		"tls/ca.pem": wide, "tls/user.key": "\ufeff" + strings.ReplaceAll(client.Key, "\n", "\r\n"),
 	} {
 		testenv.Must(t, "write "+name, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
@@ -144,6 +153,8 @@ func TestEveryKindOfStoreGivesTheSamePEM(t *testing.T) {
 		"ssl.truststore.location=both.jks\nssl.truststore.password=secret\nssl.keystore.location=both.jks\nssl.keystore.password=secret\nssl.key.password=another",
 		"ssl.ca.location=ca.pem\nssl.keystore.location=client.p12\nssl.keystore.password=secret",
 		"ssl.truststore.location=ca.pem\nssl.keystore.type=PEM\nssl.keystore.location=client.pem",
+		`ssl.truststore.location=.\tls\ca.pem` + "\nssl.certificate.location=client.pem\n" + `ssl.key.location=tls\user.key`,
+		`ssl.truststore.location=tls\\c\u0061.pem` + "\nssl.certificate.location=client.pem\n" + `ssl.keystore.location=tls\user.key`,
 		"ssl.ca.location=ca.pem\nssl.certificate.location=client.pem\nssl.key.location=client.pem",
 		"ssl.truststore.certificates=" + inline(authority.Certificate) + "ssl.keystore.certificate.chain=" + inline(client.Certificate) + "ssl.keystore.key=" + inline(client.Key),
 	} {

@@ -33,7 +33,7 @@ func encodeCertificates(certificates ...*x509.Certificate) (text string) {
 
 // certificatesIn keeps only the certificates of PEM text, so that no key ends up in a definition.
 func certificatesIn(content []byte) (text string) {
-	for block, rest := pem.Decode(bytes.TrimPrefix(content, []byte("\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
 		text += encodeCertificate(block.Bytes)
 	}
 	return text

@@ -8,11 +8,17 @@ import (
 	"unicode/utf8"
 
 	"github.com/magiconair/properties"
+	"golang.org/x/text/encoding/charmap"
+
+	"github.com/millrace-io/millrace/internal/textfile"
 )
 
 var (
 	// librdkafkaLine matches the settings that only librdkafka has and that may hold a backslash, which is no escape there.
 	librdkafkaLine = regexp.MustCompile(`(?m)^[ \t]*(sasl\.(username|password|oauthbearer\.client\.secret|kerberos\.keytab)|ssl\.(ca|certificate|key)\.location)[ \t=:].*$`)
+	// Java drops the single backslashes of a Windows path. Nobody means that.
+	locationLine = regexp.MustCompile(`(?m)^[ \t]*[\w.]+store\.location[ \t=:].*$`)
+	pathEscape   = regexp.MustCompile(`\\(\\|u[[:xdigit:]]{4}|[\pL\pN._])`)
 	// Java ends a value at a backslash that has blanks after it. Nobody means that.
 	paddedContinuation = regexp.MustCompile(`(?m)\\[ \t]+$`)
 
@@ -22,14 +28,18 @@ var (
 )
 
 func parseProperties(text string) (map[string]string, error) {
+	if !utf8.ValidString(text) {
+		text, _ = charmap.ISO8859_1.NewDecoder().String(text) // Java's own default, in which every byte is a character.
+	}
 	// The library ends a continued line at the LF of a CRLF.
-	text = strings.ReplaceAll(text, "\r\n", "\n") + "\n"
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text) + "\n"
+	if err := checkCharacters(text); err != nil {
+		return nil, err
+	}
 	text = librdkafkaLine.ReplaceAllStringFunc(text, func(line string) string { return strings.ReplaceAll(line, `\`, `\\`) })
+	text = locationLine.ReplaceAllStringFunc(text, keepSeparators)
 	text = paddedContinuation.ReplaceAllLiteralString(text, `\`)
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	if !utf8.ValidString(text) {
-		loader.Encoding = properties.ISO_8859_1 // Java's own default.
-	}
 	parsed, err := loader.LoadBytes([]byte(text))
 	if err != nil {
 		// Its message can quote the line, so only the line's number is kept.
@@ -42,6 +52,35 @@ func parseProperties(text string) (map[string]string, error) {
 		values[key] = strings.TrimSpace(value) // As Kafka's clients do.
 	}
 	return values, nil
+}
+
+// checkCharacters finds what would hide a setting, such as the one that asks for TLS, or become part of a password.
+func checkCharacters(text string) error {
+	if line := textfile.NotUTF8(text); line > 0 {
+		return fmt.Errorf("line %d is not UTF-8 text: save the file as UTF-8", line)
+	}
+	for i, line := range strings.Split(text, "\n") {
+		if strings.IndexAny(strings.TrimSpace(line), "#!") == 0 {
+			continue
+		}
+		_, value, _ := strings.Cut(line, "=")
+		if name := textfile.Invisible(line); name != "" {
+			return fmt.Errorf("line %d has %s", i+1, name)
+		} else if textfile.Pasted(strings.TrimSpace(value)) != "" {
+			return fmt.Errorf("line %d has curly quotes: write a property as name=value, and use straight quotes within sasl.jaas.config", i+1)
+		}
+	}
+	return nil
+}
+
+// keepSeparators doubles the backslashes that are not one of Java's escapes for a path.
+func keepSeparators(line string) string {
+	return pathEscape.ReplaceAllStringFunc(line, func(escape string) string {
+		if escape == `\\` || utf8.RuneCountInString(escape) > 2 {
+			return escape
+		}
+		return `\` + escape
+	})
 }
 
 // parseJAAS reads the one login module of sasl.jaas.config.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"io"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/security"
+	"github.com/millrace-io/millrace/internal/textfile"
 )
 
 const maxStoreBytes = 4 << 20
@@ -24,10 +24,7 @@ func (s settings) file(key string) (content []byte, named bool) {
 	if path == "" {
 		return nil, false
 	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(s.importer.Dir, path)
-	}
-	file, err := os.Open(path)
+	file, err := os.Open(textfile.Path(s.importer.Dir, path))
 	if err == nil {
 		defer file.Close()
 		content, err = io.ReadAll(io.LimitReader(file, maxStoreBytes))
@@ -44,7 +41,9 @@ func (s settings) file(key string) (content []byte, named bool) {
 func (s settings) material(keys ...string) (key string, content []byte) {
 	for _, key := range keys {
 		if strings.HasSuffix(key, ".location") {
+			// No binary store starts like a byte order mark.
 			content, _ = s.file(key)
+			content = textfile.Decode(content)
 		} else {
 			// Continued lines lose their breaks. Java reads PEM like that, and Go does not.
 			content = []byte(pemBlock.ReplaceAllStringFunc(s.take(key), func(block string) string {

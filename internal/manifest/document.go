@@ -23,6 +23,8 @@ type decoder struct {
 	readFiles      bool
 	lines          map[string]int
 	faults         Errors
+	// named are the paths of its fromFile fields.
+	named []string
 }
 
 func (d *decoder) fail(line int, field, format string, args ...any) {

@@ -46,7 +46,7 @@ func FuzzLoad(f *testing.F) {
 
 // Any text that ToYAML writes reads back the same, and puts no control character on a terminal.
 func FuzzToYAML(f *testing.F) {
-	for _, seed := range []string{"", "007", "no", "null", "~", "<<", "a: b #c", "\n a\n", "\ta\nb", "a\r\nb", "\x1b[2J\u009b", "a\n\ufeffb"} {
+	for _, seed := range []string{"", "007", "no", "null", "~", "<<", "a: b #c", "\n a\n", "\ta\nb", "a\r\nb", "\x1b[2J\u009b", "a\n\ufeffb", "“a”", "a\u00a0b"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

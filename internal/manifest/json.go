@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/millrace-io/millrace/internal/textfile"
 )
 
 // parseJSON reads a stream of JSON values into the nodes that YAML gives. The YAML parser cannot stand
@@ -88,10 +90,10 @@ func ToYAML(values []byte) ([]byte, error) {
 }
 
 // quoteAmbiguous quotes the text that the encoder would leave bare and a reader would get wrong:
-// YAML 1.1's booleans, the merge key, and a block that starts with white space.
+// YAML 1.1's booleans, the merge key, what looks pasted, and a block that starts with white space.
 func quoteAmbiguous(node *yaml.Node) {
 	_, isBool := booleans[strings.ToLower(node.Value)]
-	if node.Tag == "!!str" && (isBool || node.Value == "<<" || strings.TrimLeft(node.Value, " \t\n\u2028\u2029") != node.Value) {
+	if node.Tag == "!!str" && (isBool || node.Value == "<<" || textfile.Pasted(node.Value) != "" || strings.TrimLeft(node.Value, " \t\n\u2028\u2029") != node.Value) {
 		node.Style = yaml.DoubleQuotedStyle
 	}
 	for _, child := range node.Content {

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,12 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/millrace-io/millrace/internal/textfile"
 )
-
-// maxFileSize is as much as the server takes in one request, so that a large export applies again.
-const maxFileSize = 32 << 20
 
 const maxAliasedBytes = 4 << 20
 
@@ -36,6 +33,8 @@ type loader struct {
 	faults   Errors
 	read     map[string]bool
 	defined  map[identity]*Document
+	// found are the files that came from a folder, and named those that a fromFile gives.
+	found, named []string
 }
 
 type identity struct{ kind, id string }
@@ -46,6 +45,7 @@ func Load(paths []string, options Options) (Manifest, error) {
 	for _, path := range paths {
 		l.path(path)
 	}
+	l.forgiveNamed()
 	if len(l.faults) == 0 && len(l.manifest) == 0 {
 		l.fail(strings.Join(paths, ", "), errors.New("no resources found; a manifest is a .yaml, .yml or .json file whose documents have kind and id"))
 	}
@@ -75,27 +75,44 @@ func (l *loader) folder(dir string) {
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		switch {
-		case strings.HasPrefix(entry.Name(), "."):
-			// Such as .git, editors' copies, and the second copy of each file in a Kubernetes volume.
+		case strings.HasPrefix(entry.Name(), "."), strings.HasPrefix(entry.Name(), "~$"):
+			// Such as .git, editors' copies and locks, and the second copy of each file in a Kubernetes volume.
 		case entry.IsDir():
 			l.folder(path)
 		case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+			l.found = append(l.found, path)
 			l.file(path)
 		}
 	}
 }
 
+// forgiveNamed lets a JSON Schema, or a secret's file, lie in a folder beside the manifest that names it.
+func (l *loader) forgiveNamed() {
+	named := map[string]bool{}
+	for _, path := range l.named {
+		named[absolute(path)] = true
+	}
+	for _, document := range l.manifest {
+		delete(named, absolute(document.file))
+	}
+	forgiven := map[string]bool{}
+	for _, path := range l.found {
+		forgiven[path] = named[absolute(path)]
+	}
+	l.faults = slices.DeleteFunc(l.faults, func(fault *Error) bool { return forgiven[fault.File] })
+}
+
+func absolute(path string) string {
+	whole, _ := filepath.Abs(path) // With no working folder, the path cannot be opened either.
+	return cmp.Or(whole, path)
+}
+
 func (l *loader) file(path string) {
-	absolute, err := filepath.Abs(path)
-	if err != nil {
-		l.fail(path, err)
-		return
-	}
 	// A file that is named, and also lies in a named folder, is not a duplicate of itself.
-	if l.read[absolute] {
+	if l.read[absolute(path)] {
 		return
 	}
-	l.read[absolute] = true
+	l.read[absolute(path)] = true
 	file, err := os.Open(path)
 	if err != nil {
 		l.fail(path, err)
@@ -106,7 +123,7 @@ func (l *loader) file(path string) {
 }
 
 func (l *loader) stream(name, dir string, r io.Reader) {
-	text, err := ReadText(r)
+	text, err := textfile.Read(r)
 	if err != nil {
 		l.fail(name, err)
 		return
@@ -119,7 +136,7 @@ func (l *loader) stream(name, dir string, r io.Reader) {
 	for _, node := range nodes {
 		d := decoder{file: name, dir: dir, resolveSecrets: l.options.ResolveSecrets, readFiles: l.options.ReadFiles, lines: map[string]int{}}
 		document := d.document(node)
-		l.faults = append(l.faults, d.faults...)
+		l.faults, l.named = append(l.faults, d.faults...), append(l.named, d.named...)
 		if document != nil {
 			l.add(document)
 		}
@@ -142,17 +159,4 @@ func (l *loader) fail(file string, err error) {
 		err = pathError.Err
 	}
 	l.faults = append(l.faults, &Error{File: file, Message: err.Error()})
-}
-
-// ReadText drops a byte order mark, and decodes UTF-16 that has one. Other bytes pass unchanged.
-func ReadText(r io.Reader) (string, error) {
-	content, err := io.ReadAll(io.LimitReader(r, maxFileSize+1))
-	if err != nil {
-		return "", err
-	}
-	if len(content) > maxFileSize {
-		return "", fmt.Errorf("the file is larger than the limit of %d MiB", maxFileSize>>20)
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	return string(text), err
 }

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 
 	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/textfile"
 )
 
 const sample = `kind: Connection
@@ -121,6 +122,10 @@ func TestValues(t *testing.T) {
 			subscription + "maxConcurrency: 010\nmaxInFlight: '0'\nrateLimit: 2.5\nenabled: false\nbatch: {}\nretry:",
 			`{"id": "s", "subscription": {"maxConcurrency": 10, "maxInFlight": 0, "rateLimit": 2.5, "enabled": false, "batch": {}}}`,
 		},
+		"quotes keep what looks pasted, and prose needs none": {
+			subscription + "groupId: '“a\u00a0b”'\ndescription: “Paid” isn’t final",
+			`{"id": "s", "subscription": {"groupId": "“a\u00a0b”", "description": "“Paid” isn’t final"}}`,
+		},
 		"a scalar is a list of one": {
 			"{kind: Connection, id: 1, brokers: 'a:9092, b:9092'}",
 			`{"id": "1", "connection": {"brokers": ["a:9092, b:9092"]}}`,
@@ -190,6 +195,17 @@ func TestFaultsHaveLineFieldAndFix(t *testing.T) {
 		{"kind:\u00a0Secret\nid: s", "line 1 has a no-break space"},
 		{"```yaml\n" + secret + "```", "line 1 is a Markdown fence"},
 		{"{\n  // why\n  \"kind\": \"Secret\"}", "line 2 starts with //"},
+		{subscription + "filter: {fields: [{path: a, value: “paid”}]}", ":3: the line has curly quotes"},
+		{"{“kind”: “Secret”}", ":1: the line has curly quotes"},
+		{subscription + "action: {http: {headers: {A: “Bearer ${secret.a}”}}}", "line 3 has a curly quote"},
+		{subscription + "groupId: fraud\u00a0", ":3: the line has a no-break space"},
+		{subscription + "groupId: \u200bfraud", ":3: the line has a zero-width space"},
+		{subscription + "retry:\n\u00a0\u00a0maxAttempts: 2", ":4: the line has a no-break space"},
+		{subscription + "retry:\n\tmaxAttempts: 2", "line 4 is indented with a tab"},
+		{subscription + "action:\n script:\n  source: |\n   // why\n\n\ntopic: a: b", "check that the indentation"},
+		{secret + `fromFile: "C:\Users\me"`, "a backslash starts an escape"},
+		{secret + `fromFile: "keys\token"`, ":3: fromFile: the path holds a control character"},
+		{secret + "fromFile: ~/token", ":3: fromFile: only a shell knows ~"},
 		{subscription + "maxInFlight: 2.5", `:3: maxInFlight: "2.5" is not a whole number`},
 		{subscription + "description: caf\xe9", `:3: this is not UTF-8 text`},
 		{subscription + "retry: &r {<<: *r}", `:3: the alias is inside its own anchor`},
@@ -202,7 +218,7 @@ func TestFaultsHaveLineFieldAndFix(t *testing.T) {
 		{"{\n\"kind\": \"Connection\", \"id\": \"c\",\n\"broker\": []}", `:3: broker: unknown field; did you mean "brokers"?`},
 		{"# nothing", "no resources found"},
 		{bomb, ":5: aliases add more than 100000 values"},
-		{strings.Repeat("#", maxFileSize+1), "larger than the limit of 32 MiB"},
+		{strings.Repeat("#", textfile.MaxSize+1), "larger than the limit of 32 MiB"},
 	} {
 		if _, err := read(test.text); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%.80q:\n got %v\nwant %s", test.text, err, test.want)

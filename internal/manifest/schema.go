@@ -1,13 +1,11 @@
 package manifest
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/textfile"
 )
 
 // schema takes the text from the file that the document may name, and returns the other entries.
@@ -19,7 +17,7 @@ func (d *decoder) schema(schema *millracev1.Schema, entries []entry) []entry {
 		}
 		if _, both := find(entries, "text"); both {
 			d.fail(e.line, fromFile, "cannot be given together with text; keep one")
-		} else if path, ok := d.text(e.value, fromFile); ok && (d.resolveSecrets || d.readFiles) {
+		} else if path, ok := d.namedFile(e.value, fromFile); ok && (d.resolveSecrets || d.readFiles) {
 			d.lines["text"], schema.Text = e.line, d.schemaFile(e.line, path)
 		}
 		return true
@@ -27,20 +25,11 @@ func (d *decoder) schema(schema *millracev1.Schema, entries []entry) []entry {
 }
 
 func (d *decoder) schemaFile(line int, path string) string {
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(d.dir, path)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		d.fail(line, fromFile, "%v; a relative path starts at the manifest's folder", err)
-		return ""
-	}
-	defer file.Close()
-	text, err := ReadText(file)
+	text, err := readNamed(path)
 	if err != nil {
 		d.fail(line, fromFile, "%v", err)
-	} else if !utf8.ValidString(text) {
-		d.fail(line, fromFile, "%s is not UTF-8 text", path)
+	} else if at := textfile.NotUTF8(text); at > 0 {
+		d.fail(line, fromFile, "line %d of %s is not UTF-8 text; save the file as UTF-8", at, path)
 	}
 	// A checkout on another system must not make a new version.
 	return strings.ReplaceAll(text, "\r\n", "\n")

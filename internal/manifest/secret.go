@@ -4,11 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"unicode/utf8"
 
 	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/textfile"
 )
 
 const (
@@ -42,7 +42,11 @@ func (d *decoder) secret(secret *millracev1.Secret, entries []entry) []entry {
 }
 
 func (d *decoder) secretValue(secret *millracev1.Secret, source string, e entry) {
-	value, ok := d.text(e.value, source)
+	read := d.text
+	if source == fromFile {
+		read = d.namedFile
+	}
+	value, ok := read(e.value, source)
 	if !ok || (source != literal && !d.resolveSecrets) {
 		return
 	}
@@ -51,7 +55,7 @@ func (d *decoder) secretValue(secret *millracev1.Secret, source string, e entry)
 	case fromEnv:
 		value, err = readVariable(value)
 	case fromFile:
-		value, err = readSecretFile(d.dir, value)
+		value, err = readSecretFile(value)
 	}
 	if err == nil && !utf8.ValidString(value) {
 		err = errors.New("the value is not UTF-8 text; encode it first, for example as base64")
@@ -72,19 +76,17 @@ func readVariable(name string) (string, error) {
 	if value == "" {
 		return "", fmt.Errorf("the environment variable %q is not set, or is empty; export it before this command", name)
 	}
+	if strings.HasSuffix(value, "\r") {
+		return "", fmt.Errorf("the environment variable %q ends with a carriage return; save the file that sets it with LF line ends", name)
+	}
 	return value, nil
 }
 
-func readSecretFile(dir, path string) (string, error) {
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(dir, path)
+func readSecretFile(path string) (string, error) {
+	value, err := readNamed(path)
+	if textfile.NotUTF8(value) > 0 {
+		return "", fmt.Errorf("%s is not UTF-8 text; save it as UTF-8, or if it is binary, encode it first, for example as base64", path)
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return "", fmt.Errorf("%w; a relative path starts at the manifest's folder", err)
-	}
-	defer file.Close()
-	value, err := ReadText(file)
 	if line, ok := strings.CutSuffix(value, "\n"); ok {
 		value = strings.TrimSuffix(line, "\r")
 	}

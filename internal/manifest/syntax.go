@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/millrace-io/millrace/internal/textfile"
 )
 
 // maxAliasedNodes bounds what aliases add to a file: a few lines can otherwise stand for billions of values.
@@ -73,8 +75,24 @@ func parseYAML(text string) ([]*yaml.Node, *Error) {
 		if fault := aliases.measure(&document, nil); fault != nil {
 			return roots, fault
 		}
+		if fault := checkUnquoted(&document); fault != nil {
+			return roots, fault
+		}
 		roots = append(roots, document.Content...)
 	}
+}
+
+// checkUnquoted finds what is valid YAML and not what it looks like, such as a filter on “paid” that would match nothing.
+func checkUnquoted(node *yaml.Node) *Error {
+	if pasted := textfile.Pasted(node.Value); pasted != "" && node.Kind == yaml.ScalarNode && node.Style == 0 {
+		return &Error{Line: node.Line, Message: "the line has " + pasted + ", or to keep the text as it is, put it in straight quotes"}
+	}
+	for _, child := range node.Content {
+		if fault := checkUnquoted(child); fault != nil {
+			return fault
+		}
+	}
+	return nil
 }
 
 // The parser's errors have no type: their text is all there is.
@@ -82,6 +100,9 @@ var (
 	parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
 )
+
+// lookalikeSyntax finds a character that is not ASCII where a key or a value starts.
+var lookalikeSyntax = regexp.MustCompile(`(?:^[ -]*|[:\[{] *)([^\x00-\x7f])`)
 
 func syntaxError(text string, err error) *Error {
 	// This is the parser's one message that quotes the file, and the "anchor" may be a password that starts with a star.
@@ -94,19 +115,29 @@ func syntaxError(text string, err error) *Error {
 	}
 	match := parserMessage.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(match[1]) // The parser leaves out line 1.
-	return &Error{Line: max(line, 1), Message: "not valid YAML or JSON: " + match[2] + "; " + advice(text)}
+	return &Error{Line: max(line, 1), Message: "not valid YAML or JSON: " + match[2] + "; " + advice(text, line, match[2])}
 }
 
 // advice names what pasting and editors leave in a file, which the parser's words do not reveal.
-func advice(text string) string {
+// The parser's line is that of the fault, or of the start of what it was reading.
+func advice(text string, from int, complaint string) string {
+	if strings.Contains(complaint, "escape") || strings.Contains(complaint, "hexdecimal") { //nolint:misspell // The parser's spelling.
+		return `in double quotes a backslash starts an escape: write it twice, or use single quotes`
+	}
+	isJSON := strings.IndexAny(strings.TrimSpace(text), "{[") == 0
 	for i, line := range strings.Split(text, "\n") {
-		switch unindented := strings.TrimLeft(line, " "); {
+		// Further away, tabs and slashes may well be a script's.
+		near := i+1 >= from && i+1 <= from+2
+		switch unindented := strings.TrimLeft(line, " \t"); {
 		case strings.HasPrefix(line, "```"):
 			return fmt.Sprintf("line %d is a Markdown fence: remove it", i+1)
-		case strings.HasPrefix(unindented, "//"):
+		case (near || isJSON) && strings.HasPrefix(unindented, "//"):
 			return fmt.Sprintf("line %d starts with //: a comment starts with #", i+1)
-		case strings.HasPrefix(unindented, "\u00a0"), strings.Contains(line, ":\u00a0"):
-			return fmt.Sprintf("line %d has a no-break space: type a plain one", i+1)
+		case near && !isJSON && strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+			return fmt.Sprintf("line %d is indented with a tab: use spaces", i+1)
+		}
+		if at := lookalikeSyntax.FindStringSubmatch(line); at != nil && textfile.Lookalike(at[1]) != "" {
+			return fmt.Sprintf("line %d has %s", i+1, textfile.Lookalike(at[1]))
 		}
 	}
 	return `from this line on, check that the indentation lines up and has no tabs, that brackets and quotes are closed, ` +

@@ -83,6 +83,7 @@ func compile(format v1.Format_Value, source *Source, lenient bool) (_ *Schema, e
 		err = fmt.Errorf("the format %v has no schemas", format)
 	}
 	if err != nil {
+		err = explainSyntax(format, source.Text, err)
 		return nil, fmt.Errorf("%.600s", strings.Join(strings.Fields(err.Error()), " "))
 	}
 	return s, nil
