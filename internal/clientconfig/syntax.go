@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/magiconair/properties"
@@ -19,6 +20,8 @@ var (
 	// Java drops the single backslashes of a Windows path. Nobody means that.
 	locationLine = regexp.MustCompile(`(?m)^[ \t]*[\w.]+store\.location[ \t=:].*$`)
 	pathEscape   = regexp.MustCompile(`\\(\\|u[[:xdigit:]]{4}|[\pL\pN._])`)
+	// Java stores a character beyond U+FFFF as two escapes, and the library would replace each.
+	escapedPair = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
 	// Java ends a value at a backslash that has blanks after it. Nobody means that.
 	paddedContinuation = regexp.MustCompile(`(?m)\\[ \t]+$`)
 
@@ -38,6 +41,7 @@ func parseProperties(text string) (map[string]string, error) {
 	}
 	text = librdkafkaLine.ReplaceAllStringFunc(text, func(line string) string { return strings.ReplaceAll(line, `\`, `\\`) })
 	text = locationLine.ReplaceAllStringFunc(text, keepSeparators)
+	text = escapedPair.ReplaceAllStringFunc(text, joinPair)
 	text = paddedContinuation.ReplaceAllLiteralString(text, `\`)
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
 	parsed, err := loader.LoadBytes([]byte(text))
@@ -81,6 +85,14 @@ func keepSeparators(line string) string {
 		}
 		return `\` + escape
 	})
+}
+
+func joinPair(escapes string) string {
+	var high, low rune
+	if _, err := fmt.Sscanf(escapes, `\u%4x\u%4x`, &high, &low); err != nil {
+		return escapes
+	}
+	return string(utf16.DecodeRune(high, low))
 }
 
 // parseJAAS reads the one login module of sasl.jaas.config.
