@@ -138,7 +138,8 @@ func TestMending(t *testing.T) {
 
 	// By keyboard: search, reach the switch, and turn it off. The focus stays on it.
 	b.open("/env/dev")
-	b.keys("/paym")
+	// chromedp types a character even where the page has taken its key.
+	b.keys("/" + kb.Backspace + "paym")
 	b.until(`document.querySelectorAll("tbody tr").length === 1 && location.search === "?q=paym" && document.activeElement.value === "paym"`)
 	b.keys(kb.Tab + kb.Tab + kb.Tab + kb.Tab + " ")
 	b.until(`document.activeElement.matches("#row-cases [role=switch][aria-checked=false]")`)
