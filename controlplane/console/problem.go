@@ -83,13 +83,11 @@ func (v *visit) fail(err error) {
 	case codes.Unauthenticated:
 		v.askToSignIn()
 		return
-	case codes.Canceled:
-		return
 	case codes.NotFound:
 		page.Title = "Not found"
 	case codes.PermissionDenied:
 		page.Title = "Not allowed"
-	case codes.Unavailable, codes.DeadlineExceeded:
+	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:
 		page.Title = "Not available now"
 	case codes.Unknown, codes.Internal:
 		v.console.Log.Error("a page of the console failed", "path", v.r.URL.Path, "cause", err)

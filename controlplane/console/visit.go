@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -86,6 +87,14 @@ func (v *visit) withForm(limit int64, handle func(*visit) error) error {
 		return status.Errorf(codes.InvalidArgument, "The form is larger than %s.", size(limit))
 	} else if err != nil && !errors.Is(err, http.ErrNotMultipart) {
 		return status.Errorf(codes.InvalidArgument, "The form cannot be read: %v.", err)
+	}
+	for name, values := range v.r.Form {
+		if !utf8.ValidString(strings.Join(values, " ")) {
+			return status.Errorf(codes.InvalidArgument, "The field %.40q is not UTF-8.", name)
+		}
+	}
+	if !utf8.ValidString(v.r.URL.Path) {
+		return showMissing(v)
 	}
 	return handle(v)
 }

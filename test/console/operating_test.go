@@ -110,6 +110,7 @@ func TestOperating(t *testing.T) {
 		}
 		publish("body", markup).is(http.StatusOK, "Nothing was written").lacks("<img src=x")
 		publish("body", "1", "headers", "no sign").is(http.StatusBadRequest, "is not name=value")
+		publish("body", "\xff").is(http.StatusBadRequest, "not UTF-8")
 		publish("body", "!", "bodyFormat", "BYTES").is(http.StatusBadRequest, "takes base64")
 		publish("body", hardMessage, "key", "k", "headers", "a=b=c\r\na=").is(http.StatusOK, "partition 0, offset 0")
 		publish("body", "/wA=", "bodyFormat", "BYTES").is(http.StatusOK, "offset 1")

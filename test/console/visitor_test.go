@@ -13,7 +13,7 @@ import (
 
 // visitor is a browser's HTTP and cookies, with no script. It follows no redirect.
 type visitor struct {
-	t      *testing.T
+	t      testing.TB
 	url    string
 	client *http.Client
 	// header goes with each request.
@@ -21,7 +21,7 @@ type visitor struct {
 }
 
 type answer struct {
-	t       *testing.T
+	t       testing.TB
 	request string
 	status  int
 	header  http.Header
@@ -29,7 +29,7 @@ type answer struct {
 	body    string
 }
 
-func newVisitor(t *testing.T, url string) *visitor {
+func newVisitor(t testing.TB, url string) *visitor {
 	jar, _ := cookiejar.New(nil) // It never fails.
 	return &visitor{t: t, url: url, header: http.Header{}, client: &http.Client{
 		Jar: jar, Timeout: testenv.Patience, Transport: &http.Transport{DisableKeepAlives: true},
@@ -37,7 +37,7 @@ func newVisitor(t *testing.T, url string) *visitor {
 	}}
 }
 
-func signedInVisitor(t *testing.T, server *testenv.Server, token string) *visitor {
+func signedInVisitor(t testing.TB, server *testenv.Server, token string) *visitor {
 	t.Helper()
 	v := newVisitor(t, server.URL)
 	v.post("/sign-in", "token", token).leadsTo("/")

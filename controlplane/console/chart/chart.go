@@ -118,8 +118,9 @@ func trace(values []float64, top float64) (stroke, fill string) {
 		}
 		if len(points) > 0 {
 			run := "M" + strings.Join(points, " ")
-			// The stroke of no length makes a dot of a value between two gaps.
-			stroke += run + "h0"
+			if stroke += run; len(points) == 1 {
+				stroke += "h-6" // A value between two gaps has no line of its own.
+			}
 			fill += run + "V" + strconv.Itoa(height) + "H" + x(from) + "z"
 		}
 		from = to

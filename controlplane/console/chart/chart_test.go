@@ -4,7 +4,7 @@ import "testing"
 
 func TestUnknownValuesLeaveGaps(t *testing.T) {
 	stroke, fill := trace([]float64{0, 4, -1, -1, 2}, 4)
-	if want := "M0 100 250 0h0M1000 50h0"; stroke != want {
+	if want := "M0 100 250 0M1000 50h-6"; stroke != want {
 		t.Errorf("the stroke is %q, not %q", stroke, want)
 	}
 	if want := "M0 100 250 0V100H0zM1000 50V100H1000z"; fill != want {

@@ -9,6 +9,7 @@
 //   data-when="f=A B"    on an element in a form: shown only while the field f is A or B; a fieldset is disabled too
 //   data-all="name"      on a checkbox: it checks all with that name
 //   data-needs="name"    on a button: disabled until one with that name is checked
+//   data-link            on a row: a click on it follows its first link
 //   data-copy="id"       on a button: it copies that element's text
 //
 // The event "millrace:update" on the document follows the load and each change that this script makes.
@@ -209,6 +210,7 @@
 
   document.addEventListener("click", ({ target }) => {
     all(".dropdown[open]").forEach((dropdown) => (dropdown.open = dropdown.contains(target)));
+    if (!target.closest("a, td:has(button, input)") && getSelection().isCollapsed) target.closest("tr[data-link]")?.querySelector("a").click();
     const button = target.closest("button");
     if (button?.id === "menu") button.ariaExpanded = button.ariaExpanded !== "true";
     if (button?.id === "theme") {

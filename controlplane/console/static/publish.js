@@ -1,4 +1,4 @@
-// Suggests the chosen connection's topics, and asks before a tombstone.
+// Suggests the chosen connection's topics, asks before a tombstone, and brings the result into view.
 "use strict";
 
 (() => {
@@ -17,6 +17,7 @@
     suggest();
   }
 
+  document.addEventListener("millrace:update", () => document.querySelector("#result .notice")?.scrollIntoView({ block: "nearest" }));
   form.addEventListener("submit", () => {
     if (tombstone.checked) form.dataset.confirm = "A tombstone removes its key from a compacted topic.";
     else delete form.dataset.confirm;
