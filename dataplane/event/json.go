@@ -54,7 +54,7 @@ func (e *Event) appendLocals(dst []byte) []byte {
 	for l := e.Place.Locals; l != nil; l = l.Outer {
 		if !slices.Contains(seen, l.Name) {
 			seen = append(seen, l.Name)
-			dst = append(append(format.AppendString(append(dst, ','), l.Name), ':'), l.JSON...)
+			dst = l.AppendJSON(append(format.AppendString(append(dst, ','), l.Name), ':'))
 		}
 	}
 	return dst

@@ -42,16 +42,6 @@ func (e *Event) Index(room rawjson.Members) rawjson.Members {
 	return e.members
 }
 
-// Local is a variable that a flow or an error handler adds. Each points to those that came before it.
-type Local struct {
-	Name  string
-	JSON  []byte
-	Outer *Local
-}
-
-// With returns a longer chain. The receiver may be nil.
-func (l *Local) With(name string, json []byte) *Local { return &Local{name, json, l} }
-
 // raw returns the JSON behind a variable, or nil if it is not of that sort.
 func (e *Event) raw(name string) rawjson.Value {
 	switch name {
@@ -66,10 +56,8 @@ func (e *Event) raw(name string) rawjson.Value {
 		}
 		return rawjson.Of(e.Value)
 	}
-	for l := e.Locals; l != nil; l = l.Outer {
-		if l.Name == name {
-			return rawjson.Of(l.JSON)
-		}
+	if l := e.Locals.find(name); l != nil {
+		return rawjson.Of(l.JSON)
 	}
 	return nil
 }
@@ -162,11 +150,13 @@ func (a *activation) ResolveName(name string) (any, bool) {
 	if v, ok := variables[name]; ok {
 		value = v.get(a.event)
 	} else if name == rawName {
-		return rawVariables{event: a.event}, true
-	} else if json := a.event.raw(name); json != nil {
-		value = fromJSON(json)
-	} else {
+		return rawVariables{of: a}, true
+	} else if l := a.event.Locals.find(name); l == nil {
 		return a, name == selfName
+	} else if l.JSON == nil {
+		value = &object{parts: l}
+	} else {
+		value = fromJSON(rawjson.Of(l.JSON))
 	}
 	if a.known == nil {
 		a.known = a.few[:0]

@@ -10,6 +10,7 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
+	"cel.dev/cel-go/parser"
 
 	"github.com/millrace-io/millrace/internal/rawjson"
 )
@@ -20,6 +21,8 @@ import (
 const (
 	exactName = "#exact"
 	rawName   = "#raw"
+	itemsName = "#items"
+	plainName = "#plain"
 )
 
 // verbatim is a number on its way into the result. Nothing computes with it.
@@ -31,7 +34,7 @@ type verbatim struct {
 // rawVariables stands for the event, so that a whole variable can be fetched as a field is.
 type rawVariables struct {
 	types.Null
-	event *Event
+	of *activation
 }
 
 var exactFunction = cel.Function(exactName,
@@ -60,12 +63,17 @@ func exactField(operand, key ref.Val, optional bool) ref.Val {
 // exactMember returns nil for one that is missing. Null has no fields, so all of its are.
 func exactMember(operand, key ref.Val) ref.Val {
 	name, _ := key.(types.String)
-	var json rawjson.Value
 	switch of := operand.(type) {
 	case rawVariables:
-		json = of.event.raw(string(name))
+		found, _ := of.of.ResolveName(string(name))
+		switch value, _ := found.(ref.Val); value.(type) {
+		case types.Int, types.Uint, types.Double:
+			return verbatim{value, of.of.event.raw(string(name))}
+		default:
+			return value
+		}
 	case *object:
-		json = rawjson.Field(of.json, string(name))
+		return exactNode(of.member(string(name)))
 	case traits.Mapper:
 		found, _ := of.Find(key)
 		return found
@@ -76,39 +84,76 @@ func exactMember(operand, key ref.Val) ref.Val {
 		} else if i < 0 || i >= of.Size().(types.Int) {
 			return nil
 		} else if a, ok := of.(*array); ok {
-			json = a.nodes[i].(*node).json
-		} else {
-			return of.Get(key)
+			return exactNode(a.nodes[i].(*node))
 		}
+		return of.Get(key)
 	case types.Null:
-	default:
-		return types.NewErr("a %s has no field %v", operand.Type().TypeName(), key.Value())
-	}
-	if json == nil {
 		return nil
-	} else if rawjson.KindOf(json) == rawjson.Number {
-		return verbatim{fromJSON(json), json}
 	}
-	return fromJSON(json)
+	return types.NewErr("a %s has no field %v", operand.Type().TypeName(), key.Value())
 }
 
-// keepDigits returns the expression with exactName in the places that lead straight to the result.
-func keepDigits(env *cel.Env, checked *cel.Ast, locals Locals) (*cel.Ast, error) {
-	optimizer, err := cel.NewStaticOptimizer(&rewriter{locals: locals})
-	if err != nil {
-		return nil, err
+func exactNode(n *node) ref.Val {
+	if n == nil {
+		return nil
+	} else if rawjson.KindOf(n.json) == rawjson.Number {
+		return verbatim{n.value(), n.json}
 	}
-	exact, issues := optimizer.Optimize(env, checked)
-	return exact, issues.Err()
+	return n.value()
 }
 
+// exactItems is for a list whose elements are passed on, by a loop or by +.
+func exactItems(v ref.Val) ref.Val {
+	a, ok := v.(*array)
+	if !ok {
+		return v
+	}
+	if a.exact == nil {
+		items := make([]ref.Val, len(a.nodes))
+		for i, n := range a.nodes {
+			items[i] = exactNode(n.(*node))
+		}
+		a.exact = types.NewRefValList(adapter{}, items)
+	}
+	return a.exact
+}
+
+// plain is for a loop's variable where it is computed with: it takes each verbatim out.
+func plain(v ref.Val) ref.Val {
+	switch of := v.(type) {
+	case verbatim:
+		return of.Val
+	case *object, *array:
+	case *types.Optional:
+		if of.HasValue() {
+			return types.OptionalOf(plain(of.GetValue()))
+		}
+	case traits.Mapper:
+		entries := map[ref.Val]ref.Val{}
+		for _, key := range keysOf(of) {
+			entries[key] = plain(of.Get(key))
+		}
+		return types.NewRefValMap(adapter{}, entries)
+	case traits.Lister:
+		var items []ref.Val
+		for it := of.Iterator(); it.HasNext() == types.True; {
+			items = append(items, plain(it.Next()))
+		}
+		return types.NewRefValList(adapter{}, items)
+	}
+	return v
+}
+
+// rewriter puts those functions in the places that lead straight to the result.
 type rewriter struct {
 	*cel.OptimizerContext
 	locals Locals
+	// passed holds the uses of loops' variables that compute nothing.
+	passed map[int64]bool
 }
 
 func (r *rewriter) Optimize(ctx *cel.OptimizerContext, tree *ast.AST) *ast.AST {
-	r.OptimizerContext = ctx
+	r.OptimizerContext, r.passed = ctx, map[int64]bool{}
 	r.result(tree.Expr(), nil)
 	return tree
 }
@@ -116,11 +161,13 @@ func (r *rewriter) Optimize(ctx *cel.OptimizerContext, tree *ast.AST) *ast.AST {
 // result rewrites an expression whose value is passed on. bound are the names of the loops around it.
 func (r *rewriter) result(e ast.Expr, bound []string) {
 	fetch := func(operand, key ast.Expr, optional bool) {
+		r.passed[operand.ID()] = true
 		r.UpdateExpr(e, r.NewCall(exactName, operand, key, r.NewLiteral(types.Bool(optional))))
 	}
 	switch e.Kind() {
 	case ast.IdentKind:
 		name := e.AsIdent()
+		r.passed[e.ID()] = true
 		if _, local := r.locals[name]; (local || name == "value" || name == "key") && !slices.Contains(bound, name) {
 			fetch(r.NewIdent(rawName), r.NewLiteral(types.String(name)), false)
 		}
@@ -139,7 +186,7 @@ func (r *rewriter) result(e ast.Expr, bound []string) {
 	case ast.ComprehensionKind:
 		// Only map and filter start from a list.
 		if loop := e.AsComprehension(); loop.AccuInit().Kind() == ast.ListKind {
-			r.result(loop.LoopStep(), append(slices.Clip(bound), loop.IterVar()))
+			r.loop(loop, bound)
 		}
 	case ast.CallKind:
 		switch call := e.AsCall(); call.FunctionName() {
@@ -153,11 +200,27 @@ func (r *rewriter) result(e ast.Expr, bound []string) {
 			r.result(call.Args()[0], bound)
 		case operators.Add:
 			for _, side := range call.Args() {
-				if side.Kind() == ast.ListKind || side.Kind() == ast.ComprehensionKind {
+				switch {
+				case side.Kind() == ast.ListKind, side.Kind() == ast.ComprehensionKind, side.AsCall().FunctionName() == operators.Add:
 					r.result(side, bound)
+				case side.Kind() != ast.LiteralKind && side.AsIdent() != parser.HiddenAccumulatorName:
+					wrap(r.OptimizerContext, itemsName, side)
 				}
 			}
 		}
 	default:
 	}
+}
+
+func (r *rewriter) loop(loop ast.ComprehensionExpr, bound []string) {
+	if loop.IterRange().Kind() != ast.IdentKind {
+		r.result(loop.IterRange(), bound)
+	}
+	wrap(r.OptimizerContext, itemsName, loop.IterRange())
+	r.result(loop.LoopStep(), append(slices.Clip(bound), loop.IterVar()))
+	ast.PostOrderVisit(loop.LoopStep(), ast.NewExprVisitor(func(e ast.Expr) {
+		if e.AsIdent() == loop.IterVar() && !r.passed[e.ID()] {
+			wrap(r.OptimizerContext, plainName, e)
+		}
+	}))
 }

@@ -24,7 +24,8 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 	options := []cel.EnvOption{
 		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), cel.ParserExpressionSizeLimit(maxLength),
 		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateDurationLiterals()),
-		ext.Strings(), ext.Encoders(), exactFunction, cel.Variable(rawName, cel.DynType),
+		ext.Strings(), boundedReplace, boundedJoin, ext.Encoders(), cel.Variable(rawName, cel.DynType),
+		exactFunction, wrapper(itemsName, exactItems), wrapper(plainName, plain), wrapper(sortedName, sortedKeys),
 	}
 	for name, v := range variables {
 		options = append(options, cel.Variable(name, v.of))
@@ -51,14 +52,20 @@ func (s Scope) Condition(source string) (*Condition, error) {
 	if kind := ast.OutputType(); kind != cel.BoolType && kind != cel.DynType {
 		return nil, fmt.Errorf("gives %s, and must give true or false", kind)
 	}
-	c := new(Condition)
-	for _, reference := range ast.NativeRep().ReferenceMap() {
-		c.ReadsValue = c.ReadsValue || reference.Name == "value"
-	}
-	if c.program, err = env.Program(ast, cel.CostLimit(maxCost), cel.CustomDecoratorV2(watchCalls), cel.EvalOptions(cel.OptOptimize)); err != nil {
+	c := &Condition{ReadsValue: readsValue(ast)}
+	if c.program, err = env.Program(ast, cel.CostLimit(maxCost), cel.CostTracking(textCost{}), cel.CustomDecoratorV2(watchCalls), cel.EvalOptions(cel.OptOptimize)); err != nil {
 		return nil, fmt.Errorf("cannot be run: %w", err)
 	}
 	return c, nil
+}
+
+func readsValue(checked *cel.Ast) bool {
+	for _, reference := range checked.NativeRep().ReferenceMap() {
+		if reference.Name == "value" {
+			return true
+		}
+	}
+	return false
 }
 
 // Holds evaluates the condition. A missing field makes it false; any other failure is an error.

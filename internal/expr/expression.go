@@ -7,6 +7,8 @@ import (
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
 
 	"github.com/millrace-io/millrace/internal/rawjson"
 )
@@ -19,6 +21,8 @@ type Expression struct {
 	program cel.Program
 	// path is set for the likes of value.a.b, which need no interpreter.
 	path []string
+	// ReadsValue says whether it names the variable value.
+	ReadsValue bool
 }
 
 // Expression compiles one. The error says where it is wrong.
@@ -27,10 +31,10 @@ func (s Scope) Expression(source string) (*Expression, error) {
 	if err != nil {
 		return nil, err
 	}
-	x := &Expression{path: pathOf(checked.NativeRep().Expr())}
-	exact, err := keepDigits(env, checked, s.Locals)
+	x := &Expression{path: pathOf(checked.NativeRep().Expr()), ReadsValue: readsValue(checked)}
+	exact, err := rewrite(env, checked, &rewriter{locals: s.Locals}, loopSorter{})
 	if err == nil {
-		x.program, err = env.Program(exact, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize))
+		x.program, err = env.Program(exact, cel.CostLimit(maxCost), cel.CostTracking(textCost{}), cel.EvalOptions(cel.OptOptimize))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot be run: %w", err)
@@ -44,6 +48,28 @@ func (s Scope) Optional(source string) (*Expression, error) {
 		return nil, nil
 	}
 	return s.Expression(source)
+}
+
+func rewrite(env *cel.Env, checked *cel.Ast, passes ...any) (*cel.Ast, error) {
+	optimizer, err := cel.NewStaticOptimizer(passes...)
+	if err != nil {
+		return nil, err
+	}
+	rewritten, issues := optimizer.Optimize(env, checked)
+	return rewritten, issues.Err()
+}
+
+// wrap makes e the argument of one of our functions.
+func wrap(ctx *cel.OptimizerContext, function string, e ast.Expr) {
+	inner := ctx.NewLiteral(types.NullValue)
+	inner.SetKindCase(e)
+	e.SetKindCase(ctx.NewCall(function, inner))
+}
+
+// wrapper declares such a function. To the checker it changes no type.
+func wrapper(name string, change func(ref.Val) ref.Val) cel.EnvOption {
+	same := cel.TypeParamType("T")
+	return cel.Function(name, cel.Overload(name, []*cel.Type{same}, same, cel.UnaryBinding(change)))
 }
 
 func pathOf(e ast.Expr) []string {
@@ -86,6 +112,8 @@ func (x *Expression) lookUp(event *Event) rawjson.Value {
 	json, path := event.raw(x.path[0]), x.path[1:]
 	if len(event.members) > 0 && x.path[0] == "value" && len(path) > 0 {
 		json, path = event.members.Field(path[0]), path[1:]
+	} else if l := event.Locals.find(x.path[0]); l != nil && l.JSON == nil && len(path) > 0 {
+		json, path = l.Members.Field(path[0]), path[1:]
 	}
 	for _, field := range path {
 		json = rawjson.Field(json, field)

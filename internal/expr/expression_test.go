@@ -25,16 +25,20 @@ func TestAValueThatIsPassedOnKeepsItsDigits(t *testing.T) {
 	for source, want := range map[string]string{
 		`value.id`:     `9007199254740993`,
 		`value.id + 1`: `9007199254740994`,
-		`{"a": value.rate, "b": value.tenth, "c": 0.1}`:               `{"a":0.1000000000000000055,"b":0.1,"c":0.1}`,
-		`[value["price"], value.list[0], input.n, item]`:              `[1.50,1.10,3.00,0.50]`,
-		`value.price > 1 ? value.price : 0`:                           `1.50`,
-		`value.items.map(i, {"p": i.p})`:                              `[{"p":2.10},{"p":1e400}]`,
-		`value.items.filter(item, item.p < 3).map(item, item)`:        `[{"p":2.10}]`,
-		`[value.price, value.tenth].filter(n, n > 1.0)`:               `[1.5]`,
-		`{?"a": value.?price, ?"b": value.?absent.x}`:                 `{"a":1.50}`,
-		`[value.?price.orValue(0), value.?absent.orValue(7)]`:         `[1.50,7]`,
-		`value.list + [value.price]`:                                  `[1.1,2,1.50]`,
-		`value.price * 2.0`:                                           `3`,
+		`{"a": value.rate, "b": value.tenth, "c": 0.1}`:                           `{"a":0.1000000000000000055,"b":0.1,"c":0.1}`,
+		`[value["price"], value.list[0], input.n, item]`:                          `[1.50,1.10,3.00,0.50]`,
+		`value.price > 1 ? value.price : 0`:                                       `1.50`,
+		`value.items.map(i, {"p": i.p})`:                                          `[{"p":2.10},{"p":1e400}]`,
+		`value.items.filter(item, item.p < 3).map(item, item)`:                    `[{"p":2.10}]`,
+		`[value.price, value.tenth].filter(n, n > 1.0)`:                           `[1.50]`,
+		`{?"a": value.?price, ?"b": value.?absent.x}`:                             `{"a":1.50}`,
+		`[value.?price.orValue(0), value.?absent.orValue(7)]`:                     `[1.50,7]`,
+		`value.list + [value.price]`:                                              `[1.10,2,1.50]`,
+		`value.list.filter(n, n > 1).map(n, [n, double(n) * 2.0])`:                `[[1.10,2.2],[2,4]]`,
+		`value.list + value.list + value.list.map(n, n + n)`:                      `[1.10,2,1.10,2,2.2,4]`,
+		`value.items.map(i, {"p": [i.p]}).filter(o, o.p[0] < 3.0).map(o, o.p)`:    `[[2.10]]`,
+		`value.list.map(n, value.list.filter(m, m == n && [n].exists(n, n > 1)))`: `[[1.10],[2]]`,
+		`value.price * 2.0`: `3`,
 		`{"n": value.name, "k": "${secret.key}", "none": value.none}`: `{"k":"s\"3","n":"5\" disk \\ <b>","none":null}`,
 		`[timestamp, text, b"hi", vars.A, duration("90s"), {}]`:       `["1970-01-01T00:00:01.5Z","t","aGk=","a","90s",{}]`,
 		`value.list == [1.1, 2] && [1.1, 2] == value.list`:            `true`,
@@ -84,5 +88,60 @@ func TestTemplates(t *testing.T) {
 		if part, fails := strings.CutPrefix(want, "error: "); fails && (err == nil || !strings.Contains(err.Error(), part)) || !fails && got != want {
 			t.Errorf("%s gave %q and %v, want %s", text, got, err, want)
 		}
+	}
+}
+
+func evaluate(t *testing.T, source string, e *expr.Event) (string, error) {
+	t.Helper()
+	x, err := scope.Expression(source)
+	if err != nil {
+		t.Fatalf("%s: %v", source, err)
+	}
+	value, err := x.Eval(e)
+	return value.Text, err
+}
+
+func TestALoopTakesKeysInOrder(t *testing.T) {
+	for source, want := range map[string]string{
+		`value.map(k, k)`: `["id","items","list","name","none","price","rate","tenth"]`,
+		`{"d": 1, "b": 1, "e": 1, "a": 1, "c": 1}.filter(k, k != "e").join()`: `abcd`,
+	} {
+		for range 5 {
+			if got, err := evaluate(t, source, sample()); got != want {
+				t.Fatalf("%s gave %s and %v, want %s", source, got, err, want)
+			}
+		}
+	}
+}
+
+func TestReplaceAndJoin(t *testing.T) {
+	const want = `["b-b","b-a","b-b",".a.","a, b",""]`
+	source := `["a-a".replace("a", "b"), "a-a".replace("a", "b", 1), "a-a".replace("a", "b", -1), "a".replace("", "."), ["a", "b"].join(", "), [].join("-")]`
+	if got, err := evaluate(t, source, sample()); got != want {
+		t.Errorf("got %s and %v, want %s", got, err, want)
+	}
+}
+
+// Unbounded, each of these would take 15 GB.
+func TestAMessageCannotMultiplyItself(t *testing.T) {
+	large := &expr.Event{Value: []byte(`{"text":"` + strings.Repeat("x", 300_000) + `","list":[` + strings.Repeat(`"a",`, 50_000) + `"a"]}`)}
+	for source, want := range map[string]string{
+		`value.list.map(i, value.text + i)`:              "cost limit",
+		`value.list.map(i, bytes(value.text))`:           "cost limit",
+		`value.list.join(value.text)`:                    "larger than 64 MiB",
+		`value.list.map(i, value.text).join()`:           "larger than 64 MiB",
+		`value.list.join().replace("a", value.text)`:     "larger than 64 MiB",
+		`value.list.map(i, {"all": value.list, "i": i})`: "cost limit",
+	} {
+		if _, err := evaluate(t, source, large); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s failed with %v, want %s", source, err, want)
+		}
+	}
+	condition, err := expr.NewCondition(`size(value.list.map(i, value.text + i)) > 0`)
+	if err == nil {
+		_, err = condition.Holds(large)
+	}
+	if err == nil || !strings.Contains(err.Error(), "cost limit") {
+		t.Errorf("the condition failed with %v", err)
 	}
 }

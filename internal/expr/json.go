@@ -1,6 +1,8 @@
 package expr
 
 import (
+	"bytes"
+	"errors"
 	"reflect"
 	"strconv"
 	"strings"
@@ -25,6 +27,10 @@ func (adapter) NativeToValue(value any) ref.Val {
 	if !ok {
 		return types.DefaultTypeAdapter.NativeToValue(value)
 	}
+	return n.value()
+}
+
+func (n *node) value() ref.Val {
 	if n.converted == nil {
 		n.converted = fromJSON(n.json)
 	}
@@ -40,7 +46,7 @@ func fromJSON(json rawjson.Value) ref.Val {
 		for _, element := range rawjson.Elements(json) {
 			elements = append(elements, &node{json: element})
 		}
-		return &array{types.NewDynamicList(adapter{}, elements), json, elements}
+		return &array{Lister: types.NewDynamicList(adapter{}, elements), json: json, nodes: elements}
 	case rawjson.String:
 		return types.String(rawjson.Text(json))
 	case rawjson.Number:
@@ -75,35 +81,67 @@ type array struct {
 	traits.Lister
 	json  rawjson.Value
 	nodes []any
+	// exact is what exactItems has made of it.
+	exact traits.Lister
 }
 
 // object is a JSON object as a CEL map. Most conditions read a field or two,
 // and scanning for those is far cheaper than a map of all. Anything more builds the map.
 type object struct {
-	json  rawjson.Value
-	scans int
-	all   traits.Mapper
+	json rawjson.Value
+	// parts, if set, stands in for json.
+	parts  *Local
+	scans  int
+	fields map[string]any
+	all    traits.Mapper
 }
 
 func (o *object) whole() traits.Mapper {
 	if o.all == nil {
-		fields := map[string]any{}
+		o.fields = map[string]any{}
 		for name, field := range rawjson.Fields(o.json) {
-			fields[name] = &node{json: field}
+			o.fields[name] = &node{json: field}
 		}
-		o.all = types.NewStringInterfaceMap(adapter{}, fields)
+		if o.parts != nil {
+			for _, m := range o.parts.Members {
+				o.fields[string(m.Name)] = &node{json: m.Value}
+			}
+		}
+		o.all = types.NewStringInterfaceMap(adapter{}, o.fields)
 	}
 	return o.all
 }
 
-func (o *object) Find(key ref.Val) (ref.Val, bool) {
+// member returns nil for one that is missing.
+func (o *object) member(name string) (n *node) {
 	const mostScans = 3
+	if o.scans++; o.scans > mostScans || o.parts != nil {
+		o.whole()
+		n, _ = o.fields[name].(*node)
+	} else if field := rawjson.Field(o.json, name); field != nil {
+		n = &node{json: field}
+	}
+	if n == nil && name == "body" && lacksBody(o.json) {
+		return &node{converted: types.WrapErr(errBodyOmitted)}
+	}
+	return n
+}
+
+// A body that was left out must not pass for a missing field, which makes a condition false and gives a column its default.
+var errBodyOmitted = errors.New("the reply's body was left out, being over 1 MiB or unreadable: to go on without it, ask has(steps.ID.bodyOmitted) first")
+
+// lacksBody recognises such an output of an http or a grpc step, wherever a flow has passed it on to.
+func lacksBody(json rawjson.Value) bool {
+	return bytes.HasPrefix(json, []byte(`{"status":`)) && bytes.HasSuffix(json, []byte(`},"bodyOmitted":true}`))
+}
+
+func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	name, isName := key.(types.String)
-	if o.scans++; !isName || o.scans > mostScans {
+	if !isName {
 		return o.whole().Find(key)
 	}
-	if field := rawjson.Field(o.json, string(name)); field != nil {
-		return fromJSON(field), true
+	if n := o.member(string(name)); n != nil {
+		return n.value(), true
 	}
 	return nil, false
 }

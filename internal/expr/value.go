@@ -1,11 +1,9 @@
 package expr
 
 import (
-	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,6 +18,8 @@ import (
 
 // maxResult bounds a result. A loop can name one large field many times at next to no cost.
 const maxResult = 64 << 20
+
+var errTooLarge = fmt.Errorf("its result is larger than %d MiB", maxResult>>20)
 
 // Kind is the type of a value.
 type Kind string
@@ -95,12 +95,15 @@ func valueOf(result ref.Val) (Value, error) {
 
 func appendJSON(dst []byte, result ref.Val) (_ []byte, err error) {
 	if len(dst) > maxResult {
-		return nil, fmt.Errorf("its result is larger than %d MiB", maxResult>>20)
+		return nil, errTooLarge
 	}
 	switch v := result.(type) {
 	case verbatim:
 		return append(dst, v.json...), nil
 	case *object:
+		if v.parts != nil {
+			return v.parts.AppendJSON(dst), nil
+		}
 		return append(dst, v.json...), nil
 	case *array:
 		return append(dst, v.json...), nil
@@ -134,21 +137,11 @@ func appendJSON(dst []byte, result ref.Val) (_ []byte, err error) {
 
 // appendObject sorts the fields, so that every attempt sends the same bytes.
 func appendObject(dst []byte, m traits.Mapper) (_ []byte, err error) {
-	type field struct {
-		name  string
-		value ref.Val
-	}
-	var fields []field
-	for it := m.Iterator(); it.HasNext() == types.True; {
-		key := it.Next()
-		fields = append(fields, field{fmt.Sprint(key.Value()), m.Get(key)})
-	}
-	slices.SortFunc(fields, func(a, b field) int { return cmp.Compare(a.name, b.name) })
 	dst = append(dst, '{')
 	start := len(dst)
-	for _, f := range fields {
-		dst = append(json.AppendEscape(appendComma(dst, start), strings.ToValidUTF8(f.name, "\uFFFD"), 0), ':')
-		if dst, err = appendJSON(dst, f.value); err != nil {
+	for _, key := range keysOf(m) {
+		dst = append(json.AppendEscape(appendComma(dst, start), strings.ToValidUTF8(nameOf(key), "\uFFFD"), 0), ':')
+		if dst, err = appendJSON(dst, m.Get(key)); err != nil {
 			return nil, err
 		}
 	}

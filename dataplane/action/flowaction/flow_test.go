@@ -191,3 +191,24 @@ func TestFlows(t *testing.T) {
 		})
 	}
 }
+
+func TestABodyThatWasLeftOutIsNoMissingField(t *testing.T) {
+	target := testenv.StartTarget(t)
+	target.Answer(func(context.Context, testenv.Delivery) testenv.Reply {
+		return testenv.Reply{Status: http.StatusOK, Body: `{"fraud": true, "pad": "` + strings.Repeat("x", 1<<20) + `"}`}
+	})
+	ask := `{"id": "ask", "action": {"http": {"url": "` + target.URL + `"}}}`
+	for rest, want := range map[string]v1.Outcome_Value{
+		`, {"if": {"condition": "steps.ask.body.fraud"}}]`:                         rejected,
+		`, {"switch": {"value": "steps.ask.body.fraud"}}]`:                         rejected,
+		`], "output": "steps.ask.?body.orValue(0)"`:                                rejected,
+		`], "output": "has(steps.ask.bodyOmitted) ? false : steps.ask.body.fraud"`: v1.Outcome_SUCCEEDED,
+	} {
+		setup := actiontest.Setup()
+		setup.Flows = map[string]*v1.Flow{"f": flowOf(t, `{"steps": [`+ask+rest+`}`)}
+		result := actiontest.New(t, calling("f", nil), setup).Run(t.Context(), []event.Event{actiontest.Event(0, "{}")})
+		if result.Kind != want || want == rejected && !strings.Contains(result.Err.Error(), "over 1 MiB") {
+			t.Errorf("%s ended %v with %v", rest, result.Kind, result.Err)
+		}
+	}
+}

@@ -11,9 +11,9 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/event"
-	"github.com/millrace-io/millrace/dataplane/format"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/rawjson"
 )
 
 // Limits for one message.
@@ -179,17 +179,14 @@ func (f *frame) fork() *frame {
 
 // at returns the event as the step at path gets it.
 func (f *frame) at(path string) *event.Event {
-	steps := []byte{'{'}
+	steps := &expr.Local{Name: "steps", Members: make(rawjson.Members, len(f.outputs)), Outer: f.locals}
 	for i, o := range f.outputs {
-		if i > 0 {
-			steps = append(steps, ',')
-		}
-		steps = append(append(format.AppendString(steps, o.id), ':'), o.json...)
+		steps.Members[i] = rawjson.Member{Name: []byte(o.id), Value: rawjson.Of(o.json)}
 	}
 	e := *f.event
 	if e.Place != nil {
 		path = e.Place.Step + "." + path
 	}
-	e.Memo, e.Place = nil, &event.Place{Step: path, Locals: f.locals.With("steps", append(steps, '}'))}
+	e.Memo, e.Place = nil, &event.Place{Step: path, Locals: steps}
 	return &e
 }

@@ -1,0 +1,41 @@
+package expr
+
+import (
+	"github.com/segmentio/encoding/json"
+
+	"github.com/millrace-io/millrace/internal/rawjson"
+)
+
+// Local is a variable that a flow or an error handler adds. Each points to those that came before it.
+type Local struct {
+	Name string
+	// JSON is nil for an object that is given as its Members. Those may be large, and so are joined only where all is read.
+	JSON    []byte
+	Members rawjson.Members
+	Outer   *Local
+}
+
+// With returns a longer chain. The receiver may be nil.
+func (l *Local) With(name string, json []byte) *Local {
+	return &Local{Name: name, JSON: json, Outer: l}
+}
+
+// AppendJSON appends the variable's value.
+func (l *Local) AppendJSON(dst []byte) []byte {
+	if l.JSON != nil {
+		return append(dst, l.JSON...)
+	}
+	dst = append(dst, '{')
+	start := len(dst)
+	for _, m := range l.Members {
+		dst = append(append(json.AppendEscape(appendComma(dst, start), string(m.Name), 0), ':'), m.Value...)
+	}
+	return append(dst, '}')
+}
+
+func (l *Local) find(name string) *Local {
+	for l != nil && l.Name != name {
+		l = l.Outer
+	}
+	return l
+}
