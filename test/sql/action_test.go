@@ -206,7 +206,12 @@ func tombstone(r *rig) {
 	r.create("n INTEGER", "n")
 	list := events("")
 	list[0].Value, list[0].Body = nil, nil
-	r.ends(list, v1.Outcome_REJECTED, `column "n"`)
+	r.ends(list, v1.Outcome_REJECTED, `column "n": reads a field, and the message is a tombstone`)
+	r.spec.Columns["n"] = "value.?n.orValue(7)"
+	r.write(list)
+	r.spec.Columns["n"], r.setup.Handler = "value.n", true
+	r.write(list)
+	r.expect("SELECT n FROM t ORDER BY seq", "7", "NULL")
 }
 
 // wideBatch has more values than a statement can have parameters.

@@ -3,7 +3,6 @@ package sqlaction
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -87,6 +86,5 @@ func (a *Action) Preview(ctx context.Context, e *event.Event) action.Preview {
 			request.Values[t.columns[i].name] = v
 		}
 	}
-	shown, _ := json.Marshal(request) // It holds only text and finite numbers.
-	return action.Preview{Outcome: action.Succeeded(), Request: shown}
+	return action.Preview{Outcome: action.Succeeded(), Request: action.JSON(request)}
 }

@@ -41,6 +41,8 @@ type source struct {
 	eval func(*event.Event, *expr.Event) (expr.Value, error)
 	// document means the message's own text, which a JSON column parses. Any other string is a JSON string there.
 	document bool
+	// needsValue means that it reads the value, and so has no meaning for a tombstone unless it says which.
+	needsValue bool
 }
 
 func sourcesOf(spec *v1.SqlAction, setup action.Setup) (sources []source, _ error) {
@@ -48,13 +50,14 @@ func sourcesOf(spec *v1.SqlAction, setup action.Setup) (sources []source, _ erro
 	for _, field := range mapping {
 		sources = append(sources, source{
 			name: field.Name, document: strings.TrimSpace(spec.GetColumns()[field.Name]) == "text",
-			eval: func(_ *event.Event, seen *expr.Event) (expr.Value, error) { return field.Eval(seen) },
+			needsValue: field.ReadsValue && !setup.Handler,
+			eval:       func(_ *event.Event, seen *expr.Event) (expr.Value, error) { return field.Eval(seen) },
 		})
 	}
 	if name := spec.GetMessageColumn(); name != "" && setup.Handler {
-		sources = append(sources, source{name, wholeEvent, true})
+		sources = append(sources, source{name: name, eval: wholeEvent, document: true})
 	} else if name != "" {
-		sources = append(sources, source{name, wholeMessage, true})
+		sources = append(sources, source{name: name, eval: wholeMessage, document: true})
 	}
 	return sources, err
 }
@@ -101,6 +104,9 @@ func (t *table) parameter(i int, e *event.Event, seen *expr.Event) (parameter an
 	switch missing := err != nil && errors.Is(err, expr.ErrMissing); {
 	case (missing || err == nil && v.Kind == expr.Null) && slices.Contains(t.key, i):
 		return nil, errors.New("is part of the key, and its value is absent or null")
+	case missing && e.Value == nil && t.sources[i].needsValue:
+		// Defaults would make an empty row of it, or wipe the row that has its key.
+		return nil, errors.New("reads a field, and the message is a tombstone: drop those with the filter condition value != null")
 	case missing && c.required:
 		return nil, fmt.Errorf("is NOT NULL and has no default: %w", err)
 	case missing:
