@@ -153,7 +153,7 @@ func outputOf(stdout []byte) []byte {
 func (a *Action) inputOf(events []event.Event) (input []byte, err error) {
 	if !a.batched {
 		input, err = action.AppendInput(nil, a.input, &events[0])
-		return append(input, '\n'), err
+		return asLine(input), err
 	}
 	input = []byte{'['}
 	for i := range events {
@@ -162,7 +162,17 @@ func (a *Action) inputOf(events []event.Event) (input []byte, err error) {
 		}
 		input = append(input, ',')
 	}
-	return append(input[:len(input)-1], "]\n"...), nil
+	return asLine(append(input[:len(input)-1], ']')), nil
+}
+
+// asLine is for a value that was written over several lines. In JSON, a line break can only be space.
+func asLine(json []byte) []byte {
+	for i, b := range json {
+		if b == '\n' || b == '\r' {
+			json[i] = ' '
+		}
+	}
+	return append(json, '\n')
 }
 
 func (a *Action) argsOf(e *event.Event) (args []string, _ error) {

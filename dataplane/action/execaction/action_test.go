@@ -100,6 +100,14 @@ func TestRuns(t *testing.T) {
 	}
 }
 
+func TestTheInputIsOneLine(t *testing.T) {
+	dir := install(t, t.TempDir(), `read -r line; printf %s "$line"`)
+	result := run(t.Context(), t, dir, &v1.ExecAction{Program: "p", Input: "value"}, "{\r\n\"a\":\n\"b\\nc\"}")
+	if want := `{  "a": "b\nc"}`; string(result.Output) != want {
+		t.Errorf("the program read %s, and %v; want %s", result.Output, result.Err, want)
+	}
+}
+
 func TestOnlyTheFolderRuns(t *testing.T) {
 	outer := install(t, t.TempDir(), "")
 	dir := filepath.Join(outer, "programs")
