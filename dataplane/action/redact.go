@@ -3,9 +3,12 @@ package action
 import (
 	"cmp"
 	"encoding/base64"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/millrace-io/millrace/dataplane/format"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -21,21 +24,50 @@ type Redactor struct{ replacer *strings.Replacer }
 func NewRedactor(values []string) Redactor {
 	var forms []string
 	for _, value := range values {
-		quoted := string(format.AppendString(nil, value))
-		quoted = quoted[1 : len(quoted)-1]
-		forms = append(forms, value, strings.TrimSpace(value), quoted, strings.ReplaceAll(quoted, "/", `\/`),
+		quoted := inJSON(value)
+		// A step's output, or an error, may be put into JSON once more.
+		for _, form := range []string{
+			quoted, strings.ReplaceAll(quoted, "/", `\/`),
+			escape(quoted, `\u%04x`, "", true),                                        // Python.
+			escape(quoted, `\u%04x`, "<>&", false),                                    // Go.
+			escape(quoted, `\u%04x`, "<>&='", false),                                  // Gson.
+			escape(strings.ReplaceAll(quoted, `\"`, `"`), `\u%04X`, "<>&'+`\"", true), // .NET.
+		} {
+			forms = append(forms, form, inJSON(form))
+		}
+		forms = append(forms, value, strings.TrimSpace(value),
 			url.QueryEscape(value), resource.EscapeComponent(value), (&url.URL{Path: value}).EscapedPath(),
 			base64.StdEncoding.EncodeToString([]byte(value)))
 	}
 	// Longest first, for one secret may hold another.
-	slices.SortFunc(forms, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
 	var pairs []string
-	for _, form := range forms {
+	for _, form := range slices.Compact(forms) {
 		if form != "" {
 			pairs = append(pairs, form, "[secret]")
 		}
 	}
 	return Redactor{strings.NewReplacer(pairs...)}
+}
+
+func inJSON(text string) string {
+	quoted := format.AppendString(nil, text)
+	return string(quoted[1 : len(quoted)-1])
+}
+
+// escape writes the characters of marks as a target's JSON library would, and with wide those beyond ASCII too.
+func escape(text, layout, marks string, wide bool) string {
+	var out []byte
+	for _, r := range text {
+		if !strings.ContainsRune(marks, r) && (!wide || r < utf8.RuneSelf) {
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, layout, unit)
+		}
+	}
+	return string(out)
 }
 
 // Hide returns the whole text with no secret.
