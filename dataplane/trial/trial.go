@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -21,6 +22,9 @@ import (
 const (
 	maxSteps = 500
 	maxText  = 64 << 10
+	// Once maxShown bytes have been shown, texts are cut at shortText, so that the report fits in one reply.
+	maxShown  = 1 << 20
+	shortText = 500
 
 	unknownOutput = "; it may need the output of a step that did not run: assume one, or really run the test"
 )
@@ -37,6 +41,7 @@ type Trial struct {
 	Outputs  map[string]string
 	Redactor action.Redactor
 
+	shown  atomic.Int64
 	mu     sync.Mutex
 	report v1.Trial
 	// guessing means that some step's output is not known.
@@ -134,8 +139,13 @@ func (t *Trial) record(step action.Step, shown *v1.Trial_Step, outcome action.Ou
 }
 
 func (t *Trial) show(text string) string {
-	if text = t.Redactor.Hide(text); len(text) > maxText {
-		text = fmt.Sprintf("%s… (%d bytes)", text[:maxText], len(text))
+	most := maxText
+	if t.shown.Load() > maxShown {
+		most = shortText
 	}
+	if text = t.Redactor.Hide(text); len(text) > most {
+		text = fmt.Sprintf("%s… (%d bytes)", text[:most], len(text))
+	}
+	t.shown.Add(int64(len(text)))
 	return strings.ToValidUTF8(text, "\uFFFD")
 }
