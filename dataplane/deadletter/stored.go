@@ -3,6 +3,7 @@ package deadletter
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,8 +37,8 @@ type Stored struct {
 
 // Read finds where the message's own headers end. It reports false for a record that is no dead letter.
 func Read(record *event.Message) (Stored, bool) {
-	for i := len(record.Headers) - 1; i >= 0; i-- {
-		if string(record.Headers[i].Key) == headerPrefix+"format-version" {
+	for i, h := range slices.Backward(record.Headers) {
+		if string(h.Key) == headerPrefix+"format-version" {
 			return Stored{record, i}, true
 		}
 	}

@@ -86,11 +86,12 @@ func printTrial(out printer, trial *millracev1.Trial) {
 	previewed := false
 	for _, step := range trial.GetSteps() {
 		state := enumText(step.GetOutcome())
-		if !step.GetRan() && (state == "" || step.GetOutcome() == millracev1.Outcome_SUCCEEDED) {
+		switch {
+		case !step.GetRan() && (state == "" || step.GetOutcome() == millracev1.Outcome_SUCCEEDED):
 			state, previewed = "not run", true
-		} else if step.GetKind() == "flow" && step.GetError() == "" {
+		case step.GetKind() == "flow" && step.GetError() == "":
 			state = "started"
-		} else if step.GetDuration() != nil {
+		case step.GetDuration() != nil:
 			state += " in " + step.GetDuration().AsDuration().Round(10*time.Microsecond).String()
 		}
 		out.line("  %s (%s): %s", cmp.Or(step.GetStep(), "Action"), step.GetKind(), state)
