@@ -257,7 +257,7 @@ func TestFoldersAndSecretSources(t *testing.T) {
 		"defs/.hidden/bad.yaml": "[",
 	})
 	got, err := Load([]string{"defs", "./defs/a.yml"}, Options{ResolveSecrets: true})
-	wantResources(t, got, err, `{"id": "a", "secret": {"value": "variable\n"}}, {"id": "b", "secret": {"value": " file\n"}}`)
+	wantResources(t, got, err, `{"id": "a", "secret": {"value": "variable\n"}}, {"id": "b", "secret": {"value": " file"}}`)
 	got, err = Load([]string{"defs"}, Options{})
 	wantResources(t, got, err, `{"id": "a", "secret": {}}, {"id": "b", "secret": {}}`)
 }

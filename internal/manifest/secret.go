@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
@@ -87,8 +88,13 @@ func readSecretFile(path string) (string, error) {
 	if textfile.NotUTF8(value) > 0 {
 		return "", fmt.Errorf("%s is not UTF-8 text; save it as UTF-8, or if it is binary, encode it first, for example as base64", path)
 	}
-	if line, ok := strings.CutSuffix(value, "\n"); ok {
-		value = strings.TrimSuffix(line, "\r")
+	// Blank lines after a lone one are an editor's. Longer text, such as a key, loses only its last line end.
+	line, rest, _ := strings.Cut(value, "\n")
+	if strings.TrimSpace(rest) != "" {
+		return strings.TrimSuffix(strings.TrimSuffix(value, "\n"), "\r"), err
 	}
-	return value, err
+	if line = strings.TrimSuffix(line, "\r"); strings.TrimRightFunc(line, unicode.IsSpace) != line {
+		return "", fmt.Errorf("the text of %s ends with a space, as Windows' echo leaves one; remove it, or if it is meant, use fromEnv", path)
+	}
+	return line, err
 }
