@@ -31,6 +31,7 @@ func TestCluster(t *testing.T) {
 		"key-routing":          c.keyRouting,
 		"oversized-publish":    c.oversizedPublish,
 		"codecs":               c.codecs,
+		"nulls":                c.nulls,
 		"transactions":         c.transactions,
 		"compaction":           c.compaction,
 		"retention":            c.retention,
