@@ -83,6 +83,10 @@ func (d *DSN) readURL(text string, withTLS bool) error {
 	if err != nil || u.Hostname() == "" || strings.ContainsAny(u.Hostname(), `,/\(`) || u.Fragment != "" {
 		return form
 	}
+	if strings.Contains(u.Hostname(), ":") && !strings.HasPrefix(u.Host, "[") {
+		// The address's last group would pass for the port.
+		return errors.New("has more than one colon in its host and port: put an IPv6 address in [brackets]")
+	}
 	d.Host, d.User, d.Name = u.Hostname(), u.User.Username(), strings.TrimPrefix(u.Path, "/")
 	d.Password, _ = u.User.Password()
 	port, portErr := strconv.ParseUint(cmp.Or(u.Port(), map[Kind]string{Postgres: "5432", MySQL: "3306"}[d.Kind]), 10, 16)

@@ -15,6 +15,7 @@ import (
 func FuzzADSNMeansOneThing(f *testing.F) {
 	for _, seed := range []string{
 		"sqlite:records.db", "sqlite:../a", "postgres://u:p%40@db.test/app?sslmode=require&channel_binding=require", " MariaDB://u@[::1]:1/a/b", "mysql://u@a,b/c",
+		"mysql://u@::1/a",
 	} {
 		f.Add(seed, false)
 	}
