@@ -1,13 +1,12 @@
 package access
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -15,6 +14,8 @@ import (
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/dial"
+	"github.com/millrace-io/millrace/internal/manifest"
+	"github.com/millrace-io/millrace/internal/textfile"
 )
 
 // oidcConfig is the file that --oidc-config names.
@@ -44,14 +45,17 @@ type oidcRule struct {
 }
 
 func readOIDCConfig(file string) (*oidcConfig, error) {
-	content, err := os.ReadFile(file)
+	text, err := textfile.ReadFile(file)
+	if err == nil {
+		err = manifest.CheckSyntax(file, text)
+	}
 	if err != nil {
 		return nil, err
 	}
 	c := new(oidcConfig)
-	decoder := yaml.NewDecoder(bytes.NewReader(content))
+	decoder := yaml.NewDecoder(strings.NewReader(text))
 	decoder.KnownFields(true)
-	if err := decoder.Decode(c); err != nil {
+	if err := decoder.Decode(c); err != nil && !errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
 	c.NameClaim = cmp.Or(c.NameClaim, "sub")

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/millrace-io/millrace/internal/seal"
+	"github.com/millrace-io/millrace/internal/textfile"
 )
 
 const (
@@ -59,8 +60,7 @@ func (g given) parse() (Set, error) {
 		if g.keyFile == "" {
 			return g.key, nil
 		}
-		content, err := os.ReadFile(g.keyFile)
-		return string(content), err
+		return textfile.ReadFile(g.keyFile)
 	})
 	if err != nil {
 		return Set{}, fmt.Errorf("%s: %w", cmp.Or(g.keyFile, keyVariable), err)
@@ -73,9 +73,9 @@ func (g given) parse() (Set, error) {
 func FromFolder(dir string) (set Set, discard func() error, err error) {
 	var made []string
 	find := func(file string, generate func() string) (string, error) {
-		kept, err := os.ReadFile(file)
+		kept, err := textfile.ReadFile(file)
 		if len(kept) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return string(kept), err
+			return kept, err
 		}
 		made = append(made, file)
 		value := generate()

@@ -18,6 +18,15 @@ import (
 // maxAliasedNodes bounds what aliases add to a file: a few lines can otherwise stand for billions of values.
 const maxAliasedNodes = 100_000
 
+// CheckSyntax gives another kind of YAML file the faults of syntax that a manifest would have.
+func CheckSyntax(file, text string) error {
+	if _, fault := parse(text); fault != nil {
+		fault.File = file
+		return fault
+	}
+	return nil
+}
+
 // parse returns a node for each resource in the text, up to the first fault of syntax.
 func parse(text string) ([]*yaml.Node, *Error) {
 	if fault := checkCharacters(text); fault != nil {

@@ -19,6 +19,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc/credentials"
+
+	"github.com/millrace-io/millrace/internal/textfile"
 )
 
 const checkEvery = time.Second
@@ -56,6 +58,7 @@ func (s *Source) reload() (changed bool, err error) {
 		if contents[i], err = os.ReadFile(name); err != nil {
 			return false, err
 		}
+		contents[i] = textfile.Decode(contents[i])
 	}
 	if slices.EqualFunc(contents, s.contents, bytes.Equal) {
 		return false, nil
