@@ -14,7 +14,9 @@ import (
 type textCost struct{}
 
 func (textCost) CallCost(_, overload string, _ []ref.Val, result ref.Val) *uint64 {
-	if overload != "" {
+	if overload == plainName {
+		return new(copied(result))
+	} else if overload != "" {
 		return nil
 	}
 	switch made := result.(type) {
@@ -24,6 +26,22 @@ func (textCost) CallCost(_, overload string, _ []ref.Val, result ref.Val) *uint6
 		return new(uint64(1 + len(made)/10))
 	}
 	return nil
+}
+
+// copied counts the values that plain has made anew.
+func copied(v ref.Val) (count uint64) {
+	switch of := v.(type) {
+	case *object, *array:
+	case traits.Mapper:
+		for it := of.Iterator(); it.HasNext() == types.True; {
+			count += 1 + copied(of.Get(it.Next()))
+		}
+	case traits.Lister:
+		for it := of.Iterator(); it.HasNext() == types.True; {
+			count += 1 + copied(it.Next())
+		}
+	}
+	return count
 }
 
 // CEL charges for a call once it has returned. These two can give the product of their arguments' sizes, and so look first.

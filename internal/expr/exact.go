@@ -184,8 +184,7 @@ func (r *rewriter) result(e ast.Expr, bound []string) {
 			r.result(entry.AsMapEntry().Value(), bound)
 		}
 	case ast.ComprehensionKind:
-		// Only map and filter start from a list.
-		if loop := e.AsComprehension(); loop.AccuInit().Kind() == ast.ListKind {
+		if loop := e.AsComprehension(); makesList(loop) {
 			r.loop(loop, bound)
 		}
 	case ast.CallKind:

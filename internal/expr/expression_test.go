@@ -38,6 +38,7 @@ func TestAValueThatIsPassedOnKeepsItsDigits(t *testing.T) {
 		`value.list + value.list + value.list.map(n, n + n)`:                      `[1.10,2,1.10,2,2.2,4]`,
 		`value.items.map(i, {"p": [i.p]}).filter(o, o.p[0] < 3.0).map(o, o.p)`:    `[[2.10]]`,
 		`value.list.map(n, value.list.filter(m, m == n && [n].exists(n, n > 1)))`: `[[1.10],[2]]`,
+		`value.items.map(i, has(i.q) || i.?p.orValue(0) > 3 ? 0 : i["p"])`:        `[2.10,0]`,
 		`value.price * 2.0`: `3`,
 		`{"n": value.name, "k": "${secret.key}", "none": value.none}`: `{"k":"s\"3","n":"5\" disk \\ <b>","none":null}`,
 		`[timestamp, text, b"hi", vars.A, duration("90s"), {}]`:       `["1970-01-01T00:00:01.5Z","t","aGk=","a","90s",{}]`,
@@ -122,16 +123,17 @@ func TestReplaceAndJoin(t *testing.T) {
 	}
 }
 
-// Unbounded, each of these would take 15 GB.
+// Unbounded, each of these would take 15 GB or more.
 func TestAMessageCannotMultiplyItself(t *testing.T) {
 	large := &expr.Event{Value: []byte(`{"text":"` + strings.Repeat("x", 300_000) + `","list":[` + strings.Repeat(`"a",`, 50_000) + `"a"]}`)}
 	for source, want := range map[string]string{
-		`value.list.map(i, value.text + i)`:              "cost limit",
-		`value.list.map(i, bytes(value.text))`:           "cost limit",
-		`value.list.join(value.text)`:                    "larger than 64 MiB",
-		`value.list.map(i, value.text).join()`:           "larger than 64 MiB",
-		`value.list.join().replace("a", value.text)`:     "larger than 64 MiB",
-		`value.list.map(i, {"all": value.list, "i": i})`: "cost limit",
+		`value.list.map(i, value.text + i)`:                           "cost limit",
+		`value.list.map(i, bytes(value.text))`:                        "cost limit",
+		`value.list.map(i, value.list + [i]).filter(l, size(l) == 0)`: "cost limit",
+		`value.list.join(value.text)`:                                 "larger than 64 MiB",
+		`value.list.map(i, value.text).join()`:                        "larger than 64 MiB",
+		`value.list.join().replace("a", value.text)`:                  "larger than 64 MiB",
+		`value.list.map(i, {"all": value.list, "i": i})`:              "cost limit",
 	} {
 		if _, err := evaluate(t, source, large); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s failed with %v, want %s", source, err, want)

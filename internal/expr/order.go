@@ -14,18 +14,21 @@ import (
 
 const sortedName = "#sorted"
 
-// loopSorter has loops take a map's keys in order. CEL's own order changes each
+// loopSorter has map and filter take a map's keys in order. CEL's own order changes each
 // time, and a forEach that is tried again knows its finished items by their positions.
 type loopSorter struct{}
 
 func (loopSorter) Optimize(ctx *cel.OptimizerContext, tree *ast.AST) *ast.AST {
 	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
-		if e.Kind() == ast.ComprehensionKind {
+		if e.Kind() == ast.ComprehensionKind && makesList(e.AsComprehension()) {
 			wrap(ctx, sortedName, e.AsComprehension().IterRange())
 		}
 	}))
 	return tree
 }
+
+// makesList tells map and filter from the other loops.
+func makesList(loop ast.ComprehensionExpr) bool { return loop.AccuInit().Kind() == ast.ListKind }
 
 func sortedKeys(v ref.Val) ref.Val {
 	m, ok := v.(traits.Mapper)
