@@ -103,6 +103,8 @@ func (c *flowCheck) step(path string, step *v1.Step, locals expr.Locals) []strin
 		c.Add(path+".id", "is required: it names the step in errors, in idempotency keys and to later steps")
 	case c.ids[id]:
 		c.Add(path+".id", "%q is the id of another step", id)
+	case id == "onError":
+		c.Add(path+".id", "%q would give the step the idempotency key of an error handler: choose another", id)
 	case id != "":
 		c.name(path+".id", id)
 		c.ids[id] = true

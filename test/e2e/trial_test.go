@@ -45,6 +45,10 @@ func TestAMadeUpMessageGoesThroughAnUnsavedFlow(t *testing.T) {
 
 	unsaved = strings.Replace(unsaved, "input.amount >", "input.sum >", 1)
 	test(2, large, ":9: ", "there is no input.sum")
+	unsaved = strings.Replace(caseFlow, "id: notify", "id: onError", 1) + caseSubscription
+	test(2, large, "the idempotency key of an error handler")
+	unsaved = "{kind: Subscription, id: s, connection: main, topic: " + topic + ", action: {publish: {topic: absent}}}"
+	test(7, large, `its test: publish: topic "absent" does not exist`)
 	expectResult(t, r.server.CLI(t, "get", "flow", "open-case"), 3, "does not exist")
 	if commits, _ := r.kafka.Commits(t.Context(), group, topic); len(commits) > 0 {
 		t.Errorf("the group has the commits %v", commits)

@@ -187,13 +187,13 @@ func (a *Action) Check(ctx context.Context) (string, error) {
 	}
 	outlet, err := a.open(a.to)
 	if err != nil {
-		return "", a.hide(fmt.Errorf("connection: %w", err))
+		return "", errors.New("connection: " + a.redactor.Hide(err.Error()))
 	}
 	defer outlet.Release()
 	topic, _ := a.topic.Render(nil) // Only an expression can fail.
 	partitions, err := outlet.Partitions(ctx, topic)
 	if err = cmp.Or(err, a.checkFeedback(ctx, outlet, topic)); err != nil {
-		return "", a.hide(err)
+		return "", errors.New(a.redactor.Hide(err.Error()))
 	}
 	return fmt.Sprintf("topic %q exists, with partitions 0 to %d", topic, partitions-1), nil
 }
