@@ -130,7 +130,7 @@ func syntaxError(text string, err error) *Error {
 // advice names what pasting and editors leave in a file, which the parser's words do not reveal.
 // The parser's line is that of the fault, or of the start of what it was reading.
 func advice(text string, from int, complaint string) string {
-	if strings.Contains(complaint, "escape") || strings.Contains(complaint, "hexdecimal") { //nolint:misspell // The parser's spelling.
+	if strings.Contains(complaint, "escape") || strings.Contains(complaint, "hexdecimal") { // The parser spells it so.
 		return `in double quotes a backslash starts an escape: write it twice, or use single quotes`
 	}
 	isJSON := strings.IndexAny(strings.TrimSpace(text), "{[") == 0
