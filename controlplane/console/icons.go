@@ -18,6 +18,7 @@ var icons = map[string]string{
 	"variables":     "M2 5h6M11 5h3M2 11h3M8 11h6M8 3h3v4H8zM5 9h3v4H5z",
 	"secrets":       "M3 7h10v7H3zM5 7V5a3 3 0 0 1 6 0v2M8 10v1",
 	"deployments":   "M8 1.5 14 4.5v7l-6 3-6-3v-7zM2 4.5l6 3 6-3M8 7.5v7",
+	"environments":  "M8 2 14.5 5.5 8 9 1.5 5.5zM1.5 8.5 8 12l6.5-3.5M1.5 11.5 8 15l6.5-3.5",
 	"tokens":        "M5 8a3 3 0 1 0 0 6 3 3 0 0 0 0-6zM7.2 8.8 13.5 2.5M11.5 4.5l2 2",
 	"audit":         "M3.5 1.5h6l3 3v10h-9zM6 8h4M6 11h4",
 	"plus":          "M8 3v10M3 8h10",

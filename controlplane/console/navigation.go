@@ -31,6 +31,7 @@ var sections = []section{
 	{"Define", "variables", "Variables", access.Viewer},
 	{"Define", "secrets", "Secrets", access.Viewer},
 	{"Govern", "deployments", "Deployments", access.Viewer},
+	{"Govern", "environments", "Environments", access.Viewer},
 	{"Govern", "tokens", "Tokens", access.Admin},
 	{"Govern", "audit", "Audit log", access.Viewer},
 }

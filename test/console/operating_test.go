@@ -6,6 +6,7 @@ import (
 	"html"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -143,6 +144,26 @@ func TestOperating(t *testing.T) {
 		if got := strings.Join(testenv.Bodies(target.Wait(t, 6)), ""); got != "abcbcd" {
 			t.Errorf("the target received %s", got)
 		}
+	})
+
+	t.Run("a redrive that waits can be stopped", func(t *testing.T) {
+		target, page := forward(t, "stop")
+		target.Answer(rejectWithMarkup)
+		kafka.ProduceValues(t, "stop", "a", "b")
+		waitOpenLetters(t, admin, "stop", 2)
+		target.Answer(testenv.Always(http.StatusServiceUnavailable))
+		operator := signedInVisitor(t, server, operatorToken)
+		operator.follow(operator.post(page+"/redrive", "all", "1")).is(http.StatusOK, "Redriving 2 letters")
+		reaches := func(states ...v1.Redrive_State) {
+			admin.WaitStatus(t, "stop", fmt.Sprint(states), func(s *v1.SubscriptionStatus) bool {
+				return slices.Contains(states, s.GetDeadLetters().GetRedrive().GetState())
+			})
+		}
+		reaches(v1.Redrive_RUNNING, v1.Redrive_WAITING)
+		id := operator.get(page+"/dead-letters").is(http.StatusOK, "0 of 2 letters", "<progress").lacks("Discard all").field("redrive")
+		operator.follow(operator.post(page+"/cancel-redrive", "redrive", id, "back", page)).is(http.StatusOK, "has stopped")
+		reaches(v1.Redrive_CANCELLED)
+		operator.get(page+"/dead-letters").is(http.StatusOK, "Redrive stopped", "2 open letters")
 	})
 
 	t.Run("discarding all spares the letters that came later", func(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -49,6 +50,9 @@ func TestMending(t *testing.T) {
 	b.waitText("#why", "503")
 	b.waitFor("#blockers")
 	b.look("subscription-blocked")
+	// A refresh changes the figures, and leaves the selection and the scrolling.
+	eval[bool](b, `getSelection().selectAllChildren(document.querySelector(".facts code")), scrollTo(0, 150), !(window.figures = document.querySelector(".stats").innerText)`)
+	b.until(`document.querySelector(".stats").innerText !== figures && String(getSelection()) === "payments" && scrollY === 150`)
 	b.press("Skip")
 	b.waitFor("dialog[open]")
 	b.look("dialog")
@@ -145,6 +149,10 @@ func TestMending(t *testing.T) {
 	b.until(`document.activeElement.matches("#row-cases [role=switch][aria-checked=false]")`)
 	admin.WaitState(t, "cases", v1.SubscriptionStatus_DISABLED)
 
+	run(b, "resize", chromedp.EmulateViewport(narrow, tall))
+	b.click("#menu")
+	b.waitFor("#sections")
+	b.look("menu")
 	b.click("#theme")
 	b.open("/env/dev")
 	b.until(`document.documentElement.dataset.theme === "dark"`)

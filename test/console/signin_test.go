@@ -100,6 +100,7 @@ func TestSignIn(t *testing.T) {
 		second.get(link + "X").leadsTo("/sign-in")
 		second.send(http.MethodHead, link, nil)
 		first.follow(first.follow(first.get(link))).is(http.StatusOK, "payment-cases")
+		first.get("/env/dev/subscriptions/payment-cases").is(http.StatusOK, "<b>announce</b>")
 		first.get(link).leadsTo("/")
 		second.follow(second.get(link)).is(http.StatusOK, "only once")
 		second.get("/").leadsTo("/sign-in")
