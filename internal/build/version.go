@@ -3,8 +3,14 @@ package build
 
 import "runtime/debug"
 
-// Version returns the module's version, or "devel".
+// stamped is set by the linker, in make dist.
+var stamped string
+
+// Version returns the release's version, else the module's, else "devel".
 func Version() string {
+	if stamped != "" {
+		return stamped
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}

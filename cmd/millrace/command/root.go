@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"runtime"
 	"syscall"
+	_ "time/tzdata" // Expressions name time zones, which Windows and slim images have no files for.
 
 	"github.com/spf13/cobra"
 
@@ -23,6 +24,15 @@ func Main() int {
 	// The first signal drains. With the handler gone, a second ends the process at once.
 	context.AfterFunc(ctx, stop)
 
+	err := cli.Execute(ctx, Root())
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "millrace:", err)
+	}
+	return cli.ExitCode(err)
+}
+
+// Root returns a new tree of all the commands.
+func Root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "millrace",
 		Short: "Millrace turns Kafka messages into actions, and publishes events back",
@@ -40,11 +50,7 @@ func Main() int {
 			return err
 		},
 	})
-	err := cli.Execute(ctx, root)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "millrace:", err)
-	}
-	return cli.ExitCode(err)
+	return root
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

@@ -45,8 +45,9 @@ type Connection struct {
 	// Advanced settings, under Kafka's own names.
 	Properties map[string]string `protobuf:"bytes,9,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Overrides them when publishing, by topic.
-	Topics         map[string]*TopicProperties `protobuf:"bytes,10,rep,name=topics,proto3" json:"topics,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	SchemaRegistry *SchemaRegistry             `protobuf:"bytes,11,opt,name=schema_registry,json=schemaRegistry,proto3" json:"schema_registry,omitempty"`
+	Topics map[string]*TopicProperties `protobuf:"bytes,10,rep,name=topics,proto3" json:"topics,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Where AVRO, PROTOBUF and JSON messages find their schemas.
+	SchemaRegistry *SchemaRegistry `protobuf:"bytes,11,opt,name=schema_registry,json=schemaRegistry,proto3" json:"schema_registry,omitempty"`
 	// By environment id: fields that replace this connection's there. Maps are replaced key by key.
 	Overrides     map[string]*Connection `protobuf:"bytes,20,rep,name=overrides,proto3" json:"overrides,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields

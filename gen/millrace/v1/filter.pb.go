@@ -76,7 +76,8 @@ func (Filter_Match) EnumDescriptor() ([]byte, []int) {
 type Filter struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many of the fields must match. Default ALL.
-	Match  *Filter_Match   `protobuf:"varint,1,opt,name=match,proto3,enum=millrace.v1.Filter_Match,oneof" json:"match,omitempty"`
+	Match *Filter_Match `protobuf:"varint,1,opt,name=match,proto3,enum=millrace.v1.Filter_Match,oneof" json:"match,omitempty"`
+	// What the message's value must hold.
 	Fields []*Filter_Field `protobuf:"bytes,2,rep,name=fields,proto3" json:"fields,omitempty"`
 	// A CEL expression over the event. A missing field makes it false.
 	Condition     string `protobuf:"bytes,3,opt,name=condition,proto3" json:"condition,omitempty"`
@@ -139,8 +140,6 @@ type Filter_Field struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names separated by dots. ["a.b"] is a name that holds a dot, and [0] an array's element.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// An object matches one that holds its fields, and an array one that holds its elements.
-	//
 	// Types that are valid to be assigned to Expected:
 	//
 	//	*Filter_Field_Value
@@ -217,6 +216,7 @@ type isFilter_Field_Expected interface {
 }
 
 type Filter_Field_Value struct {
+	// An object matches one that holds its fields, and an array one that holds its elements.
 	Value *structpb.Value `protobuf:"bytes,2,opt,name=value,proto3,oneof"`
 }
 

@@ -96,8 +96,10 @@ type Flow struct {
 	// Output only.
 	UpdateTime  *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
 	Description string                 `protobuf:"bytes,6,opt,name=description,proto3" json:"description,omitempty"`
-	Inputs      []*Flow_Input          `protobuf:"bytes,7,rep,name=inputs,proto3" json:"inputs,omitempty"`
-	Steps       []*Step                `protobuf:"bytes,8,rep,name=steps,proto3" json:"steps,omitempty"`
+	// What a subscription or another flow must give it.
+	Inputs []*Flow_Input `protobuf:"bytes,7,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	// They run in order.
+	Steps []*Step `protobuf:"bytes,8,rep,name=steps,proto3" json:"steps,omitempty"`
 	// An expression for what the flow gives the step that ran it. Default null.
 	Output        string `protobuf:"bytes,9,opt,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -972,7 +974,8 @@ func (x *Step_ForEach) GetConcurrency() int32 {
 }
 
 type Step_Parallel struct {
-	state         protoimpl.MessageState  `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// They run side by side.
 	Branches      []*Step_Parallel_Branch `protobuf:"bytes,1,rep,name=branches,proto3" json:"branches,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -139,7 +139,8 @@ type HttpAction struct {
 	// Speaks HTTP/2 only: negotiated for https, and with prior knowledge for http. Default HTTP/1.1.
 	Http2 bool `protobuf:"varint,5,opt,name=http2,proto3" json:"http2,omitempty"`
 	// For https: a private authority, and a client certificate.
-	Tls    *Tls              `protobuf:"bytes,6,opt,name=tls,proto3" json:"tls,omitempty"`
+	Tls *Tls `protobuf:"bytes,6,opt,name=tls,proto3" json:"tls,omitempty"`
+	// Default POST.
 	Method HttpAction_Method `protobuf:"varint,7,opt,name=method,proto3,enum=millrace.v1.HttpAction_Method" json:"method,omitempty"`
 	// Parameters to add to the URL. Values are as those of headers.
 	Query map[string]string `protobuf:"bytes,8,rep,name=query,proto3" json:"query,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -279,8 +280,9 @@ func (x *HttpAction) GetCloudEvents() *HttpAction_CloudEvents {
 
 // The attributes may hold ${expression}.
 type HttpAction_CloudEvents struct {
-	state protoimpl.MessageState      `protogen:"open.v1"`
-	Mode  HttpAction_CloudEvents_Mode `protobuf:"varint,1,opt,name=mode,proto3,enum=millrace.v1.HttpAction_CloudEvents_Mode" json:"mode,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Default BINARY.
+	Mode HttpAction_CloudEvents_Mode `protobuf:"varint,1,opt,name=mode,proto3,enum=millrace.v1.HttpAction_CloudEvents_Mode" json:"mode,omitempty"`
 	// Default io.millrace.message.
 	Type string `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
 	// Default /topics/TOPIC.

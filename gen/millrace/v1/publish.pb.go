@@ -102,21 +102,22 @@ type PublishEventRequest struct {
 	Content isPublishEventRequest_Content `protobuf_oneof:"content"`
 	// Default JSON, which is checked. TEXT and BYTES are written as they are; for the others the body is JSON.
 	BodyFormat Format_Value `protobuf:"varint,6,opt,name=body_format,json=bodyFormat,proto3,enum=millrace.v1.Format_Value" json:"body_format,omitempty"`
-	// With no partition, the key picks the one that Kafka's Java client picks. An empty key is a key.
-	//
 	// Types that are valid to be assigned to MessageKey:
 	//
 	//	*PublishEventRequest_Key
 	//	*PublishEventRequest_KeyBytes
 	MessageKey isPublishEventRequest_MessageKey `protobuf_oneof:"message_key"`
-	Partition  *int32                           `protobuf:"varint,9,opt,name=partition,proto3,oneof" json:"partition,omitempty"`
-	Headers    []*PublishEventRequest_Header    `protobuf:"bytes,10,rep,name=headers,proto3" json:"headers,omitempty"`
+	// Wins over the key, which is kept.
+	Partition *int32 `protobuf:"varint,9,opt,name=partition,proto3,oneof" json:"partition,omitempty"`
+	// In order. A key may be repeated.
+	Headers []*PublishEventRequest_Header `protobuf:"bytes,10,rep,name=headers,proto3" json:"headers,omitempty"`
 	// The schema to write the body with. Publishing never registers one.
 	// For AVRO and PROTOBUF the default is the subject <topic>-value, and for the key <topic>-key.
 	Schema *SchemaRef `protobuf:"bytes,11,opt,name=schema,proto3" json:"schema,omitempty"`
 	// Default TEXT.
-	KeyFormat     Format_Value `protobuf:"varint,12,opt,name=key_format,json=keyFormat,proto3,enum=millrace.v1.Format_Value" json:"key_format,omitempty"`
-	KeySchema     *SchemaRef   `protobuf:"bytes,13,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
+	KeyFormat Format_Value `protobuf:"varint,12,opt,name=key_format,json=keyFormat,proto3,enum=millrace.v1.Format_Value" json:"key_format,omitempty"`
+	// As schema, for the key.
+	KeySchema     *SchemaRef `protobuf:"bytes,13,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -271,6 +272,7 @@ type isPublishEventRequest_Content interface {
 }
 
 type PublishEventRequest_Body struct {
+	// The value, as text or as JSON.
 	Body string `protobuf:"bytes,3,opt,name=body,proto3,oneof"`
 }
 
@@ -294,6 +296,7 @@ type isPublishEventRequest_MessageKey interface {
 }
 
 type PublishEventRequest_Key struct {
+	// With no partition, the key picks the one that Kafka's Java client picks. An empty key is a key.
 	Key string `protobuf:"bytes,7,opt,name=key,proto3,oneof"`
 }
 
@@ -306,8 +309,9 @@ func (*PublishEventRequest_Key) isPublishEventRequest_MessageKey() {}
 func (*PublishEventRequest_KeyBytes) isPublishEventRequest_MessageKey() {}
 
 type PublishEventResponse struct {
-	state     protoimpl.MessageState          `protogen:"open.v1"`
-	Success   bool                            `protobuf:"varint,1,opt,name=success,proto3" json:"success,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Success bool                   `protobuf:"varint,1,opt,name=success,proto3" json:"success,omitempty"`
+	// The cause, for a person to read.
 	Error     string                          `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
 	ErrorCode *PublishEventResponse_ErrorCode `protobuf:"varint,3,opt,name=error_code,json=errorCode,proto3,enum=millrace.v1.PublishEventResponse_ErrorCode,oneof" json:"error_code,omitempty"`
 	// Null on failure.

@@ -38,9 +38,11 @@ type PublishAction struct {
 	// For AVRO and PROTOBUF the default is the subject <topic>-value, and for the key <topic>-key.
 	Schema *SchemaRef `protobuf:"bytes,6,opt,name=schema,proto3" json:"schema,omitempty"`
 	// An expression for the key, where null writes none. Default: the message's.
-	Key       string       `protobuf:"bytes,7,opt,name=key,proto3" json:"key,omitempty"`
+	Key string `protobuf:"bytes,7,opt,name=key,proto3" json:"key,omitempty"`
+	// As body_format, for the key.
 	KeyFormat Format_Value `protobuf:"varint,8,opt,name=key_format,json=keyFormat,proto3,enum=millrace.v1.Format_Value" json:"key_format,omitempty"`
-	KeySchema *SchemaRef   `protobuf:"bytes,9,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
+	// As schema, for the key.
+	KeySchema *SchemaRef `protobuf:"bytes,9,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
 	// Each value may hold ${expression} and ${secret.ID}, and replaces the message's headers of that name.
 	Headers map[string]string `protobuf:"bytes,10,rep,name=headers,proto3" json:"headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Leaves out the message's own headers.

@@ -144,7 +144,8 @@ func (Sasl_Mechanism) EnumDescriptor() ([]byte, []int) {
 // How a connection is encrypted, and how Millrace signs in. A part that the mode does not use is refused.
 type Security struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Mode  Security_Mode          `protobuf:"varint,1,opt,name=mode,proto3,enum=millrace.v1.Security_Mode" json:"mode,omitempty"`
+	// Default PLAINTEXT.
+	Mode Security_Mode `protobuf:"varint,1,opt,name=mode,proto3,enum=millrace.v1.Security_Mode" json:"mode,omitempty"`
 	// Optional in every mode with TLS.
 	Tls *Tls `protobuf:"bytes,2,opt,name=tls,proto3" json:"tls,omitempty"`
 	// For SASL_PLAINTEXT and SASL_SSL.
@@ -324,9 +325,10 @@ func (x *Tls) GetSkipHostnameVerification() bool {
 
 // A sign-in with a password.
 type Sasl struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Mechanism Sasl_Mechanism         `protobuf:"varint,1,opt,name=mechanism,proto3,enum=millrace.v1.Sasl_Mechanism" json:"mechanism,omitempty"`
-	Username  string                 `protobuf:"bytes,2,opt,name=username,proto3" json:"username,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Default PLAIN.
+	Mechanism Sasl_Mechanism `protobuf:"varint,1,opt,name=mechanism,proto3,enum=millrace.v1.Sasl_Mechanism" json:"mechanism,omitempty"`
+	Username  string         `protobuf:"bytes,2,opt,name=username,proto3" json:"username,omitempty"`
 	// As ${secret.ID}.
 	Password      string `protobuf:"bytes,3,opt,name=password,proto3" json:"password,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -477,9 +479,10 @@ func (x *Kerberos) GetKrb5Conf() string {
 
 // A sign-in with a token from OAuth 2.0's client credentials grant.
 type OAuth struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	TokenEndpoint string                 `protobuf:"bytes,1,opt,name=token_endpoint,json=tokenEndpoint,proto3" json:"token_endpoint,omitempty"`
-	ClientId      string                 `protobuf:"bytes,2,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The provider's token URL.
+	TokenEndpoint string `protobuf:"bytes,1,opt,name=token_endpoint,json=tokenEndpoint,proto3" json:"token_endpoint,omitempty"`
+	ClientId      string `protobuf:"bytes,2,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
 	// As ${secret.ID}. Optional where tls has a client certificate.
 	ClientSecret string   `protobuf:"bytes,3,opt,name=client_secret,json=clientSecret,proto3" json:"client_secret,omitempty"`
 	Scopes       []string `protobuf:"bytes,4,rep,name=scopes,proto3" json:"scopes,omitempty"`
@@ -574,9 +577,10 @@ func (x *OAuth) GetAudience() string {
 
 // A sign-in to Amazon MSK. With no access key it uses the worker's own identity, if the worker has --aws-identity.
 type AwsIam struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	Region      string                 `protobuf:"bytes,1,opt,name=region,proto3" json:"region,omitempty"`
-	AccessKeyId string                 `protobuf:"bytes,2,opt,name=access_key_id,json=accessKeyId,proto3" json:"access_key_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The cluster's region, such as eu-west-1.
+	Region      string `protobuf:"bytes,1,opt,name=region,proto3" json:"region,omitempty"`
+	AccessKeyId string `protobuf:"bytes,2,opt,name=access_key_id,json=accessKeyId,proto3" json:"access_key_id,omitempty"`
 	// As ${secret.ID}.
 	SecretAccessKey string `protobuf:"bytes,3,opt,name=secret_access_key,json=secretAccessKey,proto3" json:"secret_access_key,omitempty"`
 	// For temporary keys, as ${secret.ID}.

@@ -93,7 +93,8 @@ type SqlAction struct {
 	PositionTable string `protobuf:"bytes,9,opt,name=position_table,json=positionTable,proto3" json:"position_table,omitempty"`
 	// SQLite only: creates the file and the table where they are missing.
 	CreateTable bool `protobuf:"varint,10,opt,name=create_table,json=createTable,proto3" json:"create_table,omitempty"`
-	Tls         *Tls `protobuf:"bytes,11,opt,name=tls,proto3" json:"tls,omitempty"`
+	// For a database server: a private authority, and a client certificate.
+	Tls *Tls `protobuf:"bytes,11,opt,name=tls,proto3" json:"tls,omitempty"`
 	// For the subscription on each worker, 1 to 100. Default 8. A SQLite file has one.
 	MaxConnections *int32 `protobuf:"varint,12,opt,name=max_connections,json=maxConnections,proto3,oneof" json:"max_connections,omitempty"`
 	unknownFields  protoimpl.UnknownFields

@@ -29,8 +29,10 @@ type Subscription_StartFrom int32
 
 const (
 	Subscription_START_FROM_UNSPECIFIED Subscription_StartFrom = 0
-	Subscription_LATEST                 Subscription_StartFrom = 1
-	Subscription_EARLIEST               Subscription_StartFrom = 2
+	// The next message that is written.
+	Subscription_LATEST Subscription_StartFrom = 1
+	// The oldest message that the topic has.
+	Subscription_EARLIEST Subscription_StartFrom = 2
 )
 
 // Enum value maps for Subscription_StartFrom.
@@ -203,7 +205,7 @@ type Subscription struct {
 	GroupId string `protobuf:"bytes,10,opt,name=group_id,json=groupId,proto3" json:"group_id,omitempty"`
 	// Where partitions with no commit begin, at the first start. Default LATEST.
 	StartFrom *Subscription_StartFrom `protobuf:"varint,11,opt,name=start_from,json=startFrom,proto3,enum=millrace.v1.Subscription_StartFrom,oneof" json:"start_from,omitempty"`
-	// Default TEXT.
+	// How values are encoded. One that does not fit becomes a dead letter. Default TEXT.
 	Format *Format_Value `protobuf:"varint,12,opt,name=format,proto3,enum=millrace.v1.Format_Value,oneof" json:"format,omitempty"`
 	// The number of partition groups. 1 to 1,000; default 1.
 	MaxConcurrency *int32 `protobuf:"varint,13,opt,name=max_concurrency,json=maxConcurrency,proto3,oneof" json:"max_concurrency,omitempty"`
@@ -213,10 +215,11 @@ type Subscription struct {
 	// Default PARTITION.
 	Ordering *Subscription_Ordering `protobuf:"varint,15,opt,name=ordering,proto3,enum=millrace.v1.Subscription_Ordering,oneof" json:"ordering,omitempty"`
 	// Runs at once in each partition group. 1 to 10,000; default 1.
-	MaxInFlight *int32  `protobuf:"varint,16,opt,name=max_in_flight,json=maxInFlight,proto3,oneof" json:"max_in_flight,omitempty"`
-	Retry       *Retry  `protobuf:"bytes,17,opt,name=retry,proto3" json:"retry,omitempty"`
-	Action      *Action `protobuf:"bytes,18,opt,name=action,proto3" json:"action,omitempty"`
-	// Default millrace.dlq.<env>.<id>.
+	MaxInFlight *int32 `protobuf:"varint,16,opt,name=max_in_flight,json=maxInFlight,proto3,oneof" json:"max_in_flight,omitempty"`
+	Retry       *Retry `protobuf:"bytes,17,opt,name=retry,proto3" json:"retry,omitempty"`
+	// What each message starts. Required.
+	Action *Action `protobuf:"bytes,18,opt,name=action,proto3" json:"action,omitempty"`
+	// Where messages go that are given up. Default millrace.dlq.<env>.<id>.
 	DeadLetterTopic string `protobuf:"bytes,19,opt,name=dead_letter_topic,json=deadLetterTopic,proto3" json:"dead_letter_topic,omitempty"`
 	// Left out, each run has one message.
 	Batch *Batch `protobuf:"bytes,20,opt,name=batch,proto3" json:"batch,omitempty"`
@@ -228,12 +231,14 @@ type Subscription struct {
 	AckTimeout *durationpb.Duration `protobuf:"bytes,23,opt,name=ack_timeout,json=ackTimeout,proto3" json:"ack_timeout,omitempty"`
 	// Output only.
 	Status *SubscriptionStatus `protobuf:"bytes,24,opt,name=status,proto3" json:"status,omitempty"`
-	Filter *Filter             `protobuf:"bytes,25,opt,name=filter,proto3" json:"filter,omitempty"`
+	// Left out, every message runs.
+	Filter *Filter `protobuf:"bytes,25,opt,name=filter,proto3" json:"filter,omitempty"`
 	// The schema of the values.
 	Schema *SchemaRef `protobuf:"bytes,26,opt,name=schema,proto3" json:"schema,omitempty"`
-	// Default TEXT.
+	// The same for keys. Default TEXT.
 	KeyFormat *Format_Value `protobuf:"varint,27,opt,name=key_format,json=keyFormat,proto3,enum=millrace.v1.Format_Value,oneof" json:"key_format,omitempty"`
-	KeySchema *SchemaRef    `protobuf:"bytes,28,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
+	// The schema of the keys.
+	KeySchema *SchemaRef `protobuf:"bytes,28,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
 	// Overrides the connection's advanced settings.
 	Properties map[string]string `protobuf:"bytes,29,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Runs once a dead letter is written, and when the subscription becomes blocked. Default: the environment's.

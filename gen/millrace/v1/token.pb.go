@@ -107,8 +107,6 @@ type Token struct {
 	Description string `protobuf:"bytes,4,opt,name=description,proto3" json:"description,omitempty"`
 	// 1 to 32. They add up.
 	Grants []*Grant `protobuf:"bytes,5,rep,name=grants,proto3" json:"grants,omitempty"`
-	// With neither, it does not expire.
-	//
 	// Types that are valid to be assigned to Expiration:
 	//
 	//	*Token_ExpireTime
@@ -222,11 +220,12 @@ type isToken_Expiration interface {
 }
 
 type Token_ExpireTime struct {
+	// With neither this nor ttl, it does not expire.
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expire_time,json=expireTime,proto3,oneof"`
 }
 
 type Token_Ttl struct {
-	// Input only.
+	// Input only. How long from now it lasts.
 	Ttl *durationpb.Duration `protobuf:"bytes,7,opt,name=ttl,proto3,oneof"`
 }
 
