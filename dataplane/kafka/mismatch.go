@@ -60,4 +60,8 @@ func (c *Conn) try(ctx context.Context, method *signin.Method, check func(*entry
 	return e.greet(ctx) == nil && check(e)
 }
 
-func hungUp(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) }
+func hungUp(err error) bool {
+	// Windows has numbers of its own, which do not match ECONNRESET.
+	const wsaAborted, wsaReset = syscall.Errno(10053), syscall.Errno(10054)
+	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, wsaAborted) || errors.Is(err, wsaReset)
+}
