@@ -1,5 +1,13 @@
 BUF  := go tool -modfile=tools/buf.mod buf
 LINT := go tool -modfile=tools/lint.mod golangci-lint
+VULN := go tool -modfile=tools/vuln.mod govulncheck
+
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+DIST      ?= dist
+# A static binary that names no path of the machine that built it.
+GO_BUILD  ?= CGO_ENABLED=0 go build -trimpath
+STAMP      = -X github.com/millrace-io/millrace/internal/build.stamped=$(VERSION)
 
 # The soak runs every fault once, and then goes on until DURATION has passed. SEED 0 picks a seed.
 DURATION ?= 30m
@@ -11,13 +19,32 @@ help: ## List the targets
 
 .PHONY: build
 build: ## Build bin/millrace
-	CGO_ENABLED=0 go build -trimpath -o bin/millrace ./cmd/millrace
+	$(GO_BUILD) -ldflags '$(STAMP)' -o bin/millrace ./cmd/millrace
+
+# Beside the binary go the manual and the files that it names, as they are committed.
+.PHONY: dist
+dist: ## Write archives and their checksums to dist/ (VERSION=v1.2.3 PLATFORMS='linux/amd64 windows/arm64')
+	@set -e; mkdir -p '$(DIST)'; out=$$(cd '$(DIST)' && pwd); work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; archives=; \
+	git archive -o "$$work/manual.tar" HEAD README.md CHANGELOG.md docs examples proto deploy; \
+	for platform in $(PLATFORMS); do \
+		os=$${platform%/*}; arch=$${platform#*/}; name=millrace_$(VERSION)_$${os}_$$arch; \
+		mkdir "$$work/$$name"; tar -xf "$$work/manual.tar" -C "$$work/$$name"; \
+		GOOS=$$os GOARCH=$$arch $(GO_BUILD) -ldflags '-s -w $(STAMP)' -o "$$work/$$name/" ./cmd/millrace; \
+		if [ $$os = windows ]; then \
+			archive=$$name.zip; (cd "$$work" && zip -qrX $$archive $$name); \
+		else \
+			archive=$$name.tar.gz; tar -czf "$$work/$$archive" --owner=0 --group=0 --numeric-owner -C "$$work" $$name; \
+		fi; \
+		mv "$$work/$$archive" "$$out"; archives="$$archives $$archive"; echo '$(DIST)'/$$archive; \
+	done; \
+	cd "$$out"; sha256sum $$archives > SHA256SUMS
 
 .PHONY: generate
-generate: ## Write gen/ and the OpenAPI document from proto/
+generate: ## Write gen/, the OpenAPI document and docs/reference/ from proto/ and the commands
 	$(BUF) format --write
 	rm -rf gen/millrace
 	$(BUF) generate
+	go run ./tools/reference docs/reference
 
 .PHONY: test
 test: ## Run the tests that need only Go
@@ -34,7 +61,12 @@ integration: ## Run the tests that need real parts, and the short fault suite (d
 	go test -tags integration -count=1 -timeout 15m ./test/interop
 	go test -tags integration -count=1 -timeout 15m -parallel 8 ./test/sql
 	go test -tags integration -count=1 -timeout 15m -run '^TestADeploymentSurvives' ./test/e2e
+	go test -tags integration -count=1 -timeout 15m -run '^TestCrash' ./test/recovery
+	go test -tags integration -count=1 -timeout 15m -run '^TestPromtool' ./test/traces
+	go test -tags integration -count=1 -timeout 15m ./test/console
 	go test -tags integration -count=1 -timeout 15m ./test/deploy
+	go test -tags integration -count=1 -timeout 15m ./test/install
+	go test -tags integration -count=1 -timeout 15m -run '^TestFollowing' ./test/docs
 	go test -tags integration -count=1 -timeout 15m ./test/faults
 
 .PHONY: soak
@@ -54,11 +86,16 @@ lint: ## Run go vet and the linters for Go and protobuf
 	$(BUF) lint
 	$(BUF) format --diff --exit-code
 
+.PHONY: vulncheck
+vulncheck: ## Look for known vulnerabilities in what the binary calls (needs the network)
+	$(VULN) ./cmd/millrace
+
 # Generating elsewhere leaves the work tree alone, and needs no clean git status.
 .PHONY: check-gen
-check-gen: ## Check that gen/ matches proto/
+check-gen: ## Check that gen/ and docs/reference/ are current
 	@out=$$(mktemp -d) && trap 'rm -rf "$$out"' EXIT && $(BUF) generate --output "$$out" && \
-	diff -ru --exclude openapi.go gen "$$out/gen" || { echo 'gen/ is not current: run make generate'; exit 1; }
+	go run ./tools/reference "$$out/reference" && diff -ru docs/reference "$$out/reference" && \
+	diff -ru --exclude openapi.go gen "$$out/gen" || { echo 'the generated files are not current: run make generate'; exit 1; }
 
 .PHONY: verify
 verify: build test lint check-gen race integration ## Run all that CI runs

@@ -1,0 +1,35 @@
+package testenv
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+)
+
+// Python returns the interpreter of a virtual environment with a file's requirements, which pip fills the first time.
+func Python(t testing.TB, requirements string) string {
+	t.Helper()
+	must := func(program string, args ...string) []byte {
+		output, err := exec.CommandContext(t.Context(), program, args...).CombinedOutput()
+		if err != nil {
+			t.Fatalf("%s %q: %v\n%s", program, args, err, lastLines(string(output), 30))
+		}
+		return output
+	}
+	cache, err := os.UserCacheDir()
+	Must(t, "find the cache directory", err)
+	wanted, err := os.ReadFile(requirements)
+	Must(t, "read the requirements", err)
+	digest := sha256.Sum256(append(wanted, must("python3", "--version")...))
+	dir := filepath.Join(cache, "millrace-test", fmt.Sprintf("python-%x", digest[:4]))
+	interpreter, complete := filepath.Join(dir, "bin", "python"), filepath.Join(dir, "complete")
+	if _, err := os.Stat(complete); err != nil {
+		must("python3", "-m", "venv", "--clear", dir)
+		must(interpreter, "-m", "pip", "install", "--quiet", "--no-compile", "--requirement", requirements)
+		Must(t, "mark the environment", os.WriteFile(complete, nil, 0o644))
+	}
+	return interpreter
+}
