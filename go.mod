@@ -74,6 +74,11 @@ require (
 )
 
 require (
+	github.com/yuin/goldmark v1.8.8 // indirect
+	mvdan.cc/sh/v3 v3.15.0 // indirect
+)
+
+require (
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0
 	github.com/go-json-experiment/json v0.0.0-20260213210345-44df1a37e875 // indirect
