@@ -169,6 +169,7 @@ func (*ActionAuth_Bearer) isActionAuth_Kind() {}
 
 func (*ActionAuth_Oauth) isActionAuth_Kind() {}
 
+// HTTP basic authentication.
 type ActionAuth_Basic struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Username string                 `protobuf:"bytes,1,opt,name=username,proto3" json:"username,omitempty"`

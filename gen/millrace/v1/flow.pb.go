@@ -778,6 +778,7 @@ func (x *Flow_Input) GetDescription() string {
 	return ""
 }
 
+// Runs one of two lists of steps.
 type Step_If struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An expression. A missing field makes it false.
@@ -839,6 +840,7 @@ func (x *Step_If) GetElse() []*Step {
 	return nil
 }
 
+// Runs the steps of the case that a value equals.
 type Step_Switch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An expression.
@@ -901,7 +903,7 @@ func (x *Step_Switch) GetDefault() []*Step {
 	return nil
 }
 
-// Its output is a list: for each item, the output of the last step.
+// Runs steps for each item of a list. Its output is a list: for each item, the output of the last step.
 type Step_ForEach struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An expression that gives a list.
@@ -973,9 +975,9 @@ func (x *Step_ForEach) GetConcurrency() int32 {
 	return 0
 }
 
+// Runs several lists of steps at once.
 type Step_Parallel struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// They run side by side.
+	state         protoimpl.MessageState  `protogen:"open.v1"`
 	Branches      []*Step_Parallel_Branch `protobuf:"bytes,1,rep,name=branches,proto3" json:"branches,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1018,6 +1020,7 @@ func (x *Step_Parallel) GetBranches() []*Step_Parallel_Branch {
 	return nil
 }
 
+// Runs steps, and others if one of those does not succeed.
 type Step_Try struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Steps []*Step                `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`

@@ -667,8 +667,9 @@ func (x *AwsIam) GetExternalId() string {
 
 // Advanced settings for one topic that is published to.
 type TopicProperties struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Properties    map[string]string      `protobuf:"bytes,1,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Under Kafka's own names. They override the connection's.
+	Properties    map[string]string `protobuf:"bytes,1,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
