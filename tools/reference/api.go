@@ -102,7 +102,8 @@ func (a *api) fields() *page {
 	for _, kind := range a.kinds {
 		kinds = append(kinds, a.name(fieldsPage, kind))
 	}
-	p := newPage("Fields", "Every field of "+strings.Join(kinds, ", ")+", as [manifests](../manifests.md) and REST name them.\n"+
+	p := newPage("Fields", "Every field of "+strings.Join(kinds, ", ")+", as manifests and REST name them.\n"+
+		"A [manifest](../manifests.md) adds `kind` and `id`, and `fromEnv` and `fromFile` for what it does not hold itself.\n"+
 		"Give at most one of the fields that are marked with the same *one of*. [Methods](methods.md) has statuses, requests and responses.")
 	a.describeTypes(p, fieldsPage, "##")
 	return p

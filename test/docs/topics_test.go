@@ -1,0 +1,100 @@
+//go:build integration
+
+package docs_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-io/millrace/internal/testenv"
+)
+
+// installation is what the pages on single topics take for granted.
+const installation = `
+kind: Environment
+id: prod
+---
+kind: Connection
+id: main
+brokers: 127.0.0.1:9092
+---
+- &cases {kind: Subscription, id: cases, connection: main, topic: payments, format: JSON, action: {http: {url: "http://127.0.0.1:8080"}}}
+- {<<: *cases, id: fraud-cases}
+- {<<: *cases, id: audit}
+`
+
+// topicPages has the starts of the commands that need more than a small fixture, and what else each page needs.
+var topicPages = map[string]struct {
+	left    []string
+	prepare func(*reader)
+}{
+	"access.md": {left: []string{"MILLRACE_TOKEN=millrace_...", "curl"}},
+	"actions.md": {prepare: func(r *reader) {
+		save(r.t, r.dir, "cases.yaml", r.localize(subscription+anyAction))
+	}},
+	"api.md":    {},
+	"backup.md": {left: []string{"millrace restore", "base64 -w0"}},
+	"cli.md": {
+		left: []string{
+			"export", "generate", "millrace apply", "millrace delete", "millrace ack",
+			"millrace publish main orders", "millrace publish main images",
+		},
+		prepare: func(r *reader) {
+			save(r.t, r.dir, "client.properties", "bootstrap.servers="+r.kafka)
+			r.broker.CreateTopic(r.t, "accounts", 1)
+		},
+	},
+	"environments.md": {
+		left: []string{`millrace deploy -f definitions/ --to prod --prune -m`, "millrace history 7", "millrace rollback 5", "millrace export --env dev"},
+		prepare: func(r *reader) {
+			page := readPage(r.t, "docs/environments.md")
+			first := r.localize(page.code[slices.IndexFunc(page.code, func(s snippet) bool { return s.language == "yaml" })].text)
+			save(r.t, r.dir, "cases.yaml", first)
+			save(r.t, r.dir, "definitions/main.yaml", r.localize("kind: Connection\nid: main\nbrokers: 127.0.0.1:9092"))
+		},
+	},
+	"examples.md": {prepare: func(r *reader) {
+		for _, name := range []string{"examples/connection.yaml", "examples/windmill.yaml"} {
+			save(r.t, r.dir, name, r.localize(string(read(r.t, name))))
+		}
+	}},
+	"observability.md": {left: []string{"millrace traces --category action --level warn -f", "OTEL_"}},
+	"operations.md":    {},
+	"publishing.md":    {},
+	"recovery.md": {
+		left: []string{
+			"millrace skip cases 2", "millrace dead-letters show", "millrace dead-letters redrive", "millrace dead-letters discard",
+			"millrace peek --connection main --topic orders --format avro",
+		},
+		prepare: func(r *reader) {
+			var records []*kgo.Record
+			for i := range int32(3 * 1600) {
+				records = append(records, &kgo.Record{Partition: i % 3, Value: []byte("{}")})
+			}
+			r.broker.Produce(r.t, "payments", records...)
+		},
+	},
+	"sql.md": {left: []string{"mkdir", "sqlite3"}},
+}
+
+func TestFollowingTheTopics(t *testing.T) {
+	t.Parallel()
+	for name, topic := range topicPages {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := testenv.StartStandalone(t)
+			r := follow(t, "docs/"+name, server)
+			server.Client(t).Define(t, load(t, r.places, "examples", installation).Resources()...)
+			if topic.prepare != nil {
+				topic.prepare(r)
+			}
+			r.leave(topic.left...)
+			if len(r.steps) == 0 {
+				t.Fatal("the page has no command left to run")
+			}
+			r.finish()
+		})
+	}
+}
