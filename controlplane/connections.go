@@ -77,9 +77,14 @@ func (s connectionService) TestConnection(ctx context.Context, r *v1.TestConnect
 	return response, nil
 }
 
-// connectionsWith creates secrets in the same change as a connection that passes its check.
+// connectionsWith creates secrets in the same change as a connection.
 func connectionsWith(newSecrets map[string]string) kind[*v1.Connection] {
 	k := connections
+	if len(newSecrets) == 0 {
+		return k
+	}
+	// The check waits until the secrets are in: one that failed first would have them reported as missing too.
+	k.check = func(*v1.Connection) validate.Faults { return nil }
 	k.settle = func(e *edit, next, _ *v1.Connection) validate.Faults {
 		owner := resource.Split(next.GetName())
 		for _, id := range slices.Sorted(maps.Keys(newSecrets)) {
@@ -92,7 +97,7 @@ func connectionsWith(newSecrets map[string]string) kind[*v1.Connection] {
 				secrets.put(e, name, &v1.Secret{Description: "For " + describe(owner), Value: new(newSecrets[id])}, field)
 			}
 		}
-		return nil
+		return connections.checkIn(e.environmentFor(next), e.before.EnvironmentOf(next.GetName()), next)
 	}
 	return k
 }

@@ -17,15 +17,14 @@ const revisionsPerPage = 100
 
 type diffLine struct{ Class, Text string }
 
-// diffLines leaves out a unified diff's two lines of names.
+var diffClasses = map[byte]string{'+': "add", '-': "del", '@': "hunk"}
+
+// diffLines leaves out a unified diff's two lines of names, and the first hunk's heading.
 func diffLines(unified string) (lines []diffLine) {
 	for line := range strings.Lines(unified) {
-		class := map[byte]string{'+': "add", '-': "del", '@': "hunk"}[line[0]]
-		if len(lines) > 0 || class == "hunk" {
-			lines = append(lines, diffLine{class, strings.TrimSuffix(line, "\n")})
-		}
+		lines = append(lines, diffLine{diffClasses[line[0]], strings.TrimSuffix(line, "\n")})
 	}
-	return lines
+	return lines[min(3, len(lines)):]
 }
 
 // change is what a deployment does to one resource.

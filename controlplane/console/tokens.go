@@ -1,6 +1,7 @@
 package console
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,10 +15,10 @@ import (
 type roleChoice struct{ Name, Does string }
 
 var roleChoices = []roleChoice{
-	{"viewer", "Reads definitions and statuses, and no messages"},
-	{"operator", "Also sees messages, switches, resets and redrives"},
+	{"viewer", "Reads all but messages"},
+	{"operator", "Also sees messages, and steers"},
 	{"designer", "Also edits, where that is not protected"},
-	{"deployer", "Views, deploys, and sets variables and secrets"},
+	{"deployer", "Deploys; sets variables and secrets"},
 	{"publisher", "Only publishes"},
 	{"acknowledger", "Only acknowledges"},
 	{"admin", "Everything, tokens included"},
@@ -78,7 +79,7 @@ func createToken(v *visit) error {
 		page.Made, err = v.api.CreateToken(v.ctx, &v1.CreateTokenRequest{TokenId: strings.TrimSpace(v.Value("id")), Token: token})
 	}
 	if err != nil {
-		return v.refuse("tokens", page, takenAt("tokenId", err))
+		return v.refuse("tokens", page, takenAt("tokenId", grantFaultAtField(err)))
 	}
 	page.Tokens = slices.Insert(page.Tokens, 0, page.Made)
 	return v.render("tokens", page)
@@ -113,6 +114,18 @@ func (v *visit) tokenToMake() (*v1.Token, error) {
 		token.Expiration = &v1.Token_Ttl{Ttl: durationpb.New(ttl)}
 	}
 	return token, nil
+}
+
+var grantField = regexp.MustCompile(`^token\.grants\[\d+\]\.(?:.*\.)?(environments|connections|topics|subscriptions)`)
+
+// grantFaultAtField names the form's one field, which all the grants were made from.
+func grantFaultAtField(err error) error {
+	for _, fault := range problemOf(err).Faults {
+		if match := grantField.FindStringSubmatch(fault.GetField()); match != nil {
+			return faultAt(match[1], fault.GetDescription())
+		}
+	}
+	return err
 }
 
 func revokeToken(v *visit) error {

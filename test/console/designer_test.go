@@ -72,6 +72,9 @@ func connect(b *browser, broker string) {
 	b.waitFor("[name='security.sasl.username'][aria-invalid]")
 	b.waitValue("[name='security.sasl.password:typed']", "")
 	b.look("connection-fault")
+	b.fill("[name='security.mode']", "SASL_SSL_OAUTHBEARER")
+	b.click("[id='fold:security.tls.caCertificate'] > summary")
+	b.look("connection-oauth")
 	b.fill("[name='security.mode']", "PLAINTEXT")
 	b.press("Test connection")
 	b.waitText("#test", "Connected")
@@ -171,6 +174,9 @@ func writeTexts(b *browser) {
 	b.press("Create")
 	b.waitFor("#versions")
 	b.look("schema")
+	b.press("Delete")
+	b.confirm()
+	b.waitText("h2", "No schemas yet")
 
 	b.open("/env/dev/subscriptions/new")
 	b.fill("[name=action]", "script")
@@ -212,6 +218,7 @@ func deployAndOperate(b *browser, admin *testenv.Client) {
 
 	b.open("/env/prod/deployments")
 	b.press("Show the difference")
+	b.click(`[id$="/subscriptions/cases"] > summary`)
 	b.waitText("#difference", "+topic: payments")
 	b.look("difference")
 	b.press("Deploy")

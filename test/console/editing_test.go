@@ -213,7 +213,7 @@ func testTypedPassword(t *testing.T, d designer) {
 	page.is(http.StatusOK, "Failed").lacks("wrong-horse")
 	page = page.press("test", typed, password)
 	page.is(http.StatusOK, "Connected").lacks(password)
-	page.press("save", "brokers", "no port").is(http.StatusBadRequest).lacks(password)
+	page.press("save", "brokers", "no port").is(http.StatusBadRequest, "host:port").lacks(password, "does not exist")
 	page.press("save", "id", "main").is(http.StatusConflict).lacks(password)
 	if len(secrets()) != 1 {
 		t.Errorf("with nothing saved there are the secrets %v", secrets())
@@ -278,6 +278,7 @@ func testSettings(t *testing.T, d designer) {
 
 	tokens := d.home + "/tokens"
 	d.post(tokens, "id", "ci", "ttl", "24h").is(http.StatusBadRequest, "at least one role")
+	sheet{answer: d.post(tokens, "id", "ci", "ttl", "24h", "role", "viewer", "environments", "a/b")}.faultAt("environments", "")
 	made := d.post(tokens, "id", "ci", "ttl", "24h", "role", "deployer", "environments", "settings", "connections", "*").is(http.StatusOK)
 	value := regexp.MustCompile(`id="token">([^<]+)`).FindStringSubmatch(made.body)[1]
 	d.get(tokens).is(http.StatusOK, "deployer:settings[*]").lacks(value)

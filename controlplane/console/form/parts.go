@@ -78,6 +78,9 @@ func pairs(path, label, key, value string) *Part {
 
 func (k Known) secret(path, label string, typed Widget) *Part {
 	p := &Part{Widget: Secret, Path: path, Label: label, Typed: typed, Wide: typed != ""}
+	if typed == "" {
+		p.Hint = "Secrets are added on their own page."
+	}
 	p.Options = slices.Concat([]Option{{"", "Choose a secret…"}}, k.Secrets)
 	return p
 }

@@ -2,7 +2,7 @@ package form
 
 // Subscription is the form of a subscription.
 func Subscription(k Known) Form {
-	matches := pairs("filter.fields", "Fields", "Path, such as data.status", "Value").hint(`A value is JSON where it can be: 5 is a number, and "5" is text.`)
+	matches := pairs("filter.fields", "Fields", "Path", "Value").hint(`A path is like data.status. The value 5 is a number, and "5" is text.`)
 	matches.Widget = Matches
 	topic := text("topic", "Topic", "")
 	topic.Widget = Topic

@@ -46,7 +46,10 @@
       changed = typedSince.size > 0;
       leaving = false;
       editor().dispatchEvent(new Event("input", { bubbles: true }));
-      if (document.querySelector("#test .badge") && document.activeElement?.value === "test") document.getElementById("test").scrollIntoView({ block: "nearest" });
+    }
+    // On a narrow screen, a test's result is below its button.
+    if (document.querySelector("[aria-busy]:is([value=test], [value=run], [value=access])") && !document.querySelector("#notices .bad")) {
+      document.querySelector("#test:has(.badge), #result > *")?.scrollIntoView({ block: "nearest" });
     }
     draw();
   });
