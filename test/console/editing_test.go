@@ -304,7 +304,7 @@ func testDeploying(t *testing.T, d designer, server *testenv.Server) {
 	d.edit(prod+"/subscriptions/cases/edit").shows("description", "first").is(http.StatusOK, "is protected").lacks(`value="save"`)
 
 	viewer := signedInVisitor(t, server, tokenFor(t, d.admin, "viewer", access.Viewer, "deploying"))
-	for _, page := range strings.Fields("connections connections/main/edit subscriptions/cases/edit flows schemas variables secrets deployments environments audit") {
+	for page := range strings.FieldsSeq("connections connections/main/edit subscriptions/cases/edit flows schemas variables secrets deployments environments audit") {
 		_, content, _ := strings.Cut(viewer.get(d.home+"/"+page).is(http.StatusOK).body, "<main")
 		if content, _, _ = strings.Cut(content, "</main>"); strings.Contains(content, `primary`) || strings.Contains(content, `name="do"`) {
 			t.Errorf("%s offers a viewer something to do: %s", page, content)
