@@ -18,11 +18,12 @@ func actionAuth(auth *v1.ActionAuth) (f Faults) {
 			f.Add("basic.username", "holds a colon, which basic authentication cannot carry")
 		}
 	case *v1.ActionAuth_Bearer:
-		if strings.HasPrefix(strings.ToLower(of.Bearer), "bearer ${") {
+		switch {
+		case strings.HasPrefix(strings.ToLower(of.Bearer), "bearer ${"):
 			f.Add("bearer", "is only the token: leave out the word Bearer")
-		} else if resource.Template(of.Bearer).Check() != nil {
+		case resource.Template(of.Bearer).Check() != nil:
 			f.Add("bearer", "takes only ${secret.ID}: for a token from an expression, set the header Authorization")
-		} else {
+		default:
 			f.secretField("bearer", of.Bearer, true)
 		}
 	case *v1.ActionAuth_Oauth:

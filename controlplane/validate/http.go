@@ -75,15 +75,15 @@ func (p place) namedText(f *Faults, field, name, text string) expr.Template {
 		return nil
 	}
 	template, err := p.scope.Template(text)
-	literal := ""
+	var written strings.Builder
 	for _, part := range template {
 		if part.Expression == nil && part.Secret == "" {
-			literal += part.Text
+			written.WriteString(part.Text)
 		} else {
-			literal += " _"
+			written.WriteString(" _")
 		}
 	}
-	switch {
+	switch literal := written.String(); {
 	case err != nil:
 		f.check(field, err)
 	case !httpguts.ValidHeaderFieldValue(strings.TrimSpace(literal)):

@@ -31,7 +31,7 @@ func defaultOutcome(c code.Code, requestSize int) v1.Outcome_Value {
 			return v1.Outcome_FAILED
 		}
 		return v1.Outcome_UNAVAILABLE
-	case code.Code_UNAVAILABLE, code.Code_UNAUTHENTICATED, code.Code_PERMISSION_DENIED, code.Code_UNIMPLEMENTED, code.Code_CANCELLED: //nolint:misspell // gRPC's name.
+	case code.Code_UNAVAILABLE, code.Code_UNAUTHENTICATED, code.Code_PERMISSION_DENIED, code.Code_UNIMPLEMENTED, code.Code_CANCELLED:
 		return v1.Outcome_UNAVAILABLE
 	default:
 		return v1.Outcome_FAILED

@@ -134,7 +134,7 @@ func filesOf(stream grpc.ClientStream, service string) (*descriptorpb.FileDescri
 	err := ask(&reflectionv1.ServerReflectionRequest{
 		MessageRequest: &reflectionv1.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: service},
 	})
-	for i := 0; i < len(set.GetFile()); i++ {
+	for i := 0; i < len(set.GetFile()); i++ { //nolint:intrange // Each answer makes the list longer.
 		for _, name := range set.GetFile()[i].GetDependency() {
 			if err == nil && !have(name) {
 				err = ask(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_FileByFilename{FileByFilename: name}})

@@ -56,7 +56,8 @@ func (r *request) setBatch(c *call, events []event.Event) (count int, err error)
 		if longer, err = r.appendElement(c.batch, &events[count]); err != nil {
 			break
 		}
-		c.batch = append(longer, ',')
+		c.batch = longer
+		c.batch = append(c.batch, ',')
 		_, _ = digest.Write(events[count].Series.Append(id[:0], events[count].Offset)) // It never fails.
 	}
 	c.batch[len(c.batch)-1] = ']'
