@@ -154,7 +154,7 @@ func (s *shift) relocate(ctx context.Context, topic *kafka.Topic, p *partition) 
 			return offset
 		}
 		if notice := p.Skip(p.id, offset, oldest[p.id]); notice != "" {
-			p.notice(notice)
+			p.moveOn(oldest[p.id], notice)
 			p.uncommitted = true
 		}
 		p.next = max(offset, oldest[p.id])

@@ -26,6 +26,18 @@ func (p *partition) traceAck(offset int64, upTo bool) {
 	}
 }
 
+func (f *feed) traceReceipt(record *event.Message) {
+	if scope := f.shift.Work.Trace; scope.Wants(v1.Trace_CONSUMER, v1.Trace_DEBUG) {
+		scope.Received(new(f.event(record, 0)))
+	}
+}
+
+func (f *feed) traceFiltered(record *event.Message) {
+	if scope := f.shift.Work.Trace; scope.Wants(v1.Trace_CONSUMER, v1.Trace_INFO) {
+		scope.Filtered(new(f.event(record, 0)))
+	}
+}
+
 // traceResets tells of the partitions that this shift does not take up where they were left.
 func (s *shift) traceResets() {
 	for _, f := range s.findings {
@@ -34,6 +46,12 @@ func (s *shift) traceResets() {
 		}
 	}
 	s.findings = nil
+}
+
+// moveOn tells the status and the traces why the partition, in the middle of a shift, goes on from another offset.
+func (p *partition) moveOn(offset int64, why string) {
+	p.notice(why)
+	p.shift.Work.Trace.Reset(p.shift.topic.Name, p.id, offset, why)
 }
 
 // Load says what the group is doing now.

@@ -163,7 +163,7 @@ func (p *partition) shed() {
 // what was read, and nothing says where the two part, so only the beginning is safe.
 func (p *partition) restart() {
 	if p.restartAt != nil {
-		p.notice(fmt.Sprintf("partition %d ends before offset %d, so it is read from the beginning", p.id, p.next))
+		p.moveOn(*p.restartAt, fmt.Sprintf("partition %d ends before offset %d, so it is read from the beginning", p.id, p.next))
 		p.Position, p.next, p.uncommitted = progress.At(p.Identity, p.Generation+1, *p.restartAt), *p.restartAt, true
 	}
 }

@@ -28,6 +28,7 @@ type stallError struct{ error }
 type feed struct {
 	shift   *shift
 	redrive int64
+	log     string
 	// origins are by lane, and do not change.
 	origins map[int32]*event.Origin
 	// unread is the keeper's own.
@@ -42,7 +43,7 @@ type feed struct {
 
 func newFeed(s *shift, l *deadletter.Ledger) *feed {
 	f := &feed{
-		shift: s, redrive: l.Redrive().GetId(), unread: l.Left(),
+		shift: s, redrive: l.Redrive().GetId(), log: l.Log(), unread: l.Left(),
 		origins: map[int32]*event.Origin{}, done: deadletter.Offsets{}, acked: map[deadletter.Place]bool{},
 	}
 	for partition := range f.unread {
@@ -105,7 +106,7 @@ func (s *shift) wroteLetter() {
 func (f *feed) settle(settlement deadletter.Settlement) {
 	done := f.done[settlement.Partition]
 	done.Add(settlement.From, settlement.To)
-	f.done[settlement.Partition] = done
+	f.done[settlement.Partition], settlement.Log = done, f.log
 	f.shift.keeper.settle(settlement)
 }
 
@@ -203,6 +204,7 @@ func (f *feed) admit(ctx context.Context, partition int32, load deadletter.Load)
 	}
 	now := clock()
 	for i, record := range records {
+		f.traceReceipt(&records[i])
 		switch at := placeOf(&record); {
 		case f.acked[at]:
 			delete(f.acked, at)
@@ -214,6 +216,7 @@ func (f *feed) admit(ctx context.Context, partition int32, load deadletter.Load)
 			f.held += record.Size()
 			s.scheduler.Add(record, now)
 		default:
+			f.traceFiltered(&records[i])
 			f.settle(deadletter.Settled(f.redrive, at, deadletter.Filtered))
 		}
 	}
@@ -263,6 +266,7 @@ func (s *shift) ackRedriven(request *v1.AckRequest, response *v1.AckResponse, no
 			return
 		}
 		response.Acknowledged++
+		s.Work.Trace.LetterAcknowledged(id, upTo)
 		if fed && upTo {
 			for _, earlier := range s.scheduler.Held(lane, offset-1) {
 				s.scheduler.Ack(lane, earlier, now)

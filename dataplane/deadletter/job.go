@@ -12,6 +12,9 @@ import (
 	"github.com/millrace-io/millrace/internal/eventid"
 )
 
+// maxRebuiltRanges keeps what is closed for redrives that the ledger never knew from outgrowing its record.
+const maxRebuiltRanges = 20_000
+
 // job is a redrive. It runs the open letters in its scope that meet done's criteria.
 type job struct {
 	*v1.Redrive
@@ -38,11 +41,13 @@ type Settlement struct {
 	Partition int32
 	progress.Range
 	Fate Fate
+	// Log is the ledger's as the letters were read, or empty for whichever it has now.
+	Log string
 }
 
 // Settled returns the settlement of one letter.
 func Settled(redrive int64, at Place, fate Fate) Settlement {
-	return Settlement{redrive, at.Partition, progress.Range{From: at.Offset, To: at.Offset + 1}, fate}
+	return Settlement{Redrive: redrive, Partition: at.Partition, Range: progress.Range{From: at.Offset, To: at.Offset + 1}, Fate: fate}
 }
 
 // Redrive returns a copy of the one under way, or else of the last, or nil.
@@ -80,6 +85,14 @@ func (l *Ledger) start(j *job, now time.Time) {
 
 // Settle may be given the same settlement again.
 func (l *Ledger) Settle(s Settlement) {
+	if s.Log != "" && s.Log != l.log {
+		// The run has outlasted a change of the topic, and here other letters have its offsets.
+		for _, left := range l.elsewhere {
+			left.Settle(s)
+			l.changed = l.changed || left.changed
+		}
+		return
+	}
 	j, at := l.job, Place{s.Partition, s.From}
 	current := j != nil && j.GetId() == s.Redrive
 	switch {
@@ -109,14 +122,19 @@ func (l *Ledger) Settle(s Settlement) {
 	}
 }
 
-// noteReplaced closes the letter that s takes the place of. So one that failed again just before a crash does not run again.
+// noteReplaced closes the letter that s takes the place of. So one that failed again does not run
+// twice, though its redrive was cut short by a crash, or came after the backup that the ledger is from.
 func (l *Ledger) noteReplaced(s Stored) {
 	replaces := s.header("replaces")
-	if replaces == nil || l.job == nil || s.number("redrive", 0) != l.job.GetId() {
+	if replaces == nil {
+		return
+	}
+	redrive, last := s.number("redrive", 0), l.Redrive().GetId()
+	if redrive < last || redrive > last && len(l.parts[s.Record.Partition].closed) >= maxRebuiltRanges {
 		return
 	}
 	if partition, offset, err := eventid.ParseLetter(string(replaces)); err == nil {
-		l.Settle(Settled(l.job.GetId(), Place{partition, offset}, FailedAgain))
+		l.Settle(Settled(redrive, Place{partition, offset}, FailedAgain))
 	}
 }
 

@@ -1,7 +1,9 @@
 package deadletter
 
 import (
+	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"sort"
 
@@ -34,6 +36,8 @@ type Ledger struct {
 	job     *job
 	recent  []uint64
 	seen    map[uint64]bool
+	// elsewhere keeps what is closed in the clusters that the connection has left, in case it comes back.
+	elsewhere []*Ledger
 
 	revision int64
 	// changed and unsavedReads are since the last save, which took size bytes.
@@ -62,6 +66,10 @@ func ledgerOf(record *storev1.Ledger, revision int64) (*Ledger, error) {
 	if j := record.GetJob(); j != nil {
 		l.job = &job{j.GetRedrive(), j.GetSubscriptionUid(), j.GetRequest(), offsetsOf(j.GetScope(), &fault), sweepOf(j.GetDone(), &fault)}
 	}
+	for _, other := range record.GetElsewhere() {
+		left, err := ledgerOf(other, 0)
+		l.elsewhere, fault = append(l.elsewhere, left), errors.Join(fault, err)
+	}
 	for _, hash := range l.recent {
 		l.seen[hash] = true
 	}
@@ -81,6 +89,9 @@ func (l *Ledger) record() *storev1.Ledger {
 	for _, w := range l.sweeps {
 		record.Sweeps = append(record.Sweeps, w.record())
 	}
+	for _, left := range l.elsewhere {
+		record.Elsewhere = append(record.Elsewhere, left.record())
+	}
 	if j := l.job; j != nil {
 		record.Job = &storev1.Ledger_Job{Redrive: j.Redrive, SubscriptionUid: j.uid, Request: j.request, Scope: j.scope.record(), Done: j.done.record()}
 	}
@@ -89,6 +100,9 @@ func (l *Ledger) record() *storev1.Ledger {
 
 // Revision is that of the last load or save.
 func (l *Ledger) Revision() int64 { return l.revision }
+
+// Log tells the topic that the ledger is about from any other.
+func (l *Ledger) Log() string { return l.log }
 
 // Changed reports whether there is something to save.
 func (l *Ledger) Changed() bool { return l.changed }
@@ -120,17 +134,30 @@ func (l *Ledger) isOpen(s Stored) bool {
 		!slices.ContainsFunc(l.sweeps, func(w sweep) bool { return w.closes(s) })
 }
 
-// follow starts afresh where the topic is another than the ledger is about.
+// follow turns over where the topic is another than the ledger is about.
 func (l *Ledger) follow(log string, partitions int) {
 	if log != l.log {
 		l.Cancel("the dead-letter topic was replaced")
 		if l.job != nil {
 			l.job.scope = Offsets{}
 		}
-		l.log, l.parts, l.sweeps, l.recent, l.seen, l.changed = log, nil, nil, nil, map[uint64]bool{}, true
+		l.turnTo(log)
 	}
 	for len(l.parts) < partitions {
 		l.parts = append(l.parts, new(part))
+	}
+}
+
+// turnTo forgets only a topic that another has replaced in its own cluster, for that one is gone for good.
+func (l *Ledger) turnTo(log string) {
+	known := append(l.elsewhere, &Ledger{log: l.log, parts: l.parts, sweeps: l.sweeps})
+	l.log, l.parts, l.sweeps, l.elsewhere, l.recent, l.seen, l.changed = log, nil, nil, nil, nil, map[uint64]bool{}, true
+	for _, other := range known {
+		if other.log == log {
+			l.parts, l.sweeps = other.parts, other.sweeps
+		} else if other.log != "" && path.Dir(other.log) != path.Dir(log) {
+			l.elsewhere = append(l.elsewhere, other)
+		}
 	}
 }
 

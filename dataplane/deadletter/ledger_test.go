@@ -245,3 +245,40 @@ func TestALetterOfALaterVersionIsAnError(t *testing.T) {
 		t.Errorf("for another subscription it gives %v, %v", own, err)
 	}
 }
+
+func TestWhatIsClosedInOneClusterStaysSoAfterATimeInAnother(t *testing.T) {
+	m := newModel(t)
+	m.follow("a/1", partitions)
+	m.write(0, 0, "discarded", "apple", nil)
+	running := m.write(0, 0, "running", "pear", nil)
+	m.write(0, 0, "open", "plum", nil)
+	m.discard(&Criteria{Error: "apple"})
+	m.redrive(&Criteria{Error: "pear"})
+	late := Settled(m.job.GetId(), running.Place(), Succeeded)
+	late.Log = m.Log()
+	letters, open := m.letters, m.open
+
+	for _, log := range []string{"b/1", "b/2"} {
+		m.follow(log, partitions)
+		m.letters, m.open, m.ends[0] = nil, map[Place]bool{}, 0
+		m.write(0, 1, "at the same offset", "pear", nil)
+		m.redrive(new(Criteria))
+		m.Settle(late)
+		m.check("a late settlement in " + log)
+	}
+	if slices.ContainsFunc(m.elsewhere, func(left *Ledger) bool { return left.log == "b/1" }) {
+		t.Errorf("it keeps a topic that was replaced: %v", m.record())
+	}
+	m.follow("a/1", partitions)
+	m.letters, m.open = letters, open
+	delete(m.open, running.Place())
+	m.check("coming back")
+}
+
+func TestARestoredLedgerListsOnceWhatFailedAgainAfterTheBackup(t *testing.T) {
+	m := newModel(t)
+	first := m.write(0, 0, "first", "apple", nil)
+	m.write(0, 0, "again", "apple", &Former{Letter: first, Place: first.Place(), Redrive: 7})
+	delete(m.open, first.Place())
+	m.check("a letter from a redrive that it never knew")
+}

@@ -58,12 +58,25 @@ func (s *Scope) Filtered(e *event.Event) {
 // Acknowledged tells of an acknowledgement of one message, or of all up to it.
 func (s *Scope) Acknowledged(e *event.Event, upTo bool) {
 	if s.Wants(v1.Trace_CONSUMER, v1.Trace_INFO) {
-		t := &v1.Trace{Category: v1.Trace_CONSUMER, Level: v1.Trace_INFO, Kind: v1.Trace_ACKNOWLEDGED, Summary: "acknowledged"}
-		if upTo {
-			t.Summary += ", with all before it"
-		}
-		s.addFor(e, t)
+		s.addFor(e, acknowledgement(upTo))
 	}
+}
+
+// LetterAcknowledged is Acknowledged for a redriven message. Its id does not say where it first came from.
+func (s *Scope) LetterAcknowledged(eventID string, upTo bool) {
+	if s.Wants(v1.Trace_CONSUMER, v1.Trace_INFO) {
+		t := acknowledgement(upTo)
+		t.EventId = eventID
+		s.add(t, nil)
+	}
+}
+
+func acknowledgement(upTo bool) *v1.Trace {
+	t := &v1.Trace{Category: v1.Trace_CONSUMER, Level: v1.Trace_INFO, Kind: v1.Trace_ACKNOWLEDGED, Summary: "acknowledged"}
+	if upTo {
+		t.Summary += ", with all before it"
+	}
+	return t
 }
 
 // DeadLetter tells of one that has been written, or with unwritten why it could not be.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -84,7 +85,7 @@ An interrupt ends only the showing. Exits with 7 if any letter fails again.`,
 
 // follow returns once the redrive has ended, or waits for the subscription to be enabled.
 func (l letters) follow(redrive *millracev1.Redrive) (*millracev1.Redrive, error) {
-	ctx, shown, told := l.cmd.Context(), "", time.Now()
+	ctx, shown, topic, told := l.cmd.Context(), "", "", time.Now()
 	for redrive.GetState() == millracev1.Redrive_RUNNING || redrive.GetState() == millracev1.Redrive_WAITING {
 		if text := redriveText(redrive); text != shown && time.Since(told) >= progressEvery {
 			shown, told = text, time.Now()
@@ -95,8 +96,11 @@ func (l letters) follow(redrive *millracev1.Redrive) (*millracev1.Redrive, error
 		if err != nil {
 			return nil, fmt.Errorf("the redrive goes on, and 'millrace describe subscription %s' shows it: %w", l.subscription.id, err)
 		}
+		topic = cmp.Or(topic, sub.GetStatus().GetDeadLetterTopic())
 		// A status may be a moment behind, and still have the redrive before.
 		switch latest := sub.GetStatus().GetDeadLetters().GetRedrive(); {
+		case sub.GetStatus().GetDeadLetterTopic() != topic:
+			return nil, fmt.Errorf("the deadLetterTopic has changed, so the redrive rests until that is %q again", topic)
 		case latest.GetId() > redrive.GetId():
 			return nil, errors.New("the redrive has ended, and another has started since")
 		case latest.GetId() == redrive.GetId():

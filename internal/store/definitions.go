@@ -90,7 +90,7 @@ func (d *Definitions) Members() []string {
 
 // Ref pins a subscription, so that a write about it fails once it is gone.
 type Ref struct {
-	name, uid, topic string
+	name, uid, topic, deadLetterTopic string
 	revisions
 	reset int64
 }
@@ -98,7 +98,7 @@ type Ref struct {
 // Ref returns the pin of a stored subscription.
 func (d *Definitions) Ref(name string) Ref {
 	sub := d.Subscriptions[name]
-	return Ref{name, sub.GetUid(), sub.GetTopic(), d.revisions[name], d.resets[sub.GetUid()]}
+	return Ref{name, sub.GetUid(), sub.GetTopic(), resource.SettingsOf(sub, nil).DeadLetterTopic, d.revisions[name], d.resets[sub.GetUid()]}
 }
 
 func (r Ref) exists() clientv3.Cmp { return createdAt(definitionsPrefix+r.name, r.create) }
@@ -132,6 +132,7 @@ func (d *Definitions) set(name string, record *storev1.Record) {
 		setOrDelete(d.Secrets, name, record.GetSecret())
 	case resource.Subscriptions:
 		setResolved(d, d.Written.Subscriptions, d.Subscriptions, name, record.GetSubscription())
+	default: // The other collections are not definitions.
 	}
 }
 
@@ -192,7 +193,6 @@ func (d *Draft) ops() ([]clientv3.Op, error) {
 		ops = append(ops, clientv3.OpDelete(definitionsPrefix+name))
 		if d.base.Environments[name] != nil {
 			ops = append(ops, deleteHistory(resource.Split(name).ID)...)
-			ops = append(ops, deleteLedgers(name)...)
 		}
 		if sub := d.base.Subscriptions[name]; sub != nil {
 			ops = append(ops,

@@ -12,34 +12,45 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
 
-// Ledgers go by the subscription's name, as its dead letters do, and last as long as the environment.
-// Otherwise a subscription that is deleted and created again would find all its old letters open.
+// A ledger goes by the names of the subscription and of its dead-letter topic, as the letters do, and is never removed:
+// the letters outlast the subscription and its environment, and whoever came back to them would find them all open.
 const (
-	ledgersPrefix   = "/millrace/ledgers/"    // + subscription name
-	summariesPrefix = livePrefix + "ledgers/" // + subscription name
+	ledgersPrefix   = "/millrace/ledgers/"    // + subscription name/topic
+	summariesPrefix = livePrefix + "ledgers/" // + subscription name/topic
 )
+
+func (r Ref) ledger() string { return r.name + "/" + r.deadLetterTopic }
 
 // ErrLedgerMoved means that the ledger was written, or the subscription deleted, after it was read.
 var ErrLedgerMoved = errors.New("the dead letters have changed meanwhile")
 
-// Ledger returns the subscription's ledger and its revision, or nil and 0.
-func (s *Store) Ledger(ctx context.Context, ref Ref) (*storev1.Ledger, int64, error) {
-	resp, err := s.get(ctx, "reading the ledger of dead letters", ledgersPrefix+ref.name)
-	if err != nil || len(resp.Kvs) == 0 {
+// Ledger returns the subscription's ledger and its revision, or nil and 0. The revision is
+// the summary's, which is what mirrors see: a restore may write the two in different transactions.
+func (s *Store) Ledger(ctx context.Context, ref Ref) (ledger *storev1.Ledger, revision int64, err error) {
+	resp, err := s.txn(ctx, "reading the ledger of dead letters", nil,
+		[]clientv3.Op{clientv3.OpGet(ledgersPrefix + ref.ledger()), clientv3.OpGet(summariesPrefix + ref.ledger())})
+	if err != nil {
 		return nil, 0, err
 	}
-	record, err := decode(resp.Kvs[0])
-	return record.GetLedger(), resp.Kvs[0].ModRevision, err
+	for _, kv := range resp.Responses[1].GetResponseRange().GetKvs() {
+		revision = kv.ModRevision
+	}
+	kvs := resp.Responses[0].GetResponseRange().GetKvs()
+	if len(kvs) == 0 {
+		return nil, revision, nil
+	}
+	record, err := decode(kvs[0])
+	return record.GetLedger(), revision, err
 }
 
 // SaveLedger replaces the ledger that was read at revision, and returns the new revision.
 func (s *Store) SaveLedger(ctx context.Context, ref Ref, revision int64, ledger *storev1.Ledger, status *v1.DeadLetterStatus) (int64, error) {
 	summary := &storev1.LedgerSummary{SubscriptionUid: ref.uid, Status: status}
 	resp, err := s.txn(ctx, "saving the ledger of dead letters",
-		[]clientv3.Cmp{ref.exists(), modifiedAt(ledgersPrefix+ref.name, revision)},
+		[]clientv3.Cmp{ref.exists(), modifiedAt(summariesPrefix+ref.ledger(), revision)},
 		[]clientv3.Op{
-			put(ledgersPrefix+ref.name, &storev1.Record{Kind: &storev1.Record_Ledger{Ledger: ledger}}),
-			put(summariesPrefix+ref.name, &storev1.Record{Kind: &storev1.Record_LedgerSummary{LedgerSummary: summary}}),
+			put(ledgersPrefix+ref.ledger(), &storev1.Record{Kind: &storev1.Record_Ledger{Ledger: ledger}}),
+			put(summariesPrefix+ref.ledger(), &storev1.Record{Kind: &storev1.Record_LedgerSummary{LedgerSummary: summary}}),
 		})
 	if err != nil {
 		return 0, err
@@ -48,13 +59,6 @@ func (s *Store) SaveLedger(ctx context.Context, ref Ref, revision int64, ledger 
 		return 0, ErrLedgerMoved
 	}
 	return resp.Header.Revision, nil
-}
-
-func deleteLedgers(environment string) []clientv3.Op {
-	return []clientv3.Op{
-		clientv3.OpDelete(ledgersPrefix+environment+"/", clientv3.WithPrefix()),
-		clientv3.OpDelete(summariesPrefix+environment+"/", clientv3.WithPrefix()),
-	}
 }
 
 // summaries are the mirror's part for ledgers. They have a signal of their own, so that a redrive's progress sets off no plans.
@@ -94,7 +98,7 @@ func (s *summaries) set(kv *mvccpb.KeyValue, record *storev1.Record) {
 func (m *Mirror) DeadLetters(ref Ref) *v1.DeadLetterStatus {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	saved := m.summaries.byName[ref.name]
+	saved := m.summaries.byName[ref.ledger()]
 	status := &v1.DeadLetterStatus{Open: saved.GetStatus().GetOpen()}
 	if saved.GetSubscriptionUid() == ref.uid {
 		status.Redrive = saved.GetStatus().GetRedrive()
@@ -109,5 +113,5 @@ func (m *Mirror) LedgerRevision(ref Ref) (int64, <-chan struct{}) {
 	if m.summaries.changed == nil {
 		m.summaries.changed = make(chan struct{})
 	}
-	return m.summaries.byName[ref.name].revision, m.summaries.changed
+	return m.summaries.byName[ref.ledger()].revision, m.summaries.changed
 }

@@ -201,7 +201,7 @@ func (m *Mirror) takeOver(ctx context.Context) {
 		m.mu.Unlock()
 		if id != "" && id == seen {
 			if err := m.store.finish(ctx, id); err != nil && ctx.Err() == nil {
-				m.log.Warn("could not finish another process's change; trying again", "error", err)
+				m.log.Warn("could not finish another process's change; trying again", "cause", err)
 			}
 		}
 		seen = id

@@ -2,13 +2,17 @@ package traces_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -24,7 +28,7 @@ func TestOneNode(t *testing.T) {
 	shared := newRig(t, testenv.StartStandalone(t))
 	for env, test := range map[string]func(*testing.T, *rig){
 		"message": aMessagesWay, "flow": stepsAndLogs, "levels": levels, "publish": publishes, "blocked": blockage, "ack": acknowledgements,
-		"flood": flood, "refusals": refusals, "carried": contextIsCarriedWithNoExporter,
+		"redrive": aRedrivenMessagesWay, "retention": retentionWhileReading, "flood": flood, "refusals": refusals, "carried": contextIsCarriedWithNoExporter,
 	} {
 		t.Run(env, func(t *testing.T) {
 			t.Parallel()
@@ -166,6 +170,47 @@ func acknowledgements(t *testing.T, r *rig) {
 	id := r.expect(nil, "ATTEMPT SUCCEEDED")[0].GetEventId()
 	r.cli("ack", "s", id)
 	r.expect(&v1.ListTracesRequest{EventId: id}, "ATTEMPT SUCCEEDED", "ACKNOWLEDGED")
+}
+
+func aRedrivenMessagesWay(t *testing.T, r *rig) {
+	r.apply(plain)
+	r.kafka.ProduceValues(t, r.env, "400", "422")
+	r.settle("s")
+	r.target.Answer(testenv.Always(http.StatusOK))
+	r.apply(`{id: s, READS, ack: MANUAL, filter: {condition: 'text == "400"'}, action: {http: {url: TARGET}}}`)
+	r.cli("traces", "levels", "s", "--set", "debug")
+	r.cli("dead-letters", "redrive", "s", "--all", "--no-wait")
+	r.expect(&v1.ListTracesRequest{Offset: new(int64(1))}, "ATTEMPT REJECTED", "DEAD_LETTER REJECTED", "RECEIVED", "FILTERED")
+	redriven := &v1.ListTracesRequest{EventId: r.target.Wait(t, 3)[2].ID}
+	r.expect(redriven, "RECEIVED", "ATTEMPT SUCCEEDED")
+	r.cli("ack", "s", redriven.GetEventId())
+	r.expect(redriven, "RECEIVED", "ATTEMPT SUCCEEDED", "ACKNOWLEDGED")
+}
+
+// retentionWhileReading removes messages after the partition's start is settled, and before its first fetch is answered.
+func retentionWhileReading(t *testing.T, r *rig) {
+	kafka := testenv.StartEmbeddedKafka(t)
+	kafka.CreateTopic(t, r.env, 1)
+	r.apply(`{kind: Connection, id: main, brokers: ["` + kafka.Addrs[0] + `"]}`)
+	kafka.ProduceValues(t, r.env, "gone", "gone", "left")
+	var fetching atomic.Bool
+	removed := make(chan struct{})
+	kafka.Fake.ControlKey(int16(kmsg.Fetch), func(kmsg.Request) (kmsg.Response, error, bool) {
+		fetching.Store(true)
+		kafka.Fake.SleepControl(func() { <-removed })
+		return nil, nil, false
+	})
+	r.apply(`{id: s, READS, startFrom: EARLIEST, action: {http: {url: TARGET}}}`)
+	testenv.Eventually(t, "a fetch", func() error {
+		if !fetching.Load() {
+			return errors.New("there has been none")
+		}
+		return nil
+	})
+	_, err := kafka.Admin.DeleteRecords(t.Context(), kadm.Offsets{r.env: {0: {Topic: r.env, At: 2}}})
+	close(removed)
+	testenv.Must(t, "remove the messages", err)
+	contains(t, r.expect(&v1.ListTracesRequest{Offset: new(int64(2))}, "RESET")[0].GetSummary(), "retention removed 2 unread messages")
 }
 
 func flood(t *testing.T, r *rig) {

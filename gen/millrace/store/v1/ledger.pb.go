@@ -26,7 +26,7 @@ const (
 // Which of a subscription's dead letters are open. Maps are by partition of the dead-letter topic.
 type Ledger struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Tells the cluster and the topic from any other.
+	// The cluster's id, a slash, and the topic's id.
 	Log        string              `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
 	Partitions []*Ledger_Partition `protobuf:"bytes,2,rep,name=partitions,proto3" json:"partitions,omitempty"`
 	Sweeps     []*Ledger_Sweep     `protobuf:"bytes,3,rep,name=sweeps,proto3" json:"sweeps,omitempty"`
@@ -35,7 +35,9 @@ type Ledger struct {
 	// Hashes of the latest letters' event ids.
 	Recent []uint64 `protobuf:"fixed64,5,rep,packed,name=recent,proto3" json:"recent,omitempty"`
 	// The topic was not there at the last look.
-	Missing       bool `protobuf:"varint,6,opt,name=missing,proto3" json:"missing,omitempty"`
+	Missing bool `protobuf:"varint,6,opt,name=missing,proto3" json:"missing,omitempty"`
+	// The topics of this name in the clusters that the connection led to before, one for each. They have no job.
+	Elsewhere     []*Ledger `protobuf:"bytes,7,rep,name=elsewhere,proto3" json:"elsewhere,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -110,6 +112,13 @@ func (x *Ledger) GetMissing() bool {
 		return x.Missing
 	}
 	return false
+}
+
+func (x *Ledger) GetElsewhere() []*Ledger {
+	if x != nil {
+		return x.Elsewhere
+	}
+	return nil
 }
 
 // What a status needs of a ledger. It is written with it, and mirrored.
@@ -625,7 +634,7 @@ var File_millrace_store_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_millrace_store_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x1emillrace/store/v1/ledger.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dmillrace/v1/dead_letter.proto\"\x8b\n" +
+	"\x1emillrace/store/v1/ledger.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dmillrace/v1/dead_letter.proto\"\xc4\n" +
 	"\n" +
 	"\x06Ledger\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12C\n" +
@@ -635,7 +644,8 @@ const file_millrace_store_v1_ledger_proto_rawDesc = "" +
 	"\x06sweeps\x18\x03 \x03(\v2\x1f.millrace.store.v1.Ledger.SweepR\x06sweeps\x12/\n" +
 	"\x03job\x18\x04 \x01(\v2\x1d.millrace.store.v1.Ledger.JobR\x03job\x12\x16\n" +
 	"\x06recent\x18\x05 \x03(\x06R\x06recent\x12\x18\n" +
-	"\amissing\x18\x06 \x01(\bR\amissing\x1a#\n" +
+	"\amissing\x18\x06 \x01(\bR\amissing\x127\n" +
+	"\telsewhere\x18\a \x03(\v2\x19.millrace.store.v1.LedgerR\telsewhere\x1a#\n" +
 	"\aOffsets\x12\x18\n" +
 	"\alengths\x18\x01 \x03(\x04R\alengths\x1a\x88\x01\n" +
 	"\x04Span\x12\x12\n" +
@@ -711,23 +721,24 @@ var file_millrace_store_v1_ledger_proto_depIdxs = []int32{
 	5,  // 0: millrace.store.v1.Ledger.partitions:type_name -> millrace.store.v1.Ledger.Partition
 	7,  // 1: millrace.store.v1.Ledger.sweeps:type_name -> millrace.store.v1.Ledger.Sweep
 	8,  // 2: millrace.store.v1.Ledger.job:type_name -> millrace.store.v1.Ledger.Job
-	11, // 3: millrace.store.v1.LedgerSummary.status:type_name -> millrace.v1.DeadLetterStatus
-	4,  // 4: millrace.store.v1.Ledger.Partition.spans:type_name -> millrace.store.v1.Ledger.Span
-	3,  // 5: millrace.store.v1.Ledger.Partition.closed:type_name -> millrace.store.v1.Ledger.Offsets
-	12, // 6: millrace.store.v1.Ledger.Criteria.since:type_name -> google.protobuf.Timestamp
-	12, // 7: millrace.store.v1.Ledger.Criteria.until:type_name -> google.protobuf.Timestamp
-	6,  // 8: millrace.store.v1.Ledger.Sweep.criteria:type_name -> millrace.store.v1.Ledger.Criteria
-	9,  // 9: millrace.store.v1.Ledger.Sweep.offsets:type_name -> millrace.store.v1.Ledger.Sweep.OffsetsEntry
-	13, // 10: millrace.store.v1.Ledger.Job.redrive:type_name -> millrace.v1.Redrive
-	10, // 11: millrace.store.v1.Ledger.Job.scope:type_name -> millrace.store.v1.Ledger.Job.ScopeEntry
-	7,  // 12: millrace.store.v1.Ledger.Job.done:type_name -> millrace.store.v1.Ledger.Sweep
-	3,  // 13: millrace.store.v1.Ledger.Sweep.OffsetsEntry.value:type_name -> millrace.store.v1.Ledger.Offsets
-	3,  // 14: millrace.store.v1.Ledger.Job.ScopeEntry.value:type_name -> millrace.store.v1.Ledger.Offsets
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	0,  // 3: millrace.store.v1.Ledger.elsewhere:type_name -> millrace.store.v1.Ledger
+	11, // 4: millrace.store.v1.LedgerSummary.status:type_name -> millrace.v1.DeadLetterStatus
+	4,  // 5: millrace.store.v1.Ledger.Partition.spans:type_name -> millrace.store.v1.Ledger.Span
+	3,  // 6: millrace.store.v1.Ledger.Partition.closed:type_name -> millrace.store.v1.Ledger.Offsets
+	12, // 7: millrace.store.v1.Ledger.Criteria.since:type_name -> google.protobuf.Timestamp
+	12, // 8: millrace.store.v1.Ledger.Criteria.until:type_name -> google.protobuf.Timestamp
+	6,  // 9: millrace.store.v1.Ledger.Sweep.criteria:type_name -> millrace.store.v1.Ledger.Criteria
+	9,  // 10: millrace.store.v1.Ledger.Sweep.offsets:type_name -> millrace.store.v1.Ledger.Sweep.OffsetsEntry
+	13, // 11: millrace.store.v1.Ledger.Job.redrive:type_name -> millrace.v1.Redrive
+	10, // 12: millrace.store.v1.Ledger.Job.scope:type_name -> millrace.store.v1.Ledger.Job.ScopeEntry
+	7,  // 13: millrace.store.v1.Ledger.Job.done:type_name -> millrace.store.v1.Ledger.Sweep
+	3,  // 14: millrace.store.v1.Ledger.Sweep.OffsetsEntry.value:type_name -> millrace.store.v1.Ledger.Offsets
+	3,  // 15: millrace.store.v1.Ledger.Job.ScopeEntry.value:type_name -> millrace.store.v1.Ledger.Offsets
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_millrace_store_v1_ledger_proto_init() }
