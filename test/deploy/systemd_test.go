@@ -32,6 +32,10 @@ func TestTheSystemdUnit(t *testing.T) {
 		t.Errorf("a stop has %s (%v), which is too short for the drain", stop, err)
 	}
 
+	if mode := setting("KillMode"); mode != "mixed" {
+		t.Errorf("with KillMode=%s, SIGTERM would not go to the server alone", mode)
+	}
+
 	state, addr := t.TempDir(), testenv.FreeAddr(t)
 	place := []string{"/var/lib/" + setting("StateDirectory"), state}
 	server := testenv.Command{Args: replaced(start[1:], place...), Env: replaced([]string{setting("Environment"), "MILLRACE_LISTEN=" + addr}, place...)}.
