@@ -86,8 +86,12 @@ func (p *Plane) decideReset(ctx context.Context, r *v1.ResetSubscriptionRequest)
 		// A plan holds for as long as nobody else changes or resets this subscription.
 		if ref := snapshot.Ref(r.GetName()); ref != planned {
 			saved, err := p.Store.Positions(ctx, ref, nil)
-			if err != nil || r.GetRequestId() != "" && r.GetRequestId() == saved.Reset.GetRequestId() {
-				return saved.Reset, err
+			if err != nil {
+				return nil, err
+			}
+			if r.GetRequestId() != "" && r.GetRequestId() == saved.Reset.GetRequestId() {
+				saved.Reset.GetResponse().Repeated = true
+				return saved.Reset, nil
 			}
 			if reset, err = askAny(ctx, p.relay, prepareTimeout, relayv1.RelayServiceClient.PlanReset, r); err != nil || r.GetValidateOnly() {
 				return reset, err
@@ -134,7 +138,7 @@ func (p *Plane) awaitReset(ctx context.Context, name string, reset *storev1.Rese
 		// A last commit of an old owner cannot undo the reset, but would mislead Kafka's tools.
 		p.awaitRelease(ctx, map[string]bool{name: true})
 		if _, err := askAny(ctx, p.relay, prepareTimeout, relayv1.RelayServiceClient.CommitReset, &relayv1.CommitResetRequest{Subscription: name}); err != nil {
-			return "Kafka's own tools show the old offsets until it is enabled: " + err.Error()
+			return "Kafka's own tools will not show it until the subscription is enabled: " + err.Error()
 		}
 		return ""
 	}

@@ -31,6 +31,9 @@ func summarize(status *v1.SubscriptionStatus, settings *resource.Settings) strin
 		text = extent(status) + " blocked" + behind(status, " and ") + ": " + holdup(blocker)
 	case state == v1.SubscriptionStatus_BLOCKED:
 		text = extent(status) + " blocked" + behind(status, " and ") + ": " + where(status) + reason
+	case blocker.GetWaitsFor() == v1.UnfinishedMessage_RUN && reason != "":
+		// Slow runs are the usual way to use up the slots, and only the reason tells of those.
+		text = "It is held up" + behind(status, " and ") + ": " + holdup(blocker) + ", and " + reason
 	case blocker != nil:
 		text = "It is held up" + behind(status, " and ") + ": " + holdup(blocker)
 	case reason != "" && status.GetLag().GetValue() == 0:

@@ -16,6 +16,9 @@ import (
 	"github.com/millrace-io/millrace/internal/store"
 )
 
+// identifyTimeout bounds the question of which cluster another subscription reads.
+const identifyTimeout = 2 * time.Second
+
 // spec is an enabled subscription with all that it refers to.
 type spec struct {
 	definition *v1.Subscription
@@ -75,7 +78,7 @@ func (w *Worker) newSpec(definitions *store.Definitions, sub *v1.Subscription) *
 // while nothing could tell that two connections lead to the same cluster.
 func (s *spec) yield(ctx context.Context, ls *links, clusterID string) error {
 	for _, elder := range s.elders {
-		call, cancel := context.WithTimeout(ctx, 2*time.Second)
+		call, cancel := context.WithTimeout(ctx, identifyTimeout)
 		id, err := ls.clusterID(call, elder.connection)
 		cancel()
 		if err == nil && id == clusterID {

@@ -140,7 +140,7 @@ func listLettersCommand() *cobra.Command {
 		for _, d := range all.GetDeadLetters() {
 			rows = append(rows, []string{
 				path.Base(d.GetName()), moment(d.GetTime()), number(d.GetOrigin().GetPartition()), number(d.GetOrigin().GetOffset()),
-				fmt.Sprintf("%.40s", d.GetKeyExcerpt()), enumText(d.GetOutcome()), number(d.GetRedrives()), fmt.Sprintf("%.*s", errorColumn, d.GetError()),
+				shortened(d.GetKeyExcerpt(), 40), enumText(d.GetOutcome()), number(d.GetRedrives()), shortened(d.GetError(), errorColumn),
 			})
 		}
 		return l.out.table("", rows)

@@ -99,10 +99,7 @@ func printPeeked(cmd *cobra.Command, out printer, response *millracev1.PeekRespo
 		if text == nil {
 			return "(null)"
 		}
-		if short := fmt.Sprintf("%.*s", maxCell, *text); short != *text {
-			return short + "…"
-		}
-		return *text
+		return shortened(*text, maxCell)
 	}
 	rows := [][]string{{"PARTITION:OFFSET", "TIME", "KEY", "VALUE"}}
 	for _, m := range response.GetMessages() {
@@ -171,4 +168,12 @@ func topicsCommand() *cobra.Command {
 	cmd.Flags().StringVar(&request.Query, "query", "", "only the topics whose names contain this `text`")
 	cmd.ValidArgsFunction = c.completeFirstID(connections)
 	return cmd
+}
+
+// shortened cuts text to so many characters, and shows that it did.
+func shortened(text string, most int) string {
+	if short := fmt.Sprintf("%.*s", most, text); short != text {
+		return short + "…"
+	}
+	return text
 }

@@ -113,9 +113,12 @@ func parsePosition(text string) (partition int32, offset int64, ok bool) {
 }
 
 func printReset(out printer, t target, response *millracev1.ResetSubscriptionResponse, dryRun bool) error {
-	if dryRun {
+	switch {
+	case response.GetRepeated():
+		out.line("%s is unchanged, for its last reset had this --request-id: %d to replay, %d skipped", t, response.GetReplayed(), response.GetSkipped())
+	case dryRun:
 		out.line("%s would be reset: %d to replay, %d to skip (dry run)", t, response.GetReplayed(), response.GetSkipped())
-	} else {
+	default:
 		out.line("%s reset: %d to replay, %d skipped", t, response.GetReplayed(), response.GetSkipped())
 	}
 	rows := [][]string{{"PARTITION", "FROM", "TO", "END", "REPLAY", "SKIP"}}

@@ -122,8 +122,8 @@ func (c *client) showTraces(cmd *cobra.Command, request *millracev1.ListTracesRe
 			shown, caughtUp = shown+1, caughtUp || t.GetTime().AsTime().After(began) && shown > maxTracePage
 		}
 		if !follow && caughtUp {
-			if shown == 0 && c.out.forPeople() {
-				cmd.PrintErrln("No entries. 'millrace traces levels' shows what is recorded.")
+			if shown == 0 {
+				return c.explainNoTraces(cmd, request)
 			}
 			return nil
 		}
@@ -131,6 +131,20 @@ func (c *client) showTraces(cmd *cobra.Command, request *millracev1.ListTracesRe
 			request.Wait = durationpb.New(min(followWait, c.timeout/2))
 		}
 	}
+}
+
+// explainNoTraces keeps a mistyped id from passing for a subscription with no trouble. The server takes any id, since entries outlast their subscription.
+func (c *client) explainNoTraces(cmd *cobra.Command, request *millracev1.ListTracesRequest) error {
+	if id := request.GetSubscription(); id != "" {
+		_, err := millracev1.NewTraceServiceClient(c.conn).GetTraceLevels(cmd.Context(), &millracev1.GetTraceLevelsRequest{Name: c.name(target{subscriptions, id})})
+		if ExitCode(err) == exitNotFound {
+			return err
+		}
+	}
+	if c.out.forPeople() {
+		cmd.PrintErrln("No entries. 'millrace traces levels' shows what is recorded.")
+	}
+	return nil
 }
 
 // trace writes one entry. Columns are not aligned, since the entries to come are not known.
@@ -151,7 +165,7 @@ func (p printer) trace(t *millracev1.Trace) error {
 	}
 	place := "-"
 	if t.Offset != nil {
-		place = position(t.GetPartition(), t.GetOffset())
+		place = position(t.GetPartition(), t.GetOffset()) + ":"
 	}
 	var line strings.Builder
 	fmt.Fprintf(&line, "%s %-5s %-8s %s %s %s", t.GetTime().AsTime().Format("2006-01-02T15:04:05.000Z"), t.GetLevel(),
@@ -159,11 +173,11 @@ func (p printer) trace(t *millracev1.Trace) error {
 	if t.GetDuration() != nil {
 		fmt.Fprintf(&line, " took=%v", t.GetDuration().AsDuration().Round(10*time.Microsecond))
 	}
-	for _, field := range [][2]string{
+	for _, field := range []struct{ name, text string }{
 		{"step", t.GetStep()}, {"key", t.GetKey()}, {"detail", t.GetDetail()}, {"headers", strings.Join(t.GetHeaders(), "; ")}, {"contents", t.GetContents()},
 	} {
-		if field[1] != "" {
-			fmt.Fprintf(&line, " %s=%q", field[0], field[1])
+		if field.text != "" {
+			fmt.Fprintf(&line, " %s=%q", field.name, field.text)
 		}
 	}
 	_, err := fmt.Fprintln(p, clean(line.String()+" worker="+t.GetWorker()))

@@ -25,6 +25,7 @@ func commands(r *rig) {
 	id := r.waitSummary("waits for a retry").GetBlockers()[0].GetId()
 
 	r.run("describe subscription SUB", 0, "It is held up and 2 messages", "Lag in time:", "Rates:", "Oldest unfinished:", "no to stuck", id)
+	r.run("traces SUB-mistyped", 3, "mistyped")
 	r.run("skip SUB", 2, "nothing was skipped", id)
 	r.run("skip SUB "+id, 0, "offset 3 of partition 0", r.letterTopic())
 	r.run("peek SUB -n 2", 0, "0:4", "behind", "0:3")

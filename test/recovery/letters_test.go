@@ -1,11 +1,13 @@
 package recovery_test
 
 import (
+	"fmt"
 	"net/http"
 	"path"
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -172,6 +174,48 @@ func lettersAreDiscarded(r *rig) {
 	r.expectOpen()
 	r.redrive(&v1.RedriveDeadLettersRequest{All: true}, 0, 0, 0)
 	r.expectBodies(7)
+}
+
+// closedLettersStayClosed takes the subscription to another dead-letter topic and to another cluster, and back from each.
+func closedLettersStayClosed(r *rig) {
+	r.reject("redriven", "discarded", "open")
+	r.redrive(&v1.RedriveDeadLettersRequest{Ids: []string{"0-0"}}, 1, 0, 0)
+	r.discard(&v1.DiscardDeadLettersRequest{Error: "discarded"}, 1)
+
+	r.sub.DeadLetterTopic = r.id + "-elsewhere"
+	r.define()
+	r.reject("discarded elsewhere", "open elsewhere")
+	r.discard(&v1.DiscardDeadLettersRequest{Ids: []string{"0-0"}}, 1)
+	r.expectOpen(4)
+	r.sub.DeadLetterTopic = ""
+	r.define()
+	r.expectOpen(2)
+
+	other := testenv.StartEmbeddedKafka(r.t, kfake.ClusterID("other"))
+	other.CreateTopic(r.t, r.letterTopic(), 1)
+	r.Define(r.t, testenv.Connection(r.id, other.Addrs...))
+	r.sub.Connection, r.sub.Enabled = r.id, new(false)
+	r.define()
+	r.expectOpen()
+	r.sub.Connection, r.sub.Enabled = "main", new(true)
+	r.define()
+	r.redrive(&v1.RedriveDeadLettersRequest{All: true}, 1, 0, 0)
+	r.expectBodies(6, "open")
+}
+
+func closedLettersOutlastTheirEnvironment(r *rig) {
+	manifest := fmt.Sprintf("{kind: Subscription, id: s, connection: main, topic: %s, enabled: true, startFrom: EARLIEST, action: {http: {url: %q}}}", r.id, r.target.URL)
+	r.answer("", http.StatusBadRequest)
+	r.produce("discarded", "open")
+	r.applyIn(r.t, r.id, manifest)
+	r.kafka.WaitCommitted(r.t, "millrace."+r.id+".s", r.id)
+	r.run("dead-letters discard s 0-0 --env SUB", 0, "1 discarded")
+	r.run("delete subscription s --env SUB", 0)
+	r.run("delete connection main --env SUB", 0)
+	_, err := r.DeleteEnvironment(r.t.Context(), &v1.DeleteEnvironmentRequest{Name: "environments/" + r.id})
+	testenv.Must(r.t, "delete the environment", err)
+	r.applyIn(r.t, r.id, manifest)
+	r.run("dead-letters redrive s --all --dry-run --env SUB", 0, "1 would be redriven")
 }
 
 // lettersShareATopic has two subscriptions read one topic, and give up to one.

@@ -35,6 +35,9 @@ func TestRecovery(t *testing.T) {
 		"reset-late-commit": resetOutlastsALateCommit,
 		"reset-under-a-run": resetUnderARun,
 		"reset-refusals":    resetRefusals,
+		"reset-shared":      resetLeavesAnothersGroupAlone,
+		"letters-moved":     closedLettersStayClosed,
+		"letters-new-env":   closedLettersOutlastTheirEnvironment,
 		"sql-again":         sqlWritesAgain,
 		"letters-found":     lettersAreFound,
 		"letters-paged":     lettersArePaged,
@@ -81,6 +84,18 @@ func newSite(t *testing.T, server *testenv.Server) *site {
 	s := &site{Client: server.Client(t), server: server, kafka: testenv.StartEmbeddedKafka(t)}
 	s.Define(t, testenv.Connection("main", s.kafka.Addrs...))
 	return s
+}
+
+// applyIn applies a manifest to a new environment with the connection "main".
+func (s *site) applyIn(t *testing.T, env, manifest string) {
+	t.Helper()
+	_, err := s.CreateEnvironment(t.Context(), &v1.CreateEnvironmentRequest{EnvironmentId: env, Environment: new(v1.Environment)})
+	testenv.Must(t, "create the environment", err)
+	apply := s.server.Command("apply", "-f", "-", "--env", env)
+	apply.Stdin = fmt.Sprintf("{kind: Connection, id: main, brokers: [%q]}\n---\n%s", s.kafka.Addrs[0], manifest)
+	if result := apply.Run(t); result.ExitCode != 0 {
+		t.Fatalf("apply: %+v", result)
+	}
 }
 
 // rig is a subscription to define, and its target. Its topic has its id, and two partitions.

@@ -73,7 +73,7 @@ func resetRunning(r *rig) {
 	r.expectBodies(9, "2", "3")
 	r.reset(`{"offsets": {"1": 0}, "requestId": "once"}`, 1, 0)
 	r.expectBodies(11, "other")
-	r.reset(`{"offsets": {"1": 0}, "requestId": "once"}`, 1, 0)
+	r.run("reset SUB --offset 1:0 --request-id once", 0, "is unchanged", "1 to replay")
 	r.reset(fmt.Sprintf(`{"time": %q}`, time.Now().Add(time.Hour).Format(time.RFC3339)), 0, 0)
 	r.kafka.Produce(r.t, r.id, &kgo.Record{Partition: 1, Value: []byte("last")})
 	r.expectBodies(12, "last")
@@ -126,6 +126,21 @@ func resetDisabled(r *rig) {
 	r.Enable(r.t, r.id)
 	r.expectBodies(5, "9")
 	r.expectDistinctIDs()
+}
+
+// resetLeavesAnothersGroupAlone resets a disabled twin, in another environment, of a subscription that runs.
+func resetLeavesAnothersGroupAlone(r *rig) {
+	r.produce("0", "1")
+	r.define()
+	r.settle()
+	r.applyIn(r.t, r.id, fmt.Sprintf("{kind: Subscription, id: twin, connection: main, topic: %s, groupId: %s, action: {http: {url: %q}}}", r.id, r.group(), r.target.URL))
+	r.run("reset twin --env SUB --to earliest", 0, "The reset is saved, but", `of environment "dev" reads this topic`)
+	if at := r.commit().At; at != 2 {
+		r.t.Errorf("the group of the one that runs is at offset %d, want 2", at)
+	}
+	r.Disable(r.t, r.id)
+	r.run("enable twin --env SUB", 0)
+	r.expectBodies(2, "0", "1")
 }
 
 func resetOutlastsALateCommit(r *rig) {

@@ -206,6 +206,19 @@ func viewerSeesNoContents(r *rig) {
 	}
 }
 
+func TestWithAllSlotsTaken(t *testing.T) {
+	t.Parallel()
+	r := newSite(t, testenv.StartStandalone(t, "--slots", "2")).rig(t, "s")
+	released := make(chan struct{})
+	r.target.Answer(holdUntil(released))
+	r.sub.Ordering, r.sub.MaxInFlight = v1.Subscription_UNORDERED.Enum(), new(int32(8))
+	r.produce(numbers(0, 8)...)
+	r.define()
+	r.waitSummary("It is held up and 8 messages", "waits for its run to end", "slots that it may use are taken")
+	close(released)
+	r.waitSummary("It has caught up.")
+}
+
 func TestWithNoWorker(t *testing.T) {
 	t.Parallel()
 	r := newSite(t, testenv.StartControlPlane(t, testenv.StartEtcd(t, 1).URLs())).rig(t, "s")

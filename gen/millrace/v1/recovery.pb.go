@@ -180,7 +180,9 @@ type ResetSubscriptionResponse struct {
 	Skipped    int64                                  `protobuf:"varint,2,opt,name=skipped,proto3" json:"skipped,omitempty"`
 	Partitions []*ResetSubscriptionResponse_Partition `protobuf:"bytes,3,rep,name=partitions,proto3" json:"partitions,omitempty"`
 	// What the reset still waits for, if anything. It is saved, and needs no further call.
-	Pending       string `protobuf:"bytes,4,opt,name=pending,proto3" json:"pending,omitempty"`
+	Pending string `protobuf:"bytes,4,opt,name=pending,proto3" json:"pending,omitempty"`
+	// The last reset had this request id, so nothing was changed, and the rest is that one's answer.
+	Repeated      bool `protobuf:"varint,5,opt,name=repeated,proto3" json:"repeated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -241,6 +243,13 @@ func (x *ResetSubscriptionResponse) GetPending() string {
 		return x.Pending
 	}
 	return ""
+}
+
+func (x *ResetSubscriptionResponse) GetRepeated() bool {
+	if x != nil {
+		return x.Repeated
+	}
+	return false
 }
 
 // Give id, or else partition and offset.
@@ -483,14 +492,15 @@ const file_millrace_v1_recovery_proto_rawDesc = "" +
 	"\x0eTO_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bEARLIEST\x10\x01\x12\n" +
 	"\n" +
-	"\x06LATEST\x10\x02\"\xfc\x02\n" +
+	"\x06LATEST\x10\x02\"\x98\x03\n" +
 	"\x19ResetSubscriptionResponse\x12\x1a\n" +
 	"\breplayed\x18\x01 \x01(\x03R\breplayed\x12\x18\n" +
 	"\askipped\x18\x02 \x01(\x03R\askipped\x12P\n" +
 	"\n" +
 	"partitions\x18\x03 \x03(\v20.millrace.v1.ResetSubscriptionResponse.PartitionR\n" +
 	"partitions\x12\x18\n" +
-	"\apending\x18\x04 \x01(\tR\apending\x1a\xbc\x01\n" +
+	"\apending\x18\x04 \x01(\tR\apending\x12\x1a\n" +
+	"\brepeated\x18\x05 \x01(\bR\brepeated\x1a\xbc\x01\n" +
 	"\tPartition\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x05R\tpartition\x12\x1d\n" +
 	"\n" +
