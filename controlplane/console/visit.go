@@ -131,11 +131,11 @@ func (v *visit) name(collection resource.Collection) string {
 
 // Path is that of a page in this environment: Path("flows", id).
 func (v *visit) Path(segments ...string) string {
-	path := "/env/" + url.PathEscape(v.Env)
+	escaped := []string{"/env", url.PathEscape(v.Env)}
 	for _, segment := range segments {
-		path += "/" + url.PathEscape(segment)
+		escaped = append(escaped, url.PathEscape(segment))
 	}
-	return path
+	return strings.Join(escaped, "/")
 }
 
 // SubscriptionPath is that of a subscription's own page. One named "new" needs the long form.
