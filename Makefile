@@ -12,6 +12,7 @@ STAMP      = -X github.com/millrace-io/millrace/internal/build.stamped=$(VERSION
 # The soak runs every fault once, and then goes on until DURATION has passed. SEED 0 picks a seed.
 DURATION ?= 30m
 SEED     ?= 0
+FUZZTIME ?= 30s
 
 .PHONY: help
 help: ## List the targets
@@ -72,6 +73,13 @@ integration: ## Run the tests that need real parts, and the short fault suite (d
 .PHONY: soak
 soak: ## Run the fault suite at full length, and report its times (DURATION=30m SEED=0)
 	go test -tags integration -count=1 -timeout 0 -v -run '^TestFaults$$' ./test/faults -soak -duration $(DURATION) -seed $(SEED)
+
+# go test fuzzes one target at a time. An input that fails is kept in the package's testdata/fuzz.
+.PHONY: fuzz
+fuzz: ## Run each fuzz target (FUZZTIME=30s)
+	@git grep -o '^func Fuzz[A-Za-z0-9]*' -- '*_test.go' | sed 's/:func / /' | while read -r file target; do \
+		echo "$$target"; go test "./$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) || exit 1; \
+	done
 
 # Inside the package's directory, go test prints as it goes without the noise of -v.
 .PHONY: bench
