@@ -178,7 +178,7 @@ func (r *reader) programs(system interp.ExecHandlerFunc) interp.ExecHandlerFunc 
 			return nil
 		case call[0] == "curl" && strings.Contains(line, " http://"+r.server+"/"):
 			return system(ctx, append(call, "--connect-to", "::"+r.server, "--silent", "--show-error", "--fail"))
-		case slices.Contains([]string{"jq", "base64", "cat"}, call[0]):
+		case slices.Contains([]string{"base64", "gzip", "jq", "mv"}, call[0]):
 			return system(ctx, call)
 		}
 		return fmt.Errorf("the test does not know how to run %q", call)
