@@ -150,7 +150,7 @@ func (l *Ledger) follow(log string, partitions int) {
 
 // turnTo forgets only a topic that another has replaced in its own cluster, for that one is gone for good.
 func (l *Ledger) turnTo(log string) {
-	known := append(l.elsewhere, &Ledger{log: l.log, parts: l.parts, sweeps: l.sweeps})
+	known := append(slices.Clone(l.elsewhere), &Ledger{log: l.log, parts: l.parts, sweeps: l.sweeps})
 	l.log, l.parts, l.sweeps, l.elsewhere, l.recent, l.seen, l.changed = log, nil, nil, nil, nil, map[uint64]bool{}, true
 	for _, other := range known {
 		if other.log == log {
