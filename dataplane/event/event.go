@@ -4,6 +4,7 @@ package event
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -36,6 +37,16 @@ func (m *Message) Size() int {
 		size += 48 + len(h.Key) + len(h.Value)
 	}
 	return size
+}
+
+// LastHeader returns the value of the last header with a name, or nil.
+func (m *Message) LastHeader(name string) []byte {
+	for _, h := range slices.Backward(m.Headers) {
+		if string(h.Key) == name {
+			return h.Value
+		}
+	}
+	return nil
 }
 
 // Clone copies the bytes, so that a waiting message does not pin the whole response that it came in.
@@ -106,12 +117,12 @@ type Memo struct {
 // Decode fills in the bodies.
 func (e *Event) Decode(ctx context.Context) (err error) {
 	if e.Key != nil {
-		if e.KeyBody, err = e.Source.KeyFormat.Decode(ctx, e.Key); err != nil {
+		if e.KeyBody, err = format.DecodeWithHeader(ctx, e.Source.KeyFormat, e.LastHeader(format.KeySchemaHeader), e.Key); err != nil {
 			return fmt.Errorf("the key: %w", err)
 		}
 	}
 	if e.Value != nil {
-		e.Body, err = e.Source.Format.Decode(ctx, e.Value)
+		e.Body, err = format.DecodeWithHeader(ctx, e.Source.Format, e.LastHeader(format.ValueSchemaHeader), e.Value)
 	}
 	return err
 }

@@ -27,9 +27,11 @@ func (e NoSchemaError) Unwrap() error { return e.error }
 
 // Registry finds schemas of a format. Where it cannot tell, its error wraps ErrUnavailable.
 type Registry interface {
-	ByID(ctx context.Context, format v1.Format_Value, id uint32) (*schema.Schema, error)
+	ByID(ctx context.Context, format v1.Format_Value, id SchemaID) (*schema.Schema, error)
 	// BySubject takes version 0 for the latest.
 	BySubject(ctx context.Context, format v1.Format_Value, subject string, version int32) (id uint32, _ *schema.Schema, _ error)
+	// ToWrite is BySubject for a writer, and fails for a schema that asks more of one than Millrace does.
+	ToWrite(ctx context.Context, format v1.Format_Value, subject string, version int32) (id uint32, _ *schema.Schema, _ error)
 }
 
 // Framed returns the format of Confluent's wire format. ref may be nil; its subject is
@@ -54,7 +56,24 @@ func (f *framed) Decode(ctx context.Context, value []byte) ([]byte, error) {
 	if !isFramed(value) {
 		return f.decodeBare(ctx, value)
 	}
-	id, datum := binary.BigEndian.Uint32(value[1:]), value[headerSize:]
+	id, rest, _ := readSchemaID(value)
+	return f.decodeAs(ctx, id, rest, nil)
+}
+
+func (f *framed) decodeByHeader(ctx context.Context, header, value []byte) ([]byte, error) {
+	id, indexes, ok := readSchemaID(header)
+	if !ok {
+		return nil, errors.New("its schema header holds neither a schema's id nor its GUID")
+	}
+	if len(indexes) == 0 {
+		indexes = []byte{0}
+	}
+	return f.decodeAs(ctx, id, indexes, value)
+}
+
+// decodeAs takes what follows the id. The datum is nil unless it stands apart from that.
+func (f *framed) decodeAs(ctx context.Context, id SchemaID, rest, datum []byte) ([]byte, error) {
+	id.Subject = f.ref.GetSubject()
 	s, err := f.registry.ByID(ctx, f.format, id)
 	if errors.Is(err, ErrNotCompiled) {
 		// Every message that was written with it would become a dead letter.
@@ -64,13 +83,16 @@ func (f *framed) Decode(ctx context.Context, value []byte) ([]byte, error) {
 	}
 	var message protoreflect.MessageDescriptor
 	if s.Protobuf != nil {
-		message, datum, err = readIndexes(s.Protobuf.File, datum)
+		message, rest, err = readIndexes(s.Protobuf.File, rest)
+	}
+	if datum == nil {
+		datum = rest
 	}
 	if err == nil {
 		datum, err = datumFormat(s, message).Decode(ctx, datum)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("schema id %d: %w", id, err)
+		return nil, fmt.Errorf("%v: %w", id, err)
 	}
 	return datum, nil
 }
@@ -82,7 +104,11 @@ func (f *framed) decodeBare(ctx context.Context, value []byte) ([]byte, error) {
 		return nil, errors.New("it does not start with Confluent's framing, a zero byte and a schema id: for messages with none, name their schema")
 	}
 	if f.bare.Load() == nil {
-		_, s, message, err := f.named(ctx)
+		var message protoreflect.MessageDescriptor
+		_, s, err := f.registry.BySubject(ctx, f.format, f.ref.GetSubject(), f.ref.GetVersion())
+		if err == nil {
+			message, err = messageOf(s, f.ref.GetMessage())
+		}
 		if err != nil {
 			// The subscription names it, so every message would fail alike until someone registers it.
 			return nil, fmt.Errorf("the schema is %w: %w", ErrUnavailable, err)
@@ -96,7 +122,7 @@ func (f *framed) Encode(ctx context.Context, body []byte) ([]byte, error) {
 	if f.ref.GetSubject() == "" && f.format == v1.Format_JSON {
 		return JSON.Encode(ctx, body)
 	}
-	id, s, message, err := f.named(ctx)
+	id, s, message, err := f.toWrite(ctx)
 	if errors.Is(err, ErrUnavailable) {
 		return nil, err
 	} else if err != nil {
@@ -113,8 +139,8 @@ func (f *framed) Encode(ctx context.Context, body []byte) ([]byte, error) {
 	return append(value, datum...), nil
 }
 
-func (f *framed) named(ctx context.Context) (id uint32, s *schema.Schema, message protoreflect.MessageDescriptor, err error) {
-	if id, s, err = f.registry.BySubject(ctx, f.format, f.ref.GetSubject(), f.ref.GetVersion()); err == nil {
+func (f *framed) toWrite(ctx context.Context) (id uint32, s *schema.Schema, message protoreflect.MessageDescriptor, err error) {
+	if id, s, err = f.registry.ToWrite(ctx, f.format, f.ref.GetSubject(), f.ref.GetVersion()); err == nil {
 		message, err = messageOf(s, f.ref.GetMessage())
 	}
 	return id, s, message, err

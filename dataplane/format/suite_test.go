@@ -49,11 +49,15 @@ func unframed(t testing.TB, name v1.Format_Value, text string) format.Format {
 // oneSchema is a registry whose only schema has the id 7.
 type oneSchema struct{ *schema.Schema }
 
-func (r oneSchema) ByID(_ context.Context, _ v1.Format_Value, id uint32) (*schema.Schema, error) {
-	if id != 7 {
-		return nil, fmt.Errorf("no schema id %d", id)
+func (r oneSchema) ByID(_ context.Context, _ v1.Format_Value, id format.SchemaID) (*schema.Schema, error) {
+	if id.Number != 7 {
+		return nil, fmt.Errorf("no %v", id)
 	}
 	return r.Schema, nil
+}
+
+func (r oneSchema) ToWrite(ctx context.Context, name v1.Format_Value, subject string, version int32) (uint32, *schema.Schema, error) {
+	return r.BySubject(ctx, name, subject, version)
 }
 
 func (r oneSchema) BySubject(context.Context, v1.Format_Value, string, int32) (uint32, *schema.Schema, error) {

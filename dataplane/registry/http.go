@@ -28,8 +28,8 @@ const (
 	probePath = "/schemas/types"
 )
 
-// errNotFound is the registry's own word that it has no such schema, subject or version.
-var errNotFound = errors.New("not found")
+// errNotFound is the registry's own word that it has no such schema, subject or version. Its name follows.
+var errNotFound = errors.New("the schema registry has no")
 
 // api makes the requests, all of them GET.
 type api struct {

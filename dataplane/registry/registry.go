@@ -8,18 +8,25 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
+
+	"github.com/google/uuid"
 
 	formats "github.com/millrace-io/millrace/dataplane/format"
 	"github.com/millrace-io/millrace/dataplane/guard"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/schema"
+	"github.com/millrace-io/millrace/internal/wait"
 )
 
 const (
 	// latestLife is how long a subject's latest version is used before the registry is asked again.
 	latestLife = time.Minute
+	// replicaLag is the time that a registry's replica gets to hear of a schema that its leader has just taken.
+	replicaLag = time.Second
 	// maxText bounds one schema with all that it refers to.
 	maxText = 32 << 20
 )
@@ -30,11 +37,14 @@ type Client struct {
 	byID   *cache[idKey, *schema.Schema]
 	pinned *cache[subjectKey, *document]
 	latest *cache[subjectKey, *document]
+	// waitedInVain is when an id was last unknown even after replicaLag, or nil.
+	waitedInVain atomic.Pointer[time.Time]
 }
 
 type idKey struct {
 	format v1.Format_Value
-	id     uint32
+	// id has only the context as its subject.
+	id formats.SchemaID
 }
 
 type subjectKey struct {
@@ -54,6 +64,7 @@ func (k subjectKey) String() string {
 // document is a schema as the registry sends it.
 type document struct {
 	ID         uint32 `json:"id"`
+	Subject    string `json:"subject"`
 	Type       string `json:"schemaType"`
 	Text       string `json:"schema"`
 	References []struct {
@@ -61,6 +72,22 @@ type document struct {
 		Subject string `json:"subject"`
 		Version int32  `json:"version"`
 	} `json:"references"`
+	Rules struct {
+		Domain   []rule `json:"domainRules"`
+		Encoding []rule `json:"encodingRules"`
+	} `json:"ruleSet"`
+}
+
+// rule is part of a data contract, which the registry leaves to its clients to carry out.
+type rule struct {
+	Name     string `json:"name"`
+	Type     string `json:"type"`
+	Mode     string `json:"mode"`
+	Disabled bool   `json:"disabled"`
+}
+
+func (r rule) encrypts() bool {
+	return !r.Disabled && r.Mode != "READ" && (r.Type == "ENCRYPT" || r.Type == "ENCRYPT_PAYLOAD")
 }
 
 // New does no I/O. config has its secrets put in, and redact takes them out of errors.
@@ -91,19 +118,38 @@ func (c *Client) Check(ctx context.Context) error {
 }
 
 // ByID returns the schema with an id, which is fetched the first time.
-func (c *Client) ByID(ctx context.Context, format v1.Format_Value, id uint32) (*schema.Schema, error) {
+func (c *Client) ByID(ctx context.Context, format v1.Format_Value, id formats.SchemaID) (*schema.Schema, error) {
+	id.Subject = contextOf(id.Subject)
 	return c.byID.get(ctx, idKey{format, id}, func(ctx context.Context) (*schema.Schema, error) {
 		// Ids are signed, and a registry answers a larger one with an error that would look like an outage.
-		if id > math.MaxInt32 {
-			return nil, fmt.Errorf("the schema registry has no schema id %d", id)
+		if id.Number > math.MaxInt32 {
+			return nil, fmt.Errorf("%w %v", errNotFound, id)
 		}
-		what := fmt.Sprint("schema id ", id)
-		d, err := c.fetch(ctx, format, what, fmt.Sprint("/schemas/ids/", id), url.Values{})
+		d, err := c.fetchID(ctx, format, id)
+		// A message can outrun its schema. A topic of random ids must not cost this wait for each.
+		if last := c.waitedInVain.Load(); errors.Is(err, errNotFound) && (last == nil || time.Since(*last) > refusalLife) {
+			if !wait.For(ctx, replicaLag) {
+				return nil, c.api.unavailable("%v", ctx.Err())
+			}
+			if d, err = c.fetchID(ctx, format, id); errors.Is(err, errNotFound) {
+				c.waitedInVain.Store(new(time.Now()))
+			}
+		}
 		if err != nil {
 			return nil, err
 		}
-		return c.compile(ctx, format, what, d)
+		return c.compile(ctx, format, id.String(), d)
 	})
+}
+
+func (c *Client) fetchID(ctx context.Context, format v1.Format_Value, id formats.SchemaID) (*document, error) {
+	path, query := fmt.Sprint("/schemas/ids/", id.Number), url.Values{}
+	if id.GUID != uuid.Nil {
+		path = "/schemas/guids/" + id.GUID.String()
+	} else if id.Subject != "" {
+		query.Set("subject", id.Subject)
+	}
+	return c.fetch(ctx, format, id.String(), id.Subject, path, query)
 }
 
 // BySubject returns a subject's version, or with 0 its latest, which may be up to a minute old.
@@ -113,8 +159,29 @@ func (c *Client) BySubject(ctx context.Context, format v1.Format_Value, subject 
 	if err != nil {
 		return 0, nil, err
 	}
-	s, err := c.byID.get(ctx, idKey{format, d.ID}, func(ctx context.Context) (*schema.Schema, error) {
-		return c.compile(ctx, format, key.String(), d)
+	return c.compiled(ctx, key, d)
+}
+
+// ToWrite is BySubject, but refuses a schema whose readers take it that some of the data is encrypted.
+func (c *Client) ToWrite(ctx context.Context, format v1.Format_Value, subject string, version int32) (uint32, *schema.Schema, error) {
+	key := subjectKey{format, subject, version}
+	d, err := c.version(ctx, key)
+	if err != nil {
+		return 0, nil, err
+	}
+	for _, r := range slices.Concat(d.Rules.Domain, d.Rules.Encoding) {
+		if r.encrypts() {
+			return 0, nil, fmt.Errorf("%v has the encryption rule %.100q, which Millrace cannot apply, and the data must not be written in the clear", key, r.Name)
+		}
+	}
+	return c.compiled(ctx, key, d)
+}
+
+func (c *Client) compiled(ctx context.Context, key subjectKey, d *document) (uint32, *schema.Schema, error) {
+	// The reply's subject counts, for the registry may have found it in another context.
+	id := formats.SchemaID{Number: d.ID, Subject: contextOf(d.Subject)}
+	s, err := c.byID.get(ctx, idKey{key.format, id}, func(ctx context.Context) (*schema.Schema, error) {
+		return c.compile(ctx, key.format, key.String(), d)
 	})
 	return d.ID, s, err
 }
@@ -130,11 +197,12 @@ func (c *Client) version(ctx context.Context, key subjectKey) (*document, error)
 			// Messages outlive the soft deletion of a version that their schema refers to.
 			query.Set("deleted", "true")
 		}
-		return c.fetch(ctx, key.format, key.String(), "/subjects/"+url.PathEscape(key.subject)+"/versions/"+version, query)
+		return c.fetch(ctx, key.format, key.String(), key.subject, "/subjects/"+url.PathEscape(key.subject)+"/versions/"+version, query)
 	})
 }
 
-func (c *Client) fetch(ctx context.Context, format v1.Format_Value, what, path string, query url.Values) (*document, error) {
+// fetch takes the subject to assume where the reply names none.
+func (c *Client) fetch(ctx context.Context, format v1.Format_Value, what, subject, path string, query url.Values) (*document, error) {
 	if format == v1.Format_PROTOBUF {
 		// The descriptor, as Confluent's own clients ask: message indexes count in it. Others send text regardless.
 		query.Set("format", "serialized")
@@ -145,7 +213,7 @@ func (c *Client) fetch(ctx context.Context, format v1.Format_Value, what, path s
 	d, err := get[document](ctx, c.api, path)
 	switch kind := cmp.Or(d.Type, "AVRO"); {
 	case errors.Is(err, errNotFound):
-		return nil, fmt.Errorf("the schema registry has no %s", what)
+		return nil, fmt.Errorf("%w %s", err, what)
 	case err != nil:
 		return nil, err
 	case d.Text == "":
@@ -153,6 +221,7 @@ func (c *Client) fetch(ctx context.Context, format v1.Format_Value, what, path s
 	case kind != format.String():
 		return nil, fmt.Errorf("%s is of the type %.20q, and the format is %v", what, kind, format)
 	}
+	d.Subject = cmp.Or(d.Subject, subject)
 	return &d, nil
 }
 
@@ -165,7 +234,7 @@ func (c *Client) compile(ctx context.Context, format v1.Format_Value, what strin
 		}
 		for _, r := range d.References {
 			// A reference gives the latest version as -1.
-			key := subjectKey{format, r.Subject, max(r.Version, 0)}
+			key := subjectKey{format, inContext(contextOf(d.Subject), r.Subject), max(r.Version, 0)}
 			if sources[key] == nil {
 				sources[key] = new(schema.Source)
 				used, err := c.version(ctx, key)

@@ -33,7 +33,7 @@ func start(t *testing.T, config *tls.Config) *testenv.Registry {
 }
 
 func fetch(t *testing.T, config *v1.SchemaRegistry) error {
-	_, err := open(t, config).ByID(t.Context(), v1.Format_AVRO, 1)
+	_, err := open(t, config).ByID(t.Context(), v1.Format_AVRO, format.SchemaID{Number: 1})
 	return err
 }
 
@@ -99,6 +99,7 @@ func TestSubjectsAndVersions(t *testing.T) {
 }
 
 func TestWhatIsTheMessagesFault(t *testing.T) {
+	t.Parallel()
 	r := start(t, nil)
 	r.Register(testenv.Registered{Subject: "proto", Type: "PROTOBUF", Text: `syntax = "proto3";`})
 	r.Register(testenv.Registered{Subject: "dangling", Text: `"A"`, References: []testenv.Reference{{Name: "A", Subject: "gone", Version: 1}}})
@@ -108,7 +109,7 @@ func TestWhatIsTheMessagesFault(t *testing.T) {
 		2: `schema id 2 is of the type "PROTOBUF", and the format is AVRO`, 3: `has no version 1 of subject "gone"`, 4: "does not compile",
 		99: "has no schema id 99", 1 << 31: "has no schema id 2147483648",
 	} {
-		_, err := client.ByID(t.Context(), v1.Format_AVRO, id)
+		_, err := client.ByID(t.Context(), v1.Format_AVRO, format.SchemaID{Number: id})
 		expectError(t, err, false, want)
 	}
 

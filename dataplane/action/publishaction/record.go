@@ -138,9 +138,22 @@ func (m *mapping) partitionOf(seen *expr.Event) (*int32, error) {
 	return new(int32(number)), nil
 }
 
+// outdates reports whether a header names the schema of bytes that are not passed on. Readers would go by it all the same.
+func (m *mapping) outdates(h event.Header) bool {
+	switch string(h.Key) {
+	case format.KeySchemaHeader:
+		return !m.key.forwards()
+	case format.ValueSchemaHeader:
+		return !m.value.forwards() || m.handler
+	}
+	return false
+}
+
+func (p *part) forwards() bool { return p.expression == nil && p.format == v1.Format_VALUE_UNSPECIFIED }
+
 func (m *mapping) headersOf(e *event.Event, seen *expr.Event) (headers []event.Header, _ error) {
 	for _, h := range e.Headers {
-		if !m.dropHeaders && !slices.ContainsFunc(m.headers, func(set header) bool { return set.name == string(h.Key) }) {
+		if !m.dropHeaders && !m.outdates(h) && !slices.ContainsFunc(m.headers, func(set header) bool { return set.name == string(h.Key) }) {
 			headers = append(headers, h)
 		}
 	}

@@ -1,0 +1,113 @@
+package registry_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/format"
+	"github.com/millrace-io/millrace/dataplane/registry"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/testenv"
+)
+
+// answering returns a client of a registry with fixed replies, by path and the parameter "subject".
+func answering(t *testing.T, replies map[string]string) *registry.Client {
+	r := testenv.StartRegistry(t, nil)
+	r.Intercept(func(w http.ResponseWriter, request *http.Request) bool {
+		reply, ok := replies[strings.TrimSpace(request.URL.Path+" "+request.URL.Query().Get("subject"))]
+		fmt.Fprint(w, reply)
+		return ok
+	})
+	return open(t, &v1.SchemaRegistry{Url: r.URL})
+}
+
+func subject(name string) *v1.SchemaRef {
+	return &v1.SchemaRef{Source: &v1.SchemaRef_Subject{Subject: name}}
+}
+
+func TestASchemaNamedInAHeader(t *testing.T) {
+	guid := func(b string) string { return "\x01" + strings.Repeat(b, 16) }
+	client := answering(t, map[string]string{
+		"/schemas/ids/7": `{"schema": "\"string\""}`,
+		"/schemas/guids/11111111-1111-1111-1111-111111111111": `{"schema": "{\"type\":\"fixed\",\"name\":\"F\",\"size\":6}"}`,
+		"/schemas/guids/22222222-2222-2222-2222-222222222222": `{"schemaType": "PROTOBUF",
+			"schema": "syntax = \"proto3\"; message A { int32 a = 1; } message B { int32 b = 1; }"}`,
+	})
+	for name, c := range map[string]struct {
+		format              v1.Format_Value
+		header, datum, want string
+	}{
+		"an id":                        {v1.Format_AVRO, "\x00\x00\x00\x00\x07", "\x02x", `"x"`},
+		"a datum that looks framed":    {v1.Format_AVRO, guid("\x11"), "\x00\x00\x00\x00\x07\x00", `"AAAAAAcA"`},
+		"the second message of a file": {v1.Format_PROTOBUF, guid("\x22") + "\x02\x02", "\x08\x05", `{"b":5}`},
+		"no indexes":                   {v1.Format_PROTOBUF, guid("\x22"), "\x08\x05", `{"a":5}`},
+		"a header that is cut short":   {v1.Format_AVRO, "\x01\x11", "\x02x", "the key: its schema header holds neither a schema's id nor its GUID"},
+	} {
+		f := format.Framed(client, c.format, nil)
+		e := event.Event{Source: &event.Source{Format: f, KeyFormat: f}, Message: &event.Message{
+			Key: []byte(c.datum), Value: []byte(c.datum), Headers: []event.Header{
+				{Key: []byte("__value_schema_id"), Value: []byte("overruled")},
+				{Key: []byte("__value_schema_id"), Value: []byte(c.header)}, {Key: []byte("__key_schema_id"), Value: []byte(c.header)},
+			},
+		}}
+		if err := e.Decode(t.Context()); err != nil && err.Error() != c.want || err == nil && (string(e.Body) != c.want || string(e.KeyBody) != c.want) {
+			t.Errorf("%s: got %s, %s, %v", name, e.KeyBody, e.Body, err)
+		}
+	}
+}
+
+func TestEachContextHasItsOwnIDsAndReferences(t *testing.T) {
+	record := func(field string) string {
+		return `{"schema": "{\"type\":\"record\",\"name\":\"R\",\"fields\":[{\"name\":\"` + field + `\",\"type\":\"int\"}]}"}`
+	}
+	const root = `{"id": 1, "schema": "[\"null\", \"R\"]", "references": [{"name": "R", "subject": "r", "version": 1}]}`
+	client := answering(t, map[string]string{
+		"/schemas/ids/1": root, "/subjects/r/versions/1": record("plain"),
+		"/schemas/ids/1 :.eu:": root, "/subjects/:.eu:r/versions/1": record("eu"),
+		"/subjects/:.us:orders/versions/latest": root, "/subjects/:.us:r/versions/1": record("us"),
+	})
+	value, err := format.Framed(client, v1.Format_AVRO, subject(":.us:orders")).Encode(t.Context(), []byte(`{"us":1}`))
+	testenv.Must(t, "encode", err)
+	for want, ref := range map[string]*v1.SchemaRef{"plain": nil, "eu": subject(":.eu:orders"), "us": subject(":.us:orders")} {
+		if body, err := format.Framed(client, v1.Format_AVRO, ref).Decode(t.Context(), value); err != nil || string(body) != `{"`+want+`":1}` {
+			t.Errorf("%s: got %s, %v", want, body, err)
+		}
+	}
+}
+
+func TestWhatMustBeEncryptedIsNotWritten(t *testing.T) {
+	for rules, refused := range map[string]bool{
+		`"domainRules": [{"name": "pii", "type": "ENCRYPT", "mode": "WRITEREAD"}]`:                   true,
+		`"encodingRules": [{"name": "pii", "type": "ENCRYPT_PAYLOAD", "mode": "WRITEREAD"}]`:         true,
+		`"domainRules": [{"name": "pii", "type": "ENCRYPT", "mode": "WRITEREAD", "disabled": true}]`: false,
+		`"domainRules": [{"name": "short", "type": "CEL", "mode": "WRITE"}]`:                         false,
+	} {
+		client := answering(t, map[string]string{"/subjects/s/versions/latest": `{"id": 1, "schema": "\"string\"", "ruleSet": {` + rules + `}}`})
+		f := format.Framed(client, v1.Format_AVRO, subject("s"))
+		if _, err := f.Encode(t.Context(), []byte(`"x"`)); errors.As(err, new(format.NoSchemaError)) != refused || !refused && err != nil {
+			t.Errorf("writing under %s: %v", rules, err)
+		}
+		if _, err := f.Decode(t.Context(), []byte("\x02x")); err != nil {
+			t.Errorf("reading under %s: %v", rules, err)
+		}
+	}
+}
+
+func TestAMessageThatOutrunsItsSchemaIsRead(t *testing.T) {
+	t.Parallel()
+	r := start(t, nil)
+	var heard atomic.Bool
+	r.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+		if heard.Swap(true) {
+			return false
+		}
+		http.Error(w, `{"error_code": 40403}`, http.StatusNotFound)
+		return true
+	})
+	testenv.Must(t, "fetch", fetch(t, &v1.SchemaRegistry{Url: r.URL}))
+}
