@@ -9,7 +9,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -195,7 +194,7 @@ func (o *OIDC) verifyWith(ctx context.Context, keys *issuerKeys, token string, s
 	}
 	p = &Principal{Name: fmt.Sprintf("oidc:%.200s", name), Expires: verified.Expiry}
 	for _, rule := range o.config.Rules {
-		if slices.Contains(all.values(rule.Claim), rule.Value) {
+		if rule.matches(all) {
 			p.Grants = append(p.Grants, rule.grant)
 		}
 	}

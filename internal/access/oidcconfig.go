@@ -102,6 +102,14 @@ func (r *oidcRule) compile(fault func(field string, err error)) {
 	CheckGrants([]*v1.Grant{r.grant}, func(field string, err error) { fault(strings.TrimPrefix(field, "grants[0]."), err) })
 }
 
+func (r *oidcRule) matches(c claims) bool {
+	// An issuer that does not say, as Entra ID does not, has not checked the address.
+	if r.Claim == "email" && !slices.Contains(c.values("email_verified"), "true") {
+		return false
+	}
+	return slices.Contains(c.values(r.Claim), r.Value)
+}
+
 type claims map[string]json.RawMessage
 
 // values returns a claim's string, boolean or number, or each in its list. A name that
