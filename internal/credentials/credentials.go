@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,6 +27,18 @@ const (
 type Set struct {
 	AdminToken string
 	Key        *seal.Key
+}
+
+// minExposedToken is 128 bits in base64. Nothing limits guesses, and the token is admin of everything.
+const minExposedToken = 22
+
+// CheckFor refuses a token that could be guessed by whoever reaches the address, unless that is on loopback.
+func (s Set) CheckFor(listening net.Addr) error {
+	if tcp, ok := listening.(*net.TCPAddr); ok && tcp.IP.IsLoopback() || s.AdminToken == "" || len(s.AdminToken) >= minExposedToken {
+		return nil
+	}
+	return fmt.Errorf("%s has %d characters, and needs %d or more since %s is not a loopback address; make one with: openssl rand -hex 32",
+		tokenVariable, len(s.AdminToken), minExposedToken, listening)
 }
 
 // given is the credentials as text. At most one of key and keyFile should be set.

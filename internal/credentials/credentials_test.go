@@ -1,6 +1,9 @@
 package credentials
 
 import (
+	"crypto/rand"
+	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"testing"
@@ -9,6 +12,21 @@ import (
 
 	"github.com/millrace-io/millrace/internal/seal"
 )
+
+func TestAShortTokenIsOnlyForLoopback(t *testing.T) {
+	for _, c := range []struct {
+		token, address string
+		taken          bool
+	}{
+		{"admin", "127.0.0.1:7700", true}, {"admin", "[::1]:7700", true},
+		{"admin", "[::]:7700", false}, {"admin", "192.0.2.1:7700", false},
+		{rand.Text(), "[::]:7700", true}, {"", "[::]:7700", true},
+	} {
+		if err := (Set{AdminToken: c.token}).CheckFor(net.TCPAddrFromAddrPort(netip.MustParseAddrPort(c.address))); (err == nil) != c.taken {
+			t.Errorf("%q on %s: %v", c.token, c.address, err)
+		}
+	}
+}
 
 func TestFilesThatPowerShellWroteAreRead(t *testing.T) {
 	for _, name := range []string{tokenVariable, keyVariable, keyFileVariable} {

@@ -61,6 +61,9 @@ func (f *planeFlags) run(ctx context.Context, n *node, advertise string) (err er
 		return err
 	}
 	defer n.listener.Close()
+	if err := n.credentials.CheckFor(n.listener.Addr()); err != nil {
+		return cli.Usagef("%v", err)
+	}
 	hostname, err := os.Hostname()
 	if err != nil {
 		return fmt.Errorf("finding the host's name: %w", err)

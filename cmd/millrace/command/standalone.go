@@ -51,6 +51,9 @@ func (f *standaloneFlags) with(ctx context.Context, use func(*node) error) (err 
 	if n.credentials, discard, err = credentials.FromFolder(f.dataDir); err != nil {
 		return err
 	}
+	if err := n.credentials.CheckFor(n.listener.Addr()); err != nil {
+		return errors.Join(cli.Usagef("%v", err), discard())
+	}
 	if err := n.install(ctx); errors.Is(err, store.ErrWrongKey) {
 		return errors.Join(err, discard())
 	} else if err != nil {
