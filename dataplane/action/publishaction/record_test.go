@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/millrace-io/millrace/dataplane/action/actiontest"
+	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/format"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
@@ -17,7 +17,7 @@ func TestASchemaHeaderGoesOnlyWithItsBytes(t *testing.T) {
 		"__key_schema_id":                   {Body: "1"},
 		"__value_schema_id":                 {KeyFormat: v1.Format_JSON},
 	} {
-		m, err := compile(spec, actiontest.Setup())
+		m, err := compile(spec, action.Setup{Source: new(event.Source)})
 		if err != nil {
 			t.Fatal(err)
 		}
