@@ -83,7 +83,7 @@ func (s *Scheduler) succeed(it *Item, now Time) {
 	it.lane.remove(it)
 	it.lane = nil
 	if it.trouble != nil {
-		it.memo = nil
+		it.memo, it.memoBytes, it.outcome.Memo = nil, 0, nil
 	}
 	s.lastSuccess = now
 	if s.ManualAck && !it.acked {
@@ -120,6 +120,7 @@ func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started
 		t.failures = 0
 	}
 	t.outcome, t.memo = outcome, cmp.Or(outcome.Memo, t.memo)
+	t.memoBytes = sizeOf(t.memo)
 	if outcome.Kind == v1.Outcome_UNAVAILABLE {
 		// In an outage the gate does the backing off. A wait of the item's own would outlast the recovery.
 		if othersSucceed {

@@ -50,6 +50,7 @@ type trouble struct {
 	singledOut time.Duration
 	outcome    action.Outcome
 	memo       *event.Memo
+	memoBytes  int
 	letter     *Letter
 }
 

@@ -40,6 +40,7 @@ type Scheduler struct {
 	letters []*lane
 	// unacked is in the order of sending, and so of expiry.
 	unacked list
+	memos   memos
 
 	writing map[*Letter]struct{}
 
@@ -57,6 +58,7 @@ func New(config Config) *Scheduler {
 		partitions: map[int32]*partition{},
 		writing:    map[*Letter]struct{}{},
 		gate:       gate{window: float64(config.MaxInFlight)},
+		memos:      memos{ready: map[*lane]struct{}{}},
 		sizer:      newSizer(&config),
 	}
 }
@@ -126,6 +128,7 @@ func (s *Scheduler) detach(l *lane) {
 		s.countReady(l, -1)
 	case waiting:
 		s.waiting.remove(l)
+		s.memos.count(l, -1)
 	case busy, loose:
 		return
 	}
@@ -151,6 +154,7 @@ func (s *Scheduler) settle(l *lane, now Time) {
 	case head.due > now:
 		l.state = waiting
 		s.waiting.add(l, int64(head.due))
+		s.memos.count(l, +1)
 	default:
 		l.state, l.cursor, head.running = busy, head, true
 		s.letters = append(s.letters, l)
@@ -161,6 +165,7 @@ func (s *Scheduler) countReady(l *lane, sign int) {
 	s.readyLanes += sign
 	s.readyItems += sign * l.len
 	s.readyBytes += sign * l.bytes
+	s.memos.count(l, sign)
 }
 
 // unqueue takes an item that is not running out of its lane.

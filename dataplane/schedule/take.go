@@ -27,6 +27,9 @@ func (s *Scheduler) Runnable(now Time) int {
 		return 0
 	}
 	runs := min(s.readyLanes, s.gate.room(now, s.running, s.MaxInFlight))
+	if s.memos.full() {
+		runs = min(runs, len(s.memos.ready))
+	}
 	if s.Batched {
 		// How many lanes a batch takes is known only once it is taken.
 		return min(runs, 1)
@@ -61,8 +64,8 @@ func (s *Scheduler) Take(run *Run, now Time) {
 	*run = Run{Items: run.Items[:0], lanes: run.lanes[:0], Started: now}
 	run.probe, run.epoch = s.gate.start()
 	limit := min(s.sizer.messages, s.unackedRoom())
-	if run.probe {
-		l := s.probeLane()
+	if run.probe || s.memos.full() {
+		l := s.singleLane()
 		for more := true; more; {
 			more = s.takeFrom(l, run, &limit, now) && l.index >= 0
 		}
@@ -124,6 +127,13 @@ func (s *Scheduler) takeFrom(l *lane, run *Run, limit *int, now Time) bool {
 		l.partition.ready.remove(l)
 	}
 	return true
+}
+
+func (s *Scheduler) singleLane() *lane {
+	if s.memos.full() {
+		return s.memos.next()
+	}
+	return s.probeLane()
 }
 
 // probeLane takes turns between the oldest lane, so that its attempts go on, and the one
