@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	"github.com/millrace-io/millrace/dataplane/progress"
@@ -58,7 +59,7 @@ func (s Survey) PlanReset(ctx context.Context, request *v1.ResetSubscriptionRequ
 		if err != nil {
 			return nil, err
 		}
-		reset.GetPartitions()[f.Partition] = f.ResetTo(&f.Decision, offset)
+		reset.GetPartitions()[f.Partition] = f.ResetTo(&f.Decision, offset, time.Now())
 		p := &v1.ResetSubscriptionResponse_Partition{Partition: f.Partition, OldOffset: f.Floor(), NewOffset: offset, EndOffset: f.End}
 		p.Replayed, p.Skipped = f.Effect(offset, f.End)
 		response.Replayed += p.GetReplayed()

@@ -2,6 +2,7 @@ package progress
 
 import (
 	"fmt"
+	"time"
 
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 )
@@ -10,9 +11,10 @@ import (
 // begin before it hears of the reset, after an outside commit or a truncation.
 const resetLead = 1000
 
-// ResetTo returns the record that moves a partition from its decision to offset.
-func (f *Facts) ResetTo(d *Decision, offset int64) *storev1.Reset_Partition {
-	reset := &storev1.Reset_Partition{Generation: d.Generation + resetLead, Offset: offset}
+// ResetTo returns the record that moves a partition from its decision to offset. The time keeps
+// a generation from being used twice where an old backup was restored and Kafka has lost its commits.
+func (f *Facts) ResetTo(d *Decision, offset int64, now time.Time) *storev1.Reset_Partition {
+	reset := &storev1.Reset_Partition{Generation: max(d.Generation+resetLead, uint64(max(now.UnixMilli(), 0))), Offset: offset}
 	if f.Commit != nil && f.Commit.Outside() {
 		reset.Overruled = new(f.Commit.Offset)
 	}

@@ -3,6 +3,7 @@ package progress_test
 import (
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/millrace-io/millrace/dataplane/progress"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
@@ -21,7 +22,7 @@ func resume(t *testing.T, f progress.Facts) progress.Decision {
 func reset(t *testing.T, f *progress.Facts, offset int64) uint64 {
 	t.Helper()
 	d := resume(t, *f)
-	partition := f.ResetTo(&d, offset)
+	partition := f.ResetTo(&d, offset, time.Time{})
 	f.Reset = &storev1.Reset{ClusterId: f.ClusterID, TopicId: f.TopicID, Partitions: map[int32]*storev1.Reset_Partition{0: partition}}
 	return partition.GetGeneration()
 }
@@ -86,5 +87,13 @@ func TestEffectCountsWhatChanges(t *testing.T) {
 		if r, s := tracker.Effect(to, end); r != replayed || s != skipped {
 			t.Fatalf("a reset of %+v to %d gives %d and %d, want %d and %d", tracker, to, r, s, replayed, skipped)
 		}
+	}
+}
+
+func TestAResetAfterTheLastWasForgottenHasAHigherGeneration(t *testing.T) {
+	var f progress.Facts
+	d, then := resume(t, f), time.Date(2026, 3, 1, 8, 0, 0, 0, time.UTC)
+	if forgotten, next := f.ResetTo(&d, 0, then), f.ResetTo(&d, 0, then.Add(time.Minute)); next.GetGeneration() <= forgotten.GetGeneration() {
+		t.Errorf("generation %d follows %d", next.GetGeneration(), forgotten.GetGeneration())
 	}
 }

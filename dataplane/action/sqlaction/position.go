@@ -214,7 +214,7 @@ func (s *stored) tracker(origin *event.Origin) (*progress.Tracker, error) {
 		return nil, fmt.Errorf("its row has format version %d, and this Millrace reads up to %d: upgrade it", s.version, positionVersion)
 	case s.generation > origin.Generation:
 		// This is an old owner that has slept through a reset.
-		return nil, fmt.Errorf("its row is of generation %d, and this worker reads generation %d: if that lasts, delete the row", s.generation, origin.Generation)
+		return nil, fmt.Errorf("its row is of generation %d, and this worker reads generation %d: if that lasts, reset the subscription to where it should go on", s.generation, origin.Generation)
 	case s.generation < origin.Generation || s.topicID != origin.TopicID:
 		return tracker, nil
 	}
