@@ -62,7 +62,7 @@ integration: ## Run the tests that need real parts, and the short fault suite (d
 	go test -tags integration -count=1 -timeout 15m ./test/interop
 	go test -tags integration -count=1 -timeout 15m -parallel 8 ./test/sql
 	go test -tags integration -count=1 -timeout 15m -run '^TestADeploymentSurvives' ./test/e2e
-	go test -tags integration -count=1 -timeout 15m -run '^TestCrash' ./test/recovery
+	go test -tags integration -count=1 -timeout 15m -run '^Test(Crash|Searches)' ./test/recovery
 	go test -tags integration -count=1 -timeout 15m -run '^TestPromtool' ./test/traces
 	go test -tags integration -count=1 -timeout 15m ./test/console
 	go test -tags integration -count=1 -timeout 15m ./test/deploy
