@@ -3,6 +3,8 @@ package httpaction
 import (
 	"cmp"
 	"fmt"
+	"net/url"
+	"regexp"
 	"strings"
 	"time"
 	"unicode"
@@ -58,16 +60,31 @@ func (v *envelope) attributes(e *event.Event, seen *expr.Event) ([]attribute, er
 			return nil, err
 		case !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
 			return nil, fmt.Errorf("%s: holds a control character, or bytes that are not UTF-8", h.field)
+		case value != "" && h.name == "source":
+			all = append(all, attribute{h.name, asURIReference(value)})
 		case value != "":
 			all = append(all, attribute{h.name, value})
 		case h.name != "subject":
 			return nil, fmt.Errorf("%s: is empty", h.field)
 		}
 	}
-	if e.Timestamp >= 0 {
-		all = append(all, attribute{"time", time.UnixMilli(e.Timestamp).UTC().Format(time.RFC3339Nano)})
+	// RFC 3339 ends with the year 9999. A producer that counts microseconds is far past that.
+	if at := time.UnixMilli(e.Timestamp).UTC(); e.Timestamp >= 0 && at.Year() <= 9999 {
+		all = append(all, attribute{"time", at.Format(time.RFC3339Nano)})
 	}
 	return all, nil
+}
+
+// escapeOrStranger matches a percent-encoded byte, or a character that RFC 3986 allows nowhere else.
+var escapeOrStranger = regexp.MustCompile(`%[[:xdigit:]]{2}|[^\w.~:/?#\[\]@!$&'()*+,;=-]`)
+
+func asURIReference(text string) string {
+	return escapeOrStranger.ReplaceAllStringFunc(text, func(match string) string {
+		if len(match) == len("%20") && match[0] == '%' {
+			return match
+		}
+		return url.PathEscape(match)
+	})
 }
 
 func (v *envelope) setHeaders(c *call, e *event.Event, seen *expr.Event) error {

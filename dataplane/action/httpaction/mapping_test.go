@@ -234,6 +234,18 @@ func TestSignaturesVerifyAndAPreviewHidesThem(t *testing.T) {
 	}
 }
 
+func TestACloudEventStaysValidWithAnOddSourceAndTime(t *testing.T) {
+	target, e := record(t, nil), actiontest.Event(7, `{"name":"50% é <b>"}`)
+	e.Timestamp = 1_800_000_000_000_000
+	a := actiontest.New(t, define(t, target.URL, `"cloudEvents":{"mode":"STRUCTURED","source":"urn:a%2Fb:${value.name}"}`), actiontest.Setup())
+	testenv.Must(t, "run", a.Run(t.Context(), []event.Event{e}).Err)
+	got, err := cloudevents.NewEventFromHTTPRequest(<-target.requests)
+	testenv.Must(t, "read", err)
+	if got.Validate() != nil || got.Source() != "urn:a%2Fb:50%25%20%C3%A9%20%3Cb%3E" || !got.Time().IsZero() {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestTheCloudEventsSDKReadsEachMode(t *testing.T) {
 	target, setup := record(t, nil), actiontest.Setup()
 	e := actiontest.Event(7, awkward)
