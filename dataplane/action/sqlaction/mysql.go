@@ -145,6 +145,9 @@ var mySQLRejections = []uint16{
 	3819, // A check fails.
 }
 
+// mariaDBIDsExhausted has the SQLSTATE of a bad value, but says that AUTO_INCREMENT has no more, for any row.
+const mariaDBIDsExhausted = 167
+
 func (mySQL) classify(err error) v1.Outcome_Value {
 	e, ok := errors.AsType[*mysql.MySQLError](err)
 	if errors.Is(err, mysql.ErrPktTooLarge) {
@@ -153,6 +156,8 @@ func (mySQL) classify(err error) v1.Outcome_Value {
 		return v1.Outcome_VALUE_UNSPECIFIED
 	}
 	switch state := string(e.SQLState[:2]); {
+	case e.Number == mariaDBIDsExhausted:
+		return v1.Outcome_UNAVAILABLE
 	case state == "22" || state == "23" || slices.Contains(mySQLRejections, e.Number):
 		return v1.Outcome_REJECTED
 	case state == "45": // A trigger's own signal.

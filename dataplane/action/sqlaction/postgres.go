@@ -183,6 +183,9 @@ func (postgres) classify(err error) v1.Outcome_Value {
 	// A check with no name is a partition that nobody has created yet.
 	case e.Code == pgSequenceExhausted, e.Code == pgCheckViolation && e.ConstraintName == "" && e.TableName != "":
 		return v1.Outcome_UNAVAILABLE
+	// Near wraparound the server refuses every write, with the code of a row that is too large.
+	case e.Routine == "GetNewTransactionId", e.Routine == "GetNewMultiXactId":
+		return v1.Outcome_UNAVAILABLE
 	case e.Code == pgCancelled:
 		return v1.Outcome_FAILED
 	}
