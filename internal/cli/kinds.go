@@ -42,10 +42,13 @@ var (
 			return []string{strings.Join(names, ","), age(f.GetCreateTime()), f.GetDescription()}
 		})
 
-	subscriptions = newKind([]string{"sub", "subs"}, []string{"CONNECTION", "TOPIC", "STATE", "LAG", "AGE", "REASON"},
+	subscriptions = newKind([]string{"sub", "subs"}, []string{"CONNECTION", "TOPIC", "STATE", "LAG", "DEAD-LETTERS", "AGE", "REASON"},
 		func(s *millracev1.Subscription) []string {
 			status := s.GetStatus()
-			return []string{s.GetConnection(), s.GetTopic(), enumText(status.GetState()), lag(status), age(s.GetCreateTime()), status.GetReason()}
+			return []string{
+				s.GetConnection(), s.GetTopic(), enumText(status.GetState()), lag(status), number(status.GetDeadLetters().GetOpen()),
+				age(s.GetCreateTime()), status.GetReason(),
+			}
 		})
 
 	workers = newKind(nil, []string{"ADDRESS", "STATE", "GROUPS", "LOAD", "SLOTS", "VERSION", "AGE"},
