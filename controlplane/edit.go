@@ -46,6 +46,7 @@ func newEdit(d *store.Definitions, key *seal.Key) *edit {
 
 // checkAcross adds the faults that no resource shows by itself.
 func (p *Plane) checkAcross(e *edit) {
+	e.checkNewEnvironments()
 	e.checkVariableUsers()
 	e.checkReferences()
 	e.checkFormats()

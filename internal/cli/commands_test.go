@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -161,4 +162,14 @@ func TestAck(t *testing.T) {
 		exchange{method: "Ack", request: `{"name": "environments/dev/subscriptions/s", "ids": ["a", "b"]}`, response: `{"acknowledged": 1, "staleIds": ["b"]}`})
 	run(t.Context(), "", "ack", "s", "--up-to", "c").want(t, 0, "1 acknowledged")
 	run(t.Context(), "", "ack", "s", "a", "b").want(t, exitNotFound, "1 acknowledged", "not this subscription's: b")
+}
+
+func TestExportWritesNothingWhereTwoIDsWouldShareAFile(t *testing.T) {
+	serve(t, exchange{method: "ExportEnvironment", request: `{"name": "environments/dev"}`,
+		response: `{"resources": [{"id": "main", "secret": {}}, {"id": "Main", "connection": {}}, {"id": "main", "connection": {}}]}`})
+	dir := t.TempDir()
+	run(t.Context(), "", "export", "--dir", dir).want(t, exitInvalid, "connection/Main and connection/main differ only in letter case")
+	if entries, err := os.ReadDir(dir); err != nil || len(entries) > 0 {
+		t.Errorf("the folder holds %v, %v", entries, err)
+	}
 }

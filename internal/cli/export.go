@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
@@ -70,10 +71,13 @@ func exportFolder(dir string, resources []*millracev1.Resource) error {
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	if err := checkFileNames(resources); err != nil {
+		return err
+	}
 	for _, r := range resources {
 		text, err := manifest.Encode(r)
 		if err == nil {
-			err = writeNew(filepath.Join(dir, resultOf(r).kind.plural(), filepath.Base(r.GetId())+".yaml"), text)
+			err = writeNew(filepath.Join(dir, fileOf(r)), text)
 		}
 		if err != nil {
 			return err
@@ -82,7 +86,23 @@ func exportFolder(dir string, resources []*millracev1.Resource) error {
 	return nil
 }
 
-// writeNew fails where two ids differ only in letter case, and the file system cannot tell them apart.
+func fileOf(r *millracev1.Resource) string {
+	return filepath.Join(resultOf(r).kind.plural(), filepath.Base(r.GetId())+".yaml")
+}
+
+// checkFileNames refuses on every system, since the folder may be checked out on one that ignores letter case.
+func checkFileNames(resources []*millracev1.Resource) error {
+	taken := map[string]target{}
+	for _, r := range resources {
+		file, t := strings.ToLower(fileOf(r)), resultOf(r).target
+		if other, found := taken[file]; found {
+			return Usagef("--dir: %s and %s differ only in letter case, so on many disks they would be one file; rename one, or export without --dir", other, t)
+		}
+		taken[file] = t
+	}
+	return nil
+}
+
 func writeNew(path, text string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return err

@@ -189,3 +189,11 @@ func TestEnvironmentsCanShareABroker(t *testing.T) {
 	_, err := r.CreateDeployment(t.Context(), &v1.CreateDeploymentRequest{Parent: production, From: testenv.Dev})
 	expectError(t, err, codes.AlreadyExists, taken)
 }
+
+func TestEnvironmentsDifferInMoreThanLetterCase(t *testing.T) {
+	r := standalone(t, 1)
+	_, err := r.CreateEnvironment(t.Context(), &v1.CreateEnvironmentRequest{EnvironmentId: "Dev", Environment: new(v1.Environment)})
+	expectError(t, err, codes.InvalidArgument, `"Dev" differs from environment "dev" only in letter case`)
+	expectError(t, r.tryApplyIn("dev", "{kind: Environment, id: prod}\n---\n{kind: Environment, id: Prod}"), codes.InvalidArgument, "only in letter case")
+	r.applyIn("dev", "{kind: Environment, id: Prod}")
+}
