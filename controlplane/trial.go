@@ -1,11 +1,13 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -40,7 +42,9 @@ func (s subscriptionService) TestSubscription(ctx context.Context, r *v1.TestSub
 		}
 		relayed.Flows = append(relayed.Flows, flow)
 	}
-	if err := invalid(s.checkCalls(name, relayed)...); err != nil {
+	snapshot, _ := s.Mirror.Snapshot()
+	findFlow := resource.FindFlow(name, snapshot.Flows, relayed.GetFlows())
+	if err := invalid(append(checkCalls(relayed, findFlow), checkAssumed(relayed, findFlow)...)...); err != nil {
 		return nil, err
 	}
 	timeout := testTimeout
@@ -75,19 +79,36 @@ func checkTrial(r *v1.TestSubscriptionRequest) (f validate.Faults) {
 }
 
 // checkCalls refuses the inputs that saving would.
-func (p *Plane) checkCalls(sub resource.Name, r *v1.TestSubscriptionRequest) (f validate.Faults) {
-	snapshot, _ := p.Mirror.Snapshot()
+func checkCalls(r *v1.TestSubscriptionRequest, findFlow func(id string) *v1.Flow) (f validate.Faults) {
 	check := func(field string, definition proto.Message) {
 		for path, action := range resource.ActionsOf(definition) {
 			if call := action.GetFlow(); call != nil {
-				flow := resource.FindFlow(sub, snapshot.Flows, r.GetFlows())(call.GetId())
-				checkInputs(field+"."+path+".flow.inputs", call, flow, f.Add)
+				checkInputs(field+"."+path+".flow.inputs", call, findFlow(call.GetId()), f.Add)
 			}
 		}
 	}
 	check("subscription", r.GetSubscription())
 	for i, flow := range r.GetFlows() {
 		check(fmt.Sprintf("flows[%d]", i), flow)
+	}
+	return f
+}
+
+// checkAssumed refuses an output that no step would take. A subflow's output follows from its own steps.
+func checkAssumed(r *v1.TestSubscriptionRequest, findFlow func(id string) *v1.Flow) (f validate.Faults) {
+	ids := map[string]bool{}
+	for _, flow := range resource.FlowsOf(findFlow, r.GetSubscription().GetAction()) {
+		for _, step := range resource.StepsOf("steps", flow.GetSteps()) {
+			if action := step.GetAction(); action != nil && action.GetFlow() == nil {
+				ids[step.GetId()] = true
+			}
+		}
+	}
+	known := cmp.Or(strings.Join(slices.Sorted(maps.Keys(ids)), ", "), "none")
+	for _, id := range slices.Sorted(maps.Keys(r.GetOutputs())) {
+		if !ids[id] {
+			f.Add(fmt.Sprintf("outputs[%.100q]", id), "is not a step whose output can be assumed; the subscription has %.500s", known)
+		}
 	}
 	return f
 }
