@@ -25,7 +25,7 @@ func ResolveTopic(ctx context.Context, mirror *store.Mirror, r *v1.PublishEventR
 			return refusal, nil
 		}
 	}
-	topic, err := resolve.Text(r.GetTopic(), snapshot.EnvironmentOf(r.GetConnection()).GetVariables())
+	topic, err := resolve.Topic(r.GetTopic(), snapshot.EnvironmentOf(r.GetConnection()).GetVariables())
 	if err != nil {
 		return Failure(v1.PublishEventResponse_INVALID, "topic: %v", err), nil
 	}

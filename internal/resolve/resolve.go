@@ -119,9 +119,9 @@ func ReadsAny(definition proto.Message) bool {
 	return s.readsAny
 }
 
-// Text puts the variables into the topic that a publisher names. What is then no topic's name is
+// Topic puts the variables into the topic that a publisher names. What is then no topic's name is
 // refused here, unquoted: later errors quote the topic, and a publisher may not read a URL or a broker's address.
-func Text(text string, variables map[string]string) (string, error) {
+func Topic(text string, variables map[string]string) (string, error) {
 	if !strings.Contains(text, "${") {
 		return text, nil
 	}
