@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -195,4 +196,13 @@ func (k *Kafka) WaitCommitted(t testing.TB, group, topic string) {
 		}
 		return nil
 	})
+}
+
+// Numbers returns from, from+1 and so on as text, up to but not including to.
+func Numbers(from, to int) []string {
+	var values []string
+	for n := from; n < to; n++ {
+		values = append(values, strconv.Itoa(n))
+	}
+	return values
 }

@@ -16,7 +16,7 @@ func TestTheSealingKeyRotatesUnderARunningSubscription(t *testing.T) {
 	command := func(name, keys string) testenv.Command {
 		return testenv.Command{
 			Args: []string{name, "--etcd", etcd.URLs()},
-			Env:  []string{"MILLRACE_ADMIN_TOKEN=" + testenv.AdminToken, "MILLRACE_SECRET_KEY_FILE=" + write(t, dir, name, keys)},
+			Env:  []string{"MILLRACE_ADMIN_TOKEN=" + testenv.AdminToken, "MILLRACE_SECRET_KEY_FILE=" + testenv.WriteFile(t, dir, name, keys)},
 		}
 	}
 	r, worker := newRig(t, command("controlplane", old).Serve(t)), command("dataplane", old).Serve(t)
@@ -38,14 +38,14 @@ func TestTheSealingKeyRotatesUnderARunningSubscription(t *testing.T) {
 	}
 	expectKey("first")
 
-	write(t, dir, "controlplane", old+"\n"+next+"\n")
-	expectResult(t, r.server.CLI(t, "key", "rotate"), 6, "is missing from workers/"+r.WorkerID(t, worker))
-	write(t, dir, "dataplane", old+"\n"+next+"\n")
-	expectResult(t, r.server.CLI(t, "key", "rotate"), 0, "current  9", "unused   0")
+	testenv.WriteFile(t, dir, "controlplane", old+"\n"+next+"\n")
+	testenv.ExpectResult(t, r.server.CLI(t, "key", "rotate"), 6, "is missing from workers/"+r.WorkerID(t, worker))
+	testenv.WriteFile(t, dir, "dataplane", old+"\n"+next+"\n")
+	testenv.ExpectResult(t, r.server.CLI(t, "key", "rotate"), 0, "current  9", "unused   0")
 	expectKey("first")
 
-	write(t, dir, "controlplane", next)
-	write(t, dir, "dataplane", next)
+	testenv.WriteFile(t, dir, "controlplane", next)
+	testenv.WriteFile(t, dir, "dataplane", next)
 	worker.Stop(t)
 	worker.Start(t)
 	expectKey("first")
@@ -56,6 +56,6 @@ func TestTheSealingKeyRotatesUnderARunningSubscription(t *testing.T) {
 
 	stale := command("dataplane", old)
 	stale.Args = append(stale.Args, "--listen", testenv.FreeAddr(t))
-	expectResult(t, stale.Run(t), 1, "is not the key")
-	expectResult(t, r.server.CLI(t, "audit", "--installation"), 0, "RotateSealingKey")
+	testenv.ExpectResult(t, stale.Run(t), 1, "is not the key")
+	testenv.ExpectResult(t, r.server.CLI(t, "audit", "--installation"), 0, "RotateSealingKey")
 }

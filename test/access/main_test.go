@@ -3,8 +3,6 @@ package access_test
 
 import (
 	"crypto/rand"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -94,29 +92,4 @@ func publish(t *testing.T, as *testenv.Client, connection, topic string) error {
 		return status.Error(codes.Aborted, response.GetError())
 	}
 	return err
-}
-
-func expect(t *testing.T, err error, code codes.Code, part string) {
-	t.Helper()
-	if s := status.Convert(err); s.Code() != code || !strings.Contains(s.Message(), part) {
-		t.Errorf("got %v, want %v with %q", err, code, part)
-	}
-}
-
-func expectResult(t *testing.T, got testenv.Result, exitCode int, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if got.ExitCode != exitCode || !strings.Contains(got.Stdout+got.Stderr, part) {
-			t.Errorf("got %+v, want exit code %d with %q", got, exitCode, part)
-		}
-	}
-}
-
-func second[T any](_ T, err error) error { return err }
-
-func write(t *testing.T, dir, name, content string) string {
-	t.Helper()
-	file := filepath.Join(dir, name)
-	testenv.Must(t, "writing "+name, os.WriteFile(file, []byte(content), 0o600))
-	return file
 }

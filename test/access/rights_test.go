@@ -52,22 +52,22 @@ func TestAChangeIsJudgedByWhatItChanges(t *testing.T) {
 		{devAdmin, "dev", "{'id':'prod','environment':{'protected':false}}", codes.PermissionDenied, `"prod"`},
 		{devAdmin, "dev", "{'id':'prod','environment':{'variables':{'A':'b'}}}", codes.PermissionDenied, `"prod"`},
 	} {
-		expect(t, r.apply(c.as, c.env, c.resources), c.code, c.part)
+		testenv.ExpectError(t, r.apply(c.as, c.env, c.resources), c.code, c.part)
 	}
 
 	deploy := func(as *testenv.Client) error {
-		return second(v1.NewDeploymentServiceClient(as.Conn).CreateDeployment(t.Context(), &v1.CreateDeploymentRequest{Parent: "environments/prod", From: testenv.Dev}))
+		return testenv.ErrorOf(v1.NewDeploymentServiceClient(as.Conn).CreateDeployment(t.Context(), &v1.CreateDeploymentRequest{Parent: "environments/prod", From: testenv.Dev}))
 	}
 	r.define("dev", sub("s", "payments", toTarget))
 	narrow := parse(r, new(v1.Grant), "{'role':'DEPLOYER','environments':['prod'],'connections':[{'id':'main','topics':['orders']}]}")
-	expect(t, deploy(deployer), codes.PermissionDenied, `viewer in environment "dev"`)
-	expect(t, deploy(r.as(narrow, grant(access.Viewer, "dev"))), codes.PermissionDenied, `topic "payments"`)
-	expect(t, deploy(r.as(grant(access.Deployer, "prod"), grant(access.Viewer, "dev"))), codes.OK, "")
+	testenv.ExpectError(t, deploy(deployer), codes.PermissionDenied, `viewer in environment "dev"`)
+	testenv.ExpectError(t, deploy(r.as(narrow, grant(access.Viewer, "dev"))), codes.PermissionDenied, `topic "payments"`)
+	testenv.ExpectError(t, deploy(r.as(grant(access.Deployer, "prod"), grant(access.Viewer, "dev"))), codes.OK, "")
 	rollback := &v1.RollbackDeploymentRequest{Name: "environments/prod/deployments/1"}
-	expect(t, second(v1.NewDeploymentServiceClient(deployer.Conn).RollbackDeployment(t.Context(), rollback)), codes.OK, "")
+	testenv.ExpectError(t, testenv.ErrorOf(v1.NewDeploymentServiceClient(deployer.Conn).RollbackDeployment(t.Context(), rollback)), codes.OK, "")
 
 	test := func(as *testenv.Client, env, rest string) error {
-		return second(as.TestSubscription(t.Context(), parse(r, new(v1.TestSubscriptionRequest),
+		return testenv.ErrorOf(as.TestSubscription(t.Context(), parse(r, new(v1.TestSubscriptionRequest),
 			"{'name':'environments/"+env+"/subscriptions/s','message':{'value':'a'},"+rest+"}")))
 	}
 	for _, risky := range []string{
@@ -75,14 +75,14 @@ func TestAChangeIsJudgedByWhatItChanges(t *testing.T) {
 		"'flows':[{'name':'environments/ENV/flows/f'," + aFlow[1:] + "]",
 	} {
 		inDev, inProd := strings.ReplaceAll(risky, "ENV", "dev"), strings.ReplaceAll(risky, "ENV", "prod")
-		expect(t, test(operator, "dev", inDev), codes.PermissionDenied, "role designer")
-		expect(t, test(designer, "dev", inDev), codes.OK, "")
-		expect(t, test(designer, "prod", inProd), codes.PermissionDenied, "role admin")
-		expect(t, test(r.Client, "prod", inProd), codes.OK, "")
+		testenv.ExpectError(t, test(operator, "dev", inDev), codes.PermissionDenied, "role designer")
+		testenv.ExpectError(t, test(designer, "dev", inDev), codes.OK, "")
+		testenv.ExpectError(t, test(designer, "prod", inProd), codes.PermissionDenied, "role admin")
+		testenv.ExpectError(t, test(r.Client, "prod", inProd), codes.OK, "")
 	}
-	expect(t, test(designer, "dev", "'flows':[{'name':'environments/prod/flows/f',"+aFlow[1:]+"]"), codes.InvalidArgument, "flows[0].name")
+	testenv.ExpectError(t, test(designer, "dev", "'flows':[{'name':'environments/prod/flows/f',"+aFlow[1:]+"]"), codes.InvalidArgument, "flows[0].name")
 	unsaved := parse(r, new(v1.TestConnectionRequest), "{'name':'environments/prod/connections/main','connection':{'brokers':['BROKER']}}")
-	expect(t, second(designer.TestConnection(t.Context(), unsaved)), codes.PermissionDenied, "role admin")
+	testenv.ExpectError(t, testenv.ErrorOf(designer.TestConnection(t.Context(), unsaved)), codes.PermissionDenied, "role admin")
 
 	listed, err := deployer.ListEnvironments(t.Context(), new(v1.ListEnvironmentsRequest))
 	if len(listed.GetEnvironments()) != 1 || listed.GetEnvironments()[0].GetName() != "environments/prod" {
@@ -103,9 +103,9 @@ func TestAccessToConnectionsAndTopics(t *testing.T) {
 		sub("hidden", "payments", "'action':{'http':{'url':'${secret.url}'}}"))
 	publisher, designer := r.as(parse(r, new(v1.Grant), "{'role':'PUBLISHER',"+access)), r.as(parse(r, new(v1.Grant), "{'role':'DESIGNER',"+access))
 
-	expect(t, publish(t, publisher, "main", "orders"), codes.OK, "")
-	expect(t, publish(t, publisher, "main", "payments"), codes.PermissionDenied, `topic "payments" on connection "main"`)
-	expect(t, publish(t, publisher, "other", "orders"), codes.PermissionDenied, `connection "other"`)
+	testenv.ExpectError(t, publish(t, publisher, "main", "orders"), codes.OK, "")
+	testenv.ExpectError(t, publish(t, publisher, "main", "payments"), codes.PermissionDenied, `topic "payments" on connection "main"`)
+	testenv.ExpectError(t, publish(t, publisher, "other", "orders"), codes.PermissionDenied, `connection "other"`)
 
 	to := func(fields string) string { return "{'publish':{" + fields + "}}" }
 	for resources, refusal := range map[string]string{
@@ -129,28 +129,28 @@ func TestAccessToConnectionsAndTopics(t *testing.T) {
 		"{'id':'dev','environment':{" + variables + ",'onError':{'http':{'url':'TARGET'}}}}": `"payments"`,
 	} {
 		if err := r.apply(designer, "dev", resources); refusal == "" {
-			expect(t, err, codes.OK, "")
+			testenv.ExpectError(t, err, codes.OK, "")
 		} else {
-			expect(t, err, codes.PermissionDenied, refusal)
+			testenv.ExpectError(t, err, codes.PermissionDenied, refusal)
 		}
 	}
 	theirs := testenv.SubscriptionName("theirs")
-	expect(t, second(designer.DeleteSubscription(t.Context(), &v1.DeleteSubscriptionRequest{Name: theirs})), codes.PermissionDenied, `"payments"`)
-	expect(t, second(designer.TestSubscription(t.Context(), &v1.TestSubscriptionRequest{Name: theirs, Run: true})), codes.PermissionDenied, `"payments"`)
+	testenv.ExpectError(t, testenv.ErrorOf(designer.DeleteSubscription(t.Context(), &v1.DeleteSubscriptionRequest{Name: theirs})), codes.PermissionDenied, `"payments"`)
+	testenv.ExpectError(t, testenv.ErrorOf(designer.TestSubscription(t.Context(), &v1.TestSubscriptionRequest{Name: theirs, Run: true})), codes.PermissionDenied, `"payments"`)
 
 	// A variable need not be required to steer a subscription, and a schema decides what it rejects.
 	setNew := &v1.ChangeVariablesRequest{Name: testenv.Dev, Set: map[string]string{"NEW": "x"}, ValidateOnly: true}
-	expect(t, second(designer.ChangeVariables(t.Context(), setNew)), codes.OK, "")
+	testenv.ExpectError(t, testenv.ErrorOf(designer.ChangeVariables(t.Context(), setNew)), codes.OK, "")
 	for _, reading := range []string{
 		"'filter':{'condition':'!has(vars.NEW)'}," + toTarget,
 		"'action':{'http':{'url':'TARGET/${vars[key]}'}}",
 		"'action':{'script':{'source':'function main(e) { return e.vars.NEW }'}}",
 	} {
 		r.define("dev", sub("hidden", "payments", reading))
-		expect(t, second(designer.ChangeVariables(t.Context(), setNew)), codes.PermissionDenied, `"payments"`)
+		testenv.ExpectError(t, testenv.ErrorOf(designer.ChangeVariables(t.Context(), setNew)), codes.PermissionDenied, `"payments"`)
 	}
 	r.define("dev", "{'id':'shape','schema':{'format':'JSON','text':'{}'}},"+sub("hidden", "payments", "'format':'JSON','schema':{'id':'shape'},"+toTarget))
-	expect(t, r.apply(designer, "dev", "{'id':'shape','schema':{'format':'JSON','text':'false'}}"), codes.PermissionDenied, `"payments"`)
+	testenv.ExpectError(t, r.apply(designer, "dev", "{'id':'shape','schema':{'format':'JSON','text':'false'}}"), codes.PermissionDenied, `"payments"`)
 }
 
 func TestATokenOnlyToAcknowledge(t *testing.T) {
@@ -159,8 +159,8 @@ func TestATokenOnlyToAcknowledge(t *testing.T) {
 	r.kafka.ProduceValues(t, "orders", "a")
 	ids := []string{r.target.Wait(t, 1)[0].ID}
 	target := r.as(&v1.Grant{Role: access.Acknowledger, Environments: []string{"dev"}, Subscriptions: []string{"s"}})
-	expect(t, second(target.Ack(t.Context(), &v1.AckRequest{Name: testenv.SubscriptionName("s2"), Ids: ids})), codes.PermissionDenied, `"s2"`)
-	expect(t, second(target.Ack(t.Context(), &v1.AckRequest{Name: testenv.SubscriptionName("s"), Ids: ids})), codes.OK, "")
+	testenv.ExpectError(t, testenv.ErrorOf(target.Ack(t.Context(), &v1.AckRequest{Name: testenv.SubscriptionName("s2"), Ids: ids})), codes.PermissionDenied, `"s2"`)
+	testenv.ExpectError(t, testenv.ErrorOf(target.Ack(t.Context(), &v1.AckRequest{Name: testenv.SubscriptionName("s"), Ids: ids})), codes.OK, "")
 	r.kafka.WaitCommitted(t, "millrace.dev.s", "orders")
 }
 

@@ -25,7 +25,7 @@ func TestTLSOnEveryHopIsReloaded(t *testing.T) {
 	renew := func() {
 		authority := testenv.NewAuthority(t, "ca")
 		identity := authority.Issue(t, "no-such-user")
-		ca, certificate, key = write(t, dir, "ca.pem", authority.Certificate), write(t, dir, "cert.pem", identity.Certificate), write(t, dir, "key.pem", identity.Key)
+		ca, certificate, key = testenv.WriteFile(t, dir, "ca.pem", authority.Certificate), testenv.WriteFile(t, dir, "cert.pem", identity.Certificate), testenv.WriteFile(t, dir, "key.pem", identity.Key)
 		trusting = &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{identity.Pair}}
 		trusting.RootCAs.AddCert(authority.Pair.Leaf)
 	}
@@ -52,9 +52,9 @@ func TestTLSOnEveryHopIsReloaded(t *testing.T) {
 			"--tls-cert", certificate, "--tls-key", key, "--listen", testenv.FreeAddr(t),
 		}, args[1:])}
 	}
-	expectResult(t, server("wrong", "dataplane").Run(t), 1, "MILLRACE_ETCD_PASSWORD")
-	expectResult(t, server("right", "dataplane", "--etcd", "http://"+etcdAddr).Run(t), 2, "has no TLS")
-	distrusting := server("right", "dataplane", "--etcd-ca", write(t, dir, "other.pem", testenv.NewAuthority(t, "other").Certificate)).Start(t, func() error { return nil })
+	testenv.ExpectResult(t, server("wrong", "dataplane").Run(t), 1, "MILLRACE_ETCD_PASSWORD")
+	testenv.ExpectResult(t, server("right", "dataplane", "--etcd", "http://"+etcdAddr).Run(t), 2, "has no TLS")
+	distrusting := server("right", "dataplane", "--etcd-ca", testenv.WriteFile(t, dir, "other.pem", testenv.NewAuthority(t, "other").Certificate)).Start(t, func() error { return nil })
 
 	planeAddr, workerAddr := testenv.FreeAddr(t), testenv.FreeAddr(t)
 	server("right", "controlplane", "--tls-ca", ca, "--listen", planeAddr).Start(t, answers("https://"+planeAddr+"/readyz"))
@@ -64,9 +64,9 @@ func TestTLSOnEveryHopIsReloaded(t *testing.T) {
 	client := func(stdin string, args ...string) testenv.Result {
 		return testenv.Command{Args: append(args, "--server", "https://"+planeAddr, "--tls-ca", ca, "--token", testenv.AdminToken), Stdin: stdin}.Run(t)
 	}
-	expectResult(t, client(fmt.Sprintf("{kind: Connection, id: main, brokers: '%s'}\n---\n"+
+	testenv.ExpectResult(t, client(fmt.Sprintf("{kind: Connection, id: main, brokers: '%s'}\n---\n"+
 		"{kind: Subscription, id: s, connection: main, topic: orders, enabled: true, action: {http: {url: '%s'}}}", broker.Addrs[0], target.URL), "apply", "-f", "-"), 0, "created")
-	expectResult(t, client("", "publish", "main", "orders", "1"), 0, "offset 0")
+	testenv.ExpectResult(t, client("", "publish", "main", "orders", "1"), 0, "offset 0")
 	target.Wait(t, 1)
 
 	testenv.Eventually(t, "the reason why etcd is not reached", func() error {
@@ -78,7 +78,7 @@ func TestTLSOnEveryHopIsReloaded(t *testing.T) {
 	distrusting.Kill(t)
 
 	// Half of a renewal leaves the last good pair in use.
-	write(t, dir, "key.pem", "not yet")
+	testenv.WriteFile(t, dir, "key.pem", "not yet")
 	testenv.Eventually(t, "a warning", func() error {
 		if testenv.Must(t, "calling the worker", answers("https://"+workerAddr+"/healthz")()); !strings.Contains(worker.Log(t), "keeps the last good") {
 			return errors.New("there is none")
@@ -94,7 +94,7 @@ func TestTLSOnEveryHopIsReloaded(t *testing.T) {
 	// The control plane dials a new worker, and so needs the new authority for that too.
 	worker.Stop(t)
 	worker.Start(t)
-	expectResult(t, client("", "publish", "main", "orders", "2"), 0, "offset 1")
+	testenv.ExpectResult(t, client("", "publish", "main", "orders", "2"), 0, "offset 1")
 	target.Wait(t, 2)
 }
 
@@ -105,8 +105,8 @@ func requirePasswords(t *testing.T, addr string, config *tls.Config) {
 	defer c.Close()
 	ctx := t.Context()
 	testenv.Must(t, "setting up etcd's users", errors.Join(
-		second(c.UserAdd(ctx, "root", "root")), second(c.RoleAdd(ctx, "root")), second(c.UserGrantRole(ctx, "root", "root")),
-		second(c.UserAdd(ctx, "millrace", "right")), second(c.RoleAdd(ctx, "millrace")), second(c.UserGrantRole(ctx, "millrace", "millrace")),
-		second(c.RoleGrantPermission(ctx, "millrace", "/millrace/", "/millrace0", clientv3.PermissionType(clientv3.PermReadWrite))),
-		second(c.AuthEnable(ctx))))
+		testenv.ErrorOf(c.UserAdd(ctx, "root", "root")), testenv.ErrorOf(c.RoleAdd(ctx, "root")), testenv.ErrorOf(c.UserGrantRole(ctx, "root", "root")),
+		testenv.ErrorOf(c.UserAdd(ctx, "millrace", "right")), testenv.ErrorOf(c.RoleAdd(ctx, "millrace")), testenv.ErrorOf(c.UserGrantRole(ctx, "millrace", "millrace")),
+		testenv.ErrorOf(c.RoleGrantPermission(ctx, "millrace", "/millrace/", "/millrace0", clientv3.PermissionType(clientv3.PermReadWrite))),
+		testenv.ErrorOf(c.AuthEnable(ctx))))
 }

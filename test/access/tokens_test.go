@@ -33,12 +33,12 @@ func TestTokensOnAWorker(t *testing.T) {
 	r, worker := newRig(t, testenv.StartControlPlane(t, etcd.URLs())), testenv.StartWorker(t, etcd.URLs())
 	value := r.token("kept", grant(access.Publisher, "dev"))
 	kept, revoked := worker.ClientWithToken(t, value), worker.ClientWithToken(t, r.token("revoked", grant(access.Publisher, "dev")))
-	expect(t, publish(t, revoked, "main", "orders"), codes.OK, "")
-	expect(t, publish(t, worker.ClientWithToken(t, r.token("viewer", grant(access.Viewer, "dev"))), "main", "orders"), codes.PermissionDenied, "publisher")
+	testenv.ExpectError(t, publish(t, revoked, "main", "orders"), codes.OK, "")
+	testenv.ExpectError(t, publish(t, worker.ClientWithToken(t, r.token("viewer", grant(access.Viewer, "dev"))), "main", "orders"), codes.PermissionDenied, "publisher")
 	brief, err := r.CreateToken(t.Context(), parse(r, new(v1.CreateTokenRequest), "{'tokenId':'brief','token':{'ttl':'1s','grants':[{'role':'ADMIN','environments':['dev']}]}}"))
 	testenv.Must(t, "creating a token", err)
 
-	expect(t, second(r.DeleteToken(t.Context(), &v1.DeleteTokenRequest{Name: "tokens/revoked"})), codes.OK, "")
+	testenv.ExpectError(t, testenv.ErrorOf(r.DeleteToken(t.Context(), &v1.DeleteTokenRequest{Name: "tokens/revoked"})), codes.OK, "")
 	awaitRefusal(t, revoked, "revoked")
 	awaitRefusal(t, worker.ClientWithToken(t, brief.GetValue()), "expired")
 
@@ -52,7 +52,7 @@ func TestTokensOnAWorker(t *testing.T) {
 
 	etcd.Members[0].Kill(t)
 	testenv.Consistently(t, 1500*time.Millisecond, "publishing goes on", func() error { return publish(t, kept, "main", "orders") })
-	expect(t, publish(t, revoked, "main", "orders"), codes.Unavailable, "does not know the token")
+	testenv.ExpectError(t, publish(t, revoked, "main", "orders"), codes.Unavailable, "does not know the token")
 }
 
 func TestTokensAndTheAuditLogByCommand(t *testing.T) {
@@ -63,9 +63,9 @@ func TestTokensAndTheAuditLogByCommand(t *testing.T) {
 	lead := strings.TrimSpace(r.server.CLI(t, "token", "create", "lead", "--role", "admin", "--expires", "90d").Stdout)
 	r.token("prod", grant(access.Viewer, "prod"))
 	ci := strings.TrimSpace(as(lead, "token", "create", "ci", "--role", "designer:dev", "--connection", "main:orders,out.*").Stdout)
-	expectResult(t, as(ci, "whoami"), 0, "token:ci", "designer:dev[main:orders,out.*]")
-	expectResult(t, as(lead, "token", "create", "wide", "--role", "viewer:*"), 4, "admin in all environments")
-	expectResult(t, as(lead, "token", "create", "x", "--role", "admin", "--connection", "main"), 2, "narrows only")
+	testenv.ExpectResult(t, as(ci, "whoami"), 0, "token:ci", "designer:dev[main:orders,out.*]")
+	testenv.ExpectResult(t, as(lead, "token", "create", "wide", "--role", "viewer:*"), 4, "admin in all environments")
+	testenv.ExpectResult(t, as(lead, "token", "create", "x", "--role", "admin", "--connection", "main"), 2, "narrows only")
 	if list := as(lead, "token", "list").Stdout; !strings.Contains(list, "token:lead") || strings.Contains(list, "prod") {
 		t.Errorf("an admin of dev lists:\n%s", list)
 	}
@@ -83,13 +83,13 @@ func TestTokensAndTheAuditLogByCommand(t *testing.T) {
 
 	designer := r.server.ClientWithToken(t, ci)
 	for _, value := range []string{"hunter2", "hunter3", "hunter3"} {
-		expect(t, r.apply(designer, "dev", "{'id':'key','secret':{'value':'"+value+"'}},"+sub("s", "orders", toTarget)), codes.OK, "")
+		testenv.ExpectError(t, r.apply(designer, "dev", "{'id':'key','secret':{'value':'"+value+"'}},"+sub("s", "orders", toTarget)), codes.OK, "")
 	}
-	expect(t, r.apply(designer, "dev", sub("refused", "payments", toTarget)), codes.PermissionDenied, "")
+	testenv.ExpectError(t, r.apply(designer, "dev", sub("refused", "payments", toTarget)), codes.PermissionDenied, "")
 	designer.Enable(t, "s")
-	expect(t, second(designer.TestSubscription(t.Context(), parse(r, new(v1.TestSubscriptionRequest), "{"+named("subscriptions/s")+",'run':true,'message':{'value':'a'}}"))), codes.OK, "")
-	expectResult(t, as(lead, "token", "revoke", "ci"), 0, "revoked")
-	expectResult(t, as(ci, "whoami"), 4, "revoked")
+	testenv.ExpectError(t, testenv.ErrorOf(designer.TestSubscription(t.Context(), parse(r, new(v1.TestSubscriptionRequest), "{"+named("subscriptions/s")+",'run':true,'message':{'value':'a'}}"))), codes.OK, "")
+	testenv.ExpectResult(t, as(lead, "token", "revoke", "ci"), 0, "revoked")
+	testenv.ExpectResult(t, as(ci, "whoami"), 4, "revoked")
 
 	expectLog := func(want string, args ...string) {
 		t.Helper()
@@ -111,7 +111,7 @@ func TestTokensAndTheAuditLogByCommand(t *testing.T) {
 	expectLog(`
 		token:lead DeleteToken tokens/ci DELETED -
 		token:lead CreateToken tokens/ci CREATED designer:dev[main:orders,out.*]`, "--installation=true", "--limit=2")
-	expectResult(t, as(lead, "audit", "--installation"), 4, "admin in all environments")
+	testenv.ExpectResult(t, as(lead, "audit", "--installation"), 4, "admin in all environments")
 }
 
 func TestOIDC(t *testing.T) {
@@ -128,18 +128,18 @@ rules:
   - {claim: groups, value: shop, role: publisher, environments: [dev], connections: [{id: main, topics: [orders]}]}
   - {claim: realm_access.roles, value: ops, role: Operator, environments: ["*"]}
   - {claim: email, value: boss@example.com, role: admin, environments: ["*"]}
-`, issuer.URL, write(t, dir, "ca.pem", authority.Certificate))
-	r := newRig(t, testenv.StartStandalone(t, "--oidc-config", write(t, dir, "oidc.yaml", config)))
+`, issuer.URL, testenv.WriteFile(t, dir, "ca.pem", authority.Certificate))
+	r := newRig(t, testenv.StartStandalone(t, "--oidc-config", testenv.WriteFile(t, dir, "oidc.yaml", config)))
 	with := func(claims jwt.MapClaims) *testenv.Client { return r.server.ClientWithToken(t, issuer.Sign(t, claims)) }
 
 	both := with(jwt.MapClaims{"sub": "1", "email": "a@example.com", "groups": []string{"x", "shop"}, "realm_access": map[string][]string{"roles": {"ops"}}})
-	expect(t, publish(t, both, "main", "orders"), codes.OK, "")
-	expect(t, publish(t, both, "main", "payments"), codes.PermissionDenied, "oidc:a@example.com needs access")
+	testenv.ExpectError(t, publish(t, both, "main", "orders"), codes.OK, "")
+	testenv.ExpectError(t, publish(t, both, "main", "payments"), codes.PermissionDenied, "oidc:a@example.com needs access")
 	if code, answer := both.REST(t, "GET", "/v1/caller", ""); code != 200 || !strings.Contains(answer, "OPERATOR") || strings.Contains(answer, "ADMIN") {
 		t.Errorf("the caller is %d %s", code, answer)
 	}
-	expect(t, publish(t, with(jwt.MapClaims{"sub": "2", "groups": "shopping"}), "main", "orders"), codes.PermissionDenied, "oidc:2 needs the role")
-	expect(t, publish(t, with(jwt.MapClaims{"sub": "3", "email": "boss@example.com", "email_verified": false}), "main", "orders"), codes.PermissionDenied, "oidc:3")
+	testenv.ExpectError(t, publish(t, with(jwt.MapClaims{"sub": "2", "groups": "shopping"}), "main", "orders"), codes.PermissionDenied, "oidc:2 needs the role")
+	testenv.ExpectError(t, publish(t, with(jwt.MapClaims{"sub": "3", "email": "boss@example.com", "email_verified": false}), "main", "orders"), codes.PermissionDenied, "oidc:3")
 
 	shop := jwt.MapClaims{"sub": "1", "groups": "shop", "iss": issuer.URL, "aud": "millrace", "exp": time.Now().Add(time.Hour).Unix()}
 	unsigned, err := jwt.NewWithClaims(jwt.SigningMethodNone, shop).SignedString(jwt.UnsafeAllowNoneSignatureType)
@@ -153,7 +153,7 @@ rules:
 		// Sign always gives an exp. This is what a missing one is read as.
 		issuer.Sign(t, jwt.MapClaims{"sub": "1", "exp": time.Time{}.Unix()}): "no exp",
 	} {
-		expect(t, publish(t, r.server.ClientWithToken(t, token), "main", "orders"), codes.Unauthenticated, part)
+		testenv.ExpectError(t, publish(t, r.server.ClientWithToken(t, token), "main", "orders"), codes.Unauthenticated, part)
 	}
 	// Having been verified once does not carry a token past its expiry.
 	awaitRefusal(t, with(jwt.MapClaims{"sub": "1", "groups": "shop", "exp": time.Now().Unix() + 2}), "expired")
@@ -161,6 +161,6 @@ rules:
 	if code, answer := r.server.ClientWithToken(t, "").REST(t, "GET", "/v1/signIn", ""); code != 200 || !strings.Contains(answer, issuer.URL) {
 		t.Errorf("the sign-in is %d %s", code, answer)
 	}
-	bad := write(t, dir, "bad.yaml", "{issuer: 'ftp://127.0.0.1', rules: [{claim: a, value: b, role: boss}]}")
-	expectResult(t, testenv.Command{Args: []string{"standalone", "--data-dir", dir, "--oidc-config", bad}}.Run(t), 2, "issuer:", "audience: is required", "rules[0].role")
+	bad := testenv.WriteFile(t, dir, "bad.yaml", "{issuer: 'ftp://127.0.0.1', rules: [{claim: a, value: b, role: boss}]}")
+	testenv.ExpectResult(t, testenv.Command{Args: []string{"standalone", "--data-dir", dir, "--oidc-config", bad}}.Run(t), 2, "issuer:", "audience: is required", "rules[0].role")
 }

@@ -46,7 +46,7 @@ podMonitor: {enabled: true, labels: {release: monitoring}}
 
 func helm(t *testing.T, values string, args ...string) *exec.Cmd {
 	dir := t.TempDir()
-	cmd := exec.Command("helm", append(args, chart, "--namespace", namespace, "--kube-version", "1.34.0", "--values", write(t, dir, "values.yaml", values))...)
+	cmd := exec.Command("helm", append(args, chart, "--namespace", namespace, "--kube-version", "1.34.0", "--values", testenv.WriteFile(t, dir, "values.yaml", values))...)
 	cmd.Env = []string{"HOME=" + dir}
 	return cmd
 }
@@ -127,7 +127,7 @@ func (k kubelet) start(t *testing.T, p pod) (*testenv.Process, string) {
 	for _, volume := range p.Volumes {
 		dirs[volume.Name] = t.TempDir()
 		for name, content := range k.files[volume.Secret.Name+volume.ConfigMap.Name] {
-			write(t, dirs[volume.Name], name, strings.NewReplacer(k.places...).Replace(content))
+			testenv.WriteFile(t, dirs[volume.Name], name, strings.NewReplacer(k.places...).Replace(content))
 		}
 	}
 	for _, mount := range container.Mounts {
@@ -146,8 +146,8 @@ func (k kubelet) start(t *testing.T, p pod) (*testenv.Process, string) {
 func TestTheChartsPodsDeliver(t *testing.T) {
 	t.Parallel()
 	authority, dir, etcd := testenv.NewAuthority(t, "cluster"), t.TempDir(), testenv.FreeAddr(t)
-	identity, ca := authority.Issue(t, "millrace"), write(t, dir, "ca.crt", authority.Certificate)
-	testenv.StartSecuredEtcd(t, etcd, ca, write(t, dir, "tls.crt", identity.Certificate), write(t, dir, "tls.key", identity.Key), func() error {
+	identity, ca := authority.Issue(t, "millrace"), testenv.WriteFile(t, dir, "ca.crt", authority.Certificate)
+	testenv.StartSecuredEtcd(t, etcd, ca, testenv.WriteFile(t, dir, "tls.crt", identity.Certificate), testenv.WriteFile(t, dir, "tls.key", identity.Key), func() error {
 		conn, err := net.Dial("tcp", etcd)
 		if err != nil {
 			return err

@@ -27,18 +27,18 @@ func startKubernetes(t *testing.T) (kubectl func(stdin string, args ...string) *
 	dir, addr, etcd := t.TempDir(), testenv.FreeAddr(t), testenv.StartEtcd(t, 1)
 	authority := testenv.NewAuthority(t, "kubernetes")
 	identity := authority.Issue(t, "apiserver")
-	certificate, key := write(t, dir, "tls.crt", identity.Certificate), write(t, dir, "tls.key", identity.Key)
+	certificate, key := testenv.WriteFile(t, dir, "tls.crt", identity.Certificate), testenv.WriteFile(t, dir, "tls.key", identity.Key)
 	host, port, err := net.SplitHostPort(addr)
 	testenv.Must(t, "splitting the address", err)
 	args := []string{
 		"--etcd-servers", etcd.URLs(), "--bind-address", host, "--secure-port", port, "--advertise-address", host, "--endpoint-reconciler-type", "none",
-		"--tls-cert-file", certificate, "--tls-private-key-file", key, "--token-auth-file", write(t, dir, "tokens", "test,admin,1,system:masters"),
+		"--tls-cert-file", certificate, "--tls-private-key-file", key, "--token-auth-file", testenv.WriteFile(t, dir, "tokens", "test,admin,1,system:masters"),
 		"--service-account-issuer", "test", "--service-account-key-file", certificate, "--service-account-signing-key-file", key,
 		"--service-cluster-ip-range", "10.0.0.0/24", "--authorization-mode", "RBAC",
 	}
 	testenv.StartProcess(t, "kube-apiserver", func() *exec.Cmd { return exec.Command("kube-apiserver", args...) }, answers("https://"+addr+"/readyz", authority))
 
-	ca := write(t, dir, "ca.crt", authority.Certificate)
+	ca := testenv.WriteFile(t, dir, "ca.crt", authority.Certificate)
 	kubectl = func(stdin string, args ...string) *exec.Cmd {
 		cmd := exec.Command("kubectl", append([]string{"--server", "https://" + addr, "--certificate-authority", ca, "--token", "test", "--namespace", namespace}, args...)...)
 		cmd.Env, cmd.Stdin = []string{"HOME=" + dir}, strings.NewReader(stdin)

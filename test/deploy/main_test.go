@@ -9,9 +9,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net/http"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -42,16 +40,7 @@ func output(t *testing.T, cmd *exec.Cmd) string {
 
 func read(t *testing.T, path string) string {
 	t.Helper()
-	content, err := os.ReadFile(path)
-	testenv.Must(t, "reading "+path, err)
-	return string(content)
-}
-
-func write(t *testing.T, dir, name, content string) string {
-	t.Helper()
-	path := filepath.Join(dir, name)
-	testenv.Must(t, "writing "+path, os.WriteFile(path, []byte(content), 0o600))
-	return path
+	return string(testenv.ReadFile(t, path))
 }
 
 func replaced(words []string, pairs ...string) (out []string) {

@@ -24,7 +24,7 @@ func TestTheSystemdUnit(t *testing.T) {
 	// The validator wants the program to exist, and only warns of a setting that it does not know.
 	self, err := os.Executable()
 	testenv.Must(t, "finding the test binary", err)
-	installed := write(t, t.TempDir(), "millrace.service", strings.Replace(unit, start[0], self, 1))
+	installed := testenv.WriteFile(t, t.TempDir(), "millrace.service", strings.Replace(unit, start[0], self, 1))
 	if said, err := exec.Command("systemd-analyze", "verify", installed).CombinedOutput(); err != nil || strings.Contains(string(said), "millrace.service") {
 		t.Errorf("systemd-analyze: %v\n%s", err, said)
 	}

@@ -53,7 +53,7 @@ func TestAcknowledgementsGovernTheCommitThroughAHandOff(t *testing.T) {
 
 	r.Disable(t, "s")
 	_, err := r.Ack(t.Context(), &v1.AckRequest{Name: testenv.SubscriptionName("s"), Ids: []string{sent[4].ID}})
-	expectError(t, err, codes.FailedPrecondition, "disabled")
+	testenv.ExpectError(t, err, codes.FailedPrecondition, "disabled")
 	r.commitOutside(group, 4)
 	r.Enable(t, "s")
 	again := r.target.Wait(t, 6)[5]

@@ -70,7 +70,7 @@ func TestPagesAndEnvironments(t *testing.T) {
 		resources, want = append(resources, testenv.Connection(fmt.Sprint("c", i), "127.0.0.1:1")), append(want, fmt.Sprint("environments/prod/connections/c", i))
 	}
 	_, err := r.Apply(t.Context(), &v1.ApplyRequest{Parent: "environments/prod", Resources: resources[1:]})
-	expectError(t, err, codes.NotFound, `environment "prod"`)
+	testenv.ExpectError(t, err, codes.NotFound, `environment "prod"`)
 	_, err = r.Apply(t.Context(), &v1.ApplyRequest{Parent: "environments/prod", Resources: resources})
 	testenv.Must(t, "applying", err)
 
@@ -89,7 +89,7 @@ func TestPagesAndEnvironments(t *testing.T) {
 		t.Errorf("the pages hold %q", got)
 	}
 	_, err = r.DeleteEnvironment(t.Context(), &v1.DeleteEnvironmentRequest{Name: "environments/prod"})
-	expectError(t, err, codes.FailedPrecondition, "and 2 more")
+	testenv.ExpectError(t, err, codes.FailedPrecondition, "and 2 more")
 }
 
 func TestEveryCallNeedsTheRightToken(t *testing.T) {
@@ -107,7 +107,7 @@ func TestEveryCallNeedsTheRightToken(t *testing.T) {
 				for _, caller := range callers {
 					calls++
 					method := fmt.Sprintf("/%s/%s", service.FullName(), service.Methods().Get(j).Name())
-					expectError(t, caller.Conn.Invoke(t.Context(), method, new(emptypb.Empty), new(emptypb.Empty)), codes.Unauthenticated, "")
+					testenv.ExpectError(t, caller.Conn.Invoke(t.Context(), method, new(emptypb.Empty), new(emptypb.Empty)), codes.Unauthenticated, "")
 				}
 			}
 		}

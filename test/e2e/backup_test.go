@@ -49,11 +49,11 @@ func TestABackupCarriesAStandaloneToACluster(t *testing.T) {
 	exported := r.server.CLI(t, "export").Stdout
 
 	file := filepath.Join(t.TempDir(), "state")
-	expectResult(t, r.server.CLI(t, "backup", file), 0, "subscriptions: 1")
+	testenv.ExpectResult(t, r.server.CLI(t, "backup", file), 0, "subscriptions: 1")
 	if info, err := os.Stat(file); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("others can read the backup: %v, %v", info, err)
 	}
-	expectResult(t, r.server.CLI(t, "restore", file), 6, "is in use")
+	testenv.ExpectResult(t, r.server.CLI(t, "restore", file), 6, "is in use")
 	r.produce("2 after the backup")
 	r.settle()
 	r.server.Stop(t)
@@ -62,9 +62,9 @@ func TestABackupCarriesAStandaloneToACluster(t *testing.T) {
 	etcd := testenv.StartEtcd(t, 1)
 	plane := testenv.StartControlPlane(t, etcd.URLs())
 	testenv.StartWorker(t, etcd.URLs())
-	expectResult(t, plane.CLI(t, "restore", file, "--dry-run"), 0, "Would restore")
-	expectResult(t, plane.CLI(t, "get", "subscription", "s"), 3, "does not exist")
-	expectResult(t, plane.CLI(t, "restore", file), 0, "Restored")
+	testenv.ExpectResult(t, plane.CLI(t, "restore", file, "--dry-run"), 0, "Would restore")
+	testenv.ExpectResult(t, plane.CLI(t, "get", "subscription", "s"), 3, "does not exist")
+	testenv.ExpectResult(t, plane.CLI(t, "restore", file), 0, "Restored")
 
 	r.expectBodies("1", "bad and discarded", "bad and open", "2 after the backup", "3 while nothing ran")
 	if got := r.target.Deliveries()[4].Header.Get("Authorization"); got != "Bearer sesame" {
@@ -77,7 +77,7 @@ func TestABackupCarriesAStandaloneToACluster(t *testing.T) {
 	if err != nil || len(letters.GetDeadLetters()) != 1 || letters.GetDeadLetters()[0].GetOrigin().GetOffset() != 2 {
 		t.Errorf("the old token sees the dead letters %v, %v", letters, err)
 	}
-	expectResult(t, plane.CLI(t, "audit"), 0, "subscriptions/s")
+	testenv.ExpectResult(t, plane.CLI(t, "audit"), 0, "subscriptions/s")
 }
 
 // backupOf makes a file as another version might.
@@ -128,7 +128,7 @@ func TestARestoreThatCannotWorkChangesNothing(t *testing.T) {
 	} {
 		restore := plane.Command("restore", "-")
 		restore.Stdin = string(c.file)
-		expectResult(t, restore.Run(t), c.code, c.says)
+		testenv.ExpectResult(t, restore.Run(t), c.code, c.says)
 	}
 	if after := revisionOf(t, etcd); after != before {
 		t.Fatalf("etcd went from revision %d to %d", before, after)
@@ -161,7 +161,7 @@ func TestAServerThatMeetsANewerRecordStopsAndChangesNothing(t *testing.T) {
 	before := revisionOf(t, r.etcd)
 	for _, plane := range []string{"controlplane", "dataplane"} {
 		server := testenv.Command{Args: []string{plane, "--etcd", r.etcd.URLs(), "--listen", testenv.FreeAddr(t)}, Env: testenv.Credentials()}
-		expectResult(t, server.Run(t), 1, "has format version 2, and this Millrace reads up to 1: upgrade it")
+		testenv.ExpectResult(t, server.Run(t), 1, "has format version 2, and this Millrace reads up to 1: upgrade it")
 	}
 	if after := revisionOf(t, r.etcd); after != before {
 		t.Errorf("etcd went from revision %d to %d", before, after)

@@ -11,15 +11,6 @@ import (
 	"github.com/millrace-io/millrace/internal/testenv"
 )
 
-func expectResult(t *testing.T, result testenv.Result, exitCode int, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if result.ExitCode != exitCode || !strings.Contains(result.Stdout+result.Stderr, part) {
-			t.Errorf("got %+v, want exit code %d and %q", result, exitCode, part)
-		}
-	}
-}
-
 func TestTheDemoAndWhatItSuggests(t *testing.T) {
 	t.Parallel()
 	home, data := t.TempDir(), t.TempDir()
@@ -39,7 +30,7 @@ func TestTheDemoAndWhatItSuggests(t *testing.T) {
 		line, _, _ = strings.Cut(line, "#")
 		if _, args, ok := strings.Cut(line, "millrace "); ok && strings.HasPrefix(line, "  ") {
 			suggested++
-			expectResult(t, testenv.Command{Args: strings.Fields(strings.ReplaceAll(args, "'", "")), Home: home}.Run(t), 0, "payment")
+			testenv.ExpectResult(t, testenv.Command{Args: strings.Fields(strings.ReplaceAll(args, "'", "")), Home: home}.Run(t), 0, "payment")
 		}
 	}
 	if printed(`"payment":"mine"`); suggested < 4 {
@@ -51,7 +42,7 @@ func TestTheDemoAndWhatItSuggests(t *testing.T) {
 		}
 	}
 	demo.Restart(t)
-	expectResult(t, testenv.Command{Args: []string{"publish", "main", "payments", `{"id":"again","amount":1001}`}, Home: home}.Run(t), 0, "published")
+	testenv.ExpectResult(t, testenv.Command{Args: []string{"publish", "main", "payments", `{"id":"again","amount":1001}`}, Home: home}.Run(t), 0, "published")
 	printed(`"payment":"again"`)
 	if strings.Contains(demo.Log(t), `"payment":"pay-1"`) {
 		t.Error("a small payment opened a case")
@@ -67,11 +58,11 @@ func TestABadManifestChangesNothing(t *testing.T) {
 		testenv.Must(t, "writing", os.WriteFile(file, []byte(text), 0o600))
 		return r.server.CLI(t, "apply", "-f", file)
 	}
-	expectResult(t, apply(manifest+"relativeWeight: 3\n"), 2, "m.yaml:10", "relativeWeight", "3 is below the minimum of 5")
-	expectResult(t, apply(manifest+"maxConcurency: 3\n"), 2, "m.yaml:10", "maxConcurrency")
-	expectResult(t, r.server.CLI(t, "get", "connection", "second"), 3, "does not exist")
-	expectResult(t, apply(manifest), 0, "created")
-	expectResult(t, apply(manifest), 0, "subscription/s unchanged")
+	testenv.ExpectResult(t, apply(manifest+"relativeWeight: 3\n"), 2, "m.yaml:10", "relativeWeight", "3 is below the minimum of 5")
+	testenv.ExpectResult(t, apply(manifest+"maxConcurency: 3\n"), 2, "m.yaml:10", "maxConcurrency")
+	testenv.ExpectResult(t, r.server.CLI(t, "get", "connection", "second"), 3, "does not exist")
+	testenv.ExpectResult(t, apply(manifest), 0, "created")
+	testenv.ExpectResult(t, apply(manifest), 0, "subscription/s unchanged")
 }
 
 func TestTheExamplesApply(t *testing.T) {
@@ -81,7 +72,7 @@ func TestTheExamplesApply(t *testing.T) {
 	command := r.server.Command("apply", "--dry-run", "-f", examples)
 	command.Env = append(command.Env, "CASES_TOKEN=example", "SIGNALS_DSN=postgres://plant@127.0.0.1/plant")
 	command.Env = append(command.Env, vendorSecrets...)
-	expectResult(t, command.Run(t), 0, "fraud-cases")
+	testenv.ExpectResult(t, command.Run(t), 0, "fraud-cases")
 }
 
 func TestAServerRefusesAnUnsafeStart(t *testing.T) {
@@ -90,14 +81,14 @@ func TestAServerRefusesAnUnsafeStart(t *testing.T) {
 	start := func(listen string, env ...string) testenv.Result {
 		return testenv.Command{Args: []string{"standalone", "--data-dir", data, "--listen", listen}, Env: env}.Run(t)
 	}
-	expectResult(t, start("0.0.0.0:0"), 1, "--plaintext")
-	expectResult(t, testenv.Command{Args: []string{"controlplane", "--etcd", "http://127.0.0.1:1"}}.Run(t), 2, "MILLRACE_ADMIN_TOKEN is required")
+	testenv.ExpectResult(t, start("0.0.0.0:0"), 1, "--plaintext")
+	testenv.ExpectResult(t, testenv.Command{Args: []string{"controlplane", "--etcd", "http://127.0.0.1:1"}}.Run(t), 2, "MILLRACE_ADMIN_TOKEN is required")
 
 	server := testenv.Command{Args: []string{"standalone", "--data-dir", data}, Env: testenv.Credentials()}.Serve(t)
-	expectResult(t, start(testenv.FreeAddr(t)), 1, "another process is using")
+	testenv.ExpectResult(t, start(testenv.FreeAddr(t)), 1, "another process is using")
 	server.Stop(t)
-	expectResult(t, start(testenv.FreeAddr(t), "MILLRACE_SECRET_KEY="+seal.Generate()), 1, "is not the key")
-	expectResult(t, start(testenv.FreeAddr(t)), 1, "is not the key")
+	testenv.ExpectResult(t, start(testenv.FreeAddr(t), "MILLRACE_SECRET_KEY="+seal.Generate()), 1, "is not the key")
+	testenv.ExpectResult(t, start(testenv.FreeAddr(t)), 1, "is not the key")
 	if _, err := os.Stat(filepath.Join(data, "secret-key")); err == nil {
 		t.Error("a key that opens nothing was kept")
 	}

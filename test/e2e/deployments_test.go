@@ -35,17 +35,17 @@ func TestFromDevelopmentToProductionAndBack(t *testing.T) {
 ---
 `+casesAt("v1"))
 	deploy := []string{"deploy", "--from", "dev", "--to", "prod"}
-	expectParts(t, r.millrace(6, deploy...), "+topic: ${var.TOPIC}", "Missing variables: TOPIC, URL", "Missing secrets: token")
+	testenv.ExpectParts(t, r.millrace(6, deploy...), "+topic: ${var.TOPIC}", "Missing variables: TOPIC, URL", "Missing secrets: token")
 	_, err := r.CreateDeployment(ctx, &v1.CreateDeploymentRequest{Parent: production, From: testenv.Dev})
-	expectError(t, err, codes.FailedPrecondition, "the variables TOPIC, URL, and the secrets token")
+	testenv.ExpectError(t, err, codes.FailedPrecondition, "the variables TOPIC, URL, and the secrets token")
 
 	// This manifest does not say protected, and so leaves it.
 	r.applyIn("prod", `
 {kind: Environment, id: prod, variables: {TOPIC: payments, URL: "<target>/prod"}}
 ---
 {kind: Secret, id: token, value: of-prod}`)
-	expectParts(t, r.millrace(9, "diff", "--from", "dev", "--to", "prod"), "2 to add")
-	expectParts(t, r.millrace(0, append(deploy, "-m", "first")...), "subscription/s added", "revision 2")
+	testenv.ExpectParts(t, r.millrace(9, "diff", "--from", "dev", "--to", "prod"), "2 to add")
+	testenv.ExpectParts(t, r.millrace(0, append(deploy, "-m", "first")...), "subscription/s added", "revision 2")
 	r.millrace(0, "diff", "--from", "dev", "--to", "prod")
 	const s = production + "/subscriptions/s"
 	if sub, err := r.GetSubscription(ctx, &v1.GetSubscriptionRequest{Name: s}); sub.GetStatus().GetState() != v1.SubscriptionStatus_DISABLED {
@@ -58,10 +58,10 @@ func TestFromDevelopmentToProductionAndBack(t *testing.T) {
 	}
 
 	const how = "millrace deploy --from ENV --to prod"
-	expectError(t, r.tryApplyIn("prod", casesAt("edited")), codes.FailedPrecondition, how)
-	expectError(t, r.tryApplyIn("prod", "{kind: Environment, id: prod, protected: false}\n---\n"+casesAt("edited")), codes.FailedPrecondition, how)
+	testenv.ExpectError(t, r.tryApplyIn("prod", casesAt("edited")), codes.FailedPrecondition, how)
+	testenv.ExpectError(t, r.tryApplyIn("prod", "{kind: Environment, id: prod, protected: false}\n---\n"+casesAt("edited")), codes.FailedPrecondition, how)
 	_, err = r.DeleteConnection(ctx, &v1.DeleteConnectionRequest{Name: production + "/connections/main"})
-	expectError(t, err, codes.FailedPrecondition, how)
+	testenv.ExpectError(t, err, codes.FailedPrecondition, how)
 	r.applyIn("prod", `{kind: Secret, id: token, value: rotated}`)
 
 	// A deployment insists on the difference that was shown, whichever side has changed.
@@ -75,31 +75,31 @@ func TestFromDevelopmentToProductionAndBack(t *testing.T) {
 		testenv.Must(t, "diff", err)
 		change()
 		_, err = r.CreateDeployment(ctx, &v1.CreateDeploymentRequest{Parent: production, From: testenv.Dev, Etag: shown.GetEtag()})
-		expectError(t, err, codes.Aborted, "since the difference was shown")
+		testenv.ExpectError(t, err, codes.Aborted, "since the difference was shown")
 	}
 	_, answer := r.REST(t, http.MethodPost, "/v1/environments/prod/deployments", `{"from": "environments/dev"}`)
-	expectParts(t, answer, `"environments/prod/deployments/4"`, `"CHANGED"`, `\n-    url: ${var.URL}/v1\n+    url: ${var.URL}/v2\n`)
+	testenv.ExpectParts(t, answer, `"environments/prod/deployments/4"`, `"CHANGED"`, `\n-    url: ${var.URL}/v1\n+    url: ${var.URL}/v2\n`)
 	r.produce("two")
 	r.expectPaths("/prod/v1 one", "/prod/v2 two")
 
-	expectParts(t, r.millrace(0, "rollback", "--env", "prod"), "schema/new is kept", "revision 5")
+	testenv.ExpectParts(t, r.millrace(0, "rollback", "--env", "prod"), "schema/new is kept", "revision 5")
 	r.produce("three")
 	r.expectPaths("/prod/v1 one", "/prod/v2 two", "/prod/v1 three")
 	_, answer = r.REST(t, http.MethodPost, "/v1/environments/prod/deployments/2:rollback", `{"prune": true}`)
-	expectParts(t, answer, `"REMOVED"`, `-  UNUSED: x`)
+	testenv.ExpectParts(t, answer, `"REMOVED"`, `-  UNUSED: x`)
 	if env, err := r.GetEnvironment(ctx, &v1.GetEnvironmentRequest{Name: production}); !env.GetProtected() || len(env.GetVariables()) != 2 {
 		t.Errorf("after the rollback: %v, %v", env, err)
 	}
-	expectParts(t, r.millrace(0, "history", "--env", "prod"), "admin  rollback:2", "admin  environment:dev", "admin  settings", "first")
+	testenv.ExpectParts(t, r.millrace(0, "history", "--env", "prod"), "admin  rollback:2", "admin  environment:dev", "admin  settings", "first")
 	_, answer = r.REST(t, http.MethodGet, "/v1/environments/prod/deployments/3", "")
-	expectParts(t, answer, `"SETTINGS"`, `+  UNUSED: x`)
+	testenv.ExpectParts(t, answer, `"SETTINGS"`, `+  UNUSED: x`)
 	page, err := r.ListDeployments(ctx, &v1.ListDeploymentsRequest{Parent: production, PageSize: 4})
 	testenv.Must(t, "list", err)
 	if page, err = r.ListDeployments(ctx, &v1.ListDeploymentsRequest{Parent: production, PageToken: page.GetNextPageToken()}); len(page.GetDeployments()) != 2 {
 		t.Errorf("the second page is %v, %v", page, err)
 	}
 	_, answer = r.REST(t, http.MethodGet, "/v1/environments/prod/auditEntries", "")
-	expectParts(t, answer, "CreateDeployment", "RollbackDeployment", "ChangeVariables", `"variables.UNUSED"`)
+	testenv.ExpectParts(t, answer, "CreateDeployment", "RollbackDeployment", "ChangeVariables", `"variables.UNUSED"`)
 }
 
 func TestAnExportAppliesAgainAndAFolderDeploys(t *testing.T) {
@@ -135,7 +135,7 @@ func TestAnExportAppliesAgainAndAFolderDeploys(t *testing.T) {
 ---
 {kind: Subscription, id: old, connection: main, topic: payments, format: AVRO, schema: {id: amount, version: 2}, action: {http: {url: "<target>"}}}`)
 	edited := export("prod")
-	expectParts(t, r.millrace(2, "deploy", "-f", dir, "--to", "prod"), "environment/dev is skipped", "subscription/old: names a version")
+	testenv.ExpectParts(t, r.millrace(2, "deploy", "-f", dir, "--to", "prod"), "environment/dev is skipped", "subscription/old: names a version")
 	r.millrace(0, "deploy", "-f", dir, "--to", "prod", "--prune")
 	if dev := export("dev"); export("test") != dev || export("prod") != dev {
 		t.Errorf("dev:\n%s\ntest:\n%s\nprod:\n%s", dev, export("test"), export("prod"))
@@ -149,7 +149,7 @@ func TestAnExportAppliesAgainAndAFolderDeploys(t *testing.T) {
 	bad := "kind: Subscription\nid: bad\nconnection: main\ntopic: ${var.NOPE}\naction: {http: {url: 'http://h/?token=hunter2'}}\n"
 	testenv.Must(t, "write", os.WriteFile(filepath.Join(dir, "bad.yaml"), []byte(bad), 0o600))
 	refusal := r.millrace(6, "diff", "-f", dir, "--to", "test")
-	if expectParts(t, refusal, `bad.yaml:4: topic: variable "NOPE" is not set`, "bad.yaml:5"); strings.Contains(refusal, "hunter2") {
+	if testenv.ExpectParts(t, refusal, `bad.yaml:4: topic: variable "NOPE" is not set`, "bad.yaml:5"); strings.Contains(refusal, "hunter2") {
 		t.Errorf("a credential is shown:\n%s", refusal)
 	}
 }
@@ -177,7 +177,7 @@ func TestTheEdgesOfADeployment(t *testing.T) {
 	reviewed := diff(added).GetEtag()
 	testenv.Must(t, "deploy", deploy(added, reviewed))
 	testenv.Must(t, "deploy again", deploy(added, reviewed))
-	expectError(t, deploy(strings.Replace(added, "id: added", "id: other", 1), reviewed), codes.Aborted, "since the difference was shown")
+	testenv.ExpectError(t, deploy(strings.Replace(added, "id: added", "id: other", 1), reviewed), codes.Aborted, "since the difference was shown")
 
 	// Revision 1 has neither the subscription, which stays, nor its variable.
 	testenv.Must(t, "set", r.setVariable("prod", "UNUSED", "x"))
@@ -186,16 +186,16 @@ func TestTheEdgesOfADeployment(t *testing.T) {
 	if env, err := r.GetEnvironment(ctx, &v1.GetEnvironmentRequest{Name: production}); len(env.GetVariables()) != 2 || env.GetVariables()["NEW"] != "payments" {
 		t.Errorf("after the rollback: %v, %v", env, err)
 	}
-	expectError(t, r.tryApplyIn("prod", `{kind: Environment, id: prod}`), codes.InvalidArgument, `uses variable "NEW", which this would remove`)
+	testenv.ExpectError(t, r.tryApplyIn("prod", `{kind: Environment, id: prod}`), codes.InvalidArgument, `uses variable "NEW", which this would remove`)
 
 	// A slip in a script does not widen what is deployed.
 	nothing := request(`{kind: Secret, id: token}`)
 	nothing.Prune = true
 	_, err = r.DiffDeployment(ctx, nothing)
-	expectError(t, err, codes.InvalidArgument, `would empty environment "prod"`)
-	expectParts(t, r.millrace(2, "deploy", "--from", "dev", "--to", "prod", "--etag", ""), "--etag is empty")
-	expectParts(t, r.millrace(2, "deploy", "--from", "prod", "--to", ""), "--to is empty")
-	expectParts(t, r.millrace(2, "token", "create", "t", "--role", "viewer", "--expires", ""), "--expires is empty")
+	testenv.ExpectError(t, err, codes.InvalidArgument, `would empty environment "prod"`)
+	testenv.ExpectParts(t, r.millrace(2, "deploy", "--from", "dev", "--to", "prod", "--etag", ""), "--etag is empty")
+	testenv.ExpectParts(t, r.millrace(2, "deploy", "--from", "prod", "--to", ""), "--to is empty")
+	testenv.ExpectParts(t, r.millrace(2, "token", "create", "t", "--role", "viewer", "--expires", ""), "--expires is empty")
 
 	// The first check fails, and the one for credentials is not reached.
 	if got := diff(`{kind: Subscription, id: s, overrides: {"a b": {}}, action: {http: {url: "http://u:hunter2@h/"}}}`); strings.Contains(got.String(), "hunter2") {
@@ -211,12 +211,12 @@ func TestTheEdgesOfADeployment(t *testing.T) {
 	r.applyIn("prod", `{kind: Environment, id: prod, variables: {URL: "<target>", NEW: payments}, onError: `+publish+`}`)
 	r.applyIn("dev", `{kind: Schema, id: amount, format: AVRO, text: '"string"'}`)
 	_, err = r.CreateDeployment(ctx, &v1.CreateDeploymentRequest{Parent: production, From: testenv.Dev})
-	expectError(t, err, codes.InvalidArgument, "flow/f: names a version")
-	expectError(t, err, codes.InvalidArgument, "environment/prod.onError: names a version")
+	testenv.ExpectError(t, err, codes.InvalidArgument, "flow/f: names a version")
+	testenv.ExpectError(t, err, codes.InvalidArgument, "environment/prod.onError: names a version")
 
 	r.applyIn("dev", `[{kind: Connection, id: other, brokers: "127.0.0.1:1"},
   {kind: Subscription, id: copy, connection: main, topic: payments, action: {publish: {connection: other, topic: payments}}}]`)
-	expectError(t, r.tryApplyIn("dev", `{kind: Connection, id: other, brokers: "<broker>"}`), codes.InvalidArgument, "would feed itself")
+	testenv.ExpectError(t, r.tryApplyIn("dev", `{kind: Connection, id: other, brokers: "<broker>"}`), codes.InvalidArgument, "would feed itself")
 }
 
 func TestASubscriptionThatFailsTheChecksCanStillBeDisabled(t *testing.T) {
@@ -244,5 +244,5 @@ func TestASubscriptionThatFailsTheChecksCanStillBeDisabled(t *testing.T) {
 	_, err = r.DisableSubscription(ctx, &v1.DisableSubscriptionRequest{Name: name})
 	testenv.Must(t, "disable", err)
 	_, err = r.EnableSubscription(ctx, &v1.EnableSubscriptionRequest{Name: name})
-	expectError(t, err, codes.InvalidArgument, `connection "gone" does not exist`)
+	testenv.ExpectError(t, err, codes.InvalidArgument, `connection "gone" does not exist`)
 }

@@ -58,10 +58,10 @@ func TestADuplicateIsFoundThroughAnyConnection(t *testing.T) {
 	_, err := r.DeleteSubscription(t.Context(), &v1.DeleteSubscriptionRequest{Name: testenv.SubscriptionName("s")})
 	testenv.Must(t, "deleting the second", err)
 
-	expectError(t, r.create(r.Client, "s", "detour"), codes.AlreadyExists, duplicateText)
+	testenv.ExpectError(t, r.create(r.Client, "s", "detour"), codes.AlreadyExists, duplicateText)
 	forward := r.sub.GetAction()
 	r.sub.Action = &v1.Action{Kind: &v1.Action_Publish{Publish: &v1.PublishAction{Topic: "other"}}}
-	expectError(t, r.create(r.Client, "s", "detour"), codes.AlreadyExists, "would overwrite each other's position, even with different actions")
+	testenv.ExpectError(t, r.create(r.Client, "s", "detour"), codes.AlreadyExists, "would overwrite each other's position, even with different actions")
 	r.sub.Action = forward
 	r.produce("for each")
 	r.sub.GroupId = ""
@@ -83,7 +83,7 @@ func TestTwoEnvironmentsCannotBothRunOneGroup(t *testing.T) {
 	testenv.Must(t, "applying a disabled twin", err)
 	enable := &v1.EnableSubscriptionRequest{Name: "environments/prod/subscriptions/s"}
 	_, err = r.EnableSubscription(t.Context(), enable)
-	expectError(t, err, codes.AlreadyExists, `"s" of environment "dev"`)
+	testenv.ExpectError(t, err, codes.AlreadyExists, `"s" of environment "dev"`)
 	r.Disable(t, "s")
 	_, err = r.EnableSubscription(t.Context(), enable)
 	testenv.Must(t, "enabling the twin", err)

@@ -45,15 +45,6 @@ func (r *rig) millrace(code int, args ...string) string {
 	return result.Stdout + result.Stderr
 }
 
-func expectParts(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in:\n%s", part, text)
-		}
-	}
-}
-
 func (r *rig) setVariable(env, name, value string) error {
 	_, err := r.ChangeVariables(r.t.Context(), &v1.ChangeVariablesRequest{Name: "environments/" + env, Set: map[string]string{name: value}})
 	return err
@@ -116,8 +107,8 @@ overrides: {dev: {groupId: "g-${var.TOPIC}", maxConcurrency: 2}, prod: {topic: "
 	if tested, err := r.TestSubscription(t.Context(), &v1.TestSubscriptionRequest{Name: sub.GetName(), Subscription: sub}); !strings.Contains(tested.String(), `topic \"payments\" may be read`) {
 		t.Errorf("the test gives %v, %v", tested, err)
 	}
-	expectParts(t, r.millrace(2, "variable", "remove", "SKIP", "BROKERS"), "subscription/s.filter.condition", "connection/main.brokers[0]")
-	expectError(t, r.setVariable("dev", "TOPIC", "not a topic"), codes.InvalidArgument, "subscription/s.topic")
+	testenv.ExpectParts(t, r.millrace(2, "variable", "remove", "SKIP", "BROKERS"), "subscription/s.filter.condition", "connection/main.brokers[0]")
+	testenv.ExpectError(t, r.setVariable("dev", "TOPIC", "not a topic"), codes.InvalidArgument, "subscription/s.topic")
 
 	// A publisher's access is judged by the topic that the variable stands for.
 	token, err := r.CreateToken(t.Context(), &v1.CreateTokenRequest{TokenId: "narrow", Token: &v1.Token{Grants: []*v1.Grant{{
@@ -130,7 +121,7 @@ overrides: {dev: {groupId: "g-${var.TOPIC}", maxConcurrency: 2}, prod: {topic: "
 	} {
 		_, answer := r.server.ClientWithToken(t, token.GetValue()).REST(t, http.MethodPost,
 			"/v1/environments/dev/connections/main:publish", `{"topic": "${var.`+name+`}", "body": "1"}`)
-		expectParts(t, strings.ReplaceAll(answer, `": `, `":`), want)
+		testenv.ExpectParts(t, strings.ReplaceAll(answer, `": `, `":`), want)
 	}
 }
 
@@ -155,7 +146,7 @@ func TestAVariableOrAnOverrideIsNoWayAroundTheChecks(t *testing.T) {
 		sub + plainAction + `overrides: {dev: {connection: absent}}}`:                                              `connection "absent" does not exist`,
 		sub + plainAction + `overrides: {prod: {action: {http: {url: "${var.PROD_URL}/x?token=abc"}}}}}`:           "credential written out",
 	} {
-		expectError(t, r.tryApplyIn("dev", text), codes.InvalidArgument, want)
+		testenv.ExpectError(t, r.tryApplyIn("dev", text), codes.InvalidArgument, want)
 	}
 }
 
@@ -178,22 +169,22 @@ func TestEnvironmentsCanShareABroker(t *testing.T) {
 	r.expectPaths("/ one", "/ one", "/ one", "/ one")
 
 	const taken = `Subscription "named" of environment "dev"`
-	expectError(t, r.setVariable("prod", "GROUP", "dev"), codes.AlreadyExists, taken)
+	testenv.ExpectError(t, r.setVariable("prod", "GROUP", "dev"), codes.AlreadyExists, taken)
 	r.millrace(0, "disable", "named", "--env", "prod")
 	testenv.Must(t, "set", r.setVariable("prod", "GROUP", "dev"))
-	expectParts(t, r.millrace(6, "enable", "named", "--env", "prod"), taken)
+	testenv.ExpectParts(t, r.millrace(6, "enable", "named", "--env", "prod"), taken)
 
 	r.applyIn("dev", `{kind: Subscription, id: usual, connection: main, topic: payments, action: {http: {url: "<target>"}}, overrides: {prod: {groupId: dev}}}
 ---
 {kind: Subscription, id: named, connection: main, topic: payments, groupId: dev, action: {http: {url: "<target>"}}, overrides: {prod: {groupId: free}}}`)
 	_, err := r.CreateDeployment(t.Context(), &v1.CreateDeploymentRequest{Parent: production, From: testenv.Dev})
-	expectError(t, err, codes.AlreadyExists, taken)
+	testenv.ExpectError(t, err, codes.AlreadyExists, taken)
 }
 
 func TestEnvironmentsDifferInMoreThanLetterCase(t *testing.T) {
 	r := standalone(t, 1)
 	_, err := r.CreateEnvironment(t.Context(), &v1.CreateEnvironmentRequest{EnvironmentId: "Dev", Environment: new(v1.Environment)})
-	expectError(t, err, codes.InvalidArgument, `"Dev" differs from environment "dev" only in letter case`)
-	expectError(t, r.tryApplyIn("dev", "{kind: Environment, id: prod}\n---\n{kind: Environment, id: Prod}"), codes.InvalidArgument, "only in letter case")
+	testenv.ExpectError(t, err, codes.InvalidArgument, `"Dev" differs from environment "dev" only in letter case`)
+	testenv.ExpectError(t, r.tryApplyIn("dev", "{kind: Environment, id: prod}\n---\n{kind: Environment, id: Prod}"), codes.InvalidArgument, "only in letter case")
 	r.applyIn("dev", "{kind: Environment, id: Prod}")
 }

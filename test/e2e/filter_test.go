@@ -29,9 +29,9 @@ filter:
   condition: value.amount > 1000 && !headers.exists(h, h.key == "test")
 action: {http: {url: %q}}
 `, r.target.URL)
-	expectResult(t, apply.Run(t), 0, "created")
+	testenv.ExpectResult(t, apply.Run(t), 0, "created")
 	apply.Stdin = r.server.CLI(t, "get", "subscription", "s", "-o", "yaml").Stdout
-	expectResult(t, apply.Run(t), 0, "unchanged")
+	testenv.ExpectResult(t, apply.Run(t), 0, "unchanged")
 
 	const byID, byData = `{"id":9007199254740993,"amount":1001}`, `{"data":{"code":"007","open":"no","closed":null,"more":1},"amount":1e4}`
 	r.produce(byID, `{"id":9007199254740992,"amount":1001}`, `{"id":9007199254740993}`, `{"id":9007199254740993,"amount":"lots"}`, `not JSON`, byData)

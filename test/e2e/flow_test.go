@@ -62,7 +62,7 @@ func TestAFlowResumesAtTheFailedStepAndEachStepHasItsAttempts(t *testing.T) {
 		}
 		return testenv.Reply{Status: http.StatusInternalServerError}
 	})
-	expectResult(t, r.withManifest(caseFlow+caseSubscription, "apply"), 0, "flow/open-case created")
+	testenv.ExpectResult(t, r.withManifest(caseFlow+caseSubscription, "apply"), 0, "flow/open-case created")
 	r.produce(`{"amount": 12.50}`, `{"amount": "12"}`)
 	r.settle()
 	want := slices.Concat(slices.Repeat([]string{`/open {"amount":12.50}`}, 3), slices.Repeat([]string{"/notify/a b 12.50"}, 3))
@@ -84,7 +84,7 @@ func TestAfterACrashAFlowRunsAgainWithTheSameKeys(t *testing.T) {
 		}
 		return testenv.Reply{Header: http.Header{"Content-Type": {"application/json"}}, Body: `{"case": 1}`}
 	})
-	expectResult(t, r.withManifest(caseFlow+caseSubscription, "apply"), 0, "created")
+	testenv.ExpectResult(t, r.withManifest(caseFlow+caseSubscription, "apply"), 0, "created")
 	r.produce(`{"amount": 11}`)
 	r.target.Wait(t, 2)
 	first.Kill(t)
@@ -98,8 +98,8 @@ func TestAfterACrashAFlowRunsAgainWithTheSameKeys(t *testing.T) {
 
 func TestFlowsAndTheirUsersAreCheckedTogether(t *testing.T) {
 	r := standalone(t, 1)
-	expectResult(t, r.withManifest(caseSubscription, "apply"), 2, `flow "open-case" does not exist`)
-	expectResult(t, r.withManifest(caseFlow+caseSubscription, "apply"), 0, "created")
+	testenv.ExpectResult(t, r.withManifest(caseSubscription, "apply"), 2, `flow "open-case" does not exist`)
+	testenv.ExpectResult(t, r.withManifest(caseFlow+caseSubscription, "apply"), 0, "created")
 	loop := func(id, other string) string {
 		return "kind: Flow\nid: " + id + "\nsteps: [{id: go, action: {flow: {id: " + other + "}}}]\n---\n"
 	}
@@ -113,12 +113,12 @@ func TestFlowsAndTheirUsersAreCheckedTogether(t *testing.T) {
 		{strings.Replace(caseFlow, "http: {url: TARGET/open, body: input}", "publish: {topic: payments}", 1), "would feed itself"},
 		{loop("a", "b") + loop("b", "a"), "a → b → a"},
 	} {
-		expectResult(t, r.withManifest(bad[0], "apply"), 2, bad[1])
+		testenv.ExpectResult(t, r.withManifest(bad[0], "apply"), 2, bad[1])
 	}
-	expectResult(t, r.server.CLI(t, "delete", "flow", "open-case"), 6, `is used by subscription "s"`)
+	testenv.ExpectResult(t, r.server.CLI(t, "delete", "flow", "open-case"), 6, `is used by subscription "s"`)
 
 	// A change of the flow alone reaches the running subscription.
-	expectResult(t, r.withManifest(strings.Replace(caseFlow, "/open", "/new", 1), "apply"), 0, "updated")
+	testenv.ExpectResult(t, r.withManifest(strings.Replace(caseFlow, "/open", "/new", 1), "apply"), 0, "updated")
 	r.produce(`{"amount": 1, "note": "n"}`)
 	if got := calls(r.target.Wait(t, 1)); got[0] != `/new {"amount":1,"note":"n"}` {
 		t.Errorf("the target got %q", got)
@@ -132,13 +132,13 @@ func TestTheAvroRoutingExample(t *testing.T) {
 	}
 	example, err := filepath.Abs("../../examples/avro-routing.yaml")
 	testenv.Must(t, "finding the example", err)
-	expectResult(t, r.server.CLI(t, "apply", "-f", example), 0, "created")
+	testenv.ExpectResult(t, r.server.CLI(t, "apply", "-f", example), 0, "created")
 	const eu = `{"id":9007199254740993,"region":"EU","parcels":[{"code":"A1","dangerous":true},{"code":"A2","dangerous":false}]}`
 	const us = `{"id":2,"region":"US","parcels":[]}`
-	expectResult(t, r.server.CLI(t, "test", "subscription", "route-shipments", "-m", eu), 0, "dangerous[0].report (publish): not run")
+	testenv.ExpectResult(t, r.server.CLI(t, "test", "subscription", "route-shipments", "-m", eu), 0, "dangerous[0].report (publish): not run")
 	r.Enable(t, "route-shipments")
 	for _, shipment := range []string{eu, us} {
-		expectResult(t, r.server.CLI(t, "publish", "main", "shipments", "--format", "avro", "--schema", "shipment", shipment), 0, "published")
+		testenv.ExpectResult(t, r.server.CLI(t, "publish", "main", "shipments", "--format", "avro", "--schema", "shipment", shipment), 0, "published")
 	}
 	r.kafka.WaitCommitted(t, "millrace.dev.route-shipments", "shipments")
 	for name, want := range map[string]string{"shipments.eu": eu, "shipments.world": us, "parcels.dangerous": `{"parcel":"A1","shipment":9007199254740993}`} {

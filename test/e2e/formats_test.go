@@ -207,7 +207,7 @@ func TestRegistryCredentials(t *testing.T) {
 		"schemaRegistry.url: must be a URL":                       {Url: "registry:8081"},
 	} {
 		_, err := r.Apply(t.Context(), &v1.ApplyRequest{Parent: testenv.Dev, Resources: []*v1.Resource{r.connectionWith(config)}})
-		if expectError(t, err, codes.InvalidArgument, want); strings.Contains(fmt.Sprint(err), "right") {
+		if testenv.ExpectError(t, err, codes.InvalidArgument, want); strings.Contains(fmt.Sprint(err), "right") {
 			t.Errorf("%v shows the credential", err)
 		}
 	}

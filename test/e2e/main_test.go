@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/millrace-io/millrace/cmd/millrace/command"
@@ -94,13 +92,6 @@ func (r *rig) waitReason(state v1.SubscriptionStatus_State, part string) *v1.Sub
 	return r.WaitStatus(r.t, "s", fmt.Sprintf("%v with %q", state, part), func(s *v1.SubscriptionStatus) bool {
 		return s.GetState() == state && strings.Contains(s.GetReason(), part)
 	})
-}
-
-func expectError(t *testing.T, err error, code codes.Code, part string) {
-	t.Helper()
-	if s := status.Convert(err); s.Code() != code || !strings.Contains(s.Message(), part) {
-		t.Errorf("got %v, want %v with %q", err, code, part)
-	}
 }
 
 // gate holds calls until it is opened, and counts them.

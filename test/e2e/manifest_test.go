@@ -3,6 +3,8 @@ package e2e_test
 import (
 	"strings"
 	"testing"
+
+	"github.com/millrace-io/millrace/internal/testenv"
 )
 
 func TestAManifestAsPeopleTypeItChangesNothingAfterTheCleanOne(t *testing.T) {
@@ -13,7 +15,7 @@ func TestAManifestAsPeopleTypeItChangesNothingAfterTheCleanOne(t *testing.T) {
 		{"kind": "Connection", "id": "two", "brokers": ["127.0.0.1:1"]},
 		{"kind": "Subscription", "id": "s", "connection": "main", "topic": "2024", "groupId": "007", "description": "no",
 		 "filter": {"fields": [{"path": "open", "value": "no"}]}, "action": {"http": {"url": "http://127.0.0.1:3"}}}]`
-	expectResult(t, apply.Run(t), 0, "created")
+	testenv.ExpectResult(t, apply.Run(t), 0, "created")
 
 	apply.Stdin = "\ufeff" + strings.ReplaceAll(`kind: Connection
 id: one

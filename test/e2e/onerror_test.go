@@ -35,7 +35,7 @@ func TestAnErrorHandlerHearsOfEachDeadLetter(t *testing.T) {
 	handler := testenv.StartTarget(t)
 	r.handleErrorsAt(handler.URL + "/environment")
 	r.target.Answer(testenv.Always(http.StatusBadRequest))
-	expectResult(t, r.withManifest(caseFlow+caseSubscription, "apply"), 0, "created")
+	testenv.ExpectResult(t, r.withManifest(caseFlow+caseSubscription, "apply"), 0, "created")
 	r.produce(`{"amount": 1}`)
 	if got := handledOf(t, handler.Wait(t, 1)[0]); *got.Text != `{"amount": 1}` || got.Error.Kind != "deadLetter" ||
 		got.Error.Step != "open" || got.Error.Outcome != "REJECTED" || !strings.Contains(got.Error.Message, "400") {
@@ -47,7 +47,7 @@ func TestAnErrorHandlerHearsOfEachDeadLetter(t *testing.T) {
 	}
 
 	own := "onError: {http: {url: '" + handler.URL + "/own/${error.step}', body: value.amount}}\n"
-	expectResult(t, r.withManifest(caseSubscription+own, "apply"), 0, "updated")
+	testenv.ExpectResult(t, r.withManifest(caseSubscription+own, "apply"), 0, "updated")
 	const burst = 1500
 	r.produce(slices.Repeat([]string{`{"amount": 2}`}, burst)...)
 	for _, call := range calls(handler.Wait(t, 2+burst)[2:]) {
@@ -80,7 +80,9 @@ func TestAnErrorHandlerHearsOnceThatASubscriptionIsBlocked(t *testing.T) {
 	r.worker()
 	r.worker()
 	handler := testenv.StartTarget(t)
-	r.target.Answer(func(context.Context, testenv.Delivery) testenv.Reply { return testenv.Reply{Status: http.StatusBadGateway} })
+	r.target.Answer(func(context.Context, testenv.Delivery) testenv.Reply {
+		return testenv.Reply{Status: http.StatusBadGateway}
+	})
 	r.sub.MaxConcurrency, r.sub.OnError = new(int32(4)), testenv.Forward("", "", handler.URL).GetAction()
 	r.define()
 	r.WaitStatus(t, "s", "on both workers", func(s *v1.SubscriptionStatus) bool { return len(testenv.Owners(s)) == 2 })

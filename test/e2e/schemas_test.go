@@ -25,7 +25,7 @@ func (r *rig) schema(id string) *v1.Schema {
 func (r *rig) expectRefusal(part string, resources ...*v1.Resource) {
 	r.t.Helper()
 	_, err := r.Apply(r.t.Context(), &v1.ApplyRequest{Parent: testenv.Dev, Resources: resources})
-	expectError(r.t, err, codes.InvalidArgument, part)
+	testenv.ExpectError(r.t, err, codes.InvalidArgument, part)
 }
 
 func TestASubscriptionFollowsItsSchemaUnlessPinned(t *testing.T) {
@@ -58,7 +58,7 @@ func TestASubscriptionFollowsItsSchemaUnlessPinned(t *testing.T) {
 
 	for id, user := range map[string]string{"order": `subscription "s"`, "payment": `schema "order"`} {
 		_, err := r.DeleteSchema(t.Context(), &v1.DeleteSchemaRequest{Name: testenv.Dev + "/schemas/" + id})
-		expectError(t, err, codes.FailedPrecondition, "is used by "+user)
+		testenv.ExpectError(t, err, codes.FailedPrecondition, "is used by "+user)
 	}
 }
 

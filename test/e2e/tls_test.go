@@ -54,9 +54,9 @@ func TestTLSFromTheClientToTheWorker(t *testing.T) {
 	client := func(stdin string, args ...string) testenv.Result {
 		return testenv.Command{Args: args, Stdin: stdin, Env: []string{"MILLRACE_SERVER=" + server, "MILLRACE_TOKEN=" + testenv.AdminToken}}.Run(t)
 	}
-	expectResult(t, client("", "get", "workers"), 5, "certificate")
-	expectResult(t, client("{kind: Connection, id: main, brokers: '"+broker.Addrs[0]+"'}", "apply", "-f", "-", "--tls-ca", ca), 0, "created")
-	expectResult(t, client("", "publish", "main", topic, "1", "--tls-ca", ca), 0, "offset 0")
+	testenv.ExpectResult(t, client("", "get", "workers"), 5, "certificate")
+	testenv.ExpectResult(t, client("{kind: Connection, id: main, brokers: '"+broker.Addrs[0]+"'}", "apply", "-f", "-", "--tls-ca", ca), 0, "created")
+	testenv.ExpectResult(t, client("", "publish", "main", topic, "1", "--tls-ca", ca), 0, "offset 0")
 }
 
 func TestATargetWithAPrivateAuthorityAndMutualTLS(t *testing.T) {
@@ -77,7 +77,7 @@ func TestATargetWithAPrivateAuthorityAndMutualTLS(t *testing.T) {
 
 	action.Tls = &v1.Tls{CaCertificate: authority.Certificate, ClientCertificate: identity.Certificate, ClientKey: identity.Key}
 	_, err := r.Apply(t.Context(), &v1.ApplyRequest{Parent: testenv.Dev, Resources: []*v1.Resource{testenv.Subscription("s", r.sub)}})
-	expectError(t, err, codes.InvalidArgument, "action.http.tls.clientKey")
+	testenv.ExpectError(t, err, codes.InvalidArgument, "action.http.tls.clientKey")
 	action.GetTls().ClientKey = "${secret.key}"
 	r.Define(t, testenv.Secret("key", identity.Key), testenv.Subscription("s", r.sub))
 	if r.settle(); <-callers != "the worker" {

@@ -21,7 +21,7 @@ func TestAMadeUpMessageGoesThroughAnUnsavedFlow(t *testing.T) {
 	test := func(exitCode int, args []string, parts ...string) {
 		t.Helper()
 		result := r.withManifest(unsaved, append([]string{"test"}, args...)...)
-		if expectResult(t, result, exitCode, parts...); strings.Contains(result.Stdout+result.Stderr, "hunter2") {
+		if testenv.ExpectResult(t, result, exitCode, parts...); strings.Contains(result.Stdout+result.Stderr, "hunter2") {
 			t.Errorf("the secret is in %+v", result)
 		}
 	}
@@ -50,7 +50,7 @@ func TestAMadeUpMessageGoesThroughAnUnsavedFlow(t *testing.T) {
 	test(2, large, "the idempotency key of an error handler")
 	unsaved = "{kind: Subscription, id: s, connection: main, topic: " + topic + ", action: {publish: {topic: absent}}}"
 	test(7, large, `its test: publish: topic "absent" does not exist`)
-	expectResult(t, r.server.CLI(t, "get", "flow", "open-case"), 3, "does not exist")
+	testenv.ExpectResult(t, r.server.CLI(t, "get", "flow", "open-case"), 3, "does not exist")
 	if commits, _ := r.kafka.Commits(t.Context(), group, topic); len(commits) > 0 {
 		t.Errorf("the group has the commits %v", commits)
 	}

@@ -109,7 +109,7 @@ func TestTheVendorExamples(t *testing.T) {
 		text, err := os.ReadFile("../../examples/" + v.example + ".yaml")
 		testenv.Must(t, "reading the example", err)
 		manifest := regexp.MustCompile(`https://[^/\s]+`).ReplaceAllString(string(text), server.URL) + "enabled: true\n"
-		expectResult(t, r.applyText(t.TempDir(), manifest, vendorSecrets...), 0, v.subscription)
+		testenv.ExpectResult(t, r.applyText(t.TempDir(), manifest, vendorSecrets...), 0, v.subscription)
 	}
 	r.produce(`{"data":{"status":"fine"}}`, payment)
 	for i, v := range vendors {
@@ -142,10 +142,10 @@ func TestAGRPCActionWithADescriptorSetFromAFile(t *testing.T) {
     request: '{"service": text}'
     outcomes: {NOT_FOUND: SUCCEEDED}
 `
-	expectResult(t, r.applyText(dir, manifest), 2, "action.grpc.descriptorSet", "health.binpb")
+	testenv.ExpectResult(t, r.applyText(dir, manifest), 2, "action.grpc.descriptorSet", "health.binpb")
 	set, _ := proto.Marshal(&descriptorpb.FileDescriptorSet{File: []*descriptorpb.FileDescriptorProto{protodesc.ToFileDescriptorProto(healthv1.File_grpc_health_v1_health_proto)}})
 	testenv.Must(t, "writing", os.WriteFile(filepath.Join(dir, "health.binpb"), set, 0o600))
-	expectResult(t, r.applyText(dir, manifest), 0, "created")
+	testenv.ExpectResult(t, r.applyText(dir, manifest), 0, "created")
 	r.produce("cases")
 	if r.settle(); <-asked != "cases" {
 		t.Error("the server was asked for another service")

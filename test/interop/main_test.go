@@ -9,7 +9,6 @@ package interop_test
 import (
 	"bytes"
 	"encoding/hex"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -80,7 +79,5 @@ func run(t *testing.T, program string, args ...string) []string {
 
 func testdata(t *testing.T, name string) string {
 	t.Helper()
-	content, err := os.ReadFile(filepath.Join("testdata", name))
-	testenv.Must(t, "read "+name, err)
-	return string(content)
+	return string(testenv.ReadFile(t, filepath.Join("testdata", name)))
 }

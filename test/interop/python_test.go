@@ -3,11 +3,7 @@
 package interop_test
 
 import (
-	"crypto/sha256"
 	"encoding/base64"
-	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -87,7 +83,7 @@ func TestConfluentsPythonClient(t *testing.T) {
 		args = append(args, r.published("out-"+e.format.String(), e.format, ref, e.body))
 	}
 
-	theirs := run(t, python(t), args...)
+	theirs := run(t, testenv.Python(t, "testdata/requirements.txt"), args...)
 	if len(theirs) != len(exchanges) {
 		t.Fatalf("the peer printed %q", theirs)
 	}
@@ -105,20 +101,4 @@ func serialized(t *testing.T, name string, source *schema.Source) string {
 	binary, err := proto.Marshal(file)
 	testenv.Must(t, "serialize "+name, err)
 	return base64.StdEncoding.EncodeToString(binary)
-}
-
-// python returns the interpreter of a virtual environment, which pip fills the first time.
-func python(t *testing.T) string {
-	t.Helper()
-	cache, err := os.UserCacheDir()
-	testenv.Must(t, "find the cache directory", err)
-	digest := sha256.Sum256([]byte(testdata(t, "requirements.txt") + fmt.Sprint(run(t, "python3", "--version"))))
-	dir := filepath.Join(cache, "millrace-test", fmt.Sprintf("python-%x", digest[:4]))
-	interpreter, complete := filepath.Join(dir, "bin", "python"), filepath.Join(dir, "complete")
-	if _, err := os.Stat(complete); err != nil {
-		run(t, "python3", "-m", "venv", "--clear", dir)
-		run(t, interpreter, "-m", "pip", "install", "--quiet", "--no-compile", "--requirement", "testdata/requirements.txt")
-		testenv.Must(t, "mark the environment", os.WriteFile(complete, nil, 0o644))
-	}
-	return interpreter
 }

@@ -29,21 +29,21 @@ func (c *cluster) expiredOffsets(t *testing.T) {
 	c.kafka.ProduceValues(t, r.name, "before the start")
 	r.spec.StartFrom = millracev1.Subscription_LATEST.Enum()
 	r.apply(t)
-	c.kafka.ProduceValues(t, r.name, numbers(0, 5)...)
-	r.expect(t, numbers(0, 5)...)
+	c.kafka.ProduceValues(t, r.name, testenv.Numbers(0, 5)...)
+	r.expect(t, testenv.Numbers(0, 5)...)
 
 	c.api.Disable(t, r.name)
 	deleted, err := c.kafka.Admin.DeleteGroup(t.Context(), r.group())
 	testenv.Must(t, "delete the group", errors.Join(err, deleted.Err))
-	c.kafka.ProduceValues(t, r.name, numbers(5, 10)...)
+	c.kafka.ProduceValues(t, r.name, testenv.Numbers(5, 10)...)
 	c.api.Enable(t, r.name)
-	r.expect(t, numbers(0, 10)...)
+	r.expect(t, testenv.Numbers(0, 10)...)
 }
 
 func (c *cluster) adoptedGroup(t *testing.T) {
 	r := c.route(t)
 	c.kafka.CreateTopic(t, r.name, 1)
-	c.kafka.ProduceValues(t, r.name, numbers(0, 10)...)
+	c.kafka.ProduceValues(t, r.name, testenv.Numbers(0, 10)...)
 	var offsets kadm.Offsets
 	offsets.Add(kadm.Offset{Topic: r.name, At: 6, LeaderEpoch: -1, Metadata: "an older consumer's"})
 	testenv.Must(t, "commit as the older consumer", c.kafka.Admin.CommitAllOffsets(t.Context(), r.group(), offsets))
@@ -55,7 +55,7 @@ func (c *cluster) adoptedGroup(t *testing.T) {
 		return len(partitions) == 1 && partitions[0].GetOffset() == 6 && partitions[0].GetReason() != ""
 	})
 	c.api.Enable(t, r.name)
-	r.expect(t, numbers(6, 10)...)
+	r.expect(t, testenv.Numbers(6, 10)...)
 }
 
 // outsideMember covers both protocols, because the broker describes their groups through different calls.
@@ -91,7 +91,7 @@ func (c *cluster) outsideMember(t *testing.T) {
 			c.kafka.ProduceValues(t, r.name, "2")
 			r.drain(t)
 			// What ran before the member was noticed could not be committed, and may run again.
-			if got := slices.Compact(testenv.Bodies(r.target.Deliveries())); !slices.Equal(got, numbers(0, 3)) {
+			if got := slices.Compact(testenv.Bodies(r.target.Deliveries())); !slices.Equal(got, testenv.Numbers(0, 3)) {
 				t.Errorf("the target received %q", got)
 			}
 		})

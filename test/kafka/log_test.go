@@ -102,12 +102,12 @@ func (c *cluster) retention(t *testing.T) {
 		}
 		c.kafka.Produce(t, r.name, records...)
 	}
-	produceOld(numbers(0, 5))
+	produceOld(testenv.Numbers(0, 5))
 	r.apply(t)
-	r.expect(t, numbers(0, 5)...)
+	r.expect(t, testenv.Numbers(0, 5)...)
 	c.api.Disable(t, r.name)
 
-	produceOld(numbers(5, 142))
+	produceOld(testenv.Numbers(5, 142))
 	_, err := c.kafka.Admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "retention.ms", Value: new("3600000")}}, r.name)
 	testenv.Must(t, "shorten the retention", err)
 	testenv.Eventually(t, "retention to remove the old messages", func() error {
@@ -117,13 +117,13 @@ func (c *cluster) retention(t *testing.T) {
 		}
 		return err
 	})
-	c.kafka.ProduceValues(t, r.name, numbers(142, 145)...)
+	c.kafka.ProduceValues(t, r.name, testenv.Numbers(142, 145)...)
 
 	c.api.WaitStatus(t, r.name, "behind by only the 3 messages that exist", func(status *millracev1.SubscriptionStatus) bool {
 		return status.GetLag().GetValue() == 3
 	})
 	c.api.Enable(t, r.name)
-	r.expect(t, append(numbers(0, 5), numbers(142, 145)...)...)
+	r.expect(t, append(testenv.Numbers(0, 5), testenv.Numbers(142, 145)...)...)
 	r.waitNotice(t, "137")
 }
 
@@ -152,12 +152,12 @@ func (c *cluster) topicChanges(t *testing.T) {
 
 	// This fails if waiting for the topic has created it.
 	c.kafka.CreateTopic(t, r.name, 1)
-	write("new", 0, numbers(0, 5))
+	write("new", 0, testenv.Numbers(0, 5))
 
 	_, err := c.kafka.Admin.UpdatePartitions(t.Context(), 3, r.name)
 	testenv.Must(t, "add partitions", err)
 	c.kafka.WaitPartitions(t, r.name, 3)
-	write("grown", 2, numbers(5, 10))
+	write("grown", 2, testenv.Numbers(5, 10))
 
 	// The new log is longer than the old position, so no offset is out of range to give it away.
 	_, err = c.kafka.Admin.DeleteTopic(t.Context(), r.name)
@@ -168,7 +168,7 @@ func (c *cluster) topicChanges(t *testing.T) {
 		return err
 	})
 	c.kafka.WaitPartitions(t, r.name, 1)
-	write("re-created", 0, numbers(10, 30))
+	write("re-created", 0, testenv.Numbers(10, 30))
 	r.waitNotice(t, "beginning")
 	if deliveries := r.target.Deliveries(); deliveries[0].ID == deliveries[10].ID {
 		t.Errorf("offset 0 of both topics has the Idempotency-Key %s", deliveries[0].ID)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -127,13 +126,4 @@ func (r *route) waitNotice(t *testing.T, text string) {
 			return strings.Contains(notice.GetText(), text)
 		})
 	})
-}
-
-// numbers returns from, from+1 and so on as text, up to but not including to.
-func numbers(from, to int) []string {
-	var values []string
-	for n := from; n < to; n++ {
-		values = append(values, strconv.Itoa(n))
-	}
-	return values
 }

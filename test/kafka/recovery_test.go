@@ -72,21 +72,21 @@ func (c *cluster) resetByTime(t *testing.T) {
 	}
 	c.kafka.Produce(t, r.name, records...)
 	r.apply(t)
-	r.expect(t, numbers(0, 5)...)
+	r.expect(t, testenv.Numbers(0, 5)...)
 
 	for hour, replayed := range map[int]int64{0: 5, 2: 4, 6: 1, 7: 0} {
 		r.reset(t, &millracev1.ResetSubscriptionRequest{Time: timestamppb.New(at(hour)), ValidateOnly: true}, replayed, 0)
 	}
 	r.reset(t, &millracev1.ResetSubscriptionRequest{Time: timestamppb.New(at(4))}, 3, 0)
-	r.expect(t, append(numbers(0, 5), "2", "3", "4")...)
+	r.expect(t, append(testenv.Numbers(0, 5), "2", "3", "4")...)
 }
 
 func (c *cluster) resetAfterOutsideReset(t *testing.T) {
 	r := c.route(t)
 	c.kafka.CreateTopic(t, r.name, 1)
-	c.kafka.ProduceValues(t, r.name, numbers(0, 10)...)
+	c.kafka.ProduceValues(t, r.name, testenv.Numbers(0, 10)...)
 	r.apply(t)
-	r.expect(t, numbers(0, 10)...)
+	r.expect(t, testenv.Numbers(0, 10)...)
 	c.api.Disable(t, r.name)
 
 	c.kafka.Run(t, testenv.ConsumerGroups, "", "--group", r.group(), "--topic", r.name, "--reset-offsets", "--to-offset", "2", "--execute")
@@ -98,13 +98,13 @@ func (c *cluster) resetAfterOutsideReset(t *testing.T) {
 		t.Errorf("Kafka's tools would show %v, %v; want offset 7", commits, err)
 	}
 	c.api.Enable(t, r.name)
-	r.expect(t, append(numbers(0, 10), "7", "8", "9")...)
+	r.expect(t, append(testenv.Numbers(0, 10), "7", "8", "9")...)
 }
 
 func (c *cluster) lettersUnderRetention(t *testing.T) {
 	r := c.route(t)
 	c.kafka.CreateTopic(t, r.name, 1)
-	r.reject(t, numbers(0, 5)...)
+	r.reject(t, testenv.Numbers(0, 5)...)
 	setRetention := func(millis string) {
 		_, err := c.kafka.Admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "retention.ms", Value: &millis}}, r.deadLetters())
 		testenv.Must(t, "set the retention", err)
@@ -135,7 +135,7 @@ func (c *cluster) lettersUnderRetention(t *testing.T) {
 	expectOpen(1)
 	setRetention("1")
 	expectOpen(0)
-	r.expect(t, append(numbers(0, 5), "2", "4", "5")...)
+	r.expect(t, append(testenv.Numbers(0, 5), "2", "4", "5")...)
 }
 
 func (c *cluster) lettersUnreadable(t *testing.T) {

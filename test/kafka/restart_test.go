@@ -79,7 +79,7 @@ func completeAndInOrder(deliveries []testenv.Delivery, written int) error {
 		next[d.Partition] = max(next[d.Partition], d.Offset+1)
 		seen[string(d.Body)] = true
 	}
-	for _, body := range numbers(0, written) {
+	for _, body := range testenv.Numbers(0, written) {
 		if !seen[body] {
 			return fmt.Errorf("message %s is lost", body)
 		}

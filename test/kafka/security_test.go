@@ -201,20 +201,20 @@ func (s *secured) changedSecret(t *testing.T) {
 	s.api.Define(t, testenv.Secret("bob", "first-password"))
 	r := s.through(t, connection)
 	r.apply(t)
-	s.kafka.ProduceValues(t, r.name, numbers(0, 100)...)
-	r.expect(t, numbers(0, 100)...)
+	s.kafka.ProduceValues(t, r.name, testenv.Numbers(0, 100)...)
+	r.expect(t, testenv.Numbers(0, 100)...)
 
 	s.setPassword(t, "bob", "second-password")
 	s.api.WaitStatus(t, r.name, "blocked by the old password", func(status *v1.SubscriptionStatus) bool {
 		return status.GetState() == v1.SubscriptionStatus_BLOCKED && strings.Contains(status.GetReason(), "password is wrong")
 	})
-	s.kafka.ProduceValues(t, r.name, numbers(100, 200)...)
+	s.kafka.ProduceValues(t, r.name, testenv.Numbers(100, 200)...)
 	s.api.Define(t, testenv.Secret("bob", "second-password"))
 	mustPublish(t, s.api, r.event("200"))
 	r.drain(t)
 	// What ran while no commit could be written may run again.
 	got := testenv.Bodies(r.target.Deliveries())
-	for _, body := range numbers(0, 201) {
+	for _, body := range testenv.Numbers(0, 201) {
 		if !slices.Contains(got, body) {
 			t.Fatalf("message %s is lost", body)
 		}

@@ -137,9 +137,9 @@ func (c *cluster) keyRouting(t *testing.T) {
 func (c *cluster) outsideReset(t *testing.T) {
 	r := c.route(t)
 	c.kafka.CreateTopic(t, r.name, 1)
-	c.kafka.ProduceValues(t, r.name, numbers(0, 10)...)
+	c.kafka.ProduceValues(t, r.name, testenv.Numbers(0, 10)...)
 	r.apply(t)
-	want := numbers(0, 10)
+	want := testenv.Numbers(0, 10)
 	r.expect(t, want...)
 
 	resetTo := func(offset string) {
@@ -148,7 +148,7 @@ func (c *cluster) outsideReset(t *testing.T) {
 	c.api.Disable(t, r.name)
 	resetTo("7")
 	c.api.Enable(t, r.name)
-	want = append(want, numbers(7, 10)...)
+	want = append(want, testenv.Numbers(7, 10)...)
 	r.expect(t, want...)
 	r.waitNotice(t, "outside")
 	if deliveries := r.target.Deliveries(); deliveries[7].ID == deliveries[10].ID {
@@ -156,7 +156,7 @@ func (c *cluster) outsideReset(t *testing.T) {
 	}
 
 	c.api.Disable(t, r.name)
-	c.kafka.ProduceValues(t, r.name, numbers(10, 20)...)
+	c.kafka.ProduceValues(t, r.name, testenv.Numbers(10, 20)...)
 	resetTo("18")
 	c.api.Enable(t, r.name)
 	r.expect(t, append(want, "18", "19")...)

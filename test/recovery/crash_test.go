@@ -21,7 +21,7 @@ func startCluster(t *testing.T) (r *rig, worker *testenv.Server, etcd string) {
 func TestCrashOfAWorkerInARedrive(t *testing.T) {
 	const letters, killedAt = 60, 35
 	r, worker, etcd := startCluster(t)
-	r.reject(numbers(0, letters)...)
+	r.reject(testenv.Numbers(0, letters)...)
 	killed := make(chan struct{})
 	r.target.Answer(func(ctx context.Context, d testenv.Delivery) testenv.Reply {
 		if d.Offset == killedAt {

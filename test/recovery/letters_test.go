@@ -127,7 +127,7 @@ func lettersArePaged(r *rig) {
 	r.sub.Format, r.sub.Ordering, r.sub.MaxInFlight = v1.Format_JSON.Enum(), v1.Subscription_UNORDERED.Enum(), new(int32(64))
 	var records []*kgo.Record
 	var want []int64
-	for n, key := range numbers(0, count) {
+	for n, key := range testenv.Numbers(0, count) {
 		records, want = append(records, kgo.KeyStringRecord(key, "not JSON")), append(want, int64(n))
 	}
 	r.kafka.Produce(r.t, r.id, records...)
@@ -233,9 +233,9 @@ func lettersShareATopic(r *rig) {
 	r.kafka.WaitRecords(r.t, "shared-letters", 7)
 	mine, theirs := r.expectOpen(0, 1, 2), other.expectOpen(0, 1, 2)
 	_, err := r.GetDeadLetter(r.t.Context(), &v1.GetDeadLetterRequest{Name: r.name + "/deadLetters/" + path.Base(theirs[0].GetName())})
-	expectError(r.t, err, codes.NotFound, "no such dead letter")
+	testenv.ExpectError(r.t, err, codes.NotFound, "no such dead letter")
 	_, err = other.DiscardDeadLetters(r.t.Context(), &v1.DiscardDeadLettersRequest{Parent: other.name, Ids: []string{path.Base(mine[0].GetName())}})
-	expectError(r.t, err, codes.NotFound, "nothing was done")
+	testenv.ExpectError(r.t, err, codes.NotFound, "nothing was done")
 
 	r.target.Answer(testenv.Always(http.StatusOK))
 	r.redrive(&v1.RedriveDeadLettersRequest{All: true}, 3, 0, 0)
@@ -264,14 +264,14 @@ func letterRefusals(r *rig) {
 	} {
 		c.request.Parent = r.name
 		_, err := r.RedriveDeadLetters(r.t.Context(), c.request)
-		expectError(r.t, err, c.code, c.part)
+		testenv.ExpectError(r.t, err, c.code, c.part)
 	}
 	page, err := r.ListDeadLetters(r.t.Context(), &v1.ListDeadLettersRequest{Parent: r.name, PageSize: 1})
 	testenv.Must(r.t, "list", err)
 	_, err = r.ListDeadLetters(r.t.Context(), &v1.ListDeadLettersRequest{Parent: r.name, Error: "a", PageToken: page.GetNextPageToken()})
-	expectError(r.t, err, codes.InvalidArgument, "pageToken")
+	testenv.ExpectError(r.t, err, codes.InvalidArgument, "pageToken")
 	_, err = r.CancelRedrive(r.t.Context(), &v1.CancelRedriveRequest{Parent: r.name})
-	expectError(r.t, err, codes.FailedPrecondition, "no redrive is under way")
+	testenv.ExpectError(r.t, err, codes.FailedPrecondition, "no redrive is under way")
 	r.expectOpen(0, 1)
 	r.expectBodies(2)
 }

@@ -7,13 +7,10 @@ import (
 	"net/http"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/millrace-io/millrace/cmd/millrace/command"
@@ -189,21 +186,6 @@ func expectEqual[T comparable](t *testing.T, what string, got, want []T) {
 	if !slices.Equal(got, want) {
 		t.Fatalf("%s %v, want %v", what, got, want)
 	}
-}
-
-func expectError(t *testing.T, err error, code codes.Code, part string) {
-	t.Helper()
-	if s := status.Convert(err); s.Code() != code || !strings.Contains(s.Message(), part) {
-		t.Errorf("got %v, want %v with %q", err, code, part)
-	}
-}
-
-// numbers returns from, from+1 and so on as text, up to but not including to.
-func numbers(from, to int) (values []string) {
-	for n := from; n < to; n++ {
-		values = append(values, strconv.Itoa(n))
-	}
-	return values
 }
 
 // holdUntil is a script that answers 200 once released closes.

@@ -93,7 +93,7 @@ func redriveFailsAgain(r *rig) {
 // redriveObeysLimits has the letters and the topic's own messages share them.
 func redriveObeysLimits(r *rig) {
 	const letters, rateLimit = 12, 25
-	r.reject(numbers(0, letters)...)
+	r.reject(testenv.Numbers(0, letters)...)
 	r.sub.Ordering, r.sub.MaxInFlight, r.sub.RateLimit = v1.Subscription_UNORDERED.Enum(), new(int32(3)), new(float64(rateLimit))
 	r.define()
 	var running atomic.Int32
@@ -134,9 +134,9 @@ func redriveIsCancelled(r *rig) {
 		r.t.Errorf("the same request started %v", again)
 	}
 	_, err := r.RedriveDeadLetters(r.t.Context(), &v1.RedriveDeadLettersRequest{Parent: r.name, Ids: []string{"0-2"}})
-	expectError(r.t, err, codes.FailedPrecondition, "a redrive is under way")
+	testenv.ExpectError(r.t, err, codes.FailedPrecondition, "a redrive is under way")
 	_, err = r.DiscardDeadLetters(r.t.Context(), &v1.DiscardDeadLettersRequest{Parent: r.name, All: true})
-	expectError(r.t, err, codes.FailedPrecondition, "a redrive is under way")
+	testenv.ExpectError(r.t, err, codes.FailedPrecondition, "a redrive is under way")
 
 	r.rest(http.MethodPost, "/deadLetters:cancelRedrive", "{}")
 	r.waitStatus("cancelled after the first letter", func(s *v1.SubscriptionStatus) bool {

@@ -63,12 +63,12 @@ func resetRunning(r *rig) {
 	for n := range 4 {
 		r.kafka.Produce(r.t, r.id, &kgo.Record{Value: []byte(strconv.Itoa(n)), Timestamp: start.Add(time.Duration(n) * time.Hour)})
 	}
-	r.expectBodies(1, numbers(0, 4)...)
+	r.expectBodies(1, testenv.Numbers(0, 4)...)
 
 	r.reset(`{"to": "EARLIEST", "validateOnly": true}`, 5, 0)
 	r.reset(`{"to": "LATEST", "validateOnly": true}`, 0, 0)
 	r.reset(`{"to": "EARLIEST", "partitions": [0]}`, 4, 0)
-	r.expectBodies(5, numbers(0, 4)...)
+	r.expectBodies(5, testenv.Numbers(0, 4)...)
 	r.reset(fmt.Sprintf(`{"time": %q, "partitions": [0]}`, start.Add(90*time.Minute).Format(time.RFC3339)), 2, 0)
 	r.expectBodies(9, "2", "3")
 	r.reset(`{"offsets": {"1": 0}, "requestId": "once"}`, 1, 0)
@@ -93,7 +93,7 @@ func (r *rig) expectDistinctIDs() {
 }
 
 func resetDisabled(r *rig) {
-	r.produce(numbers(0, 6)...)
+	r.produce(testenv.Numbers(0, 6)...)
 	r.sub.Enabled, r.sub.StartFrom = new(false), v1.Subscription_LATEST.Enum()
 	r.define()
 	// Before the first start, a reset wins over startFrom.
@@ -102,7 +102,7 @@ func resetDisabled(r *rig) {
 	r.expectBodies(0, "4", "5")
 
 	r.Disable(r.t, r.id)
-	r.produce(numbers(6, 9)...)
+	r.produce(testenv.Numbers(6, 9)...)
 	r.reset(`{"to": "EARLIEST"}`, 6, 0)
 	if lag, at := r.Status(r.t, r.id).GetLag().GetValue(), r.commit().At; lag != 9 || at != 0 {
 		r.t.Errorf("after the reset the lag is %d and Kafka has offset %d, want 9 and 0", lag, at)
@@ -144,9 +144,9 @@ func resetLeavesAnothersGroupAlone(r *rig) {
 }
 
 func resetOutlastsALateCommit(r *rig) {
-	r.produce(numbers(0, 3)...)
+	r.produce(testenv.Numbers(0, 3)...)
 	r.define()
-	r.expectBodies(0, numbers(0, 3)...)
+	r.expectBodies(0, testenv.Numbers(0, 3)...)
 	r.Disable(r.t, r.id)
 	late := r.commit()
 
@@ -156,7 +156,7 @@ func resetOutlastsALateCommit(r *rig) {
 		r.t.Errorf("after the old owner's commit the lag is %d, want 3", lag)
 	}
 	r.Enable(r.t, r.id)
-	r.expectBodies(3, numbers(0, 3)...)
+	r.expectBodies(3, testenv.Numbers(0, 3)...)
 }
 
 // resetUnderARun has the old owner finish a run, and commit it, after the reset is saved.
@@ -207,7 +207,7 @@ func resetRefusals(r *rig) {
 	} {
 		c.request.Name = r.name
 		_, err := r.ResetSubscription(r.t.Context(), c.request)
-		expectError(r.t, err, c.code, c.part)
+		testenv.ExpectError(r.t, err, c.code, c.part)
 	}
 	r.produce("2")
 	r.expectBodies(2, "2")

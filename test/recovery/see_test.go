@@ -52,7 +52,7 @@ func peekAndTest(r *rig) {
 	_, shown = peek(&v1.PeekSubscriptionRequest{Limit: 1, Partition: new(int32(0)), Offset: new(int64(0))})
 	expectEqual(r.t, "one offset shows", shown, []string{`0:0 {"n":1}`})
 	_, err := r.PeekSubscription(r.t.Context(), &v1.PeekSubscriptionRequest{Name: r.name, Limit: 101})
-	expectError(r.t, err, codes.InvalidArgument, "from 1 to 100")
+	testenv.ExpectError(r.t, err, codes.InvalidArgument, "from 1 to 100")
 	if code, answer := r.REST(r.t, http.MethodGet, "/v1/"+testenv.ConnectionName(r.id)+":peek?format=BYTES&partition=0&limit=1&topic="+r.id, ""); !hasAll(answer, `"Z2FyYmFnZQ=="`) {
 		r.t.Errorf("peeking through the connection answers %d %s", code, answer)
 	}
@@ -106,7 +106,7 @@ func summaries(r *rig) {
 	r.sub.Ack, r.sub.Retry.MaxAttempts = nil, new(int32(1))
 	r.answer("", http.StatusInternalServerError)
 	r.define()
-	r.produce(numbers(0, 12)...)
+	r.produce(testenv.Numbers(0, 12)...)
 	r.waitSummary("It is blocked", "ten messages in a row", "500")
 }
 
@@ -127,7 +127,7 @@ func summaryOfAGroupInUse(r *rig) {
 	r.define()
 	r.waitSummary("It is blocked and 1 message", r.group())
 	_, err := r.ResetSubscription(r.t.Context(), &v1.ResetSubscriptionRequest{Name: r.name, To: v1.ResetSubscriptionRequest_LATEST})
-	expectError(r.t, err, codes.FailedPrecondition, r.group())
+	testenv.ExpectError(r.t, err, codes.FailedPrecondition, r.group())
 }
 
 func summaryOfAnUnwrittenLetter(r *rig) {
@@ -212,7 +212,7 @@ func TestWithAllSlotsTaken(t *testing.T) {
 	released := make(chan struct{})
 	r.target.Answer(holdUntil(released))
 	r.sub.Ordering, r.sub.MaxInFlight = v1.Subscription_UNORDERED.Enum(), new(int32(8))
-	r.produce(numbers(0, 8)...)
+	r.produce(testenv.Numbers(0, 8)...)
 	r.define()
 	r.waitSummary("It is held up and 8 messages", "waits for its run to end", "slots that it may use are taken")
 	close(released)
@@ -227,9 +227,9 @@ func TestWithNoWorker(t *testing.T) {
 		t.Errorf("the status is %v", status)
 	}
 	_, err := r.ResetSubscription(t.Context(), &v1.ResetSubscriptionRequest{Name: r.name, To: v1.ResetSubscriptionRequest_EARLIEST})
-	expectError(t, err, codes.Unavailable, "no worker is running")
+	testenv.ExpectError(t, err, codes.Unavailable, "no worker is running")
 	_, err = r.ListDeadLetters(t.Context(), &v1.ListDeadLettersRequest{Parent: r.name})
-	expectError(t, err, codes.Unavailable, "no worker is running")
+	testenv.ExpectError(t, err, codes.Unavailable, "no worker is running")
 	_, err = r.SkipMessage(t.Context(), &v1.SkipMessageRequest{Name: r.name, Partition: new(int32(0)), Offset: new(int64(0))})
-	expectError(t, err, codes.Unavailable, "no worker is running")
+	testenv.ExpectError(t, err, codes.Unavailable, "no worker is running")
 }

@@ -30,7 +30,7 @@ func (r *rig) skip(id string) *v1.SkipMessageResponse {
 func (r *rig) refuseSkip(partition int32, offset int64, part string) {
 	r.t.Helper()
 	_, err := r.SkipMessage(r.t.Context(), &v1.SkipMessageRequest{Name: r.name, Partition: &partition, Offset: &offset})
-	expectError(r.t, err, codes.FailedPrecondition, part)
+	testenv.ExpectError(r.t, err, codes.FailedPrecondition, part)
 }
 
 func skipAKey(r *rig) {
@@ -66,7 +66,7 @@ func skipAKey(r *rig) {
 	r.waitLeft(2)
 	r.reset(`{"to": "LATEST"}`, 0, 2)
 	_, err := r.SkipMessage(r.t.Context(), &v1.SkipMessageRequest{Name: r.name, Id: blockers[1].GetId()})
-	expectError(r.t, err, codes.FailedPrecondition, "before a reset")
+	testenv.ExpectError(r.t, err, codes.FailedPrecondition, "before a reset")
 	r.Disable(r.t, r.id)
 	r.refuseSkip(0, 1, "is disabled")
 }
@@ -115,7 +115,7 @@ func skipARedrivenMessage(r *rig) {
 	r.expectDone(redrive, 1, 1, 0)
 	r.expectOpen(1)
 	_, err := r.SkipMessage(r.t.Context(), &v1.SkipMessageRequest{Name: r.name, Id: blocker.GetId()})
-	expectError(r.t, err, codes.FailedPrecondition, "is over")
+	testenv.ExpectError(r.t, err, codes.FailedPrecondition, "is over")
 }
 
 // skipPastTheRegistry skips a message that the filter cannot judge, and that the scheduler has therefore not seen.

@@ -78,5 +78,5 @@ func TestFollowingAcrossWorkersAndRestarts(t *testing.T) {
 			t.Errorf("the worker logged %s", line)
 		}
 	}
-	contains(t, first.Log(t), `"msg":"registered"`)
+	testenv.ExpectParts(t, first.Log(t), `"msg":"registered"`)
 }

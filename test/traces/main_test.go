@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/millrace-io/millrace/cmd/millrace/command"
@@ -134,15 +132,6 @@ func only(categories ...v1.Trace_Category) *v1.ListTracesRequest {
 	return &v1.ListTracesRequest{Categories: categories}
 }
 
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in %s", part, text)
-		}
-	}
-}
-
 func lacks(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
@@ -151,12 +140,3 @@ func lacks(t *testing.T, text string, parts ...string) {
 		}
 	}
 }
-
-func refused(t *testing.T, err error, code codes.Code, part string) {
-	t.Helper()
-	if s := status.Convert(err); s.Code() != code || !strings.Contains(s.Message(), part) {
-		t.Errorf("got %v, want %v with %q", err, code, part)
-	}
-}
-
-func second[T any](_ T, err error) error { return err }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,12 +30,6 @@ var (
 // query is PromQL, with the text that shows its labels.
 type query struct{ expr, text string }
 
-func read(t *testing.T, file string) []byte {
-	content, err := os.ReadFile(file)
-	testenv.Must(t, "read "+file, err)
-	return content
-}
-
 func alertQueries(t *testing.T) (queries []query) {
 	var alerts struct {
 		Groups []struct {
@@ -46,7 +39,7 @@ func alertQueries(t *testing.T) (queries []query) {
 			}
 		}
 	}
-	testenv.Must(t, "parse the alerts", yaml.Unmarshal(read(t, alertsFile), &alerts))
+	testenv.Must(t, "parse the alerts", yaml.Unmarshal(testenv.ReadFile(t, alertsFile), &alerts))
 	for _, group := range alerts.Groups {
 		for _, rule := range group.Rules {
 			queries = append(queries, query{rule.Expr, fmt.Sprint(rule.Annotations)})
@@ -64,7 +57,7 @@ func dashboardQueries(t *testing.T) (panels, variables []query) {
 			List []struct{ Type, Query string }
 		}
 	}
-	testenv.Must(t, "parse the dashboard", json.Unmarshal(read(t, "../../deploy/grafana/dashboard.json"), &dashboard))
+	testenv.Must(t, "parse the dashboard", json.Unmarshal(testenv.ReadFile(t, "../../deploy/grafana/dashboard.json"), &dashboard))
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			panels = append(panels, query{target.Expr, target.LegendFormat})
@@ -174,11 +167,11 @@ func TestMetrics(t *testing.T) {
 	for name := range s {
 		names[histogram.ReplaceAllString(name, "")] = true
 	}
-	documented := selector.FindAllString(string(read(t, "../../docs/observability.md")), -1)
+	documented := selector.FindAllString(string(testenv.ReadFile(t, "../../docs/observability.md")), -1)
 	if got, want := slices.Sorted(maps.Keys(names)), slices.Compact(slices.Sorted(slices.Values(documented))); !slices.Equal(got, want) {
 		t.Errorf("served are\n%v\nand documented\n%v", got, want)
 	}
 
-	testenv.Must(t, "delete", second(r.DeleteSubscription(t.Context(), &v1.DeleteSubscriptionRequest{Name: r.parent() + "/subscriptions/s"})))
+	testenv.Must(t, "delete", testenv.ErrorOf(r.DeleteSubscription(t.Context(), &v1.DeleteSubscriptionRequest{Name: r.parent() + "/subscriptions/s"})))
 	scrape(`no subscription="s"`)
 }

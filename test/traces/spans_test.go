@@ -175,7 +175,7 @@ func spansOver(t *testing.T, protocol string) {
 	r := newRig(t, testenv.StartControlPlane(t, etcd)).in(t, "shop", 1)
 
 	ctx := metadata.AppendToOutgoingContext(t.Context(), "traceparent", parent, "tracestate", state)
-	testenv.Must(t, "publish", second(r.PublishEvent(ctx, r.event(r.env, "alice", `"private"`))))
+	testenv.Must(t, "publish", testenv.ErrorOf(r.PublishEvent(ctx, r.event(r.env, "alice", `"private"`))))
 	r.publishByREST("400", "")
 	r.apply(`{kind: Flow, id: f, steps: [{id: send, action: {http: {url: TARGET/flow}}}]}
 ---
@@ -201,7 +201,7 @@ func spansOver(t *testing.T, protocol string) {
 	const first = "messaging.kafka.offset=#0"
 	send := c.find(t, "send shop", first, "service.name=bridge", "messaging.system=kafka", "messaging.operation.type=send", "messaging.destination.name=shop")
 	link(send, tracev1.Span_SPAN_KIND_PRODUCER, parent)
-	contains(t, headersOf(r.kafka.Read(t, r.env)[0]), headerOf(send), state)
+	testenv.ExpectParts(t, headersOf(r.kafka.Read(t, r.env)[0]), headerOf(send), state)
 	one := c.find(t, "process shop", first, "messaging.consumer.group.name=millrace.shop.one", "messaging.destination.partition.id=0", "messaging.operation.type=process")
 	link(one, tracev1.Span_SPAN_KIND_CONSUMER, headerOf(send))
 	step := c.find(t, "step http", "millrace.step=send", "error.type=rejected")
@@ -214,7 +214,7 @@ func spansOver(t *testing.T, protocol string) {
 	for _, d := range r.target.Deliveries() {
 		calls += fmt.Sprintln(d.Path, d.Header.Get("Traceparent"), d.Header.Get("Tracestate"))
 	}
-	contains(t, calls, "/one "+headerOf(one)+" "+state, "/flow "+headerOf(step), "/batch "+headerOf(batch))
+	testenv.ExpectParts(t, calls, "/one "+headerOf(one)+" "+state, "/flow "+headerOf(step), "/batch "+headerOf(batch))
 	lacks(t, c.received.String(), "alice", "private", "echo")
 }
 
@@ -226,6 +226,6 @@ func TestWrongSettingsStopTheStart(t *testing.T) {
 		"must be a URL":                     {strings.Replace(endpoint, "http://", "", 1)},
 		"--log-format must be text or json": {"MILLRACE_LOG_FORMAT=xml"},
 	} {
-		contains(t, testenv.Command{Args: []string{"standalone", "--data-dir", t.TempDir(), "--listen", testenv.FreeAddr(t)}, Env: env}.Run(t).Stderr, want)
+		testenv.ExpectParts(t, testenv.Command{Args: []string{"standalone", "--data-dir", t.TempDir(), "--listen", testenv.FreeAddr(t)}, Env: env}.Run(t).Stderr, want)
 	}
 }

@@ -51,7 +51,7 @@ func aMessagesWay(t *testing.T, r *rig) {
 	produce("alice", "fine")
 	produce("bob", "500")
 	trouble := r.expect(nil, "ATTEMPT FAILED", "ATTEMPT FAILED", "DEAD_LETTER FAILED")
-	contains(t, trouble[1].GetDetail(), "500", "[secret]")
+	testenv.ExpectParts(t, trouble[1].GetDetail(), "500", "[secret]")
 	if got := trouble[1]; got.GetKey() != "bob" || got.GetAttempt() != 2 || got.GetOffset() != 1 || got.GetEventId() != r.target.Deliveries()[1].ID {
 		t.Errorf("the second attempt is %v", got)
 	}
@@ -69,7 +69,7 @@ func aMessagesWay(t *testing.T, r *rig) {
 	r.set("s", &v1.CategoryLevels{Consumer: v1.Trace_CONTENTS})
 	produce("erin\x1b[2J", "the password is swordfish99")
 	all := r.cli("traces", "s")
-	contains(t, all, `contents="the password is [secret]"`, "tenant: acme", "attempt 2: failed", `erin\x1b[2J`)
+	testenv.ExpectParts(t, all, `contents="the password is [secret]"`, "tenant: acme", "attempt 2: failed", `erin\x1b[2J`)
 	lacks(t, all, "hunter2", "swordfish", "\x1b")
 	var entry struct{ Kind, Offset string }
 	testenv.Must(t, "parse the one line", json.Unmarshal([]byte(r.cli("traces", "--key", "dave", "--limit", "1", "-o", "json")), &entry))
@@ -79,10 +79,10 @@ func aMessagesWay(t *testing.T, r *rig) {
 
 	viewer := r.as(v1.Grant_VIEWER)
 	code, seen := viewer.REST(t, http.MethodGet, "/v1/"+r.parent()+"/traces?categories=CONSUMER&categories=ACTION", "")
-	contains(t, fmt.Sprint(code, seen), "200", "DEAD_LETTER", "ATTEMPT")
+	testenv.ExpectParts(t, fmt.Sprint(code, seen), "200", "DEAD_LETTER", "ATTEMPT")
 	lacks(t, seen, "bob", "password", "acme", "echo")
-	refused(t, second(viewer.ListTraces(t.Context(), &v1.ListTracesRequest{Parent: r.parent(), Key: "bob"})), codes.PermissionDenied, "operator")
-	refused(t, second(viewer.ListTraces(t.Context(), &v1.ListTracesRequest{Parent: testenv.Dev})), codes.PermissionDenied, "viewer")
+	testenv.ExpectError(t, testenv.ErrorOf(viewer.ListTraces(t.Context(), &v1.ListTracesRequest{Parent: r.parent(), Key: "bob"})), codes.PermissionDenied, "operator")
+	testenv.ExpectError(t, testenv.ErrorOf(viewer.ListTraces(t.Context(), &v1.ListTracesRequest{Parent: testenv.Dev})), codes.PermissionDenied, "viewer")
 }
 
 func stepsAndLogs(t *testing.T, r *rig) {
@@ -98,8 +98,8 @@ steps:
 	r.set("s", &v1.CategoryLevels{Action: v1.Trace_CONTENTS})
 	r.kafka.ProduceValues(t, r.env, "good")
 	got := r.expect(&v1.ListTracesRequest{Offset: new(int64(1))}, "STEP SUCCEEDED", "STEP note SUCCEEDED", "STEP send SUCCEEDED", "LOG", "ATTEMPT SUCCEEDED")
-	contains(t, got[1].GetContents(), `{"n":7}`)
-	contains(t, got[3].GetDetail(), "saw good")
+	testenv.ExpectParts(t, got[1].GetContents(), `{"n":7}`)
+	testenv.ExpectParts(t, got[3].GetDetail(), "saw good")
 	r.kafka.ProduceValues(t, r.env, "422")
 	r.expect(&v1.ListTracesRequest{Offset: new(int64(2)), PageSize: 1}, "ATTEMPT onError SUCCEEDED")
 }
@@ -114,14 +114,14 @@ func levels(t *testing.T, r *rig) {
 	r.as(v1.Grant_OPERATOR).set("s", &v1.CategoryLevels{Action: v1.Trace_OFF})
 	r.kafka.ProduceValues(t, r.env, "400")
 	r.expect(nil, "CLAIMED", "DEAD_LETTER REJECTED")
-	contains(t, strings.Join(strings.Fields(r.cli("traces", "levels")), " "), "environment/levels WARN INFO WARN INFO subscription/s - OFF - -")
-	contains(t, r.cli("audit"), "token:levels-OPERATOR", "SetTraceLevels", "action traces at OFF")
+	testenv.ExpectParts(t, strings.Join(strings.Fields(r.cli("traces", "levels")), " "), "environment/levels WARN INFO WARN INFO subscription/s - OFF - -")
+	testenv.ExpectParts(t, r.cli("audit"), "token:levels-OPERATOR", "SetTraceLevels", "action traces at OFF")
 	if after := r.cli("export") + r.cli("history"); after != before {
 		t.Errorf("the definitions were\n%s\nand are\n%s", before, after)
 	}
 
 	code, answer := r.REST(t, http.MethodPost, "/v1/"+r.parent()+"/subscriptions/s/traceLevels:set", `{"clear": true}`)
-	contains(t, fmt.Sprint(code, answer), "200", "INFO")
+	testenv.ExpectParts(t, fmt.Sprint(code, answer), "200", "INFO")
 	r.kafka.ProduceValues(t, r.env, "good")
 	r.settle("s")
 	r.cli("reset", "s", "--to", "earliest")
@@ -138,7 +138,7 @@ func (r *rig) event(topic, key, body string) *v1.PublishEventRequest {
 
 func publishes(t *testing.T, r *rig) {
 	publish := func(body string) {
-		testenv.Must(t, "publish", second(r.PublishEvent(t.Context(), r.event(r.env, "alice", body))))
+		testenv.Must(t, "publish", testenv.ErrorOf(r.PublishEvent(t.Context(), r.event(r.env, "alice", body))))
 	}
 	publish(`"unrecorded"`)
 	publish(`not JSON`)
@@ -151,14 +151,14 @@ func publishes(t *testing.T, r *rig) {
 	outsider := r.as(v1.Grant_OPERATOR)
 	lacks(t, fmt.Sprint(outsider.expect(nil, "PUBLISHED", "PUBLISHED")), "private", "alice")
 	outsider.expect(&v1.ListTracesRequest{Key: "alice"})
-	contains(t, r.as(v1.Grant_DESIGNER, &v1.Grant_Connection{Id: "main", Topics: []string{r.env}}).list(nil).String(), "private", "alice")
+	testenv.ExpectParts(t, r.as(v1.Grant_DESIGNER, &v1.Grant_Connection{Id: "main", Topics: []string{r.env}}).list(nil).String(), "private", "alice")
 }
 
 func blockage(t *testing.T, r *rig) {
 	r.target.Answer(testenv.Always(http.StatusServiceUnavailable))
 	r.apply(`{id: s, READS, retry: {initialBackoff: 10ms, maxBackoff: 50ms}, action: {http: {url: TARGET}}}`)
 	r.kafka.ProduceValues(t, r.env, "good")
-	contains(t, r.expect(only(v1.Trace_CLUSTER), "BLOCKED")[0].GetDetail(), "503")
+	testenv.ExpectParts(t, r.expect(only(v1.Trace_CLUSTER), "BLOCKED")[0].GetDetail(), "503")
 	r.target.Answer(testenv.Always(http.StatusOK))
 	r.expect(only(v1.Trace_CLUSTER), "BLOCKED", "RESUMED")
 }
@@ -210,7 +210,7 @@ func retentionWhileReading(t *testing.T, r *rig) {
 	_, err := kafka.Admin.DeleteRecords(t.Context(), kadm.Offsets{r.env: {0: {Topic: r.env, At: 2}}})
 	close(removed)
 	testenv.Must(t, "remove the messages", err)
-	contains(t, r.expect(&v1.ListTracesRequest{Offset: new(int64(2))}, "RESET")[0].GetSummary(), "retention removed 2 unread messages")
+	testenv.ExpectParts(t, r.expect(&v1.ListTracesRequest{Offset: new(int64(2))}, "RESET")[0].GetSummary(), "retention removed 2 unread messages")
 }
 
 func flood(t *testing.T, r *rig) {
@@ -247,15 +247,15 @@ func refusals(t *testing.T, r *rig) {
 		"categories": only(9), "pageSize": {PageSize: -1}, "offset": {Offset: new(int64(-1))}, "subscription": {Subscription: "a/b"}, "traceId": {TraceId: "1"},
 	} {
 		proto.Merge(request, &v1.ListTracesRequest{Parent: r.parent()})
-		refused(t, second(r.ListTraces(t.Context(), request)), codes.InvalidArgument, field)
+		testenv.ExpectError(t, testenv.ErrorOf(r.ListTraces(t.Context(), request)), codes.InvalidArgument, field)
 	}
-	refused(t, second(r.ListTraces(t.Context(), &v1.ListTracesRequest{Parent: "environments/absent"})), codes.NotFound, "absent")
+	testenv.ExpectError(t, testenv.ErrorOf(r.ListTraces(t.Context(), &v1.ListTracesRequest{Parent: "environments/absent"})), codes.NotFound, "absent")
 	set := func(id string, levels *v1.CategoryLevels) error {
-		return second(r.SetTraceLevels(t.Context(), &v1.SetTraceLevelsRequest{Name: r.parent() + "/subscriptions/" + id, Levels: levels}))
+		return testenv.ErrorOf(r.SetTraceLevels(t.Context(), &v1.SetTraceLevelsRequest{Name: r.parent() + "/subscriptions/" + id, Levels: levels}))
 	}
-	refused(t, set("s", nil), codes.InvalidArgument, "give a level")
-	refused(t, set("s", &v1.CategoryLevels{Action: 9}), codes.InvalidArgument, "levels.action")
-	refused(t, set("s", &v1.CategoryLevels{Publish: v1.Trace_INFO}), codes.InvalidArgument, "set it on the environment")
-	refused(t, set("absent", &v1.CategoryLevels{Action: v1.Trace_INFO}), codes.NotFound, "absent")
-	contains(t, r.server.CLI(t, "traces", "levels", "--set", "action=loud").Stderr, `"loud" is not a level`)
+	testenv.ExpectError(t, set("s", nil), codes.InvalidArgument, "give a level")
+	testenv.ExpectError(t, set("s", &v1.CategoryLevels{Action: 9}), codes.InvalidArgument, "levels.action")
+	testenv.ExpectError(t, set("s", &v1.CategoryLevels{Publish: v1.Trace_INFO}), codes.InvalidArgument, "set it on the environment")
+	testenv.ExpectError(t, set("absent", &v1.CategoryLevels{Action: v1.Trace_INFO}), codes.NotFound, "absent")
+	testenv.ExpectParts(t, r.server.CLI(t, "traces", "levels", "--set", "action=loud").Stderr, `"loud" is not a level`)
 }
