@@ -22,15 +22,13 @@ func auditCommand() *cobra.Command {
 		if installation {
 			request.Parent = ""
 		}
-		for request.PageSize = limit; request.GetPageSize() > 0; request.PageSize = limit - int32(len(all.GetAuditEntries())) {
-			page, err := millracev1.NewAuditServiceClient(c.conn).ListAuditEntries(cmd.Context(), request)
-			if err != nil {
-				return err
-			}
+		request.PageSize = limit
+		if err := eachPage(cmd.Context(), millracev1.NewAuditServiceClient(c.conn).ListAuditEntries, request, &request.PageToken, func(page *millracev1.ListAuditEntriesResponse) bool {
 			all.AuditEntries, all.NextPageToken = append(all.AuditEntries, page.GetAuditEntries()...), page.GetNextPageToken()
-			if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
-				break
-			}
+			request.PageSize -= int32(len(page.GetAuditEntries()))
+			return request.GetPageSize() > 0
+		}); err != nil {
+			return err
 		}
 		if !c.out.forPeople() {
 			return c.out.message(all)

@@ -66,31 +66,25 @@ With -f nothing is saved, and a subscription uses the connection and the flows i
 		if err != nil {
 			return err
 		}
-		var reports []result
-		failure := each(targets, func(t target) error {
+		return c.actOnEach(targets, !fromFiles && len(targets) == 1, func(t target) (_ proto.Message, err error) {
 			own := proto.CloneOf(request)
 			if message.from != "" && t.kind == subscriptions {
 				if own.Message, err = c.messageFromTopic(cmd.Context(), t, definitions, message.from); err != nil {
-					return err
+					return nil, err
 				}
 			}
 			r, err := c.test(cmd.Context(), t, definitions, own)
 			if err != nil {
-				return err
+				return nil, err
 			}
-			reports = append(reports, result{t, r})
 			if c.out.forPeople() {
 				err = printReport(c.out, t, r)
 			}
 			if !r.GetSuccess() {
-				return withCode(exitFailed, fmt.Errorf("%s failed its test: %s", t, clean(r.GetError())))
+				err = withCode(exitFailed, fmt.Errorf("%s failed its test: %s", t, clean(r.GetError())))
 			}
-			return err
+			return r, err
 		})
-		if c.out.forPeople() {
-			return failure
-		}
-		return cmp.Or(c.out.results(reports, !fromFiles && len(targets) == 1), failure)
 	})
 	paths.addTo(cmd)
 	message.addTo(cmd)

@@ -3,13 +3,9 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 )
 
 // Commands returns the client's commands, each with the client's flags.
@@ -52,27 +48,9 @@ func Execute(ctx context.Context, root *cobra.Command) error {
 
 const fromVariable = "millrace_from_variable"
 
-// BindEnv gives each flag of cmd that was not typed the value of its variable: MILLRACE_TLS_CA for --tls-ca.
-// An empty variable counts as unset. The flag's default is untouched, so help never shows a token.
-func BindEnv(cmd *cobra.Command) error {
-	var faults []error
-	flags := cmd.Flags()
-	flags.VisitAll(func(flag *pflag.Flag) {
-		name := "MILLRACE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		value := os.Getenv(name)
-		if value == "" || flag.Changed || flag.Annotations[cobra.FlagSetByCobraAnnotation] != nil {
-			return
-		}
-		if err := errors.Join(flags.Set(flag.Name, value), flags.SetAnnotation(flag.Name, fromVariable, []string{name})); err != nil {
-			faults = append(faults, fmt.Errorf("%s: %w", name, err))
-		}
-	})
-	return withCode(exitInvalid, errors.Join(faults...))
-}
-
-// typed reports whether the flag was on the command line. Where an argument and a flag
-// can say the same thing, the argument conflicts with a typed flag but overrides a variable.
-func typed(cmd *cobra.Command, name string) bool {
-	flag := cmd.Flags().Lookup(name)
-	return flag.Changed && flag.Annotations[fromVariable] == nil
+// commandGroup returns a command that only holds others. Without its RunE, cobra would take a misspelt one for a call for help.
+func commandGroup(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(commands...)
+	return cmd
 }

@@ -178,22 +178,3 @@ func locate(err error, place func(field, message string) *manifest.Error) error 
 func refused(code int, faults error) error {
 	return withCode(code, errors.New("the manifest is refused, and nothing was changed:\n"+cleanLines(faults.Error())))
 }
-
-// each calls do for every target, and goes on after a failure unless the next would only repeat it.
-func each(targets []target, do func(target) error) error {
-	var failures []error
-	for _, t := range targets {
-		err := do(t)
-		failures = append(failures, err)
-		if code := ExitCode(err); code == exitAuth || code == exitUnavailable || code == exitInterrupted {
-			break
-		}
-	}
-	// ExitCode takes the first, and a missing resource must not hide a worse failure.
-	for _, err := range failures {
-		if code := ExitCode(err); code != 0 && code != exitNotFound {
-			return withCode(code, errors.Join(failures...))
-		}
-	}
-	return errors.Join(failures...)
-}

@@ -6,9 +6,9 @@ import (
 	"path"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
@@ -34,34 +34,14 @@ type letters struct {
 // lettersCommand passes run the arguments after the subscription.
 func lettersCommand(cmd *cobra.Command, run func(l letters, args []string) error) *cobra.Command {
 	c := newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, args []string) error {
-		s := selector{allowed: []*kind{subscriptions}, implied: subscriptions}
-		targets, err := s.targets(args[:1])
+		t, err := subscriptions.one(args[:1])
 		if err != nil {
 			return err
 		}
-		return run(letters{c, millracev1.NewDeadLetterServiceClient(c.conn), cmd, targets[0], c.name(targets[0])}, args[1:])
+		return run(letters{c, millracev1.NewDeadLetterServiceClient(c.conn), cmd, t, c.name(t)}, args[1:])
 	})
 	cmd.ValidArgsFunction = c.completeFirstID(subscriptions)
 	return cmd
-}
-
-// pastTime is a flag that takes a time, or how long ago that was.
-type pastTime struct{ at *timestamppb.Timestamp }
-
-func (p *pastTime) String() string { return moment(p.at) }
-func (p *pastTime) Type() string   { return "time" }
-
-func (p *pastTime) Set(text string) error {
-	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
-		p.at = timestamppb.New(time.Now().Add(-ago))
-		return nil
-	}
-	at, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		return fmt.Errorf("give a time such as %s, or how long ago, such as 90m", time.Now().UTC().Format(time.RFC3339))
-	}
-	p.at = timestamppb.New(at)
-	return nil
 }
 
 // narrowing is the flags that select letters by time and error.
@@ -83,16 +63,13 @@ func countLettersCommand() *cobra.Command {
 	return lettersCommand(cmd, func(l letters, _ []string) error {
 		request := &millracev1.CountDeadLettersRequest{Parent: l.parent, Since: n.since.at, Until: n.until.at, Error: n.errorPart}
 		all := new(millracev1.CountDeadLettersResponse)
-		for {
-			page, err := l.CountDeadLetters(cmd.Context(), request)
-			if err != nil {
-				return err
+		if err := eachPage(cmd.Context(), l.CountDeadLetters, request, &request.PageToken, func(page *millracev1.CountDeadLettersResponse) bool {
+			if all.Count += page.GetCount(); page.GetNextPageToken() != "" {
+				cmd.PrintErrf("%d so far\n", all.GetCount())
 			}
-			all.Count += page.GetCount()
-			if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
-				break
-			}
-			cmd.PrintErrf("%d so far\n", all.GetCount())
+			return true
+		}); err != nil {
+			return err
 		}
 		if !l.out.forPeople() {
 			return l.out.message(all)
@@ -116,19 +93,18 @@ func listLettersCommand() *cobra.Command {
 		}
 		request := &millracev1.ListDeadLettersRequest{Parent: l.parent, Since: n.since.at, Until: n.until.at, Error: n.errorPart, OldestFirst: oldestFirst}
 		all, told := new(millracev1.ListDeadLettersResponse), time.Now()
-		for request.PageSize = limit; request.GetPageSize() > 0; request.PageSize = limit - int32(len(all.GetDeadLetters())) {
-			if time.Since(told) > progressEvery {
+		request.PageSize = limit
+		if err := eachPage(cmd.Context(), l.ListDeadLetters, request, &request.PageToken, func(page *millracev1.ListDeadLettersResponse) bool {
+			all.DeadLetters, all.NextPageToken, all.Open = append(all.DeadLetters, page.GetDeadLetters()...), page.GetNextPageToken(), page.GetOpen()
+			request.PageSize -= int32(len(page.GetDeadLetters()))
+			more := request.GetPageSize() > 0 && page.GetNextPageToken() != ""
+			if more && time.Since(told) > progressEvery {
 				told = time.Now()
 				cmd.PrintErrf("%d found so far\n", len(all.GetDeadLetters()))
 			}
-			page, err := l.ListDeadLetters(cmd.Context(), request)
-			if err != nil {
-				return err
-			}
-			all.DeadLetters, all.NextPageToken, all.Open = append(all.DeadLetters, page.GetDeadLetters()...), page.GetNextPageToken(), page.GetOpen()
-			if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
-				break
-			}
+			return more
+		}); err != nil {
+			return err
 		}
 		if !l.out.forPeople() {
 			return l.out.message(all)
@@ -210,21 +186,8 @@ func contentText(c *millracev1.DeadLetter_Content) string {
 		return c.GetDecoded()
 	}
 	text := string(c.GetData())
-	if strings.ToValidUTF8(text, "") != text {
+	if !utf8.ValidString(text) {
 		text = "base64: " + base64.StdEncoding.EncodeToString(c.GetData())
 	}
 	return fmt.Sprintf("(cannot be decoded: %s)\n%s", c.GetDecodeError(), text)
-}
-
-// deadLetterSummary is for describe.
-func deadLetterSummary(status *millracev1.DeadLetterStatus) [][]string {
-	open := number(status.GetOpen())
-	if status.GetReason() != "" {
-		open += " (" + status.GetReason() + ")"
-	}
-	rows := [][]string{{"Open dead letters:", open}}
-	if redrive := status.GetRedrive(); redrive != nil {
-		rows = append(rows, []string{"Redrive:", redriveText(redrive)})
-	}
-	return rows
 }

@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/millrace-io/millrace/internal/schema"
 )
@@ -37,24 +37,18 @@ A subscription's offsets and dead letters stay in Kafka.`,
 		}
 		slices.SortStableFunc(targets, func(a, b target) int { return slices.Index(kinds, b.kind) - slices.Index(kinds, a.kind) })
 
-		var deleted []result
-		failure := each(targets, func(t target) error {
+		return c.actOnEach(targets, !fromFiles && len(targets) == 1, func(t target) (proto.Message, error) {
 			response, err := c.act(cmd.Context(), "Delete", t)
 			if ignoreNotFound && ExitCode(err) == exitNotFound {
-				return nil
+				return nil, nil
 			} else if err != nil {
-				return err
+				return nil, err
 			}
-			deleted = append(deleted, result{t, response})
 			if c.out.forPeople() {
 				c.out.line("%s deleted", t)
 			}
-			return nil
+			return response, nil
 		})
-		if c.out.forPeople() {
-			return failure
-		}
-		return cmp.Or(c.out.results(deleted, !fromFiles && len(targets) == 1), failure)
 	})
 	paths.addTo(cmd)
 	cmd.Flags().BoolVar(&ignoreNotFound, "ignore-not-found", false, "succeed where a resource is already gone")

@@ -205,3 +205,15 @@ func section(out printer, heading string, rows [][]string) error {
 	out.line("%s:", heading)
 	return out.table("  ", rows)
 }
+
+func deadLetterSummary(status *millracev1.DeadLetterStatus) [][]string {
+	open := number(status.GetOpen())
+	if status.GetReason() != "" {
+		open += " (" + status.GetReason() + ")"
+	}
+	rows := [][]string{{"Open dead letters:", open}}
+	if redrive := status.GetRedrive(); redrive != nil {
+		rows = append(rows, []string{"Redrive:", redriveText(redrive)})
+	}
+	return rows
+}

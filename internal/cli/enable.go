@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
@@ -26,22 +26,16 @@ func switchCommand(verb, short string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var switched []result
-		failure := each(targets, func(t target) error {
+		return c.actOnEach(targets, len(targets) == 1, func(t target) (proto.Message, error) {
 			response, err := c.act(cmd.Context(), verb, t)
 			if err != nil {
-				return err
+				return nil, err
 			}
-			switched = append(switched, result{t, response})
 			if c.out.forPeople() {
 				c.out.line("%s %sd%s", t, word, holdUp(response.(*millracev1.Subscription)))
 			}
-			return nil
+			return response, nil
 		})
-		if c.out.forPeople() {
-			return failure
-		}
-		return cmp.Or(c.out.results(switched, len(targets) == 1), failure)
 	})
 	cmd.ValidArgsFunction = c.completeTargets(s)
 	return cmd

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -12,7 +11,6 @@ import (
 
 	millracev1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/clientconfig"
-	"github.com/millrace-io/millrace/internal/textfile"
 )
 
 func importCommand() *cobra.Command {
@@ -52,13 +50,6 @@ With -o yaml it prints the connection's manifest, which holds no credential.`,
 	flags.StringVar(&krb5Conf, "krb5-conf", "", "a krb5.conf `file` with the Kerberos realm's settings")
 	flags.BoolVar(&dryRun, "dry-run", false, "check everything and say what would change, but change nothing")
 	return cmd
-}
-
-func readInput(stdin io.Reader, path string) (string, error) {
-	if path == "-" {
-		return textfile.Read(stdin)
-	}
-	return textfile.ReadFile(path)
 }
 
 func (c *client) applyImport(cmd *cobra.Command, id string, imported clientconfig.Result, dryRun bool) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
@@ -84,5 +85,20 @@ func (c *client) list(ctx context.Context, k *kind) ([]resource, error) {
 			return all, nil
 		}
 		fields["page_token"] = next
+	}
+}
+
+// eachPage calls a list method until the pages end, or take wants no more. token is the request's field.
+func eachPage[Q any, R interface{ GetNextPageToken() string }](ctx context.Context, method func(context.Context, Q, ...grpc.CallOption) (R, error),
+	request Q, token *string, take func(page R) (more bool),
+) error {
+	for {
+		page, err := method(ctx, request)
+		if err != nil {
+			return err
+		}
+		if *token = page.GetNextPageToken(); !take(page) || *token == "" {
+			return nil
+		}
 	}
 }

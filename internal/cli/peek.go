@@ -3,9 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -42,7 +40,7 @@ func peekCommand() *cobra.Command {
 			if slices.ContainsFunc([]string{"connection", "topic", "format", "schema", "subject", "key-format", "key-schema", "key-subject"}, func(flag string) bool { return typed(cmd, flag) }) {
 				return Usagef("a subscription has its own topic and formats: give either one, or --connection and --topic")
 			}
-			t, err := oneSubscription(args)
+			t, err := subscriptions.one(args)
 			if err == nil {
 				response, err = c.peekSubscription(cmd.Context(), t, request)
 			}
@@ -110,70 +108,4 @@ func printPeeked(cmd *cobra.Command, out printer, response *millracev1.PeekRespo
 		rows = append(rows, []string{number(m.GetPartition()) + ":" + number(m.GetOffset()), moment(m.GetTimestamp()), cell(m.Key), value})
 	}
 	return out.table("", rows)
-}
-
-// messageFromTopic fetches what test --from-topic names. An unsaved subscription's topic is read through its saved connection.
-func (c *client) messageFromTopic(ctx context.Context, t target, definitions unsaved, from string) (_ *millracev1.TestMessage, err error) {
-	request := &millracev1.PeekTopicRequest{Limit: 1}
-	if partition, offset, ok := parsePosition(from); ok {
-		request.Partition, request.Offset = &partition, &offset
-	} else if !strings.EqualFold(from, "latest") {
-		return nil, Usagef("--from-topic: %q is neither latest nor partition:offset, such as 0:1500", from)
-	}
-	var response *millracev1.PeekResponse
-	if sub := definitions.resource(t).GetSubscription(); sub != nil {
-		request.Name, request.Topic = c.name(target{connections, sub.GetConnection()}), sub.GetTopic()
-		response, err = millracev1.NewConnectionServiceClient(c.conn).PeekTopic(ctx, request)
-	} else {
-		response, err = c.peekSubscription(ctx, t, request)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if found := response.GetMessages(); len(found) > 0 && (request.Offset == nil || found[0].GetOffset() == request.GetOffset()) {
-		return found[0].GetTestMessage(), nil
-	}
-	return nil, withCode(exitNotFound, fmt.Errorf("the topic of %s has no message at %s; 'millrace peek' shows those that it has", t, clean(from)))
-}
-
-func topicsCommand() *cobra.Command {
-	request := &millracev1.ListTopicsRequest{PageSize: 1000}
-	cmd := &cobra.Command{Use: "topics CONNECTION", Short: "List a connection's topics", Example: "  millrace topics main --query pay"}
-	c := newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, args []string) error {
-		targets, err := selector{allowed: []*kind{connections}, implied: connections}.targets(args)
-		if err != nil {
-			return err
-		}
-		if len(targets) > 1 {
-			return Usagef("name one connection")
-		}
-		request.Parent = c.name(targets[0])
-		all := new(millracev1.ListTopicsResponse)
-		for more := true; more; more = request.GetPageToken() != "" {
-			page, err := millracev1.NewConnectionServiceClient(c.conn).ListTopics(cmd.Context(), request)
-			if err != nil {
-				return err
-			}
-			all.Topics, request.PageToken = append(all.Topics, page.GetTopics()...), page.GetNextPageToken()
-		}
-		if !c.out.forPeople() {
-			return c.out.message(all)
-		}
-		rows := [][]string{{"TOPIC", "PARTITIONS", "REPLICATION"}}
-		for _, topic := range all.GetTopics() {
-			rows = append(rows, []string{topic.GetName(), number(topic.GetPartitions()), number(topic.GetReplication())})
-		}
-		return c.out.table("", rows)
-	})
-	cmd.Flags().StringVar(&request.Query, "query", "", "only the topics whose names contain this `text`")
-	cmd.ValidArgsFunction = c.completeFirstID(connections)
-	return cmd
-}
-
-// shortened cuts text to so many characters, and shows that it did.
-func shortened(text string, most int) string {
-	if short := fmt.Sprintf("%.*s", most, text); short != text {
-		return short + "…"
-	}
-	return text
 }

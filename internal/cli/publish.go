@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -22,8 +20,6 @@ import (
 const (
 	// publishTimeout outlasts the server's two minutes of retries, so that its verdict arrives.
 	publishTimeout = 2*time.Minute + 30*time.Second
-	// maxBodySize only stops an endless stream; the server's and the topic's limits are lower.
-	maxBodySize = 256 << 20
 
 	unknownOutcome = "The event may be in the topic: publishing it again could write it twice."
 )
@@ -169,50 +165,12 @@ func (e *event) content(cmd *cobra.Command, args []string) (body []byte, null bo
 	return body, null, err
 }
 
-// isDevice is true of a terminal and of /dev/null, where a forgotten body would hang or publish nothing.
-func isDevice(stdin io.Reader) bool {
-	file, ok := stdin.(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
-}
-
 func (e *event) read(path string, stdin io.Reader) ([]byte, error) {
 	body, err := readBytes(path, stdin)
 	if strings.EqualFold(e.bodyEncoding.format, millracev1.Format_BYTES.String()) {
 		return body, err
 	}
 	return textfile.Decode(body), err
-}
-
-// readBody reads a value whose format only the server knows. It leaves alone what is not text, and XML, which declares its own encoding.
-func readBody(path string, stdin io.Reader) ([]byte, error) {
-	body, err := readBytes(path, stdin)
-	if text := textfile.Decode(body); textfile.NotUTF8(string(text)) == 0 && !bytes.HasPrefix(text, []byte("<?xml")) {
-		return text, err
-	}
-	return body, err
-}
-
-func readBytes(path string, source io.Reader) ([]byte, error) {
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, Usagef("read the body: %w", err)
-		}
-		defer file.Close()
-		source = file
-	}
-	body, err := io.ReadAll(io.LimitReader(source, maxBodySize+1))
-	if err != nil {
-		return nil, Usagef("read the body: %w", err)
-	}
-	if len(body) > maxBodySize {
-		return nil, Usagef("the body is larger than %d MiB", maxBodySize>>20)
-	}
-	return body, nil
 }
 
 // lostAnswer marks a call that broke after it was sent: the server may have written the event.

@@ -171,16 +171,13 @@ func discardCommand() *cobra.Command {
 			Parent: l.parent, All: s.all, Ids: ids, Since: s.since.at, Until: s.until.at, Error: s.errorPart, ValidateOnly: s.dryRun,
 		}
 		all := new(millracev1.DiscardDeadLettersResponse)
-		for {
-			page, err := l.DiscardDeadLetters(cmd.Context(), request)
-			if err != nil {
-				return err
+		if err := eachPage(cmd.Context(), l.DiscardDeadLetters, request, &request.PageToken, func(page *millracev1.DiscardDeadLettersResponse) bool {
+			if all.Discarded += page.GetDiscarded(); page.GetNextPageToken() != "" {
+				cmd.PrintErrf("%d so far\n", all.GetDiscarded())
 			}
-			all.Discarded += page.GetDiscarded()
-			if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
-				break
-			}
-			cmd.PrintErrf("%d so far\n", all.GetDiscarded())
+			return true
+		}); err != nil {
+			return err
 		}
 		switch {
 		case !l.out.forPeople():

@@ -25,7 +25,7 @@ func resetCommand() *cobra.Command {
   millrace reset fraud-cases --offset 0:1500 --offset 1:1320`,
 	}
 	c := newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, args []string) error {
-		t, err := oneSubscription(args)
+		t, err := subscriptions.one(args)
 		if err != nil {
 			return err
 		}
@@ -63,17 +63,6 @@ func resetCommand() *cobra.Command {
 	completeFlag(cmd, "to", cobra.FixedCompletions([]string{"earliest", "latest"}, cobra.ShellCompDirectiveNoFileComp))
 	cmd.ValidArgsFunction = c.completeFirstID(subscriptions)
 	return cmd
-}
-
-func oneSubscription(args []string) (target, error) {
-	targets, err := selector{allowed: []*kind{subscriptions}, implied: subscriptions}.targets(args)
-	if err != nil {
-		return target{}, err
-	}
-	if len(targets) > 1 {
-		return target{}, Usagef("name one subscription")
-	}
-	return targets[0], nil
 }
 
 func resetTo(request *millracev1.ResetSubscriptionRequest, to string) error {

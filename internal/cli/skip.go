@@ -23,7 +23,7 @@ func skipCommand() *cobra.Command {
 		if len(args) > 2 {
 			return Usagef("name a subscription, then one message")
 		}
-		t, err := oneSubscription(args[:min(len(args), 1)])
+		t, err := subscriptions.one(args[:min(len(args), 1)])
 		if err != nil {
 			return err
 		}

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/millrace-io/millrace/internal/manifest"
 )
@@ -94,4 +97,51 @@ func load(cmd *cobra.Command, paths []string, resolveSecrets bool) (manifest.Man
 		return nil, refused(exitInvalid, err)
 	}
 	return m, nil
+}
+
+// each calls do for every target, and goes on after a failure unless the next would only repeat it.
+func each(targets []target, do func(target) error) error {
+	var failures []error
+	for _, t := range targets {
+		err := do(t)
+		failures = append(failures, err)
+		if code := ExitCode(err); code == exitAuth || code == exitUnavailable || code == exitInterrupted {
+			break
+		}
+	}
+	// ExitCode takes the first, and a missing resource must not hide a worse failure.
+	for _, err := range failures {
+		if code := ExitCode(err); code != 0 && code != exitNotFound {
+			return withCode(code, errors.Join(failures...))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// actOnEach goes past failures, and writes the answers that do gave if -o asks for data. For people, do prints its own lines.
+func (c *client) actOnEach(targets []target, single bool, do func(target) (proto.Message, error)) error {
+	var results []result
+	failure := each(targets, func(t target) error {
+		answer, err := do(t)
+		if answer != nil {
+			results = append(results, result{t, answer})
+		}
+		return err
+	})
+	if c.out.forPeople() {
+		return failure
+	}
+	return cmp.Or(c.out.results(results, single), failure)
+}
+
+// one returns the single target of a kind that the arguments name.
+func (k *kind) one(args []string) (target, error) {
+	targets, err := selector{allowed: []*kind{k}, implied: k}.targets(args)
+	if err != nil {
+		return target{}, err
+	}
+	if len(targets) > 1 {
+		return target{}, Usagef("name one %s", k.singular())
+	}
+	return targets[0], nil
 }

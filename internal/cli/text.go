@@ -95,3 +95,11 @@ func moment(at *timestamppb.Timestamp) string {
 	}
 	return at.AsTime().Format(time.RFC3339)
 }
+
+// shortened cuts text to so many characters, and shows that it did.
+func shortened(text string, most int) string {
+	if short := fmt.Sprintf("%.*s", most, text); short != text {
+		return short + "…"
+	}
+	return text
+}

@@ -31,13 +31,6 @@ func describeGrants(grants []*millracev1.Grant) string {
 	return strings.Join(texts, " ")
 }
 
-// commandGroup returns a command that only holds others. Without its RunE, cobra would take a misspelt one for a call for help.
-func commandGroup(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	cmd.AddCommand(commands...)
-	return cmd
-}
-
 func tokenCommand() *cobra.Command {
 	list := &cobra.Command{Use: "list", Short: "List tokens, without their values", Args: cobra.NoArgs}
 	newCommand(list, defaultTimeout, func(c *client, cmd *cobra.Command, _ []string) error {

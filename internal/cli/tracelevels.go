@@ -27,7 +27,7 @@ func traceLevelsCommand() *cobra.Command {
 	}
 	c := newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, args []string) (err error) {
 		if request.Name = c.parent(); len(args) == 1 {
-			t, err := oneSubscription(args)
+			t, err := subscriptions.one(args)
 			if err != nil {
 				return err
 			}

@@ -42,7 +42,7 @@ func tracesCommand() *cobra.Command {
 			if typed(cmd, "subscription") {
 				return Usagef("name the subscription once: as the argument, or with --subscription")
 			}
-			t, err := oneSubscription(args)
+			t, err := subscriptions.one(args)
 			if err != nil {
 				return err
 			}

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -108,4 +110,28 @@ func printTrial(out printer, trial *millracev1.Trial) {
 	}
 	field("  ", "Outcome", enumText(trial.GetOutcome()))
 	field("  ", "Error", trial.GetError())
+}
+
+// messageFromTopic fetches what test --from-topic names. An unsaved subscription's topic is read through its saved connection.
+func (c *client) messageFromTopic(ctx context.Context, t target, definitions unsaved, from string) (_ *millracev1.TestMessage, err error) {
+	request := &millracev1.PeekTopicRequest{Limit: 1}
+	if partition, offset, ok := parsePosition(from); ok {
+		request.Partition, request.Offset = &partition, &offset
+	} else if !strings.EqualFold(from, "latest") {
+		return nil, Usagef("--from-topic: %q is neither latest nor partition:offset, such as 0:1500", from)
+	}
+	var response *millracev1.PeekResponse
+	if sub := definitions.resource(t).GetSubscription(); sub != nil {
+		request.Name, request.Topic = c.name(target{connections, sub.GetConnection()}), sub.GetTopic()
+		response, err = millracev1.NewConnectionServiceClient(c.conn).PeekTopic(ctx, request)
+	} else {
+		response, err = c.peekSubscription(ctx, t, request)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if found := response.GetMessages(); len(found) > 0 && (request.Offset == nil || found[0].GetOffset() == request.GetOffset()) {
+		return found[0].GetTestMessage(), nil
+	}
+	return nil, withCode(exitNotFound, fmt.Errorf("the topic of %s has no message at %s; 'millrace peek' shows those that it has", t, clean(from)))
 }
