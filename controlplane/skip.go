@@ -99,7 +99,7 @@ func located(r *v1.SkipMessageRequest) (*v1.SkipMessageRequest, error) {
 // Group 0 has the lanes of a redrive, which are below 0.
 func ownerOf(snapshot store.Snapshot, name string, partition int32) *storev1.Registration {
 	for group, claim := range snapshot.Claims {
-		if group.Subscription == name && int(max(partition, 0))%group.Count == group.Index {
+		if group.Subscription == name && group.Has(partition) {
 			return snapshot.Workers[claim.Worker]
 		}
 	}

@@ -3,13 +3,9 @@ package dataplane
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"path"
-	"slices"
 	"strings"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -33,7 +29,7 @@ func atDesk[Q, R any](ctx context.Context, w *Worker, name string, call func(dea
 	}
 	sub := snapshot.Subscriptions[name]
 	if sub == nil {
-		return response, relayError(fmt.Errorf("%s has been deleted", name))
+		return response, relayError(deleted(name))
 	}
 	settings := snapshot.Settings(sub)
 	err = w.links.use(w.connections.get(snapshot.Definitions, settings.Connection.String()), func(l *link) error {
@@ -88,7 +84,7 @@ func (r relayService) showDeadLetter(desk deadletter.Desk, ctx context.Context, 
 	snapshot, _ := r.Mirror.Snapshot()
 	sub := snapshot.Subscriptions[name]
 	if sub == nil {
-		return nil, fmt.Errorf("%s has been deleted", name)
+		return nil, deleted(name)
 	}
 	job, _ := r.workOf(snapshot.Definitions, sub, r.connections.get(snapshot.Definitions, snapshot.Settings(sub).Connection.String()))
 	letter, m := stored.Summary(name), stored.Message()
@@ -118,32 +114,4 @@ func contentOf(ctx context.Context, schemaHeader, data []byte, f format.Format, 
 		body = quoted[1 : len(quoted)-1]
 	}
 	return &v1.DeadLetter_Content{Data: data, Decoded: strings.ToValidUTF8(string(body), "\uFFFD")}
-}
-
-var openLettersGauge = prometheus.NewDesc("millrace_open_dead_letters",
-	"Dead letters that have been neither redriven nor discarded.", []string{"env", "subscription"}, nil)
-
-// openLetters has one worker speak for each subscription: the keeper's, or with no keeper the one with the lowest id.
-type openLetters struct{ *Worker }
-
-func (openLetters) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- openLettersGauge }
-
-func (w openLetters) Collect(metrics chan<- prometheus.Metric) {
-	snapshot, _ := w.Mirror.Snapshot()
-	first := len(snapshot.Workers) > 0 && slices.Min(slices.Collect(maps.Keys(snapshot.Workers))) == w.id
-	running := w.running(func(string) bool { return true })
-	for name, sub := range snapshot.Subscriptions {
-		settings := snapshot.Settings(sub)
-		group := keeperOf(&settings)
-		if owner := snapshot.Claims[group].Worker; owner != w.id && (owner != "" || !first) {
-			continue
-		}
-		letters := w.Mirror.DeadLetters(snapshot.Ref(name))
-		if g := running[group]; g != nil {
-			if live := g.DeadLetters(false); live != nil {
-				letters = live
-			}
-		}
-		metrics <- prometheus.MustNewConstMetric(openLettersGauge, prometheus.GaugeValue, float64(letters.GetOpen()), settings.Name.Env, settings.Name.ID)
-	}
 }

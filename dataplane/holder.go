@@ -133,3 +133,13 @@ func (w *Worker) running(match func(subscription string) bool) map[store.Group]*
 	}
 	return groups
 }
+
+// readerOf returns nil unless this worker runs the group that has the partition.
+func (w *Worker) readerOf(subscription string, partition int32) *consume.Group {
+	for key, group := range w.running(func(name string) bool { return name == subscription }) {
+		if key.Has(partition) {
+			return group
+		}
+	}
+	return nil
+}

@@ -90,14 +90,14 @@ func (r relayService) Preview(ctx context.Context, request *relayv1.PreviewReque
 	return preview, err
 }
 
-func (r relayService) survey(snapshot store.Snapshot, name string, use func(consume.Survey) error) error {
+func (w *Worker) survey(snapshot store.Snapshot, name string, use func(consume.Survey) error) error {
 	sub := snapshot.Subscriptions[name]
 	if sub == nil {
-		return fmt.Errorf("%s has been deleted", name)
+		return deleted(name)
 	}
 	settings := snapshot.Settings(sub)
-	return r.links.use(r.connections.get(snapshot.Definitions, settings.Connection.String()), func(l *link) error {
-		return use(consume.Survey{Store: r.Store, Cluster: l.cluster, Settings: &settings, Ref: snapshot.Ref(name)})
+	return w.links.use(w.connections.get(snapshot.Definitions, settings.Connection.String()), func(l *link) error {
+		return use(consume.Survey{Store: w.Store, Cluster: l.cluster, Settings: &settings, Ref: snapshot.Ref(name)})
 	})
 }
 
@@ -110,13 +110,12 @@ func (r relayService) Ack(_ context.Context, request *v1.AckRequest) (*v1.AckRes
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	for key, group := range r.running(func(name string) bool { return name == request.GetName() }) {
-		if int(max(partition, 0))%key.Count == key.Index {
-			response, err := group.Ack(request)
-			return response, relayError(err)
-		}
+	group := r.readerOf(request.GetName(), partition)
+	if group == nil {
+		return nil, relayError(consume.ErrNotReading)
 	}
-	return nil, relayError(consume.ErrNotReading)
+	response, err := group.Ack(request)
+	return response, relayError(err)
 }
 
 func relayError(err error) error {
@@ -128,4 +127,22 @@ func relayError(err error) error {
 	default:
 		return status.Error(codes.FailedPrecondition, err.Error())
 	}
+}
+
+// deleted is for what the control plane found, and this worker's newer mirror lacks.
+func deleted(name string) error { return fmt.Errorf("%s has been deleted", name) }
+
+func (r relayService) surveyPatiently(ctx context.Context, name string, use func(consume.Survey) error) error {
+	snapshot, err := r.Mirror.Sync(ctx)
+	if err == nil {
+		err = r.survey(snapshot, name, func(s consume.Survey) error {
+			return kafka.Patiently(ctx, prepareRetryFor, func() error { return use(s) })
+		})
+	}
+	return relayError(err)
+}
+
+func (r relayService) ListKeys(context.Context, *relayv1.ListKeysRequest) (*relayv1.ListKeysResponse, error) {
+	ids, err := r.Key.IDs()
+	return &relayv1.ListKeysResponse{Ids: ids}, relayError(err)
 }

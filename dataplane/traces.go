@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/millrace-io/millrace/dataplane/metrics"
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
-	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 	"github.com/millrace-io/millrace/internal/wait"
 )
@@ -46,20 +44,4 @@ func (w *Worker) traceBlockages(ctx context.Context) {
 		}
 		blocked = still
 	}
-}
-
-func (w *Worker) loads(yield func(resource.Name, metrics.Load) bool) {
-	for key, group := range w.running(func(string) bool { return true }) {
-		if !yield(resource.Split(key.Subscription), group.Load()) {
-			return
-		}
-	}
-}
-
-// forgetDeleted drops the series of subscriptions that no longer exist.
-func (w *Worker) forgetDeleted() {
-	w.metrics.Keep(func(name resource.Name) bool {
-		snapshot, _ := w.Mirror.Snapshot()
-		return snapshot.Subscriptions[name.String()] != nil
-	})
 }

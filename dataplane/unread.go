@@ -151,7 +151,7 @@ func (w *Worker) lookAgain(ctx context.Context, snapshot store.Snapshot, unread 
 			for _, name := range names[:min(len(names), r.perConnection)] {
 				status := lasts[name].status
 				// Why it failed shows in Get, which asks anew.
-				err := relayService{Worker: w}.survey(snapshot, name, func(s consume.Survey) error {
+				err := w.survey(snapshot, name, func(s consume.Survey) error {
 					fresh, err := s.Preview(ctx, status)
 					if err == nil {
 						status = brief(fresh)

@@ -25,6 +25,9 @@ type Group struct {
 	Count, Index int
 }
 
+// Has reports whether a partition belongs to the group. The lanes of a redrive are group 0's.
+func (g Group) Has(partition int32) bool { return int(max(partition, 0))%g.Count == g.Index }
+
 func (g Group) key() string {
 	return fmt.Sprintf("%s%s/%d/%d", claimsPrefix, g.Subscription, g.Count, g.Index)
 }
