@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-io/millrace/internal/eventid"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/wait"
 )
 
 const (
@@ -43,10 +44,8 @@ func (s subscriptionService) Ack(ctx context.Context, r *v1.AckRequest) (*v1.Ack
 			if s.forwardAcks(waiting, snapshot, &settings, pending, total); len(pending) == 0 {
 				return total, nil
 			}
-			select {
-			case <-waiting.Done():
+			if !wait.For(waiting, ackRetry) {
 				return nil, refuse(codes.Unavailable, "no worker is reading some of these partitions: see the subscription's status, and acknowledge again")
-			case <-time.After(ackRetry):
 			}
 		}
 		if snapshot, err = s.Mirror.Sync(ctx); err != nil {

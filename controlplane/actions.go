@@ -125,7 +125,7 @@ func (e *edit) checkFeedback(name resource.Name, sub *v1.Subscription, fault fun
 		own := brokers(sub.GetConnection())
 		return slices.ContainsFunc(brokers(cmp.Or(p.GetConnection(), sub.GetConnection())), func(b string) bool { return slices.Contains(own, b) })
 	}
-	handler := cmp.Or(sub.GetOnError(), e.Environments[resource.Environment(name.Env).String()].GetOnError())
+	handler := cmp.Or(sub.GetOnError(), e.ResolvedEnvironment(name.Env).GetOnError())
 	for field, action := range map[string]*v1.Action{"action": sub.GetAction(), "onError": handler} {
 		found := feeds(action)
 		for _, flow := range resource.FlowsOf(resource.FindFlow(name, e.Flows, nil), action) {

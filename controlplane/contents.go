@@ -14,7 +14,7 @@ import (
 // bare returns a copy of a stored resource as a manifest holds it: without what the server sets.
 func (k kind[T]) bare(d *store.Definitions, name string) *v1.Resource {
 	m := proto.Clone(k.find(d, name)).ProtoReflect()
-	for _, field := range []protoreflect.Name{"name", "uid", "etag", "create_time", "update_time"} {
+	for _, field := range resource.ServerFields {
 		m.Clear(m.Descriptor().Fields().ByName(field))
 	}
 	r := &v1.Resource{Id: resource.Split(name).ID}
@@ -59,13 +59,5 @@ func settingsOf(d *store.Definitions, env string) *v1.Resource {
 
 // nameOf needs a resource that has a kind.
 func nameOf(env string, r *v1.Resource) resource.Name {
-	return resource.Environment(env).Sibling(resource.Collection(kindOf(r)+"s"), r.GetId())
-}
-
-func kindOf(r *v1.Resource) string {
-	m := r.ProtoReflect()
-	if field := m.WhichOneof(m.Descriptor().Oneofs().ByName("kind")); field != nil {
-		return field.JSONName()
-	}
-	return ""
+	return resource.Environment(env).Sibling(resource.Collection(resource.KindOf(r)+"s"), r.GetId())
 }

@@ -53,24 +53,20 @@ func (s deadLetterService) subscription(ctx context.Context, field, name string)
 	if _, err := parseName(field, resource.Subscriptions, name); err != nil {
 		return nil, err
 	}
-	snapshot, err := s.Mirror.Sync(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return subscriptions.lookup(snapshot.Definitions, name, "")
+	return subscriptions.get(ctx, s.Plane, name)
 }
 
 func (s deadLetterService) checkSearch(ctx context.Context, r letterSearch) (*v1.Subscription, error) {
-	var faults []validate.Fault
+	var faults validate.Faults
 	since, until := r.GetSince(), r.GetUntil()
 	if since != nil && !since.IsValid() {
-		faults = append(faults, validate.Fault{Field: "since", Text: "is not a time"})
+		faults.Add("since", "is not a time")
 	}
 	if until != nil && (!until.IsValid() || since != nil && !until.AsTime().After(since.AsTime())) {
-		faults = append(faults, validate.Fault{Field: "until", Text: "must be a time, and later than since"})
+		faults.Add("until", "must be a time, and later than since")
 	}
 	if len(r.GetError()) > maxErrorSearch {
-		faults = append(faults, validate.Fault{Field: "error", Text: fmt.Sprintf("is over %d bytes: give a part of the error", maxErrorSearch)})
+		faults.Add("error", "is over %d bytes: give a part of the error", maxErrorSearch)
 	}
 	if err := invalid(faults...); err != nil {
 		return nil, err
@@ -130,13 +126,14 @@ func (s deadLetterService) CountDeadLetters(ctx context.Context, r *v1.CountDead
 }
 
 func (s deadLetterService) ListDeadLetters(ctx context.Context, r *v1.ListDeadLettersRequest) (*v1.ListDeadLettersResponse, error) {
-	if r.GetPageSize() < 0 {
-		return nil, invalidField("pageSize", errors.New("must not be negative"))
+	size, err := pageSize(r)
+	if err != nil {
+		return nil, err
 	}
 	if _, err := s.checkSearch(ctx, r); err != nil {
 		return nil, err
 	}
-	r.PageSize = min(cmp.Or(r.GetPageSize(), defaultPageSize), maxPageSize)
+	r.PageSize = int32(size)
 	response, err := askAny(ctx, s.relay, deadLetterTimeout, relayv1.RelayServiceClient.ListDeadLetters, r)
 	if !access.Caller(ctx).SeesContents(resource.Split(r.GetParent()).Env) {
 		for _, letter := range response.GetDeadLetters() {

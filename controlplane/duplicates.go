@@ -87,13 +87,11 @@ func duplicate(field string, sub, other *v1.Subscription) error {
 	case otherName.Env != resource.Split(sub.GetName()).Env:
 		text = fmt.Sprintf("Subscription %q of environment %q reads this topic with this group id, and the two would overwrite each other's position.", otherName.ID, otherName.Env)
 		advice = "Give each its own groupId."
-	case actionKind(sub) != actionKind(other):
+	case resource.KindOf(sub.GetAction()) != resource.KindOf(other.GetAction()):
 		text = "Two subscriptions with the same cluster, topic and group id would overwrite each other's position, even with different actions."
 	}
 	return &refusalError{codes.AlreadyExists, text, []validate.Fault{{Field: field, Text: text + " " + advice}}}
 }
-
-func actionKind(sub *v1.Subscription) string { return fmt.Sprintf("%T", sub.GetAction().GetKind()) }
 
 // clusters tells whether two connections lead to one cluster. It remembers ids for one request.
 type clusters struct {

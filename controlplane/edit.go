@@ -134,10 +134,10 @@ func (k kind[T]) put(e *edit, name resource.Name, next T, path string) v1.ApplyR
 	m := next.ProtoReflect()
 	field := m.Descriptor().Fields().ByName
 	m.SetUnknown(nil)
-	m.Set(field("name"), protoreflect.ValueOfString(name.String()))
-	for _, kept := range []protoreflect.Name{"uid", "etag", "create_time", "update_time"} {
+	for _, kept := range resource.ServerFields {
 		copyField(m, old.ProtoReflect(), field(kept))
 	}
+	m.Set(field("name"), protoreflect.ValueOfString(name.String()))
 	faults := k.checkIn(e.environmentFor(next), e.before.EnvironmentOf(name.String()), next)
 	if len(faults) == 0 && k.settle != nil {
 		faults = k.settle(e, next, old)

@@ -39,7 +39,7 @@ func (e *edit) authorize(ctx context.Context, all []alteration) error {
 
 // configurers may set an environment's variables, secrets and error handler. Each of those can change where messages go.
 func (e *edit) configurers(env string) []access.Role {
-	if e.before.Environments[resource.Environment(env).String()].GetProtected() {
+	if e.before.ResolvedEnvironment(env).GetProtected() {
 		return []access.Role{access.Deployer}
 	}
 	return []access.Role{access.Designer, access.Deployer}

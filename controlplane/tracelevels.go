@@ -109,7 +109,7 @@ func traceLevelsOf(snapshot store.Snapshot, name resource.Name, set *v1.Category
 	levels := &v1.TraceLevels{Name: name.String(), Levels: new(v1.CategoryLevels), Effective: resource.TraceLevels(set)}
 	proto.Merge(levels.GetLevels(), set)
 	if name.Collection == resource.Subscriptions {
-		env := snapshot.Environments[resource.Environment(name.Env).String()]
+		env := snapshot.ResolvedEnvironment(name.Env)
 		levels.Effective = resource.TraceLevels(snapshot.TraceLevels[env.GetUid()], set)
 		levels.Effective.Publish = v1.Trace_LEVEL_UNSPECIFIED
 		return levels

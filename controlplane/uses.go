@@ -71,13 +71,11 @@ func actionsIn(definition proto.Message) (actions []*v1.Action) {
 }
 
 func actionsOfSubscription(d *store.Definitions, env string, sub *v1.Subscription) []*v1.Action {
-	return []*v1.Action{sub.GetAction(), cmp.Or(sub.GetOnError(), d.Environments[resource.Environment(env).String()].GetOnError())}
+	return []*v1.Action{sub.GetAction(), cmp.Or(sub.GetOnError(), d.ResolvedEnvironment(env).GetOnError())}
 }
 
 func flowsReached(d *store.Definitions, env string, actions []*v1.Action) map[string]*v1.Flow {
-	return resource.FlowsOf(func(id string) *v1.Flow {
-		return d.Flows[resource.Environment(env).Sibling(resource.Flows, id).String()]
-	}, actions...)
+	return resource.FlowsOf(resource.FindFlow(resource.Environment(env), d.Flows, nil), actions...)
 }
 
 // authorizeUses needs access to all that is used by whatever the edit changes the meaning of, before it and after.

@@ -21,7 +21,7 @@ import (
 func (w *Worker) workOf(definitions *store.Definitions, sub *v1.Subscription, c *connection, unsaved ...*v1.Flow) (_ *work.Work, version string) {
 	settings := definitions.Settings(sub)
 	name := settings.Name
-	env := definitions.Environments[resource.Environment(name.Env).String()]
+	env := definitions.ResolvedEnvironment(name.Env)
 	job := &work.Work{
 		Settings: &settings, Filter: sub.GetFilter(), Action: sub.GetAction(), OnError: cmp.Or(sub.GetOnError(), env.GetOnError()), Host: &w.Host,
 		Source: &event.Source{Subscription: name.ID, Topic: settings.Topic, GroupID: settings.GroupID, Brokers: c.opened.GetBrokers(), Vars: env.GetVariables()},

@@ -70,7 +70,7 @@ func (r *Recorder) Follow(mirror *store.Mirror) {
 	}
 	for name, sub := range snapshot.Subscriptions {
 		parts := resource.Split(name)
-		envUID := snapshot.Environments[resource.Environment(parts.Env).String()].GetUid()
+		envUID := snapshot.ResolvedEnvironment(parts.Env).GetUid()
 		scopeOf(name, sub.GetUid(), envUID, parts.ID).set(masks[parts.Env], snapshot.TraceLevels[envUID], snapshot.TraceLevels[sub.GetUid()])
 	}
 	r.buffer.keep(uids)

@@ -150,7 +150,7 @@ func describeBlockers(out printer, blockers []*millracev1.UnfinishedMessage) err
 // describeFields shows the fields that are set and that the summary does not cover, as a manifest has them.
 func describeFields(out printer, heading string, message proto.Message) error {
 	rest := proto.Clone(message).ProtoReflect()
-	for _, name := range []protoreflect.Name{"name", "uid", "etag", "create_time", "update_time", "status"} {
+	for _, name := range append([]protoreflect.Name{"status"}, shared.ServerFields...) {
 		if field := rest.Descriptor().Fields().ByName(name); field != nil {
 			rest.Clear(field)
 		}

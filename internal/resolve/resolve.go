@@ -229,5 +229,5 @@ func sourcesOf(text string) (sources []string) {
 
 // Unoverridable reports whether a field belongs to the resource itself, or to its operators, and so to no override.
 func Unoverridable(field protoreflect.FieldDescriptor) bool {
-	return slices.Contains([]protoreflect.Name{"name", "uid", "etag", "create_time", "update_time", "status", "enabled", "overrides"}, field.Name())
+	return slices.Contains(resource.ServerFields, field.Name()) || slices.Contains([]protoreflect.Name{"status", "enabled", "overrides"}, field.Name())
 }

@@ -20,8 +20,8 @@ const (
 	MaxFlowSteps = 2000
 )
 
-// KindOf names an action's or a step's kind as a manifest does, such as "http", or returns "".
-func KindOf[T *v1.Action | *v1.Step](definition T) string {
+// KindOf names the kind of an action, a step or a resource as a manifest does, such as "http", or returns "".
+func KindOf[T *v1.Action | *v1.Step | *v1.Resource](definition T) string {
 	if field := kindField(any(definition).(proto.Message).ProtoReflect()); field != nil {
 		return field.JSONName()
 	}

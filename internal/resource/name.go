@@ -6,10 +6,15 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 // DefaultEnvironment exists from the first start.
 const DefaultEnvironment = "dev"
+
+// ServerFields are those that the server sets in every resource.
+var ServerFields = []protoreflect.Name{"name", "uid", "etag", "create_time", "update_time"}
 
 // Collection is the plural that stands before an id in a name.
 type Collection string

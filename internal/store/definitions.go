@@ -74,7 +74,7 @@ func (d *Definitions) Revision() int64 { return d.revision }
 
 // Settings fills in the defaults of sub.
 func (d *Definitions) Settings(sub *v1.Subscription) resource.Settings {
-	return resource.SettingsOf(sub, d.Environments[resource.Environment(resource.Split(sub.GetName()).Env).String()])
+	return resource.SettingsOf(sub, d.ResolvedEnvironment(resource.Split(sub.GetName()).Env))
 }
 
 // Has reports whether a resource inside an environment exists.

@@ -31,6 +31,11 @@ func (d *Definitions) EnvironmentOf(name string) *v1.Environment {
 	return d.Written.Environments[resource.Environment(resource.Split(name).Env).String()]
 }
 
+// ResolvedEnvironment returns the environment of that id with its variables put in, or nil.
+func (d *Definitions) ResolvedEnvironment(id string) *v1.Environment {
+	return d.Environments[resource.Environment(id).String()]
+}
+
 // setResolved keeps both forms of a definition, or with nil removes them.
 func setResolved[M any, T interface {
 	*M
