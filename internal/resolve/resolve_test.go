@@ -88,7 +88,7 @@ func TestAValueCannotMakeOrUnmakeAPlaceholder(t *testing.T) {
 		"5${var.DOLLAR} ${var.REST}":          errNoTopic,
 		"out${var.NONE}":                      nil,
 	} {
-		if got, err := Text(text, variables); !errors.Is(err, want) {
+		if got, err := Topic(text, variables); !errors.Is(err, want) {
 			t.Errorf("%.50s gives %.50q, %v", text, got, err)
 		}
 	}
