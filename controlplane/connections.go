@@ -3,15 +3,11 @@ package controlplane
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -25,7 +21,9 @@ type connectionService struct {
 }
 
 func (s connectionService) CreateConnection(ctx context.Context, r *v1.CreateConnectionRequest) (*v1.Connection, error) {
-	return connectionsWith(r.GetNewSecrets()).create(ctx, s.Plane, r.GetParent(), r.GetConnectionId(), r.GetConnection(), r.GetValidateOnly())
+	return s.withNewSecrets(r.GetNewSecrets(), func(k kind[*v1.Connection]) (*v1.Connection, error) {
+		return k.create(ctx, s.Plane, r.GetParent(), r.GetConnectionId(), r.GetConnection(), r.GetValidateOnly())
+	})
 }
 
 func (s connectionService) GetConnection(ctx context.Context, r *v1.GetConnectionRequest) (*v1.Connection, error) {
@@ -38,7 +36,9 @@ func (s connectionService) ListConnections(ctx context.Context, r *v1.ListConnec
 }
 
 func (s connectionService) UpdateConnection(ctx context.Context, r *v1.UpdateConnectionRequest) (*v1.Connection, error) {
-	return connectionsWith(r.GetNewSecrets()).update(ctx, s.Plane, r.GetConnection(), r.GetUpdateMask(), r.GetValidateOnly())
+	return s.withNewSecrets(r.GetNewSecrets(), func(k kind[*v1.Connection]) (*v1.Connection, error) {
+		return k.update(ctx, s.Plane, r.GetConnection(), r.GetUpdateMask(), r.GetValidateOnly())
+	})
 }
 
 func (s connectionService) DeleteConnection(ctx context.Context, r *v1.DeleteConnectionRequest) (*emptypb.Empty, error) {
@@ -75,31 +75,6 @@ func (s connectionService) TestConnection(ctx context.Context, r *v1.TestConnect
 		check.Detail = mask(check.GetDetail())
 	}
 	return response, nil
-}
-
-// connectionsWith creates secrets in the same change as a connection.
-func connectionsWith(newSecrets map[string]string) kind[*v1.Connection] {
-	k := connections
-	if len(newSecrets) == 0 {
-		return k
-	}
-	// The check waits until the secrets are in: one that failed first would have them reported as missing too.
-	k.check = func(*v1.Connection) validate.Faults { return nil }
-	k.settle = func(e *edit, next, _ *v1.Connection) validate.Faults {
-		owner := resource.Split(next.GetName())
-		for _, id := range slices.Sorted(maps.Keys(newSecrets)) {
-			name, field := owner.Sibling(resource.Secrets, id), fmt.Sprintf("newSecrets[%.100q]", id)
-			if err := resource.CheckID(id); err != nil {
-				e.faults.Add(field, "%v", err)
-			} else if e.Has(name.String()) {
-				e.faults.Add(field, "%s exists already: use it, or choose another id", describe(name))
-			} else {
-				secrets.put(e, name, &v1.Secret{Description: "For " + describe(owner), Value: new(newSecrets[id])}, field)
-			}
-		}
-		return connections.checkIn(e.environmentFor(next), e.before.EnvironmentOf(next.GetName()), next)
-	}
-	return k
 }
 
 func (p *Plane) connectionToTest(ctx context.Context, name string, unsaved *v1.Connection) (*v1.Connection, error) {
