@@ -12,9 +12,9 @@ import (
 const maxListedWork = 8
 
 type workersPage struct {
-	Workers       []*workerRow
-	Groups, Slots int32
-	Load          float64
+	Workers                  []*workerRow
+	Groups, Slots, SlotsUsed int32
+	Load                     float64
 }
 
 type workerRow struct {
@@ -27,7 +27,7 @@ type workerRow struct {
 
 func showWorkers(v *visit) error {
 	workers, err := listAll(func(token string) ([]*v1.Worker, string, error) {
-		list, err := v.api.ListWorkers(v.ctx, &v1.ListWorkersRequest{PageSize: pageSize, PageToken: token})
+		list, err := v.api.ListWorkers(v.ctx, &v1.ListWorkersRequest{PageSize: pageSize, PageToken: token, Usage: true})
 		return list.GetWorkers(), list.GetNextPageToken(), err
 	})
 	if err != nil {
@@ -44,6 +44,7 @@ func showWorkers(v *visit) error {
 		page.Workers, byID[path.Base(w.GetName())] = append(page.Workers, row), row
 		page.Groups += w.GetPartitionGroups()
 		page.Slots += w.GetSlots()
+		page.SlotsUsed += w.GetSlotsUsed()
 		page.Load += w.GetLoad()
 	}
 	for _, s := range subscriptions {

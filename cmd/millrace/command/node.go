@@ -96,6 +96,7 @@ func (n *node) build(ctx context.Context) (err error) {
 	}
 	if n.worker != nil {
 		relayv1.RegisterRelayServiceServer(n.server.GRPC, n.worker.RelayService())
+		relayv1.RegisterUsageServiceServer(n.server.GRPC, n.worker.UsageService())
 		publisher = n.worker.PublishService()
 	}
 	v1.RegisterPublishServiceServer(n.server.GRPC, publisher)

@@ -38,7 +38,9 @@ type Worker struct {
 	// How many partition groups it holds.
 	PartitionGroups int32 `protobuf:"varint,7,opt,name=partition_groups,json=partitionGroups,proto3" json:"partition_groups,omitempty"`
 	// The sum of their weights.
-	Load          float64 `protobuf:"fixed64,8,opt,name=load,proto3" json:"load,omitempty"`
+	Load float64 `protobuf:"fixed64,8,opt,name=load,proto3" json:"load,omitempty"`
+	// The runs under way. Set if the request has usage, and the worker answers within 2 s.
+	SlotsUsed     *int32 `protobuf:"varint,9,opt,name=slots_used,json=slotsUsed,proto3,oneof" json:"slots_used,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -129,11 +131,20 @@ func (x *Worker) GetLoad() float64 {
 	return 0
 }
 
+func (x *Worker) GetSlotsUsed() int32 {
+	if x != nil && x.SlotsUsed != nil {
+		return *x.SlotsUsed
+	}
+	return 0
+}
+
 type ListWorkersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Default 100, at most 1,000.
-	PageSize      int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Asks each worker for slots_used.
+	Usage         bool `protobuf:"varint,3,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -180,6 +191,13 @@ func (x *ListWorkersRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListWorkersRequest) GetUsage() bool {
+	if x != nil {
+		return x.Usage
+	}
+	return false
 }
 
 type ListWorkersResponse struct {
@@ -238,7 +256,7 @@ var File_millrace_v1_worker_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\x18millrace/v1/worker.proto\x12\vmillrace.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfc\x01\n" +
+	"\x18millrace/v1/worker.proto\x12\vmillrace.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaf\x02\n" +
 	"\x06Worker\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x18\n" +
@@ -248,11 +266,15 @@ const file_millrace_v1_worker_proto_rawDesc = "" +
 	"\x05slots\x18\x05 \x01(\x05R\x05slots\x12\x1a\n" +
 	"\bdraining\x18\x06 \x01(\bR\bdraining\x12)\n" +
 	"\x10partition_groups\x18\a \x01(\x05R\x0fpartitionGroups\x12\x12\n" +
-	"\x04load\x18\b \x01(\x01R\x04load\"P\n" +
+	"\x04load\x18\b \x01(\x01R\x04load\x12\"\n" +
+	"\n" +
+	"slots_used\x18\t \x01(\x05H\x00R\tslotsUsed\x88\x01\x01B\r\n" +
+	"\v_slots_used\"f\n" +
 	"\x12ListWorkersRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x02 \x01(\tR\tpageToken\"l\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x14\n" +
+	"\x05usage\x18\x03 \x01(\bR\x05usage\"l\n" +
 	"\x13ListWorkersResponse\x12-\n" +
 	"\aworkers\x18\x01 \x03(\v2\x13.millrace.v1.WorkerR\aworkers\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2a\n" +
@@ -295,6 +317,7 @@ func file_millrace_v1_worker_proto_init() {
 	if File_millrace_v1_worker_proto != nil {
 		return
 	}
+	file_millrace_v1_worker_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
