@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"mime"
-	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -24,7 +23,10 @@ const (
 	maxDepth    = 64
 )
 
-type letterPage struct{ *v1.DeadLetter }
+type letterPage struct {
+	*v1.DeadLetter
+	Subscription *v1.Subscription
+}
 
 // shown is a key, a value or a header's value, as text.
 type shown struct {
@@ -33,9 +35,10 @@ type shown struct {
 	Form string
 }
 
-// Decoded shows what an action would get, where that is more than the bytes say.
-func (p letterPage) Decoded(c *v1.DeadLetter_Content) shown {
-	if c.GetDecodeError() == "" && !readable(c.GetData()) && json.Valid([]byte(c.GetDecoded())) && strings.ContainsAny(c.GetDecoded(), `{["`) {
+// Decoded shows what an action would get, for a binary format. Its bytes can happen to read as text, so they do not decide.
+func (p letterPage) Decoded(c *v1.DeadLetter_Content, format v1.Format_Value) shown {
+	if binary := format == v1.Format_AVRO || format == v1.Format_PROTOBUF || format == v1.Format_MAP; c.GetDecoded() != "" &&
+		(binary || format == v1.Format_JSON && !readable(c.GetData())) {
 		return shown{Text: clip(maxShownText, indentJSON([]byte(c.GetDecoded()))), Form: "decoded"}
 	}
 	return p.Raw(c)

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resolve"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -92,5 +93,9 @@ func showDeadLetter(v *visit) error {
 	if err != nil {
 		return err
 	}
-	return v.render("dead-letter", letterPage{letter})
+	sub, err := v.subscription(false)
+	if err != nil {
+		return err
+	}
+	return v.render("dead-letter", letterPage{letter, resolve.In(v.Environment, sub)})
 }

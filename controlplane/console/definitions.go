@@ -1,12 +1,14 @@
 package console
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/millrace-io/millrace/controlplane/console/form"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
 )
@@ -112,4 +114,27 @@ func searchTopics(v *visit) error {
 	}{found.GetTopics(), status.Convert(err).Message()}
 	v.w.Header().Set("Content-Type", "application/json")
 	return json.NewEncoder(v.w).Encode(answer)
+}
+
+// known lists what the environment has for a form to choose from.
+func (v *visit) known() (k form.Known, secrets []*v1.Secret, _ error) {
+	connections, errConnections := v.allConnections()
+	flows, errFlows := v.allFlows()
+	schemas, errSchemas := v.allSchemas()
+	secrets, errSecrets := v.allSecrets()
+	k = form.Known{Connections: idsOf(connections), Schemas: idsOf(schemas), Flows: map[string]*v1.Flow{}}
+	for _, flow := range flows {
+		k.Flows[resource.Split(flow.GetName()).ID] = flow
+	}
+	for _, id := range idsOf(secrets) {
+		k.Secrets = append(k.Secrets, form.Option{Value: secretReference(id), Label: id})
+	}
+	return k, secrets, cmp.Or(errConnections, errFlows, errSchemas, errSecrets)
+}
+
+func idsOf[T definition](all []T) (ids []string) {
+	for _, d := range all {
+		ids = append(ids, resource.Split(d.GetName()).ID)
+	}
+	return ids
 }

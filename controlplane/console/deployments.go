@@ -109,6 +109,11 @@ func (p differencePage) Changes() int {
 	return len(slices.DeleteFunc(slices.Clone(p.Diffs), func(c change) bool { return c.GetType() == v1.ResourceChange_KEPT }))
 }
 
+// Removals counts the resources that would be deleted.
+func (p differencePage) Removals() int {
+	return len(slices.DeleteFunc(slices.Clone(p.Diffs), func(c change) bool { return c.GetType() != v1.ResourceChange_REMOVED }))
+}
+
 // cargo reads the form's choice of what to deploy.
 func (v *visit) cargo() *v1.DiffDeploymentRequest {
 	r := &v1.DiffDeploymentRequest{Parent: v.parent(), Prune: v.Value("prune") != ""}

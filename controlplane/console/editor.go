@@ -3,8 +3,6 @@ package console
 import (
 	"cmp"
 	"crypto/rand"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -138,6 +136,8 @@ func (e *editor) submit(v *visit) error {
 		return p.show(nil, p.check())
 	case do == "test":
 		return p.show(nil, p.testConnection())
+	case do == "try" && p.CanTry():
+		return p.try()
 	case do == "yaml", do == "form":
 		p.AsYAML = do == "yaml" || p.form == nil
 	}
@@ -163,6 +163,9 @@ func (p *editing) read() (faults []form.Fault, err error) {
 	keep := func(path, value string) string { return p.keep(p.secrets, path, value) }
 	if p.form != nil {
 		p.Form = p.form(p.known)
+	}
+	if v.Value("carried") != "" {
+		return nil, nil // The test page has neither view, and hands the draft back as it got it.
 	}
 	if !p.AsYAML {
 		faults = p.Form.Read(v.r.PostForm, p.definition, keep)
@@ -276,70 +279,4 @@ func (p *editing) testConnection() (err error) {
 	}
 	p.Test, err = p.v.api.TestConnection(p.v.ctx, request)
 	return err
-}
-
-// Dirty reports whether leaving would lose anything.
-func (p *editing) Dirty() bool {
-	return p.unread || p.v.r.Form.Has("draft") && (p.New || !proto.Equal(p.base, p.definition))
-}
-
-// Hidden has the fields that carry the draft.
-func (p *editing) Hidden() map[string]string {
-	fields := map[string]string{"draft": pack(p.definition), "typed": p.v.sealTyped(p.typed), "view": "yaml", "turn": rand.Text()}
-	if !p.New {
-		fields["base"] = pack(p.base)
-	}
-	if !p.AsYAML {
-		// Its comments come back with the view, while the form changes nothing.
-		fields["view"], fields["yaml"] = "form", p.Text
-	}
-	return fields
-}
-
-// Unshown lists what is set, and what only the YAML view has.
-func (p *editing) Unshown() []string { return p.Form.Unshown(p.definition) }
-
-// draw brings the view that shows up to date with the definition.
-func (p *editing) draw() (err error) {
-	if !p.AsYAML {
-		if !p.unread {
-			for _, id := range slices.Sorted(maps.Keys(p.typed)) {
-				p.known.Secrets = append(p.known.Secrets, form.Option{Value: secretReference(id), Label: id + " (new)"})
-			}
-			p.Form = p.form(p.known)
-		}
-		p.Form.Fill(p.definition)
-		return nil
-	}
-	if p.unread {
-		return nil
-	}
-	if p.document, _ = form.Parse(p.Text, p.definition); p.document == nil || p.document.ID != p.ID || !proto.Equal(p.document.Definition, p.definition) {
-		p.Text, err = form.YAML(p.ID, p.definition)
-		p.document, _ = form.Parse(p.Text, p.definition)
-	}
-	return err
-}
-
-// known lists what the environment has for a form to choose from.
-func (v *visit) known() (k form.Known, secrets []*v1.Secret, _ error) {
-	connections, errConnections := v.allConnections()
-	flows, errFlows := v.allFlows()
-	schemas, errSchemas := v.allSchemas()
-	secrets, errSecrets := v.allSecrets()
-	k = form.Known{Connections: idsOf(connections), Schemas: idsOf(schemas), Flows: map[string]*v1.Flow{}}
-	for _, flow := range flows {
-		k.Flows[resource.Split(flow.GetName()).ID] = flow
-	}
-	for _, id := range idsOf(secrets) {
-		k.Secrets = append(k.Secrets, form.Option{Value: secretReference(id), Label: id})
-	}
-	return k, secrets, cmp.Or(errConnections, errFlows, errSchemas, errSecrets)
-}
-
-func idsOf[T definition](all []T) (ids []string) {
-	for _, d := range all {
-		ids = append(ids, resource.Split(d.GetName()).ID)
-	}
-	return ids
 }

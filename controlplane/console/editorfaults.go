@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"html/template"
 	"net/http"
 	"regexp"
 	"slices"
@@ -16,10 +15,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/millrace-io/millrace/controlplane/console/diagram"
 	"github.com/millrace-io/millrace/controlplane/console/form"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
-	"github.com/millrace-io/millrace/internal/resource"
 )
 
 // lineProblem is a fault of a text. In names the control that holds it.
@@ -119,47 +116,4 @@ func (p *editing) lineWithin(text string, fault form.Fault) int {
 		return line
 	}
 	return 0
-}
-
-// HasText reports whether the page edits a text whose problems belong beside it.
-func (p *editing) HasText() bool {
-	sub, _ := p.definition.(*v1.Subscription)
-	return p.AsYAML || p.Collection == resource.Schemas || sub.GetAction().GetScript() != nil
-}
-
-// Diagram draws a subscription or a flow, with the steps that have faults marked.
-func (p *editing) Diagram() (template.HTML, error) {
-	switch d := p.definition.(type) {
-	case *v1.Subscription:
-		return diagram.Subscription(d, p.known.Flows[d.GetAction().GetFlow().GetId()], nil)
-	case *v1.Flow:
-		marks := diagram.Marks{}
-		for path, step := range resource.StepsOf("steps", d.GetSteps()) {
-			if step.GetId() != "" && slices.ContainsFunc(p.Problems, func(f lineProblem) bool { return strings.HasPrefix(f.Field, path+".action") }) {
-				marks[step.GetId()] = "bad"
-			}
-		}
-		return diagram.Flow(d, marks)
-	default:
-		return "", nil
-	}
-}
-
-// Versions are a schema's, newest first.
-func (p *editing) Versions() []*v1.Schema_Version {
-	if p.Collection != resource.Schemas || p.New {
-		return nil
-	}
-	if p.stored == nil {
-		p.stored, _ = p.get(p.v, p.name()) // The page does without them.
-	}
-	schema, _ := p.stored.(*v1.Schema)
-	versions := slices.Clone(schema.GetVersions())
-	slices.Reverse(versions)
-	return versions
-}
-
-// NoConnections reports whether a subscription has none to choose from.
-func (p *editing) NoConnections() bool {
-	return p.Collection == resource.Subscriptions && len(p.known.Connections) == 0
 }

@@ -32,9 +32,8 @@ func operatorRoutes() routes {
 		"GET" + subscription + "/traces":  showTraces,
 		"POST" + subscription + "/traces": setTraceLevels,
 
-		"GET /env/{env}/publish":        showPublish,
-		"POST /env/{env}/publish":       publishEvent,
-		"GET /env/{env}/publish/topics": suggestTopics,
-		"GET /env/{env}/workers":        showWorkers,
+		"GET /env/{env}/publish":  showPublish,
+		"POST /env/{env}/publish": publishEvent,
+		"GET /env/{env}/workers":  showWorkers,
 	}
 }

@@ -3,9 +3,7 @@ package console
 import (
 	"cmp"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,7 +14,7 @@ import (
 )
 
 type publishPage struct {
-	Connections []string
+	Connections, Schemas []string
 	// Listed says that those are all there are. A publisher may not list them, and knows only those of its grants.
 	Listed bool
 	Result *v1.PublishEventResponse
@@ -36,14 +34,10 @@ func (v *visit) publishPage() (page publishPage, err error) {
 		}
 		return page, nil
 	}
-	page.Connections, err = listAll(func(token string) (ids []string, _ string, _ error) {
-		list, err := v.api.ListConnections(v.ctx, &v1.ListConnectionsRequest{Parent: v.parent(), PageSize: pageSize, PageToken: token})
-		for _, c := range list.GetConnections() {
-			ids = append(ids, path.Base(c.GetName()))
-		}
-		return ids, list.GetNextPageToken(), err
-	})
-	return page, err
+	connections, errConnections := v.allConnections()
+	schemas, errSchemas := v.allSchemas()
+	page.Connections, page.Schemas = idsOf(connections), idsOf(schemas)
+	return page, cmp.Or(errConnections, errSchemas)
 }
 
 func showPublish(v *visit) error {
@@ -69,12 +63,9 @@ func publishEvent(v *visit) error {
 	return v.render("publish", page)
 }
 
-func (v *visit) chosenConnection() string {
-	return resource.Environment(v.Env).Sibling(resource.Connections, strings.TrimSpace(v.Value("connection"))).String()
-}
-
 func (v *visit) publishRequest() (*v1.PublishEventRequest, error) {
-	r := &v1.PublishEventRequest{Connection: v.chosenConnection(), Topic: strings.TrimSpace(v.Value("topic"))}
+	connection := resource.Environment(v.Env).Sibling(resource.Connections, strings.TrimSpace(v.Value("connection")))
+	r := &v1.PublishEventRequest{Connection: connection.String(), Topic: strings.TrimSpace(v.Value("topic"))}
 	var bodyErr, keyErr error
 	r.BodyFormat, r.Schema, bodyErr = v.encoding("body")
 	r.KeyFormat, r.KeySchema, keyErr = v.encoding("key")
@@ -105,14 +96,9 @@ func (v *visit) publishRequest() (*v1.PublishEventRequest, error) {
 		}
 		r.Partition = new(int32(partition))
 	}
-	for line := range strings.SplitSeq(v.Value("headers"), "\n") {
-		if name, value, ok := strings.Cut(line, "="); ok {
-			r.Headers = append(r.Headers, &v1.PublishEventRequest_Header{Key: name, Content: &v1.PublishEventRequest_Header_Value{Value: value}})
-		} else if strings.TrimSpace(line) != "" {
-			return nil, faultAt("headers", fmt.Sprintf("%.60q is not name=value.", line))
-		}
-	}
-	return r, cmp.Or(bodyErr, keyErr)
+	headers, err := v.headers()
+	r.Headers = headers
+	return r, cmp.Or(bodyErr, keyErr, err)
 }
 
 // encoding reads the format and the schema of the "body" or the "key".
@@ -141,19 +127,4 @@ func fromBase64(field, text string) ([]byte, error) {
 		return nil, faultAt(field, "The format BYTES takes base64: "+err.Error()+".")
 	}
 	return data, nil
-}
-
-// suggestTopics answers publish.js, so that a slow broker does not hold up the page.
-func suggestTopics(v *visit) error {
-	list, err := v.api.ListTopics(v.ctx, &v1.ListTopicsRequest{Parent: v.chosenConnection(), PageSize: pageSize})
-	if err != nil {
-		return err
-	}
-	names := []string{}
-	for _, topic := range list.GetTopics() {
-		names = append(names, topic.GetName())
-	}
-	v.w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(v.w).Encode(names)
-	return nil
 }

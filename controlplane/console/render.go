@@ -13,7 +13,7 @@ import (
 	"strings"
 )
 
-// liveHeader marks the script's own refreshes.
+// liveHeader marks the script's own refreshes, and holds the page's data-state if it has one.
 const liveHeader = "Millrace-Live"
 
 //go:embed static templates

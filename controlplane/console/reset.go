@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/access"
@@ -105,20 +102,4 @@ func parseOffsets(text string) (map[int32]int64, error) {
 		return nil, faultAt("offsets", "Give at least one, such as 0:1500.")
 	}
 	return offsets, nil
-}
-
-func splitList(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
-
-// timeValue reads a datetime-local field as UTC. It returns nil for an empty one.
-func (v *visit) timeValue(field string) (*timestamppb.Timestamp, error) {
-	text := v.Value(field)
-	if text == "" {
-		return nil, nil
-	}
-	for _, layout := range []string{"2006-01-02T15:04", "2006-01-02T15:04:05"} {
-		if at, err := time.Parse(layout, text); err == nil {
-			return timestamppb.New(at), nil
-		}
-	}
-	return nil, faultAt(field, fmt.Sprintf("%.40q is not a time such as 2026-03-01T08:00.", text))
 }

@@ -3,24 +3,71 @@ package console
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
-	"github.com/millrace-io/millrace/internal/resource"
 )
 
 const shownTraces = 200
 
 type tracesPage struct {
-	// Traces has the newest first.
-	Traces      []traceRow
+	// Traces has the newest first, unless InOrder is set.
+	Traces []traceRow
+	// InOrder is set for a reader who pages forward from some entry, and does not follow. Next is the cursor of the next page.
+	InOrder     bool
+	Next        string
+	Dropped     uint64
+	Follower    follower
 	Unreachable []string
 	Filtered    bool
 	Levels      []levelChoice
 	// Overriding are the subscriptions with levels of their own.
 	Overriding []string
+}
+
+// follower is what one refresh of the latest entries hands to the next.
+type follower struct {
+	cursor string
+	// Gap is the cursor before the first entry that came and went between two refreshes. Missed counts those, as far as a page of the API goes.
+	Gap    string
+	Missed int
+}
+
+func followerOf(state string) follower {
+	values, _ := url.ParseQuery(state) // What cannot be read starts anew.
+	missed, _ := strconv.Atoi(values.Get("missed"))
+	return follower{values.Get("cursor"), values.Get("gap"), missed}
+}
+
+func (f follower) State() string {
+	return url.Values{"cursor": {f.cursor}, "gap": {f.Gap}, "missed": {strconv.Itoa(f.Missed)}}.Encode()
+}
+
+// advance moves on to the latest entries, and counts those that it passes over.
+func (f *follower) advance(v *visit, filter *v1.ListTracesRequest, latest *v1.ListTracesResponse) error {
+	from, shown := f.cursor, latest.GetTraces()
+	if f.cursor = latest.GetCursor(); from == "" || from == f.cursor {
+		return nil
+	}
+	filter.Cursor, filter.PageSize = from, pageSize
+	since, err := v.api.ListTraces(v.ctx, filter)
+	if err != nil {
+		return err
+	}
+	for _, t := range since.GetTraces() {
+		// One that is newer than those shown is for the next refresh.
+		older := len(shown) > 0 && !t.GetTime().AsTime().After(shown[0].GetTime().AsTime())
+		if older && !slices.ContainsFunc(shown, func(s *v1.Trace) bool { return s.GetWorker() == t.GetWorker() && s.GetSequence() == t.GetSequence() }) {
+			f.Missed++
+		}
+	}
+	if f.Missed > 0 || since.GetDropped() > 0 {
+		f.Gap = cmp.Or(f.Gap, from)
+	}
+	return nil
 }
 
 type traceRow struct{ *v1.Trace }
@@ -31,70 +78,45 @@ func (t traceRow) Tone() string {
 	return map[v1.Trace_Level]string{v1.Trace_ERROR: "bad", v1.Trace_WARN: "warn", v1.Trace_INFO: "info"}[t.GetLevel()]
 }
 
-// levelChoice is one category's level, at an environment or at a subscription.
-type levelChoice struct {
-	Category v1.Trace_Category
-	// Set is unspecified where Inherited is in force.
-	Set, Inherited v1.Trace_Level
-}
-
-func (c levelChoice) InForce() v1.Trace_Level { return cmp.Or(c.Set, c.Inherited) }
-
-func (tracesPage) AllLevels() []v1.Trace_Level {
-	return []v1.Trace_Level{v1.Trace_OFF, v1.Trace_ERROR, v1.Trace_WARN, v1.Trace_INFO, v1.Trace_DEBUG, v1.Trace_CONTENTS}
-}
-
-// traced names the subscription in the path, or else the environment.
-func (v *visit) traced() string {
-	if v.ID() == "" {
-		return v.parent()
-	}
-	return v.name(resource.Subscriptions)
-}
-
 func showTraces(v *visit) error {
 	var page tracesPage
 	if err := page.readLevels(v); err != nil {
 		return err
 	}
-	request, err := v.traceFilter()
-	var list *v1.ListTracesResponse
-	if err == nil {
-		list, err = v.api.ListTraces(v.ctx, request)
-	}
-	if err != nil {
-		return v.refuse("traces", page, err)
-	}
-	for _, trace := range slices.Backward(list.GetTraces()) {
-		page.Traces = append(page.Traces, traceRow{trace})
-	}
-	page.Unreachable = list.GetUnreachableWorkers()
 	for name := range v.r.Form {
-		page.Filtered = page.Filtered || v.Value(name) != ""
+		page.Filtered = page.Filtered || name != "from" && v.Value(name) != ""
+	}
+	if err := page.read(v); err != nil {
+		return v.refuse("traces", page, err)
 	}
 	return v.render("traces", page)
 }
 
-func (p *tracesPage) readLevels(v *visit) error {
-	own, err := v.api.GetTraceLevels(v.ctx, &v1.GetTraceLevelsRequest{Name: v.traced()})
-	inherited := resource.TraceLevels()
-	if err == nil && v.ID() != "" {
-		var env *v1.TraceLevels
-		env, err = v.api.GetTraceLevels(v.ctx, &v1.GetTraceLevelsRequest{Name: v.parent()})
-		inherited = env.GetEffective()
-	}
+func (p *tracesPage) read(v *visit) error {
+	request, err := v.traceFilter()
 	if err != nil {
 		return err
 	}
-	for category := v1.Trace_CONSUMER; category <= v1.Trace_CLUSTER; category++ {
-		if category != v1.Trace_PUBLISH || v.ID() == "" {
-			p.Levels = append(p.Levels, levelChoice{category, resource.LevelsByCategory(own.GetLevels())[category], resource.LevelsByCategory(inherited)[category]})
-		}
+	from := v.Value("from")
+	if p.InOrder, request.Oldest = from != "", from == "oldest"; !request.GetOldest() {
+		request.Cursor = from
 	}
-	for id := range own.GetSubscriptions() {
-		p.Overriding = append(p.Overriding, id)
+	list, err := v.api.ListTraces(v.ctx, request)
+	if err != nil {
+		return err
 	}
-	slices.Sort(p.Overriding)
+	p.Unreachable = list.GetUnreachableWorkers()
+	for _, trace := range list.GetTraces() {
+		p.Traces = append(p.Traces, traceRow{trace})
+	}
+	if !p.InOrder {
+		slices.Reverse(p.Traces)
+		p.Follower = followerOf(v.r.Header.Get(liveHeader))
+		return p.Follower.advance(v, request, list)
+	}
+	if p.Dropped = list.GetDropped(); list.GetMore() {
+		p.Next = list.GetCursor()
+	}
 	return nil
 }
 
@@ -121,30 +143,4 @@ func (v *visit) traceFilter() (*v1.ListTracesRequest, error) {
 		}
 	}
 	return r, cmp.Or(categoryErr, levelErr)
-}
-
-// enumValue reads a field that holds the name of an enum's value. An empty one gives 0.
-func enumValue[E ~int32](v *visit, field string, values map[string]int32) (E, error) {
-	name := v.Value(field)
-	value, known := values[name]
-	if !known && name != "" {
-		return 0, faultAt(field, fmt.Sprintf("%.40q is not one of the choices.", name))
-	}
-	return E(value), nil
-}
-
-func setTraceLevels(v *visit) error {
-	levels := new(v1.CategoryLevels)
-	for category, level := range map[v1.Trace_Category]*v1.Trace_Level{
-		v1.Trace_CONSUMER: &levels.Consumer, v1.Trace_ACTION: &levels.Action, v1.Trace_PUBLISH: &levels.Publish, v1.Trace_CLUSTER: &levels.Cluster,
-	} {
-		var err error
-		if *level, err = enumValue[v1.Trace_Level](v, category.String(), v1.Trace_Level_value); err != nil {
-			return v.back(err)
-		}
-	}
-	if _, err := v.api.SetTraceLevels(v.ctx, &v1.SetTraceLevelsRequest{Name: v.traced(), Levels: levels, Clear: true}); err != nil {
-		return v.back(err)
-	}
-	return v.done(v.backPath(), "The levels are in force.")
 }

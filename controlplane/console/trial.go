@@ -1,19 +1,20 @@
 package console
 
 import (
-	"strings"
-
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/access"
+	"github.com/millrace-io/millrace/internal/resolve"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
-// trialPage sends a message through a saved subscription.
+// trialPage sends a message through a subscription, as it is saved or as an edit would leave it.
 type trialPage struct {
+	// Subscription is resolved.
 	Subscription *v1.Subscription
+	Edit         *triedEdit
 	CanRun       bool
 	Peeked       *v1.PeekResponse
 	Result       *v1.TestSubscriptionResponse
@@ -33,17 +34,19 @@ func (trialPage) Tone(outcome v1.Outcome_Value) string {
 	}[outcome]
 }
 
-func (v *visit) trialPage() (page trialPage, err error) {
-	page.CanRun = v.CanEdit() || v.holds(access.Admin)
-	page.Subscription, err = v.api.GetSubscription(v.ctx, &v1.GetSubscriptionRequest{Name: v.name(resource.Subscriptions)})
-	return page, err
+func (v *visit) trialPage(id string) (trialPage, error) {
+	sub, err := v.api.GetSubscription(v.ctx, &v1.GetSubscriptionRequest{Name: resource.Environment(v.Env).Sibling(resource.Subscriptions, id).String()})
+	if err != nil {
+		return trialPage{}, err
+	}
+	return trialPage{Subscription: resolve.In(v.Environment, sub), CanRun: v.CanEdit() || v.holds(access.Admin)}, nil
 }
 
 func showTrial(v *visit) error {
 	if !v.holds(access.Operator) {
 		return status.Errorf(codes.PermissionDenied, "Testing needs the role operator in %s.", v.Env)
 	}
-	page, err := v.trialPage()
+	page, err := v.trialPage(v.ID())
 	if err != nil {
 		return err
 	}
@@ -51,30 +54,46 @@ func showTrial(v *visit) error {
 }
 
 func runTrial(v *visit) error {
-	page, err := v.trialPage()
+	page, err := v.trialPage(v.ID())
 	if err != nil {
 		return err
 	}
-	request := &v1.TestSubscriptionRequest{Name: page.Subscription.GetName(), Run: v.Value("do") == "run"}
-	switch v.Value("do") {
+	return page.answer(v, new(v1.TestSubscriptionRequest))
+}
+
+// answer does what the page's button asks for. request holds what is not saved.
+func (p trialPage) answer(v *visit, request *v1.TestSubscriptionRequest) (err error) {
+	request.Name = p.Subscription.GetName()
+	switch do := v.Value("try"); do {
 	case "peek":
-		page.Peeked, err = v.api.PeekSubscription(v.ctx, &v1.PeekSubscriptionRequest{Name: request.GetName()})
+		p.Peeked, err = p.peek(v, request.GetSubscription() != nil)
 	case "access":
-		page.Result, err = v.api.TestSubscription(v.ctx, request)
-	default:
+		p.Result, err = v.api.TestSubscription(v.ctx, request)
+	case "test", "run":
 		if request.Message, err = v.testMessage(); err == nil {
-			page.Ran = request.GetRun()
-			page.Result, err = v.api.TestSubscription(v.ctx, request)
+			p.Ran, request.Run = do == "run", do == "run"
+			p.Result, err = v.api.TestSubscription(v.ctx, request)
 		}
 	}
 	if err != nil {
-		return v.refuse("trial", page, err)
+		return v.refuse("trial", p, err)
 	}
-	return v.render("trial", page)
+	return v.render("trial", p)
 }
 
-func (v *visit) testMessage() (*v1.TestMessage, error) {
-	m := new(v1.TestMessage)
+func (p trialPage) peek(v *visit, unsaved bool) (*v1.PeekResponse, error) {
+	sub := p.Subscription
+	if !unsaved {
+		return v.api.PeekSubscription(v.ctx, &v1.PeekSubscriptionRequest{Name: sub.GetName()})
+	}
+	return v.api.PeekTopic(v.ctx, &v1.PeekTopicRequest{
+		Name: resource.SettingsOf(sub, v.Environment).Connection.String(), Topic: sub.GetTopic(),
+		Format: sub.GetFormat(), Schema: sub.GetSchema(), KeyFormat: sub.GetKeyFormat(), KeySchema: sub.GetKeySchema(),
+	})
+}
+
+func (v *visit) testMessage() (m *v1.TestMessage, err error) {
+	m = new(v1.TestMessage)
 	if v.Value("source") == "peeked" {
 		if !v.r.Form.Has("peeked") {
 			return nil, status.Error(codes.InvalidArgument, "Choose one of the topic's messages first.")
@@ -85,16 +104,8 @@ func (v *visit) testMessage() (*v1.TestMessage, error) {
 	if key := v.Value("key"); key != "" {
 		m.MessageKey = &v1.TestMessage_Key{Key: key}
 	}
-	for line := range strings.Lines(v.Value("headers")) {
-		if name, value, ok := strings.Cut(line, "="); ok {
-			m.Headers = append(m.Headers, &v1.PublishEventRequest_Header{
-				Key: strings.TrimSpace(name), Content: &v1.PublishEventRequest_Header_Value{Value: strings.TrimSpace(value)},
-			})
-		} else if strings.TrimSpace(line) != "" {
-			return nil, status.Error(codes.InvalidArgument, "Write each header on a line of its own, as name=value.")
-		}
-	}
-	return m, nil
+	m.Headers, err = v.headers()
+	return m, err
 }
 
 // activate enables the definition that the page showed, and no later one.

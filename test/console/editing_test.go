@@ -93,20 +93,21 @@ func TestEditing(t *testing.T) {
 		kafka.CreateTopic(t, "conflict", 1)
 		testConflict(t, d)
 	})
+	in("trying", func(t *testing.T, d designer) { testTryingAnEdit(t, d, kafka) })
 	in("settings", testSettings)
 	in("deploying", func(t *testing.T, d designer) { testDeploying(t, d, server) })
 	in("trial", func(t *testing.T, d designer) {
 		kafka.CreateTopic(t, "trial", 1)
 		kafka.ProduceValues(t, "trial", `{"note": "<img src=x>"}`)
 		const test = "/env/trial/subscriptions/cases/test"
-		d.post(test, "do", "test", "value", `{"note": "<script>"}`).is(http.StatusOK, "Passed", "Not sent", "&lt;script&gt;").lacks("<script>")
-		d.post(test, "do", "test", "value", `{`).is(http.StatusOK, "Not decoded")
-		d.post(test, "do", "access").is(http.StatusOK, "may be read")
-		peeked := d.post(test, "do", "peek").is(http.StatusOK, "&lt;img").lacks("<img src=x").field("peeked")
+		d.post(test, "try", "test", "value", `{"note": "<script>"}`).is(http.StatusOK, "Passed", "Not sent", "&lt;script&gt;").lacks("<script>")
+		d.post(test, "try", "test", "value", `{`).is(http.StatusOK, "Not decoded")
+		d.post(test, "try", "access").is(http.StatusOK, "may be read")
+		peeked := d.post(test, "try", "peek").is(http.StatusOK, "&lt;img").lacks("<img src=x").field("peeked")
 		if sent := target.Deliveries(); len(sent) > 0 {
 			t.Errorf("a test sent %q", testenv.Bodies(sent))
 		}
-		d.post(test, "do", "run", "source", "peeked", "peeked", peeked).is(http.StatusOK, "Succeeded")
+		d.post(test, "try", "run", "source", "peeked", "peeked", peeked).is(http.StatusOK, "Succeeded")
 		if got := string(target.Wait(t, 1)[0].Body); got != `{"note": "<img src=x>"}` {
 			t.Errorf("the target received %q", got)
 		}
@@ -189,6 +190,7 @@ func testFaults(t *testing.T, d designer) {
 		t.Errorf("the input is %q", got)
 	}
 
+	page.press("check", "view", "yaml", "yaml", "action: {grpc: {descriptorSet: # mine\n {'fromFile': a.pb}}}").is(http.StatusBadRequest, "reads no files")
 	d.edit(d.home+"/subscriptions/x/edit?view=yaml").press("save", "yaml", "kind: Subscription\nid: cases").is(http.StatusBadRequest, "must stay x")
 	d.edit(d.home + "/flows/f/edit").press("delete").is(http.StatusBadRequest)
 	d.edit(d.home + "/subscriptions/x/edit").press("delete").leadsTo(d.home + "/subscriptions")
@@ -214,6 +216,7 @@ func testTypedPassword(t *testing.T, d designer) {
 	page = page.press("test", typed, password)
 	page.is(http.StatusOK, "Connected").lacks(password)
 	page.press("save", "brokers", "no port").is(http.StatusBadRequest, "host:port").lacks(password, "does not exist")
+	page.press("save", "brokers", "${var.ABSENT}").is(http.StatusBadRequest, "ABSENT").lacks(password, "does not exist")
 	page.press("save", "id", "main").is(http.StatusConflict).lacks(password)
 	if len(secrets()) != 1 {
 		t.Errorf("with nothing saved there are the secrets %v", secrets())
@@ -302,6 +305,11 @@ func testDeploying(t *testing.T, d designer, server *testenv.Server) {
 	d.get(prod+"/deployments/2").is(http.StatusOK, "description: second")
 	d.follow(d.post(deploy, "revision", "1", "etag", d.get(deploy+"?revision=1").field("etag"))).is(http.StatusOK, "Rolled back to revision 1")
 	d.edit(prod+"/subscriptions/cases/edit").shows("description", "first").is(http.StatusOK, "is protected").lacks(`value="save"`)
+
+	d.edit(d.home + "/subscriptions/cases/edit").press("delete").is(http.StatusSeeOther)
+	d.get(deploy+"?from=deploying").is(http.StatusOK, "Nothing would change")
+	d.get(deploy+"?from=deploying&prune=on").is(http.StatusOK, "Removed", "and deletes 1 of them")
+	d.apply("{kind: Subscription, id: cases, connection: main, topic: t, action: {publish: {topic: u}}}")
 
 	viewer := signedInVisitor(t, server, tokenFor(t, d.admin, "viewer", access.Viewer, "deploying"))
 	for page := range strings.FieldsSeq("connections connections/main/edit subscriptions/cases/edit flows schemas variables secrets deployments environments audit") {

@@ -34,9 +34,15 @@ func waitOpenLetters(t *testing.T, admin *testenv.Client, id string, open int64)
 
 func (a answer) field(name string) string {
 	a.t.Helper()
-	found := regexp.MustCompile(`name="` + name + `" value="([^"]*)"`).FindStringSubmatch(a.body)
+	return a.find(`name="` + name + `" value="([^"]*)"`)
+}
+
+// find returns the text of the pattern's group.
+func (a answer) find(pattern string) string {
+	a.t.Helper()
+	found := regexp.MustCompile(pattern).FindStringSubmatch(a.body)
 	if found == nil {
-		a.t.Fatalf("%s has no field %s: %s", a.request, name, a.content())
+		a.t.Fatalf("%s has no %s: %s", a.request, pattern, a.content())
 	}
 	return html.UnescapeString(found[1])
 }
@@ -83,6 +89,48 @@ func TestOperating(t *testing.T) {
 		viewer.get(page+"/dead-letters/0-0").is(http.StatusForbidden, "needs the role operator")
 		viewer.get(page + "/dead-letters/0-0/value").is(http.StatusForbidden)
 		viewer.get(page + "/dead-letters?error=img").is(http.StatusForbidden)
+	})
+
+	t.Run("Avro is shown decoded, also where its bytes read as text", func(t *testing.T) {
+		t.Parallel()
+		target, operator := testenv.StartTarget(t), signedInVisitor(t, server, testenv.AdminToken)
+		target.Answer(rejectWithMarkup)
+		kafka.CreateTopic(t, "avro", 1)
+		sub := testenv.Forward("main", "avro", target.URL)
+		sub.Format, sub.Schema = new(v1.Format_AVRO), &v1.SchemaRef{Source: &v1.SchemaRef_Id{Id: "count"}}
+		schema := &v1.Schema{Format: v1.Format_AVRO, Text: `{"type": "record", "name": "Count", "fields": [{"name": "n", "type": "long"}]}`}
+		admin.Define(t, &v1.Resource{Id: "count", Kind: &v1.Resource_Schema{Schema: schema}}, testenv.Subscription("avro", sub))
+		operator.get("/env/dev/publish").is(http.StatusOK, "<option>count</option>")
+		operator.post("/env/dev/publish", "connection", "main", "topic", "avro", "bodyFormat", "AVRO", "bodySchema", "count", "body", `{"n": 33}`).is(http.StatusOK, "offset 0")
+		waitOpenLetters(t, admin, "avro", 1)
+		operator.get("/env/dev/subscriptions/avro/dead-letters/0-0").is(http.StatusOK, html.EscapeString(`"n": 33`))
+	})
+
+	t.Run("following traces tells what it leaves out", func(t *testing.T) {
+		_, page := forward(t, "burst")
+		operator := signedInVisitor(t, server, operatorToken)
+		operator.post(page+"/traces", "ACTION", "INFO").is(http.StatusSeeOther)
+		admin.WaitCaughtUp(t, "burst")
+		shown := operator.get(page + "/traces")
+		refresh := func() answer {
+			operator.header.Set("Millrace-Live", shown.find(`data-state="([^"]*)"`))
+			shown = operator.get(page + "/traces")
+			return shown
+		}
+		produce := func(n int) {
+			kafka.ProduceValues(t, "burst", slices.Repeat([]string{"m"}, n)...)
+			admin.WaitCaughtUp(t, "burst")
+		}
+		produce(5)
+		refresh().is(http.StatusOK, ">0:4<").lacks(`id="missed"`)
+		produce(230)
+		refresh().is(http.StatusOK, "at least 30.", ">0:35<").lacks(">0:34<")
+		refresh().is(http.StatusOK, "at least 30.")
+
+		gap := operator.get(shown.find(`href="([^"]*)">Read them in order`)).is(http.StatusOK, ">0:5<", ">0:204<").lacks(">0:4<", "data-live")
+		operator.get(gap.find(`href="([^"]*)">Newer`)).is(http.StatusOK, ">0:205<", ">0:234<").lacks(">0:204<", ">Newer<")
+		operator.get(page+"/traces?from=oldest").is(http.StatusOK, ">0:0<")
+		operator.get(page + "/traces?from=nonsense").is(http.StatusBadRequest)
 	})
 
 	t.Run("roles", func(t *testing.T) {

@@ -68,8 +68,8 @@ func TestMending(t *testing.T) {
 
 	target.Answer(rejectWithMarkup)
 	b.click(`#sections a[href$="/publish"]`)
-	b.until(`document.querySelector("#topics option")`)
 	b.fill("[name=topic]", "payments")
+	b.until(`document.querySelector("#topics option")`)
 	b.fill("[name=body]", `{"amount":`)
 	b.press("Publish")
 	b.waitText("#result", "Nothing was written")

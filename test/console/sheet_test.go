@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-io/millrace/internal/testenv"
 )
 
-// sheet is an editor's form, with the values that a browser would send.
+// sheet is an editor's form, or the one that carries its draft through a test, with the values that a browser would send.
 type sheet struct {
 	answer
 	visitor *visitor
@@ -40,7 +40,7 @@ func (v *visitor) sheetOf(a answer) sheet {
 	testenv.Must(v.t, "parse the page", err)
 	s := sheet{answer: a, visitor: v, values: url.Values{}}
 	for n := range page.Descendants() {
-		if id, _ := attribute(n, "id"); id == "editor" {
+		if id, _ := attribute(n, "id"); id == "editor" || id == "unsaved-edit" {
 			s.action, _ = attribute(n, "action")
 			s.collect(n)
 		}

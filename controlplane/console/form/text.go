@@ -17,7 +17,7 @@ import (
 const noID, standInID = "\nid: \"\"\n", "\nid: \"?\"\n"
 
 // The loader passes over a file that it is not to read.
-var descriptorFile = regexp.MustCompile(`descriptor_?[sS]et"?:\s*\{?\s*"?from_?[fF]ile`)
+var descriptorFile = regexp.MustCompile(`descriptor_?[sS]et["']?\s*:(?:[\s{"']|#.*|&\S+)*from_?[fF]ile`)
 
 // Document is a definition that was read from text.
 type Document struct {

@@ -2,6 +2,7 @@
 //
 //   data-live            on an element with an id: it is refreshed every 3 s, or every data-live seconds, but not while
 //                        it has a checked .pick, an open details[data-hold] or an unchecked [data-follow]
+//   data-state           on a live element: the next refresh sends it back
 //   data-steady          on a tbody: its rows keep their order under the pointer, so that no click hits another's
 //   data-confirm="Text"  on a form or its button: a dialog asks first; data-confirm-title replaces its title
 //   data-swap="id id"    on a form or its button: it is sent in the background, and those elements are taken from the answer
@@ -84,7 +85,8 @@
     if (document.querySelector(live) && !document.hidden && !sending && !document.querySelector("dialog[open]")) {
       const turn = latest;
       try {
-        const { response, page, signedOut } = await load(location.href, { headers: { "Millrace-Live": "1" }, signal: AbortSignal.timeout(30000) });
+        const headers = { "Millrace-Live": document.querySelector(live).dataset.state ?? "1" };
+        const { response, page, signedOut } = await load(location.href, { headers, signal: AbortSignal.timeout(30000) });
         if (signedOut) warn("Your session has ended, so this page is no longer live. Reload it to sign in.");
         else if (!response.ok) warn("This page is out of date. " + (page.querySelector("#error p, #notices .bad")?.textContent ?? response.statusText));
         else if (turn === latest && !document.querySelector("dialog[open]")) {

@@ -27,7 +27,7 @@
   // On the window, this follows console.js, and so sees whether a dialog has held the form back.
   addEventListener("submit", ({ target, submitter }) => {
     if (!target.hasAttribute("data-guard") || document.querySelector("dialog[open]")) return;
-    leaving = target !== editor() || ["save", "delete"].includes(submitter?.value);
+    leaving = target !== editor() || ["save", "delete", "try"].includes(submitter?.value);
     typedSince.clear();
     stopChecking();
   });
@@ -94,7 +94,6 @@
     }
     edited(target);
     if (target.hasAttribute("data-redraws")) target.form.requestSubmit(target.form.querySelector("[value=redraw]"));
-    if (target.list) suggestSoon(target);
   });
 
   let checkSoon, checking;
@@ -118,33 +117,6 @@
       // Saving checks again, and says what is wrong.
     }
   }
-
-  let suggesting, suggestTimer;
-
-  function suggestSoon(input) {
-    clearTimeout(suggestTimer);
-    suggestTimer = setTimeout(() => suggest(input), 150);
-  }
-
-  async function suggest(input) {
-    const connection = control("connection").value, note = document.getElementById("topics-note");
-    suggesting?.abort();
-    suggesting = new AbortController();
-    if (!connection || input.value.includes("${")) return void (note.hidden = true);
-    try {
-      const address = `${editor().dataset.env}/connections/${encodeURIComponent(connection)}/topics?${new URLSearchParams({ query: input.value })}`;
-      const { topics, error } = await (await fetch(address, { signal: suggesting.signal })).json();
-      input.list.replaceChildren(...(topics ?? []).map(({ name, partitions }) => new Option(partitions + (partitions === 1 ? " partition" : " partitions"), name)));
-      note.textContent = error ? "The topics cannot be listed: " + error : "No topic of " + connection + " matches.";
-      note.hidden = Boolean(topics);
-    } catch {
-      // The name can still be typed.
-    }
-  }
-
-  document.addEventListener("focusin", ({ target }) => {
-    if (target.list && target.form === editor()) suggestSoon(target);
-  });
 
   document.addEventListener("click", ({ target }) => {
     const button = target.closest("button");

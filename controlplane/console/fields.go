@@ -1,0 +1,49 @@
+package console
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// enumValue reads a field that holds the name of an enum's value. An empty one gives 0.
+func enumValue[E ~int32](v *visit, field string, values map[string]int32) (E, error) {
+	name := v.Value(field)
+	value, known := values[name]
+	if !known && name != "" {
+		return 0, faultAt(field, fmt.Sprintf("%.40q is not one of the choices.", name))
+	}
+	return E(value), nil
+}
+
+func splitList(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
+
+// timeValue reads a datetime-local field as UTC. It returns nil for an empty one.
+func (v *visit) timeValue(field string) (*timestamppb.Timestamp, error) {
+	text := v.Value(field)
+	if text == "" {
+		return nil, nil
+	}
+	for _, layout := range []string{"2006-01-02T15:04", "2006-01-02T15:04:05"} {
+		if at, err := time.Parse(layout, text); err == nil {
+			return timestamppb.New(at), nil
+		}
+	}
+	return nil, faultAt(field, fmt.Sprintf("%.40q is not a time such as 2026-03-01T08:00.", text))
+}
+
+// headers reads the field of that name, which has a name=value on each line. A value stays as it was typed.
+func (v *visit) headers() (headers []*v1.PublishEventRequest_Header, _ error) {
+	for line := range strings.SplitSeq(v.Value("headers"), "\n") {
+		if name, value, ok := strings.Cut(line, "="); ok {
+			headers = append(headers, &v1.PublishEventRequest_Header{Key: strings.TrimSpace(name), Content: &v1.PublishEventRequest_Header_Value{Value: value}})
+		} else if strings.TrimSpace(line) != "" {
+			return nil, faultAt("headers", fmt.Sprintf("%.60q is not name=value.", line))
+		}
+	}
+	return headers, nil
+}

@@ -1,0 +1,44 @@
+package console
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/millrace-io/millrace/internal/testenv"
+)
+
+func testTryingAnEdit(t *testing.T, d designer, kafka *testenv.EmbeddedKafka) {
+	kafka.CreateTopic(t, "elsewhere", 1)
+	kafka.ProduceValues(t, "elsewhere", `{"amount": 77}`)
+	// A checkbox that is on is what a form with no controls would lose.
+	d.apply("{kind: Subscription, id: cases, connection: main, topic: t, format: JSON, batch: {}, action: {flow: {id: outer}}}\n---\n" +
+		"{kind: Flow, id: outer, steps: [{id: call, action: {flow: {id: inner}}}]}\n---\n" +
+		"{kind: Flow, id: inner, steps: [{id: send, action: {publish: {topic: saved}}}]}\n---\n" +
+		"{kind: Flow, id: unused, steps: [{id: send, action: {publish: {topic: saved}}}]}")
+	before, editor := d.export(), d.edit(d.home+"/subscriptions/cases/edit")
+	editor.press("try", "filter.condition", "(").faultAt("filter.condition", "")
+
+	trial := editor.press("try", "topic", "elsewhere", "filter.condition", "value.amount > 100")
+	trial.is(http.StatusOK, "Not saved", `data-guard="true"`)
+	peeked := trial.press("try", "try", "peek").is(http.StatusOK, "77").field("peeked")
+	trial.press("try", "try", "test", "source", "peeked", "peeked", peeked).is(http.StatusOK, "Dropped")
+	trial.press("try", "try", "test", "value", `{"amount": 101}`).is(http.StatusOK, "Passed")
+	trial.press("redraw").shows("topic", "elsewhere", "batch", "on").is(http.StatusOK, `data-guard="true"`)
+
+	flow := d.edit(d.home + "/flows/inner/edit")
+	flow = flow.press("try", "yaml", strings.Replace(flow.values.Get("yaml"), "saved", "drafted # why", 1))
+	flow.press("try", "try", "test", "value", "{}").is(http.StatusOK, "Not sent", "&#34;drafted&#34;")
+	flow.press("redraw").is(http.StatusOK, "drafted # why")
+	d.edit(d.home+"/flows/unused/edit").press("try").is(http.StatusBadRequest, "through a subscription")
+	if after := d.export(); !proto.Equal(after, before) {
+		t.Errorf("testing saved %v", after)
+	}
+
+	trial.press("save").leadsTo(d.home + "/subscriptions/cases/edit")
+	if got := d.subscription("cases"); got.GetTopic() != "elsewhere" || got.GetFilter().GetCondition() == "" || got.GetBatch() == nil {
+		t.Errorf("the subscription is %v", got)
+	}
+}
