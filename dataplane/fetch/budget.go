@@ -35,6 +35,9 @@ func (b *Budget) Used() int64 { return b.used.Load() }
 
 func (b *Budget) share() int64 { return b.total / (b.holders.Load() + spareShares) }
 
+// ceiling is what a partition may hold. Going a little over its share saves fetching the rest of a batch again.
+func (b *Budget) ceiling() int64 { return b.share() * 3 / 2 }
+
 // reclaim asks those who filled up while shares were larger to give some back.
 func (b *Budget) reclaim() {
 	if b.used.Load() <= b.total {

@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -123,6 +125,27 @@ func TestAMessageLargerThanTheBudgetIsLetIn(t *testing.T) {
 	r := start(t, 1024, "t")
 	r.ProduceValues(t, "t", strings.Repeat("x", 500_000), "small", strings.Repeat("x", 500_000))
 	r.read("t", 0, false).awaitAll(t, 0, 3)
+}
+
+func TestAMessageThatDoesNotFitIsNotFetchedAgainUntilItDoes(t *testing.T) {
+	r := start(t, 2560<<10, "t")
+	r.ProduceValues(t, "t", strings.Repeat("x", 200_000))
+	r.ProduceValues(t, "t", strings.Repeat("x", 900_000))
+	var fetches atomic.Int64
+	r.Fake.ControlKey(int16(kmsg.Fetch), func(kmsg.Request) (kmsg.Response, error, bool) {
+		fetches.Add(1)
+		return nil, nil, false
+	})
+	s := r.read("t", 0, true)
+	s.await(t, "a full reader", func() bool { return s.next == 1 && s.reader.Full() })
+	testenv.Consistently(t, 100*time.Millisecond, "it asks no more", func() error {
+		if got := fetches.Load(); got > 3 {
+			return fmt.Errorf("it made %d fetches", got)
+		}
+		return nil
+	})
+	s.reader.Free(int(r.budget.Used()))
+	s.awaitAll(t, 0, 2)
 }
 
 func TestAnEarlyHoarderIsAskedToGiveBack(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // transaction is a producer's offsets from its first record up to its marker.
@@ -14,14 +14,18 @@ type transaction struct {
 }
 
 // scriptedLog writes a batch for each byte: which of four producers, and whether it writes, writes in a transaction, commits or aborts.
-func scriptedLog(script []byte) (batches []*sarama.RecordBatch, aborted []*transaction, committed []int64) {
+func scriptedLog(script []byte) (batches []kmsg.RecordBatch, aborted []*transaction, committed []int64) {
 	const plain, transactional, commit, abort = 0, 1, 2, 3
 	open := map[int64]*transaction{}
 	var next int64
 	// The last four leave no transaction open.
 	for _, b := range append(slices.Clone(script), abort<<2, abort<<2|1, abort<<2|2, abort<<2|3) {
 		producer, step := int64(b&3), b>>2&3
-		batch := &sarama.RecordBatch{FirstOffset: next, ProducerID: producer, IsTransactional: step != plain, Records: []*sarama.Record{{}}}
+		batch := kmsg.RecordBatch{FirstOffset: next, ProducerID: producer, NumRecords: 1}
+		var marker []byte
+		if step != plain {
+			batch.Attributes = transactionalBit
+		}
 		current := open[producer]
 		switch {
 		case step == plain:
@@ -33,19 +37,20 @@ func scriptedLog(script []byte) (batches []*sarama.RecordBatch, aborted []*trans
 		case current == nil:
 			continue
 		case step == commit:
-			batch.Control, batch.Records[0].Key = true, []byte{0, 0, 0, 1}
+			marker = []byte{0, 0, 0, 1}
 			committed = append(committed, current.records...)
 		default:
-			batch.Control, batch.Records[0].Key = true, []byte{0, 0, 0, 0}
+			marker = []byte{0, 0, 0, 0}
 			current.marker, aborted = next, append(aborted, current)
 		}
-		if batch.Control {
+		if batch.Records = record(kmsg.Record{Key: marker}); marker != nil {
+			batch.Attributes |= controlBit
 			delete(open, producer)
 		} else {
 			// Compaction has taken the batch's last records.
 			batch.LastOffsetDelta = int32(b >> 6)
 		}
-		batches, next = append(batches, batch), batch.LastOffset()+1
+		batches, next = append(batches, batch), next+int64(batch.LastOffsetDelta)+1
 	}
 	slices.Sort(committed)
 	return batches, aborted, committed
@@ -59,19 +64,20 @@ func FuzzOnlyCommittedMessagesAreRead(f *testing.F) {
 		var got []int64
 		var b block
 		for response := range slices.Chunk(batches, int(perResponse)+1) {
-			from, end := b.next, response[len(response)-1].LastOffset()+1
-			raw := new(sarama.FetchResponseBlock)
+			last := response[len(response)-1]
+			from, end := b.next, last.FirstOffset+int64(last.LastOffsetDelta)+1
+			raw := new(kmsg.FetchResponseTopicPartition)
 			for _, batch := range response {
-				raw.RecordsSet = append(raw.RecordsSet, &sarama.Records{RecordBatch: batch})
+				raw.RecordBatches = append(raw.RecordBatches, sealed(batch)...)
 			}
 			// A broker lists those that overlap the response, in the order of their markers.
 			for _, a := range aborted {
 				if a.marker >= from && a.first < end {
-					raw.AbortedTransactions = append(raw.AbortedTransactions, &sarama.AbortedTransaction{ProducerID: a.producer, FirstOffset: a.first})
+					raw.AbortedTransactions = append(raw.AbortedTransactions, kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: a.producer, FirstOffset: a.first})
 				}
 			}
-			if b.read(raw, 0, from); b.next != end {
-				t.Fatalf("after the offsets from %d to %d, the next is %d", from, end, b.next)
+			if err := b.read(raw, from, glanceBounds); err != nil || b.next != end {
+				t.Fatalf("after the offsets from %d to %d, the next is %d, with the error %v", from, end, b.next, err)
 			}
 			for _, m := range b.messages {
 				got = append(got, m.Offset)
@@ -79,6 +85,22 @@ func FuzzOnlyCommittedMessagesAreRead(f *testing.F) {
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("read the offsets %v, want %v", got, want)
+		}
+	})
+}
+
+func FuzzAnyRecordsGiveRisingOffsetsOrAnError(f *testing.F) {
+	f.Add(record(kmsg.Record{Value: []byte("v"), Headers: []kmsg.Header{{Key: "h"}}}), int16(codecNone), int32(1))
+	f.Add([]byte("\x82SNAPPY\x00\x00\x00\x00\x01\x00\x00\x00\x01\xff\xff\xff\xff"), int16(codecSnappy), int32(1<<30))
+	f.Fuzz(func(t *testing.T, records []byte, attributes int16, count int32) {
+		for _, log := range [][]byte{records, sealed(kmsg.RecordBatch{Attributes: attributes, NumRecords: count, Records: records})} {
+			var b block
+			_ = b.read(&kmsg.FetchResponseTopicPartition{RecordBatches: log}, 0, bounds{enough: 1 << 20, batchBytes: 1 << 20, headers: 100})
+			for i, m := range b.messages {
+				if m.Offset >= b.next || i > 0 && m.Offset <= b.messages[i-1].Offset {
+					t.Fatalf("message %d is at offset %d, and the next is %d", i, m.Offset, b.next)
+				}
+			}
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/kafka"
@@ -28,6 +29,9 @@ const (
 	gatherWait = 500 * time.Millisecond
 
 	maxResponseBytes = 8 << 20
+	// Once a response has been decompressed to maxBatchBytes, its other partitions get lateBytes each.
+	// One that needs more waits for a turn in which it comes earlier, so that no turn takes long.
+	lateBytes = 1 << 20
 )
 
 // ErrOutOfRange means that the reader's offset is not in the log.
@@ -52,8 +56,9 @@ type part struct {
 	readers []*Reader
 	offset  int64
 	// moved are the readers that the answer took further.
-	moved []*Reader
-	err   error
+	moved  []*Reader
+	answer *kmsg.FetchResponseTopicPartition
+	err    error
 	// preferred is the replica that the answer sends them to.
 	preferred int32
 }
@@ -92,7 +97,7 @@ func (l *loop) run(ctx context.Context) {
 
 // turn settles the last request and builds the next, or returns nil. Doing both under
 // one lock keeps a reader that stays parked from ever looking free to the brisk loop.
-func (l *loop) turn() *sarama.FetchRequest {
+func (l *loop) turn() *kafka.FetchRequest {
 	l.fetcher.mu.Lock()
 	defer l.fetcher.mu.Unlock()
 	now := time.Now()
@@ -102,11 +107,8 @@ func (l *loop) turn() *sarama.FetchRequest {
 		return nil
 	}
 	settings := &l.fetcher.settings
-	request := &sarama.FetchRequest{
-		Version: 11, MaxWaitTime: int32(l.wait.Milliseconds()), RackID: l.fetcher.rack(now),
-		MinBytes: max(settings.MinBytes, 1), MaxBytes: cmp.Or(settings.MaxBytes, maxResponseBytes),
-		Isolation: sarama.ReadCommitted, SessionEpoch: -1,
-	}
+	request := kafka.NewFetchRequest(cmp.Or(settings.MaxBytes, maxResponseBytes))
+	request.MaxWaitMillis, request.MinBytes, request.Rack = int32(l.wait.Milliseconds()), max(settings.MinBytes, 1), l.fetcher.rack(now)
 	l.source.rounds++
 	for key, p := range l.parts {
 		p.offset, p.preferred = p.lead.offset.Load(), noReplica
@@ -117,7 +119,7 @@ func (l *loop) turn() *sarama.FetchRequest {
 			}
 		}
 		bytes := min(int64(p.lead.fetchBytes.Load()), max(p.lead.room(), minFetchBytes), int64(l.fetcher.maxPartitionBytes()))
-		request.AddBlock(key.topic, key.partition, p.offset, int32(bytes), p.lead.epoch)
+		request.Add(key.topic, key.partition, p.lead.epoch, p.offset, int32(bytes))
 	}
 	return request
 }
@@ -171,40 +173,51 @@ func (l *loop) settle(now time.Time) {
 	clear(l.parts)
 }
 
-func (l *loop) fetch(ctx context.Context, request *sarama.FetchRequest) {
+func (l *loop) fetch(ctx context.Context, request *kafka.FetchRequest) {
 	call, cancel := context.WithTimeout(ctx, l.wait+l.fetcher.cluster.CallTimeout())
 	defer cancel()
-	var response *sarama.FetchResponse
-	err := l.conn.Connect(call)
+	response, err := l.conn.Fetch(call, request)
 	if err == nil {
-		err = l.conn.Do(call, func(b *sarama.Broker) error {
-			response, err = b.Fetch(request)
-			return err
-		})
+		l.sort(response)
 	}
-	if err == nil && response.ErrorCode != 0 {
-		err = sarama.KError(response.ErrorCode)
-	}
+	inflated := 0
 	for key, p := range l.parts {
-		if p.err = err; err == nil {
-			p.err = l.deliver(key, p, response.GetBlock(key.topic, key.partition))
+		// A broker that throttles answers with nothing.
+		if p.err = err; err == nil && p.answer != nil {
+			p.err = l.deliver(key, p, inflated >= maxBatchBytes)
+			inflated += l.block.inflated.Len()
+			l.block.inflated.Reset()
 		}
 	}
-	clear(l.block.messages)
+	l.block.forget()
 	l.stopFailed(err != nil)
 }
 
-func (l *loop) deliver(key partitionKey, p *part, raw *sarama.FetchResponseBlock) error {
-	switch {
-	case raw == nil: // A broker that throttles answers with nothing.
-		return nil
-	case raw.Err == sarama.ErrTopicAuthorizationFailed:
-		return kafka.Denied("READ", "topic", key.topic)
-	case raw.Err != sarama.ErrNoError:
-		return raw.Err
+func (l *loop) sort(response *kmsg.FetchResponse) {
+	for _, topic := range response.Topics {
+		for i := range topic.Partitions {
+			if p := l.parts[partitionKey{topic.Topic, topic.Partitions[i].Partition}]; p != nil {
+				p.answer = &topic.Partitions[i]
+			}
+		}
 	}
-	p.preferred = raw.PreferredReadReplica
-	l.block.read(raw, key.partition, p.offset)
+}
+
+func (l *loop) deliver(key partitionKey, p *part, late bool) error {
+	if err := kafka.FetchError(key.topic, p.answer); err != nil {
+		return err
+	}
+	p.preferred = p.answer.PreferredReadReplica
+	within := bounds{enough: int(l.fetcher.budget.ceiling()), batchBytes: maxBatchBytes, headers: maxHeaders}
+	if late {
+		within.enough, within.batchBytes = min(within.enough, lateBytes), lateBytes
+	}
+	switch err := l.block.read(p.answer, p.offset, within); {
+	case late && errors.Is(err, errTooLarge):
+		return nil
+	case err != nil:
+		return fmt.Errorf("%w; to go on without it, reset the partition to an offset after it", err)
+	}
 	for _, r := range p.readers {
 		if r.offer(&l.block, &l.scratch) {
 			p.moved = append(p.moved, r)
@@ -213,7 +226,7 @@ func (l *loop) deliver(key partitionKey, p *part, raw *sarama.FetchResponseBlock
 	return nil
 }
 
-// stopFailed hands errors to the sinks. One batch that cannot be decoded fails a whole
+// stopFailed hands errors to the sinks. One enormous batch fails a whole
 // response, so after such a failure each reader goes alone until it has had a good answer.
 func (l *loop) stopFailed(whole bool) {
 	var stopped []func()

@@ -37,6 +37,8 @@ type Reader struct {
 	offset     atomic.Int64
 	fetchBytes atomic.Int32
 	buffered   atomic.Int64
+	// needed is the size of the next message, where that has been fetched and did not fit.
+	needed atomic.Int64
 	// full is set while the loops pass the reader over for lack of room.
 	full atomic.Bool
 	open atomic.Pointer[OpenTransaction]
@@ -112,7 +114,11 @@ func (r *Reader) Stop() {
 func (r *Reader) Move(move func(offset int64) int64) {
 	r.deliver.Lock()
 	defer r.deliver.Unlock()
-	r.offset.Store(move(r.offset.Load()))
+	from := r.offset.Load()
+	if to := move(from); to != from {
+		r.offset.Store(to)
+		r.needed.Store(0)
+	}
 }
 
 // Free gives bytes back to the budget.
@@ -171,11 +177,16 @@ func (r *Reader) account(bytes int64) {
 
 // room returns the bytes to ask for, or 0 where a fetch is not worth it.
 func (r *Reader) room() int64 {
-	share := r.fetcher.budget.share()
-	if room := share - r.buffered.Load(); room >= min(share/2, minRefill) {
+	share, buffered := r.fetcher.budget.share(), r.buffered.Load()
+	if room := share - buffered; room >= min(share/2, minRefill) && r.fits(r.needed.Load(), buffered, r.fetcher.budget.ceiling()) {
 		return max(room, 1)
 	}
 	return 0
+}
+
+// fits lets in a partition's oldest message even if it is over the ceiling.
+func (r *Reader) fits(size, buffered, ceiling int64) bool {
+	return buffered+size <= ceiling || buffered == 0
 }
 
 // offer delivers the part of a fetched block that is new to this reader and fits, and reports whether it moved on.
@@ -186,13 +197,13 @@ func (r *Reader) offer(b *block, scratch *[]event.Message) bool {
 	if r.closed.Load() || from < b.from || from > b.next {
 		return false
 	}
-	// Going a little over saves fetching the rest of a batch again.
-	share, buffered := r.fetcher.budget.share(), r.buffered.Load()
-	room := share + share/2 - buffered
+	ceiling, buffered := r.fetcher.budget.ceiling(), r.buffered.Load()
+	r.needed.Store(0)
 	messages, next, size := (*scratch)[:0], b.next, int64(0)
 	for i := b.search(from); i < len(b.messages); i++ {
 		m := &b.messages[i]
-		if size+int64(m.Size()) > room && buffered+size > 0 {
+		if !r.fits(int64(m.Size()), buffered+size, ceiling) {
+			r.needed.Store(int64(m.Size()))
 			next = m.Offset
 			break
 		}

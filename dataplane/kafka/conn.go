@@ -25,24 +25,19 @@ const (
 	defaultRequestTimeout = 10 * time.Second
 	// trustIdleFor is how long a connection may lie idle before it is checked ahead of its next use.
 	trustIdleFor = time.Second
-	// maxDecompressedBatch keeps a compression bomb from taking all memory.
-	maxDecompressedBatch = 128 << 20
 )
 
-// These settings are sarama's globals. Its meters would run a goroutine for ever.
-var configureSarama = sync.OnceFunc(func() {
-	metrics.UseNilMetrics = true
-	sarama.MaxDecompressedBatchSize = maxDecompressedBatch
-})
+// This setting is global. sarama's meters would run a goroutine for ever.
+var configureSarama = sync.OnceFunc(func() { metrics.UseNilMetrics = true })
 
 // Conn is a connection to one broker that opens when it is needed. It is for one goroutine at a time.
 type Conn struct {
 	cluster           *Cluster
 	address, clientID string
-	// socket is beneath any TLS, so that closing it never waits.
-	socket net.Conn
-	broker *sarama.Broker
-	used   time.Time
+	// socket is beneath any TLS, so that closing it never waits. stream is above it.
+	socket, stream net.Conn
+	broker         *sarama.Broker
+	used           time.Time
 	// renewAt is shortly before the sign-in expires, if it does.
 	renewAt time.Time
 }
@@ -107,7 +102,7 @@ func (c *Conn) handshake(ctx context.Context, socket net.Conn, passed func(v1.Ch
 	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, openSocket{e.socket}
 	// Contexts set the real limits.
 	config.Net.ReadTimeout, config.Net.WriteTimeout = time.Hour, time.Hour
-	c.socket, c.broker = socket, sarama.NewBroker(c.address)
+	c.socket, c.stream, c.broker = socket, e.socket, sarama.NewBroker(c.address)
 	err = c.do(ctx, func(b *sarama.Broker) error {
 		if err := b.Open(config); err != nil {
 			return err
@@ -158,6 +153,6 @@ func (c *Conn) Close() {
 		// Both report only that they were closed already.
 		_ = c.socket.Close()
 		_ = c.broker.Close()
-		c.socket, c.broker = nil, nil
+		c.socket, c.stream, c.broker = nil, nil, nil
 	}
 }

@@ -149,7 +149,7 @@ func (e *entry) ask(ctx context.Context, request kmsg.Request) (kmsg.Response, e
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
 	// Where the write fails, the read may still find the alert that says why.
 	_, writeErr := socket.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID(e.clientID)).AppendRequest(nil, request, 0))
-	body, err := readFrame(socket)
+	body, err := readFrame(socket, maxEntryResponse)
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("no answer: %w", ctx.Err())
 	}
@@ -160,7 +160,7 @@ func (e *entry) ask(ctx context.Context, request kmsg.Request) (kmsg.Response, e
 	return response, response.ReadFrom(body)
 }
 
-func readFrame(socket io.Reader) ([]byte, error) {
+func readFrame(socket io.Reader, most uint32) ([]byte, error) {
 	const correlationID, tlsAlert = 4, 0x1503
 	var head [4]byte
 	if _, err := io.ReadFull(socket, head[:]); err != nil {
@@ -170,7 +170,10 @@ func readFrame(socket io.Reader) ([]byte, error) {
 	if size>>16 == tlsAlert {
 		return nil, errExpectsTLS
 	}
-	if size < correlationID || size > maxEntryResponse {
+	if size > most && most > maxEntryResponse {
+		return nil, fmt.Errorf("its answer has %d bytes, and the most is %d MiB", size, most>>20)
+	}
+	if size < correlationID || size > most {
 		return nil, fmt.Errorf("its answer begins with %q, which is not Kafka's protocol", head)
 	}
 	frame := make([]byte, size)
