@@ -74,9 +74,17 @@ func decompress(dst *bytes.Buffer, codec int16, packed []byte, limit int) (err e
 	default:
 		err = fmt.Errorf("codec %d is unknown", codec)
 	}
-	if err == nil {
-		_, err = dst.ReadFrom(io.LimitReader(stream, int64(limit)+1))
+	if err != nil {
+		return err
 	}
+	rest := &io.LimitedReader{R: stream, N: int64(limit) + 1}
+	// Doubling all the way would end at twice the limit, beside the copy before it.
+	const doubleUpTo = 24 << 20
+	if read, err := dst.ReadFrom(io.LimitReader(rest, doubleUpTo)); err != nil || read < doubleUpTo {
+		return err
+	}
+	dst.Grow(int(rest.N) + bytes.MinRead)
+	_, err = dst.ReadFrom(rest)
 	return err
 }
 

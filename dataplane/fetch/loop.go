@@ -63,6 +63,13 @@ type part struct {
 	preferred int32
 }
 
+// unreadable spares decompressing a batch again at each retry. Its head holds its offset and its checksum.
+type unreadable struct {
+	head   string
+	offset int64
+	err    error
+}
+
 func newLoop(f *Fetcher, s *source, wait time.Duration) *loop {
 	return &loop{
 		fetcher: f, source: s, wait: wait, conn: f.cluster.ConnAs(s.address, f.settings.ClientID),
@@ -208,6 +215,10 @@ func (l *loop) deliver(key partitionKey, p *part, late bool) error {
 		return err
 	}
 	p.preferred = p.answer.PreferredReadReplica
+	head := string(p.answer.RecordBatches[:min(len(p.answer.RecordBatches), checkedFrom)])
+	if known := p.lead.unreadable.Load(); known != nil && known.head == head && known.offset == p.offset {
+		return known.err
+	}
 	within := bounds{enough: int(l.fetcher.budget.ceiling()), batchBytes: maxBatchBytes, headers: maxHeaders}
 	if late {
 		within.enough, within.batchBytes = min(within.enough, lateBytes), lateBytes
@@ -216,7 +227,12 @@ func (l *loop) deliver(key partitionKey, p *part, late bool) error {
 	case late && errors.Is(err, errTooLarge):
 		return nil
 	case err != nil:
-		return fmt.Errorf("%w; to go on without it, reset the partition to an offset after it", err)
+		err = fmt.Errorf("%w; to go on without it, reset the partition to an offset after it", err)
+		// A corrupt one may come whole the next time.
+		if !errors.Is(err, errCorrupt) {
+			p.lead.unreadable.Store(&unreadable{head, p.offset, err})
+		}
+		return err
 	}
 	for _, r := range p.readers {
 		if r.offer(&l.block, &l.scratch) {

@@ -40,8 +40,9 @@ type Reader struct {
 	// needed is the size of the next message, where that has been fetched and did not fit.
 	needed atomic.Int64
 	// full is set while the loops pass the reader over for lack of room.
-	full atomic.Bool
-	open atomic.Pointer[OpenTransaction]
+	full       atomic.Bool
+	open       atomic.Pointer[OpenTransaction]
+	unreadable atomic.Pointer[unreadable]
 
 	// The rest is guarded by the fetcher's lock.
 	source *source
