@@ -12,12 +12,10 @@ import (
 	"github.com/millrace-io/millrace/internal/traceparent"
 )
 
-// maxBody leaves room for a request of the largest size in base64.
-const maxBody = MaxRequest * 3 / 2
-
 func newRoutes() *runtime.ServeMux {
 	return runtime.NewServeMux(
 		runtime.WithMarshalerOption(runtime.MIMEWildcard, marshaler),
+		runtime.WithRoutingErrorHandler(misrouted),
 		runtime.WithIncomingHeaderMatcher(passedOn),
 		runtime.WithOutgoingHeaderMatcher(func(string) (string, bool) { return "", false }))
 }
@@ -46,14 +44,14 @@ func (s *Server) handler() http.Handler {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(openapi.Document)
 	})
-	api := http.MaxBytesHandler(s.Routes, maxBody)
-	mux.Handle("GET /v1/signIn", api)
+	api := &rest{routes: s.Routes}
+	mux.Handle("GET /v1/signIn", http.MaxBytesHandler(api, freeBytes))
 	mux.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {
 		// An answer may hold a new token, or a message.
 		w.Header().Set("Cache-Control", "no-store")
 		// The interceptor checks again. This spares reading and parsing a stranger's body.
 		if _, err := s.config.Gate.Authenticate(r.Context(), r.Header.Get("Authorization")); err != nil {
-			runtime.DefaultHTTPErrorHandler(runtime.NewServerMetadataContext(r.Context(), runtime.ServerMetadata{}), s.Routes, marshaler, w, r, err)
+			api.refuse(w, r, err)
 			return
 		}
 		api.ServeHTTP(w, r)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -35,11 +36,19 @@ func (m restJSON) NewDecoder(r io.Reader) runtime.Decoder {
 		if err := json.Unmarshal(body, new(json.RawMessage)); err != nil {
 			return fmt.Errorf("the body is not JSON: %w", err)
 		}
+		depth, err := depthOf(body)
+		if err != nil {
+			return err
+		}
 		if bytes.Contains(body, []byte(`"filter"`)) {
 			body = filter.KeepExact(body)
 		}
 		if err = m.Unmarshal(body, target); err == nil {
 			return nil
+		}
+		// Finding the fault reads the body again at each level.
+		if depth*len(body) > 8*maxBody {
+			return errors.New("the body does not fit the method, and is too large and deep to say where")
 		}
 		// The gateway passes a message, or the address of the field that holds one.
 		message, ok := target.(proto.Message)

@@ -74,14 +74,16 @@ func New(config Config) (*Server, error) {
 		config.Log.Error("a call panicked", "cause", cause, "stack", string(debug.Stack()))
 		return status.Error(codes.Internal, "internal error; see the server's log")
 	})
+	underWay := &publishes{loads: map[route]load{}}
 	s.GRPC = grpc.NewServer(
 		grpc.MaxRecvMsgSize(MaxRequest),
+		grpc.ForceServerCodecV2(newCountingCodec()),
 		grpc.WaitForHandlers(true),
 		// A new goroutine for each call spends a sixth of a publish on growing its stack.
 		grpc.NumStreamWorkers(callWorkers),
 		// Fixed windows spare the pings by which gRPC would size them.
 		grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(8<<20),
-		grpc.ChainUnaryInterceptor(s.observe, recovery.UnaryServerInterceptor(recovered), config.Gate.Unary, config.Interceptor),
+		grpc.ChainUnaryInterceptor(s.observe, recovery.UnaryServerInterceptor(recovered), config.Gate.Unary, underWay.admit, config.Interceptor),
 		grpc.ChainStreamInterceptor(recovery.StreamServerInterceptor(recovered), config.Gate.Stream))
 	reflection.Register(s.GRPC)
 	healthv1.RegisterHealthServer(s.GRPC, health{ready: config.Ready})
@@ -90,6 +92,7 @@ func New(config Config) (*Server, error) {
 	s.Self, err = grpc.NewClient("passthrough:///self",
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return s.inside.DialContext(ctx) }),
+		grpc.WithUnaryInterceptor(checkSize),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(dial.MaxAnswer)))
 	if err != nil {
 		return nil, fmt.Errorf("connecting the gateway: %w", err)
