@@ -115,7 +115,8 @@ func (r *runner) evaluate(job Job, state *run) error {
 		return err
 	}
 	defer vm.Close()
-	vm.SetMemoryLimit(uintptr(job.MemoryBytes))
+	// The input is held as text and parsed, each at up to two bytes a character. That is not the script's doing.
+	vm.SetMemoryLimit(uintptr(job.MemoryBytes + 4*len(job.Input)))
 	if err := errors.Join(
 		vm.RegisterFunc("__log", state.log, false),
 		vm.RegisterFunc("__ack", func() { state.acked = true }, false),
