@@ -28,7 +28,8 @@ var (
 	errNotUTF8    = errors.New("the text is not UTF-8")
 
 	// cores keeps a thousand runs from each holding the working memory of a large message at once.
-	cores = make(chan struct{}, runtime.GOMAXPROCS(0))
+	// It has more turns than one subscription can take.
+	cores = make(turns, 2*runtime.GOMAXPROCS(0))
 )
 
 // codec converts between values and JSON, with no I/O. encode gets only what passed checkBody.
@@ -42,12 +43,20 @@ type converted struct {
 	codec codec
 	// name completes "does not fit …".
 	name string
+	// turns is nil for a format with no schema, whose cost follows the size.
+	turns turns
 }
+
+// turns keeps the runs of one subscription from converting more at once than there are cores. A schema
+// can make a few bytes costly, and a thousand such conversions would leave no time to renew the lease.
+type turns chan struct{}
+
+func newTurns() turns { return make(turns, runtime.GOMAXPROCS(0)) }
 
 func (*converted) ContentType() string { return JSONType }
 
 func (c *converted) Decode(ctx context.Context, value []byte) ([]byte, error) {
-	return bounded(ctx, value, func() ([]byte, error) {
+	return c.bounded(ctx, value, func() ([]byte, error) {
 		body, err := c.codec.decode(value)
 		if err != nil {
 			return nil, fmt.Errorf("does not fit %s: %w", c.name, err)
@@ -57,7 +66,7 @@ func (c *converted) Decode(ctx context.Context, value []byte) ([]byte, error) {
 }
 
 func (c *converted) Encode(ctx context.Context, body []byte) ([]byte, error) {
-	return bounded(ctx, body, func() ([]byte, error) {
+	return c.bounded(ctx, body, func() ([]byte, error) {
 		if err := checkBody(body); err != nil {
 			return nil, fmt.Errorf("%w; give JSON for Millrace to turn into %s, or publish what is encoded already as TEXT or BYTES", err, c.name)
 		}
@@ -69,17 +78,21 @@ func (c *converted) Encode(ctx context.Context, body []byte) ([]byte, error) {
 	})
 }
 
-func bounded(ctx context.Context, input []byte, convert func() ([]byte, error)) (output []byte, err error) {
+func (c *converted) bounded(ctx context.Context, input []byte, convert func() ([]byte, error)) (output []byte, err error) {
 	if len(input) > maxSize {
 		return nil, fmt.Errorf("it has %d bytes, and the most that this format takes is %d MiB", len(input), maxSize>>20)
 	}
-	if len(input) >= largeSize {
-		select {
-		case cores <- struct{}{}:
-			defer func() { <-cores }()
-		case <-ctx.Done():
-			return nil, fmt.Errorf("%w: %w", ErrUnavailable, ctx.Err())
+	if c.turns != nil {
+		if err := c.turns.take(ctx); err != nil {
+			return nil, err
 		}
+		defer func() { <-c.turns }()
+	}
+	if len(input) >= largeSize {
+		if err := cores.take(ctx); err != nil {
+			return nil, err
+		}
+		defer func() { <-cores }()
 	}
 	// Libraries parse what anyone may write here. A message that trips one would end every worker in turn.
 	defer func() {
@@ -88,6 +101,21 @@ func bounded(ctx context.Context, input []byte, convert func() ([]byte, error)) 
 		}
 	}()
 	return convert()
+}
+
+// take waits for a turn. A free one is taken even if ctx has ended.
+func (t turns) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("%w: %w", ErrUnavailable, ctx.Err())
+	}
 }
 
 // checkBody is CheckJSON with the limits.

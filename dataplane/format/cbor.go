@@ -18,7 +18,7 @@ import (
 )
 
 // Map is a JSON object as a CBOR map (RFC 8949).
-var Map Format = &converted{cborCodec{}, "MAP"}
+var Map Format = &converted{codec: cborCodec{}, name: "MAP"}
 
 // Major types, which are the top three bits of an item, and tags.
 const (

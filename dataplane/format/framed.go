@@ -37,13 +37,14 @@ type Registry interface {
 // Framed returns the format of Confluent's wire format. ref may be nil; its subject is
 // the schema to write with, and the one for messages that have no framing.
 func Framed(registry Registry, format v1.Format_Value, ref *v1.SchemaRef) Format {
-	return &framed{registry: registry, format: format, ref: ref}
+	return &framed{registry: registry, format: format, ref: ref, turns: newTurns()}
 }
 
 type framed struct {
 	registry Registry
 	format   v1.Format_Value
 	ref      *v1.SchemaRef
+	turns    turns
 	// bare is kept once found, so that a retry reads a message as its first attempt did.
 	bare atomic.Pointer[Format]
 }
@@ -89,7 +90,7 @@ func (f *framed) decodeAs(ctx context.Context, id SchemaID, rest, datum []byte) 
 		datum = rest
 	}
 	if err == nil {
-		datum, err = datumFormat(s, message).Decode(ctx, datum)
+		datum, err = datumFormat(s, message, f.turns).Decode(ctx, datum)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%v: %w", id, err)
@@ -113,7 +114,7 @@ func (f *framed) decodeBare(ctx context.Context, value []byte) ([]byte, error) {
 			// The subscription names it, so every message would fail alike until someone registers it.
 			return nil, fmt.Errorf("the schema is %w: %w", ErrUnavailable, err)
 		}
-		f.bare.CompareAndSwap(nil, new(datumFormat(s, message)))
+		f.bare.CompareAndSwap(nil, new(datumFormat(s, message, f.turns)))
 	}
 	return (*f.bare.Load()).Decode(ctx, value)
 }
@@ -128,7 +129,7 @@ func (f *framed) Encode(ctx context.Context, body []byte) ([]byte, error) {
 	} else if err != nil {
 		return nil, NoSchemaError{err}
 	}
-	datum, err := datumFormat(s, message).Encode(ctx, body)
+	datum, err := datumFormat(s, message, f.turns).Encode(ctx, body)
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ func Unframed(s *schema.Schema, message string) (Format, error) {
 	if err != nil {
 		return nil, err
 	}
-	return unframed{datumFormat(s, descriptor)}, nil
+	return unframed{datumFormat(s, descriptor, newTurns())}, nil
 }
 
 // unframed names the likeliest cause of a message that it cannot read.
@@ -38,14 +38,14 @@ func messageOf(s *schema.Schema, name string) (descriptor protoreflect.MessageDe
 	return descriptor, err
 }
 
-func datumFormat(s *schema.Schema, message protoreflect.MessageDescriptor) Format {
+func datumFormat(s *schema.Schema, message protoreflect.MessageDescriptor, t turns) Format {
 	switch {
 	case s.Avro != nil:
-		return &converted{avroCodec{s.Avro}, "the Avro schema"}
+		return &converted{avroCodec{s.Avro}, "the Avro schema", t}
 	case s.Protobuf != nil:
-		return &converted{protobufCodec{message, s.Protobuf.Types}, "the Protobuf message " + string(message.FullName())}
+		return &converted{protobufCodec{message, s.Protobuf.Types}, "the Protobuf message " + string(message.FullName()), t}
 	default:
-		return &converted{checkedJSON{s.JSON}, "the JSON Schema"}
+		return &converted{checkedJSON{s.JSON}, "the JSON Schema", t}
 	}
 }
 

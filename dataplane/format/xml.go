@@ -15,7 +15,7 @@ import (
 )
 
 // XML maps a document to an object with one member, its root element. See docs/formats.md.
-var XML Format = &converted{xmlCodec{}, "XML"}
+var XML Format = &converted{codec: xmlCodec{}, name: "XML"}
 
 // Neither can start an XML name, so they never clash with an element.
 const (

@@ -35,7 +35,7 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 
 // Condition is an expression that is true or false. It is safe for concurrent use.
 type Condition struct {
-	program cel.Program
+	program *program
 	// ReadsValue says whether the expression names the variable value.
 	ReadsValue bool
 }
@@ -53,7 +53,7 @@ func (s Scope) Condition(source string) (*Condition, error) {
 		return nil, fmt.Errorf("gives %s, and must give true or false", kind)
 	}
 	c := &Condition{ReadsValue: readsValue(ast)}
-	if c.program, err = env.Program(ast, cel.CostLimit(maxCost), cel.CostTracking(textCost{}), cel.CustomDecoratorV2(watchCalls), cel.EvalOptions(cel.OptOptimize)); err != nil {
+	if c.program, err = newProgram(env, ast, cel.CustomDecoratorV2(watchCalls)); err != nil {
 		return nil, fmt.Errorf("cannot be run: %w", err)
 	}
 	return c, nil
@@ -71,7 +71,7 @@ func readsValue(checked *cel.Ast) bool {
 // Holds evaluates the condition. A missing field makes it false; any other failure is an error.
 func (c *Condition) Holds(event *Event) (bool, error) {
 	vars := &activation{event: event}
-	result, _, err := c.program.Eval(vars)
+	result, err := c.program.eval(vars)
 	if err != nil && isMissingField(err) {
 		// Of two errors in || or in a loop, CEL keeps the first. A missing field must not hide the other.
 		return false, vars.fault

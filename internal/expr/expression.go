@@ -9,6 +9,7 @@ import (
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/interpreter"
 
 	"github.com/millrace-io/millrace/internal/rawjson"
 )
@@ -18,7 +19,7 @@ var ErrMissing = errors.New("no such field")
 
 // Expression maps an event to a value. It is safe for concurrent use.
 type Expression struct {
-	program cel.Program
+	program *program
 	// path is set for the likes of value.a.b, which need no interpreter.
 	path []string
 	// ReadsValue says whether it names the variable value.
@@ -34,7 +35,7 @@ func (s Scope) Expression(source string) (*Expression, error) {
 	x := &Expression{path: pathOf(checked.NativeRep().Expr()), ReadsValue: readsValue(checked)}
 	exact, err := rewrite(env, checked, &rewriter{locals: s.Locals}, loopSorter{})
 	if err == nil {
-		x.program, err = env.Program(exact, cel.CostLimit(maxCost), cel.CostTracking(textCost{}), cel.EvalOptions(cel.OptOptimize))
+		x.program, err = newProgram(env, exact)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot be run: %w", err)
@@ -85,14 +86,23 @@ func pathOf(e ast.Expr) []string {
 }
 
 // Eval evaluates it. An error may quote the message, or a secret that the expression holds.
-func (x *Expression) Eval(event *Event) (Value, error) {
+func (x *Expression) Eval(event *Event) (_ Value, err error) {
 	if json := x.lookUp(event); json != nil {
 		return ValueOf(json), nil
 	}
+	// A value is converted when it is read, which may be after CEL has returned.
+	defer func() {
+		cause := recover()
+		if limit, ok := cause.(interpreter.EvalCancelledError); ok {
+			err = limit
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
 	if len(x.path) == 1 && IsVariable(x.path[0]) {
 		return valueOf(variables[x.path[0]].get(event))
 	}
-	result, _, err := x.program.Eval(&activation{event: event})
+	result, err := x.program.eval(&activation{event: event})
 	switch {
 	case err == nil:
 		return valueOf(result)

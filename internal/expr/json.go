@@ -14,10 +14,47 @@ import (
 	"github.com/millrace-io/millrace/internal/rawjson"
 )
 
+// Each level is scanned anew, and each value takes many times the memory of its text.
+const (
+	maxNesting = 100
+	maxValues  = 1_000_000
+)
+
+// place is where in a JSON text a value is.
+type place struct {
+	depth int
+	// values counts all that have been taken out of the text's lists and objects.
+	values *int
+}
+
+// inside returns the place of a list's or an object's members.
+func (p place) inside() place {
+	if p.depth >= maxNesting {
+		panic(limitError("it reads a value that is nested more than %d deep", maxNesting))
+	}
+	return place{p.depth + 1, p.values}
+}
+
+// counted starts the count only where one is needed, which a look at a field or two is not.
+func (p place) counted() place {
+	if p.values == nil {
+		p.values = new(int)
+	}
+	return p
+}
+
+func (p place) node(json rawjson.Value) *node {
+	if *p.values++; *p.values > maxValues {
+		panic(limitError("it reads more than %d values", maxValues))
+	}
+	return &node{json: json, place: p}
+}
+
 // node is a part of a JSON text. It is converted when first read, and only one level deep.
 type node struct {
 	json      rawjson.Value
 	converted ref.Val
+	place     place
 }
 
 type adapter struct{}
@@ -32,19 +69,22 @@ func (adapter) NativeToValue(value any) ref.Val {
 
 func (n *node) value() ref.Val {
 	if n.converted == nil {
-		n.converted = fromJSON(n.json)
+		n.converted = n.place.convert(n.json)
 	}
 	return n.converted
 }
 
-func fromJSON(json rawjson.Value) ref.Val {
+func fromJSON(json rawjson.Value) ref.Val { return place{}.convert(json) }
+
+func (p place) convert(json rawjson.Value) ref.Val {
 	switch rawjson.KindOf(json) {
 	case rawjson.Object:
-		return &object{json: json}
+		return &object{json: json, inside: p.inside()}
 	case rawjson.Array:
 		var elements []any
-		for _, element := range rawjson.Elements(json) {
-			elements = append(elements, &node{json: element})
+		inside := p.inside().counted()
+		for element := range rawjson.Each(json) {
+			elements = append(elements, inside.node(element))
 		}
 		return &array{Lister: types.NewDynamicList(adapter{}, elements), json: json, nodes: elements}
 	case rawjson.String:
@@ -88,7 +128,8 @@ type array struct {
 // object is a JSON object as a CEL map. Most conditions read a field or two,
 // and scanning for those is far cheaper than a map of all. Anything more builds the map.
 type object struct {
-	json rawjson.Value
+	json   rawjson.Value
+	inside place
 	// parts, if set, stands in for json.
 	parts  *Local
 	scans  int
@@ -99,8 +140,9 @@ type object struct {
 func (o *object) whole() traits.Mapper {
 	if o.all == nil {
 		o.fields = map[string]any{}
-		for name, field := range rawjson.Fields(o.json) {
-			o.fields[name] = &node{json: field}
+		inside := o.inside.counted()
+		for name, field := range rawjson.EachField(o.json) {
+			o.fields[name] = inside.node(field)
 		}
 		if o.parts != nil {
 			for _, m := range o.parts.Members {
@@ -119,7 +161,7 @@ func (o *object) member(name string) (n *node) {
 		o.whole()
 		n, _ = o.fields[name].(*node)
 	} else if field := rawjson.Field(o.json, name); field != nil {
-		n = &node{json: field}
+		n = &node{json: field, place: o.inside}
 	}
 	if n == nil && name == "body" && lacksBody(o.json) {
 		return &node{converted: types.WrapErr(errBodyOmitted)}

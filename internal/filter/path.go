@@ -56,11 +56,18 @@ func (p path) find(value rawjson.Value) rawjson.Value {
 	for _, s := range p {
 		if s.index < 0 {
 			value = rawjson.Field(value, s.name)
-		} else if elements := rawjson.Elements(value); s.index < len(elements) {
-			value = elements[s.index]
 		} else {
-			return nil
+			value = elementAt(value, s.index)
 		}
 	}
 	return value
+}
+
+func elementAt(array rawjson.Value, index int) rawjson.Value {
+	for element := range rawjson.Each(array) {
+		if index--; index < 0 {
+			return element
+		}
+	}
+	return nil
 }

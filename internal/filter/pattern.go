@@ -38,16 +38,20 @@ func (p *pattern) matches(value rawjson.Value) bool {
 	}
 	switch kind {
 	case rawjson.Object:
-		fields := rawjson.Fields(value)
 		for name, field := range p.fields {
-			if !field.matches(fields[name]) {
+			if !field.matches(rawjson.Field(value, name)) {
 				return false
 			}
 		}
 		return true
 	case rawjson.Array:
-		elements := rawjson.Elements(value)
-		return !slices.ContainsFunc(p.elements, func(element pattern) bool { return !slices.ContainsFunc(elements, element.matches) })
+		missing := slices.Clone(p.elements)
+		for element := range rawjson.Each(value) {
+			if missing = slices.DeleteFunc(missing, func(wanted pattern) bool { return wanted.matches(element) }); len(missing) == 0 {
+				break
+			}
+		}
+		return len(missing) == 0
 	case rawjson.Number:
 		return parseDecimal(string(value)) == p.number
 	case rawjson.String:

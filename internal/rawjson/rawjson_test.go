@@ -3,6 +3,9 @@ package rawjson_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
 	"testing"
 	"unicode/utf8"
 
@@ -30,4 +33,16 @@ func FuzzFieldAgreesWithTheStandardLibrary(f *testing.F) {
 			t.Errorf("an absent field is %s", got)
 		}
 	})
+}
+
+func TestEachYieldsWhatElementsAndFieldsHold(t *testing.T) {
+	for _, text := range []string{`[]`, `[ ]`, `{ }`, `7`, `[1]`, ` [ null , "],\"" ,[ [] ],{"a":[1]} ] `, `{ "a" : null , "\u0062":{"c":"}"},"a":[1, 2] }`} {
+		v := rawjson.Of([]byte(text))
+		if got, want := fmt.Sprintf("%q", slices.Collect(rawjson.Each(v))), fmt.Sprintf("%q", rawjson.Elements(v)); got != want {
+			t.Errorf("%s has the elements %s, want %s", text, got, want)
+		}
+		if got, want := fmt.Sprintf("%q", maps.Collect(rawjson.EachField(v))), fmt.Sprintf("%q", rawjson.Fields(v)); got != want {
+			t.Errorf("%s has the fields %s, want %s", text, got, want)
+		}
+	}
 }

@@ -38,6 +38,8 @@ type JSON struct {
 type validator struct {
 	schema *jsonschema.Schema
 	steps  int
+	// patience is the time that is left for patterns that backtrack.
+	patience time.Duration
 }
 
 // Validate is called by the library for each part of the schema that it applies. Only a panic can stop it.
@@ -65,11 +67,11 @@ type backtracking struct {
 	validator *validator
 }
 
-// MatchString charges the time of a slow match as steps, so that many of them also come to an end.
+// MatchString counts its time, so that many slow matches also come to an end.
 func (b backtracking) MatchString(text string) bool {
 	start := time.Now()
 	matched, err := b.Regexp.MatchString(text)
-	if b.validator.steps -= int(time.Since(start) / (100 * time.Microsecond)); err != nil {
+	if b.validator.patience -= time.Since(start); err != nil || b.validator.patience < 0 {
 		b.validator.steps = -1
 		panic(errTooMuchWork)
 	}
@@ -126,7 +128,7 @@ func (j *JSON) Check(text []byte) (err error) {
 			return err
 		}
 	}
-	v.steps = min(100_000+20*len(text), 2_000_000)
+	v.steps, v.patience = min(100_000+20*len(text), 2_000_000), 10*time.Second
 	defer func() {
 		if v.steps < 0 {
 			_, err = recover(), errTooMuchWork

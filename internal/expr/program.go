@@ -1,0 +1,52 @@
+package expr
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"time"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/types/ref"
+)
+
+// maxTime ends loops whose steps are cheap by CEL's count and slow in fact, such as a search of a list of unknown type.
+const maxTime = 10 * time.Second
+
+var errTooSlow = fmt.Errorf("its loops took more than %v", maxTime)
+
+// program is a compiled expression, inside the limits.
+type program struct {
+	cel   cel.Program
+	loops bool
+	// turns keeps a thousand runs from evaluating it at once, which could leave no time to renew the lease.
+	turns chan struct{}
+}
+
+func newProgram(env *cel.Env, tree *cel.Ast, options ...cel.ProgramOption) (_ *program, err error) {
+	p := &program{turns: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	ast.PreOrderVisit(tree.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		p.loops = p.loops || e.Kind() == ast.ComprehensionKind
+	}))
+	p.cel, err = env.Program(tree, append([]cel.ProgramOption{
+		cel.CostLimit(maxCost), cel.CostTracking(textCost{}), cel.EvalOptions(cel.OptOptimize),
+		cel.InterruptCheckFrequency(1), cel.CustomDecoratorV2(boundSearches(env)),
+	}, options...)...)
+	return p, err
+}
+
+func (p *program) eval(vars *activation) (result ref.Val, err error) {
+	p.turns <- struct{}{}
+	defer func() { <-p.turns }()
+	if !p.loops {
+		result, _, err = p.cel.Eval(vars)
+		return result, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), maxTime)
+	defer cancel()
+	if result, _, err = p.cel.ContextEval(ctx, vars); err != nil && ctx.Err() != nil {
+		return nil, errTooSlow
+	}
+	return result, err
+}
