@@ -88,11 +88,12 @@ func (s *shift) work(r *runner) {
 			events = append(events, s.eventOf(it))
 			events[len(events)-1].Memo = it.Memo()
 		}
-		undecodable, err := decode(r.ctx, events)
+		grown, undecodable, err := s.Subscription.decode(r.ctx, events)
 		var result action.Result
 		switch {
 		// The last look at the lease: the process may have been frozen since the run was taken.
 		case len(undecodable) > 0 || !s.Lease.Held() || s.runs.Err() != nil:
+			s.Subscription.discard(events, grown)
 			more = s.abort(r, undecodable)
 			continue
 		case err != nil:
@@ -104,6 +105,7 @@ func (s *shift) work(r *runner) {
 			result = s.action.Run(r.ctx, events)
 			result.Log(s.Log, &events[0])
 		}
+		s.Subscription.discard(events, grown)
 		if result.Kind != v1.Outcome_SUCCEEDED && s.runs.Err() != nil {
 			more = s.abort(r, nil)
 		} else {

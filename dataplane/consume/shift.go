@@ -110,7 +110,7 @@ func (s *shift) run(ctx, runs context.Context, drain <-chan struct{}) error {
 	s.mu.Lock()
 	s.runs = runs
 	for id, p := range s.partitions {
-		p.reader = s.Fetcher.Open(s.topic.Name, id, p.next, tracedSink{p})
+		p.reader = s.Fetcher.Open(s.topic.Name, id, p.next, &s.Subscription.fetched, tracedSink{p})
 	}
 	s.mu.Unlock()
 

@@ -5,8 +5,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"github.com/millrace-io/millrace/dataplane/fetch"
 	"github.com/millrace-io/millrace/dataplane/metrics"
 	"github.com/millrace-io/millrace/dataplane/schedule"
 	"github.com/millrace-io/millrace/dataplane/slots"
@@ -26,6 +28,9 @@ type Subscription struct {
 	settings *resource.Settings
 	account  *slots.Account
 	metrics  *metrics.Subscription
+	fetched  fetch.Holding
+	// growth is what decoding has added to the messages of its runs.
+	growth *semaphore.Weighted
 	// lastSuccess is a schedule.Time.
 	lastSuccess atomic.Int64
 	wroteLetter atomic.Bool
@@ -38,7 +43,7 @@ type Subscription struct {
 
 // NewSubscription opens the subscription's account in the worker's slots.
 func NewSubscription(settings *resource.Settings, pool *slots.Pool, m *metrics.Subscription) *Subscription {
-	return &Subscription{settings: settings, account: pool.Open(settings.Weight), metrics: m}
+	return &Subscription{settings: settings, account: pool.Open(settings.Weight), metrics: m, growth: semaphore.NewWeighted(maxGrowth)}
 }
 
 // Close closes the account. None of its groups may be running.

@@ -11,6 +11,8 @@ const (
 	spareShares = 4
 	// minRefill keeps a partition that is nearly full from fetching a few messages at a time.
 	minRefill = 512 << 10
+	// overdraft is how many times the budget may be held, in messages that are larger than their partitions' shares.
+	overdraft = 4
 	// reclaimInterval bounds how often all readers are looked over.
 	reclaimInterval = 100 * time.Millisecond
 )
@@ -37,6 +39,15 @@ func (b *Budget) share() int64 { return b.total / (b.holders.Load() + spareShare
 
 // ceiling is what a partition may hold. Going a little over its share saves fetching the rest of a batch again.
 func (b *Budget) ceiling() int64 { return b.share() * 3 / 2 }
+
+// Holding counts the bytes that one subscription holds on a worker.
+type Holding struct{ bytes atomic.Int64 }
+
+// lends reports whether a message over the ceiling may come in. A subscription
+// that holds little always may, so that one which is stuck cannot shut out another.
+func (b *Budget) lends(to *Holding) bool {
+	return b.used.Load() < overdraft*b.total || to.bytes.Load() <= b.total/overdraft
+}
 
 // reclaim asks those who filled up while shares were larger to give some back.
 func (b *Budget) reclaim() {

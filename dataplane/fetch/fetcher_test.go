@@ -55,7 +55,7 @@ type sink struct {
 
 func (r *rig) read(topic string, offset int64, stalled bool) *sink {
 	s := &sink{stalled: stalled}
-	s.reader = r.fetcher.Open(topic, 0, offset, s)
+	s.reader = r.fetcher.Open(topic, 0, offset, new(fetch.Holding), s)
 	r.t.Cleanup(s.reader.Close)
 	s.reader.Follow(kafka.Partition{Leader: r.Addrs[0], Epoch: -1})
 	return s

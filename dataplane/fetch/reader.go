@@ -29,6 +29,7 @@ type Sink interface {
 type Reader struct {
 	fetcher *Fetcher
 	sink    Sink
+	holding *Holding
 	key     partitionKey
 
 	// deliver is held while the offset moves. It comes before the sink's own lock.
@@ -63,8 +64,8 @@ type partitionKey struct {
 }
 
 // Open returns a reader at offset. It starts at the first Follow.
-func (f *Fetcher) Open(topic string, partition int32, offset int64, sink Sink) *Reader {
-	r := &Reader{fetcher: f, sink: sink, key: partitionKey{topic, partition}}
+func (f *Fetcher) Open(topic string, partition int32, offset int64, holding *Holding, sink Sink) *Reader {
+	r := &Reader{fetcher: f, sink: sink, holding: holding, key: partitionKey{topic, partition}}
 	r.offset.Store(offset)
 	r.fetchBytes.Store(4 * minFetchBytes)
 	f.budget.mu.Lock()
@@ -168,6 +169,7 @@ func (r *Reader) Excess() int {
 func (r *Reader) account(bytes int64) {
 	budget := r.fetcher.budget
 	budget.used.Add(bytes)
+	r.holding.bytes.Add(bytes)
 	switch after := r.buffered.Add(bytes); {
 	case bytes > 0 && after == bytes:
 		budget.holders.Add(1)
@@ -185,9 +187,9 @@ func (r *Reader) room() int64 {
 	return 0
 }
 
-// fits lets in a partition's oldest message even if it is over the ceiling.
+// fits lets in a partition's oldest message even if it is over the ceiling, while the budget lends the room.
 func (r *Reader) fits(size, buffered, ceiling int64) bool {
-	return buffered+size <= ceiling || buffered == 0
+	return buffered+size <= ceiling || buffered == 0 && r.fetcher.budget.lends(r.holding)
 }
 
 // offer delivers the part of a fetched block that is new to this reader and fits, and reports whether it moved on.

@@ -42,7 +42,7 @@ func TestRack(t *testing.T) {
 	fetcher := fetch.New(cluster, fetch.NewBudget(1<<20), property.Fetch{Rack: fmt.Sprint("rack-", 1-leader)})
 	defer fetcher.Close()
 	sink := new(countingSink)
-	reader := fetcher.Open("t", 0, 0, sink)
+	reader := fetcher.Open("t", 0, 0, new(fetch.Holding), sink)
 	defer reader.Close()
 	await := func(count int64) {
 		testenv.Eventually(t, "the message", func() error {
