@@ -4,19 +4,13 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"slices"
-	"strings"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
-	"github.com/millrace-io/millrace/internal/database"
-	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 )
 
@@ -59,113 +53,6 @@ func (w chunkWriter) Write(data []byte) (int, error) {
 	return len(data), w.stream.Send(&v1.BackupChunk{Data: slices.Clone(data)})
 }
 
-type restoreStream = grpc.ClientStreamingServer[v1.RestoreBackupRequest, v1.RestoreBackupResponse]
-
-// upload reads the chunks of a restore as one file, and gathers their options.
-type upload struct {
-	stream                 restoreStream
-	unread                 []byte
-	validateOnly, disabled bool
-	// failure is the stream's own, which is no fault of the file.
-	failure error
-}
-
-func (u *upload) Read(into []byte) (int, error) {
-	for len(u.unread) == 0 {
-		chunk, err := u.stream.Recv()
-		if err != nil {
-			if !errors.Is(err, io.EOF) {
-				u.failure = err
-			}
-			return 0, err
-		}
-		u.unread, u.validateOnly, u.disabled = chunk.GetData(), u.validateOnly || chunk.GetValidateOnly(), u.disabled || chunk.GetDisabled()
-	}
-	n := copy(into, u.unread)
-	u.unread = u.unread[n:]
-	return n, nil
-}
-
-func (s backupService) RestoreBackup(stream restoreStream) error {
-	return asStatus(stream.Context(), s.restore(stream.Context(), stream))
-}
-
-func (s backupService) restore(ctx context.Context, stream restoreStream) error {
-	file := &upload{stream: stream}
-	backup, err := store.DecodeBackup(file)
-	if file.failure != nil {
-		return file.failure
-	} else if err != nil {
-		return refuse(codes.InvalidArgument, "%v", err)
-	}
-	summary := summarizeBackup(backup)
-	snapshot, err := s.Mirror.Sync(ctx)
-	if err != nil {
-		return err
-	}
-	if err := checkEmpty(snapshot.Definitions); err != nil {
-		return err
-	}
-	if err := s.checkKeys(ctx, backup, summary.GetKeyIds()); err != nil {
-		return err
-	}
-	if file.disabled {
-		backup.Disable()
-	}
-	if !file.validateOnly {
-		change := &v1.AuditEntry_Change{Resource: "installation", Verb: v1.AuditEntry_Change_UPDATED, Details: []string{"backup of " + backup.Time.AsTime().Format(time.RFC3339)}}
-		if err := s.Store.Restore(ctx, snapshot.Definitions, backup, auditEntry(ctx, change)); errors.Is(err, store.ErrConflict) {
-			return refuse(codes.Aborted, "someone changed a definition during the restore, so nothing was restored")
-		} else if err != nil {
-			return err
-		}
-	}
-	return stream.SendAndClose(&v1.RestoreBackupResponse{Summary: summary})
-}
-
-// checkEmpty keeps a restore from destroying anything.
-func checkEmpty(d *store.Definitions) error {
-	held := d.Members()
-	for name, env := range d.Environments {
-		if resource.Split(name).ID != resource.DefaultEnvironment || len(env.GetVariables()) > 0 || env.GetOnError() != nil {
-			held = append(held, name)
-		}
-	}
-	if len(held) > 0 {
-		return refuse(codes.FailedPrecondition, "this installation is in use: it holds %s. Restore into a new data folder, or an empty etcd", slices.Min(held))
-	}
-	return nil
-}
-
-// checkKeys makes sure that no process is left with secrets that it cannot open.
-func (s backupService) checkKeys(ctx context.Context, backup *store.Backup, needed []string) error {
-	const remedy = "give every process that key, in MILLRACE_SECRET_KEY after a comma, or as a line of its key file"
-	held, err := s.Key.IDs()
-	if err != nil {
-		return refuse(codes.FailedPrecondition, "the key file cannot be used: %v", err)
-	}
-	for _, id := range needed {
-		if !slices.Contains(held, id) {
-			return refuse(codes.FailedPrecondition, "the backup is sealed with key %s, and this server has key %s: %s", id, strings.Join(held, " and "), remedy)
-		}
-	}
-	keys, err := sealingKeyService{Plane: s.Plane}.GetSealingKey(ctx, nil)
-	if err != nil {
-		return err
-	}
-	for _, version := range keys.GetVersions() {
-		if missing := version.GetMissingFrom(); slices.Contains(needed, version.GetId()) && len(missing) > 0 {
-			return refuse(codes.FailedPrecondition, "the backup's key %s is missing from %s, or there is no answer: %s", version.GetId(), strings.Join(missing, ", "), remedy)
-		}
-	}
-	for _, secret := range backup.Definitions.Secrets {
-		if _, err := s.Key.Open(secret); err != nil {
-			return refuse(codes.InvalidArgument, "the backup cannot be used: %v", err)
-		}
-	}
-	return nil
-}
-
 func summarizeBackup(backup *store.Backup) *v1.BackupSummary {
 	d := backup.Definitions
 	keys := map[string]bool{d.SealingKeyID(): true}
@@ -178,16 +65,4 @@ func summarizeBackup(backup *store.Backup) *v1.BackupSummary {
 		CreateTime: backup.Time, Records: int32(backup.Records()), Environments: int32(len(d.Environments)), Subscriptions: int32(len(d.Subscriptions)),
 		KeyIds: slices.Sorted(maps.Keys(keys)), SqliteUsers: users,
 	}
-}
-
-func sqliteUsers[M proto.Message](definitions map[string]M) (names []string) {
-	for name, definition := range definitions {
-		for _, action := range resource.ActionsOf(definition) {
-			if dsn, err := database.Parse(action.GetSql().GetDsn(), false); err == nil && dsn.Kind == database.SQLite {
-				names = append(names, name)
-				break
-			}
-		}
-	}
-	return names
 }

@@ -2,10 +2,13 @@ package controlplane
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 )
@@ -49,10 +52,8 @@ func (p *Plane) takeEffect(ctx context.Context, e *edit) {
 
 // tellOwners keeps an old filter or URL from meeting a message that is written after the call.
 func (p *Plane) tellOwners(ctx context.Context, snapshot store.Snapshot, e *edit) {
-	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
-	defer cancel()
 	// A subscription also changes with its flows, its connection and its environment's variables.
-	changed, owners := map[string]bool{}, map[string]bool{}
+	changed, owners := map[string]bool{}, map[string]*storev1.Registration{}
 	for _, name := range e.named {
 		if e.Changed(name) {
 			changed[resource.Split(name).Env] = true
@@ -60,15 +61,19 @@ func (p *Plane) tellOwners(ctx context.Context, snapshot store.Snapshot, e *edit
 	}
 	for group, claim := range snapshot.Claims {
 		if changed[resource.Split(group.Subscription).Env] {
-			owners[claim.Worker] = true
+			owners[claim.Worker] = snapshot.Workers[claim.Worker]
 		}
 	}
+	p.tellWorkers(ctx, slices.Collect(maps.Values(owners)))
+}
+
+// tellWorkers puts a change in force before the call returns. A worker that does not answer still learns of it from etcd, or loses its lease.
+func (p *Plane) tellWorkers(ctx context.Context, workers []*storev1.Registration) {
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
 	var wg sync.WaitGroup
-	for id := range owners {
-		// One that does not answer still learns of the change from etcd, or loses its lease.
-		wg.Go(func() {
-			_, _ = ask(ctx, p.relay, snapshot.Workers[id], relayv1.RelayServiceClient.Adopt, new(relayv1.AdoptRequest))
-		})
+	for _, worker := range workers {
+		wg.Go(func() { _, _ = ask(ctx, p.relay, worker, relayv1.RelayServiceClient.Adopt, new(relayv1.AdoptRequest)) })
 	}
 	wg.Wait()
 }

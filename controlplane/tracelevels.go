@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"sync"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/millrace-io/millrace/controlplane/validate"
-	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
@@ -50,7 +48,7 @@ func (s traceService) SetTraceLevels(ctx context.Context, r *v1.SetTraceLevelsRe
 		levels.ProtoReflect().SetUnknown(nil)
 		entry := auditEntry(ctx, &v1.AuditEntry_Change{Resource: auditName(name), Verb: v1.AuditEntry_Change_UPDATED, Details: details})
 		if err := s.Store.SetTraceLevels(ctx, snapshot, name.Env, uid, levels, entry); err == nil {
-			s.tellWorkers(ctx)
+			s.tellWorkers(ctx, s.relay.workers())
 			return traceLevelsOf(snapshot, name, levels), nil
 		} else if !errors.Is(err, store.ErrConflict) {
 			return nil, err
@@ -82,17 +80,6 @@ func checkLevel(f *validate.Faults, field string, level v1.Trace_Level) {
 	if level < 0 || level > v1.Trace_CONTENTS {
 		f.Add(field, "must be OFF, ERROR, WARN, INFO, DEBUG or CONTENTS")
 	}
-}
-
-// tellWorkers puts new levels in force before the call returns. A worker that does not answer learns of them from etcd.
-func (p *Plane) tellWorkers(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
-	defer cancel()
-	var wg sync.WaitGroup
-	for _, worker := range p.relay.workers() {
-		wg.Go(func() { _, _ = ask(ctx, p.relay, worker, relayv1.RelayServiceClient.Adopt, new(relayv1.AdoptRequest)) })
-	}
-	wg.Wait()
 }
 
 // tracedUID finds the environment or the subscription of that name.
