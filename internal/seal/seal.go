@@ -38,19 +38,15 @@ type versions struct {
 	seen map[string]cipher.AEAD
 }
 
-// Generate returns a new key in the form that ParseKey reads.
+// Generate returns a new key in the form that ReadKey reads.
 func Generate() string {
 	raw := make([]byte, keySize)
 	_, _ = rand.Read(raw) // It never fails.
 	return base64.StdEncoding.EncodeToString(raw)
 }
 
-// ParseKey reads versions of 32 bytes in base64, separated by commas or white space. The result seals with the last.
-func ParseKey(text string) (*Key, error) {
-	return ReadKey(func() (string, error) { return text, nil })
-}
-
-// ReadKey is ParseKey for text that may change. It is read again when a version is missing.
+// ReadKey reads versions of 32 bytes in base64, separated by commas or white space. The result seals with the last.
+// The text may change, so it is read again when a version is missing.
 func ReadKey(read func() (string, error)) (*Key, error) {
 	k := &Key{versions: &versions{read: read, seen: map[string]cipher.AEAD{}}}
 	ids, err := k.IDs()

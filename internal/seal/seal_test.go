@@ -11,8 +11,8 @@ import (
 )
 
 func TestASecretOpensOnlyWithItsKeyAndUnderItsName(t *testing.T) {
-	key, _ := seal.ParseKey(seal.Generate() + "\n")
-	other, _ := seal.ParseKey(seal.Generate())
+	key, _ := parse(seal.Generate() + "\n")
+	other, _ := parse(seal.Generate())
 	sealed := key.Seal(&v1.Secret{Name: "environments/dev/secrets/a", Value: new("hunter2")})
 	if stored, _ := proto.Marshal(sealed); bytes.Contains(stored, []byte("hunter2")) || sealed.GetKeyId() != key.ID() {
 		t.Errorf("the record is %q", stored)
@@ -27,15 +27,19 @@ func TestASecretOpensOnlyWithItsKeyAndUnderItsName(t *testing.T) {
 	if _, err := key.Open(sealed); err == nil {
 		t.Error("it opens under another name")
 	}
-	if _, err := seal.ParseKey("c2hvcnQ="); err == nil {
+	if _, err := parse("c2hvcnQ="); err == nil {
 		t.Error("a short key is accepted")
 	}
 }
 
 func TestAKeyAppendedWithNoNewlineBeforeItIsTheNewest(t *testing.T) {
 	old, next := seal.Generate(), seal.Generate()
-	want, _ := seal.ParseKey(next)
-	if key, err := seal.ParseKey(old + next + "\n"); err != nil || key.ID() != want.ID() {
+	want, _ := parse(next)
+	if key, err := parse(old + next + "\n"); err != nil || key.ID() != want.ID() {
 		t.Errorf("got another key, or %v", err)
 	}
+}
+
+func parse(text string) (*seal.Key, error) {
+	return seal.ReadKey(func() (string, error) { return text, nil })
 }

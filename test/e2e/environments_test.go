@@ -53,11 +53,7 @@ func (r *rig) setVariable(env, name, value string) error {
 // expectPaths waits for the deliveries, each as its path and body.
 func (r *rig) expectPaths(want ...string) {
 	r.t.Helper()
-	var got []string
-	for _, d := range r.target.Wait(r.t, len(want)) {
-		got = append(got, d.Path+" "+string(d.Body))
-	}
-	if !slices.Equal(got, want) {
+	if got := calls(r.target.Wait(r.t, len(want))); !slices.Equal(got, want) {
 		r.t.Fatalf("the target got %q, want %q", got, want)
 	}
 }
