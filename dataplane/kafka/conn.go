@@ -126,8 +126,9 @@ func (c *Conn) Do(ctx context.Context, call func(*sarama.Broker) error) error {
 }
 
 func (c *Conn) do(ctx context.Context, call func(*sarama.Broker) error) error {
-	socket := c.socket
-	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
+	socket, broker := c.socket, c.broker
+	// Only closing the broker ends sarama's wait under a quota, which may be of minutes.
+	stop := context.AfterFunc(ctx, func() { _, _ = socket.Close(), broker.Close() })
 	err := call(c.broker)
 	interrupted := !stop()
 	c.used = time.Now()
