@@ -94,7 +94,11 @@ func (s *shift) follow(ctx context.Context, maxAge time.Duration, stopped map[*p
 		return err
 	}
 	var full []int32
+	doubted := s.checkNewLeaders(ctx, topic)
 	for id, p := range s.partitions {
+		if doubted[id] {
+			continue
+		}
 		if errors.Is(stopped[p], fetch.ErrOutOfRange) && s.relocate(ctx, topic, p) != nil {
 			continue
 		}
@@ -129,6 +133,9 @@ func (s *shift) resume(p *partition, at kafka.Partition, handled bool) {
 		p.stopped = nil
 	}
 	ready := p.stopped == nil
+	if ready {
+		p.epoch = max(p.epoch, at.Epoch)
+	}
 	s.mu.Unlock()
 	if ready {
 		p.reader.Follow(at)
@@ -149,8 +156,8 @@ func (s *shift) relocate(ctx context.Context, topic *kafka.Topic, p *partition) 
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if offset > ends[p.id] {
-			from := oldest[p.id]
-			p.restartAt, err = &from, errTruncated
+			why := fmt.Sprintf("partition %d ends before offset %d, so it is read from the beginning", p.id, p.next)
+			p.cut, err = &cut{oldest[p.id], why}, errTruncated
 			return offset
 		}
 		if notice := p.Skip(p.id, offset, oldest[p.id]); notice != "" {

@@ -1,7 +1,6 @@
 package consume
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -9,6 +8,7 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/fetch"
+	"github.com/millrace-io/millrace/dataplane/kafka"
 	"github.com/millrace-io/millrace/dataplane/progress"
 	"github.com/millrace-io/millrace/dataplane/schedule"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
@@ -35,8 +35,11 @@ type partition struct {
 	// stopped is why the reader waits for Follow. trouble outlasts that, until a fetch succeeds.
 	stopped error
 	trouble trouble
-	// restartAt is where the next shift begins, once the log has turned out to end before the position.
-	restartAt *int64
+	// epoch is the highest leader epoch that the reader has been given, and read is how far it has come.
+	epoch int32
+	read  kafka.EpochOffset
+	// cut is set once the log has turned out to have lost what was read.
+	cut *cut
 
 	// inbox holds the messages that the filter has not judged. sheds changes when some are taken back.
 	inbox         []event.Message
@@ -49,6 +52,7 @@ type partition struct {
 func newPartition(s *shift, f *finding) *partition {
 	p := &partition{
 		shift: s, id: f.Partition, Position: f.Position, notices: f.Copy.GetNotices(), next: f.Floor(), end: f.End,
+		epoch: kafka.NoEpoch, read: kafka.EpochOffset{Epoch: kafka.NoEpoch},
 		series: eventid.NewSeries(f.SubscriptionUID, f.TopicID, f.Partition, f.Generation),
 		urgent: f.Copy == nil || f.Copy.GetGeneration() != f.Generation,
 	}
@@ -92,7 +96,7 @@ func (p *partition) Receive(messages []event.Message, from, next, end int64) {
 	s := p.shift
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p.trouble.err = nil
+	p.trouble.err, p.read = nil, kafka.EpochOffset{Epoch: p.epoch, Offset: max(p.read.Offset, next)}
 	if p.end = max(end, next); next == from || s.ending {
 		return
 	}
@@ -159,19 +163,10 @@ func (p *partition) shed() {
 	})
 }
 
-// restart starts a new generation if the log has lost its end. What is there now may not be
-// what was read, and nothing says where the two part, so only the beginning is safe.
-func (p *partition) restart() {
-	if p.restartAt != nil {
-		p.moveOn(*p.restartAt, fmt.Sprintf("partition %d ends before offset %d, so it is read from the beginning", p.id, p.next))
-		p.Position, p.next, p.uncommitted = progress.At(p.Identity, p.Generation+1, *p.restartAt), *p.restartAt, true
-	}
-}
-
 // copy returns the form for etcd, which holds all that a commit leaves out.
 func (p *partition) copy() *storev1.Position {
 	var delivered progress.Ranges
-	if p.restartAt == nil {
+	if p.cut == nil {
 		for _, offset := range p.shift.scheduler.Unacked(p.id) {
 			delivered.Add(offset, offset+1)
 		}

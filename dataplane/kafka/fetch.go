@@ -36,13 +36,22 @@ func (r *FetchRequest) Add(topic string, partition, epoch int32, offset int64, b
 
 // Fetch leaves the batches as they came. sarama would decompress all of them at once, with no bound on their sum.
 func (c *Conn) Fetch(ctx context.Context, request *FetchRequest) (*kmsg.FetchResponse, error) {
-	if err := c.Connect(ctx); err != nil {
-		return nil, err
-	}
 	response := &kmsg.FetchResponse{Version: request.Version}
+	err := c.exchange(ctx, &request.FetchRequest, response)
+	if err == nil && response.ErrorCode != 0 {
+		err = sarama.KError(response.ErrorCode)
+	}
+	return response, err
+}
+
+// exchange makes a request past sarama, of a version with no tagged fields in its headers.
+func (c *Conn) exchange(ctx context.Context, request kmsg.Request, response kmsg.Response) error {
+	if err := c.Connect(ctx); err != nil {
+		return err
+	}
 	// sarama reads from the socket only while it awaits an answer of its own.
-	err := c.Do(ctx, func(*sarama.Broker) error {
-		if _, err := c.stream.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID(c.clientID)).AppendRequest(nil, &request.FetchRequest, 0)); err != nil {
+	return c.Do(ctx, func(*sarama.Broker) error {
+		if _, err := c.stream.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID(c.clientID)).AppendRequest(nil, request, 0)); err != nil {
 			return err
 		}
 		body, err := readFrame(c.stream, maxFetchResponse)
@@ -51,10 +60,6 @@ func (c *Conn) Fetch(ctx context.Context, request *FetchRequest) (*kmsg.FetchRes
 		}
 		return response.ReadFrom(body)
 	})
-	if err == nil && response.ErrorCode != 0 {
-		err = sarama.KError(response.ErrorCode)
-	}
-	return response, err
 }
 
 // FetchError is the error in a partition's part of an answer, or nil.

@@ -1,0 +1,39 @@
+package e2e_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/testenv"
+)
+
+func TestWhatTakesThePlaceOfLostWritesIsRead(t *testing.T) {
+	r := standalone(t, 1)
+	elect := func() { testenv.Must(t, "start a new epoch", r.kafka.Fake.MoveTopicPartition(topic, 0, 0)) }
+	r.define()
+	r.produce("a", "b")
+	r.expectBodies("a", "b")
+	elect()
+	r.produce("c")
+	r.expectBodies("a", "b", "c")
+	r.settle()
+
+	// The embedded broker loses nothing, so it only says that the epoch ended before "c".
+	r.kafka.Fake.ControlKey(int16(kmsg.OffsetForLeaderEpoch), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		asked := request.(*kmsg.OffsetForLeaderEpochRequest).Topics[0].Partitions[0]
+		response := request.ResponseKind().(*kmsg.OffsetForLeaderEpochResponse)
+		response.Topics = []kmsg.OffsetForLeaderEpochResponseTopic{{Topic: topic, Partitions: []kmsg.OffsetForLeaderEpochResponseTopicPartition{
+			{LeaderEpoch: asked.LeaderEpoch, EndOffset: 2},
+		}}}
+		return response, nil, true
+	})
+	elect()
+	r.produce("d")
+	r.expectBodies("a", "b", "c", "c", "d")
+	r.WaitStatus(t, "s", "a notice", func(s *v1.SubscriptionStatus) bool {
+		return len(s.GetNotices()) == 1 && strings.Contains(s.GetNotices()[0].GetText(), "has lost offsets 2 to 2")
+	})
+}
