@@ -158,7 +158,11 @@ func (s *shift) save(ctx context.Context, which func(*partition) bool) error {
 // flush leaves the positions for the next owner. etcd comes first, for only it takes every range.
 func (s *shift) flush(ctx context.Context) {
 	unsaved := func(p *partition) bool { return p.unsaved || p.urgent || s.Settings.ManualAck }
-	for s.Lease.Held() && errors.Is(s.save(ctx, unsaved), store.ErrUnavailable) {
+	for s.Lease.Held() {
+		// A full etcd goes on renewing the lease, so waiting for it would keep Kafka from the last commit.
+		if err := s.save(ctx, unsaved); !errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrRefused) {
+			break
+		}
 		if !wait.For(ctx, firstRetry) {
 			return
 		}

@@ -7,13 +7,21 @@ import (
 	"os"
 	"path/filepath"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/etcd/server/v3/storage"
 )
 
 // Embed starts an etcd of one member in dir. It opens no port.
 func Embed(ctx context.Context, dir string) (*Store, error) {
+	return embedWithQuota(ctx, dir, storage.DefaultQuotaBytes)
+}
+
+func embedWithQuota(ctx context.Context, dir string, quotaBytes int64) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("creating the data folder: %w", err)
 	}
@@ -26,7 +34,7 @@ func Embed(ctx context.Context, dir string) (*Store, error) {
 	}
 
 	config := embed.NewConfig()
-	config.Dir = filepath.Join(dir, "etcd")
+	config.Dir, config.QuotaBackendBytes = filepath.Join(dir, "etcd"), quotaBytes
 	config.ListenClientUrls, config.ListenPeerUrls, config.AdvertiseClientUrls = nil, nil, nil
 	// A lone member has nobody to wait for before it elects itself.
 	config.TickMs, config.ElectionMs = 50, 250
@@ -42,7 +50,9 @@ func Embed(ctx context.Context, dir string) (*Store, error) {
 	}}
 	select {
 	case <-server.Server.ReadyNotify():
-		err = s.revokeAll(ctx)
+		if err = s.makeRoom(ctx, server); err == nil {
+			err = s.revokeAll(ctx)
+		}
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
@@ -51,6 +61,34 @@ func Embed(ctx context.Context, dir string) (*Store, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// makeRoom does for an etcd that has been full what an operator would, who has no port to do it through. The alarm outlasts a restart.
+func (s *Store) makeRoom(ctx context.Context, server *embed.Etcd) error {
+	alarms, err := s.client.AlarmList(ctx)
+	if err != nil {
+		return unavailable("listing alarms", err)
+	}
+	for _, alarm := range alarms.Alarms {
+		if alarm.GetAlarm() != etcdserverpb.AlarmType_NOSPACE {
+			continue
+		}
+		now, err := s.get(ctx, "reading the revision", installationKey)
+		if err != nil {
+			return err
+		}
+		if _, err := s.client.Compact(ctx, now.Header.Revision, clientv3.WithCompactPhysical()); err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
+			return unavailable("compacting", err)
+		}
+		// The in-process client panics on this call.
+		if err := server.Server.Defragment(); err != nil {
+			return unavailable("defragmenting", err)
+		}
+		if _, err := s.client.AlarmDisarm(ctx, (*clientv3.AlarmMember)(alarm)); err != nil {
+			return unavailable("disarming the alarm", err)
+		}
+	}
+	return nil
 }
 
 // revokeAll spares the wait for the lease of a killed process: the folder's lock proves that it is gone.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -32,6 +34,8 @@ type Snapshot struct {
 type Mirror struct {
 	store *Store
 	log   *slog.Logger
+	// rewindCheck is how often it asks whether etcd has gone back.
+	rewindCheck time.Duration
 
 	mu        sync.Mutex
 	live      Snapshot
@@ -47,7 +51,7 @@ type Mirror struct {
 
 // NewMirror returns a mirror that is empty until Run fills it.
 func NewMirror(store *Store, log *slog.Logger) *Mirror {
-	m := &Mirror{store: store, log: log, changed: make(chan struct{})}
+	m := &Mirror{store: store, log: log, rewindCheck: 2 * time.Second, changed: make(chan struct{})}
 	m.reset()
 	return m
 }
@@ -90,17 +94,35 @@ func (m *Mirror) follow(ctx context.Context) (listed bool, err error) {
 		return true, err
 	}
 	// Without a leader, a member cut off from the rest would serve a silent watch.
-	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(clientv3.WithRequireLeader(ctx))
+	var checker sync.WaitGroup
+	defer checker.Wait()
+	defer cancel(nil)
+	var seen atomic.Int64
+	seen.Store(list.Header.Revision)
+	checker.Go(func() { cancel(m.awaitRewind(ctx, &seen)) })
 	for resp := range m.store.client.Watch(ctx, livePrefix, clientv3.WithPrefix(), clientv3.WithRev(list.Header.Revision+1)) {
 		if err := resp.Err(); err != nil {
-			return true, unavailable("watching", err)
+			return true, unavailable("watching", cmp.Or(context.Cause(ctx), err))
 		}
+		seen.Store(max(seen.Load(), resp.Header.Revision))
 		if err := m.apply(resp.Events, false); err != nil {
 			return true, err
 		}
 	}
-	return true, fmt.Errorf("watching: %w", ErrUnavailable)
+	return true, unavailable("watching", cmp.Or(context.Cause(ctx), errors.New("the watch has ended")))
+}
+
+// awaitRewind returns an error once etcd is at a lower revision than it was, as after a restore of
+// its own snapshot. The watch would say nothing of that, and wait for the revision that it had reached.
+func (m *Mirror) awaitRewind(ctx context.Context, seen *atomic.Int64) error {
+	for wait.For(ctx, m.rewindCheck) {
+		reached := seen.Load()
+		if resp, err := m.store.get(ctx, "reading the revision", installationKey, clientv3.WithKeysOnly()); err == nil && resp.Header.Revision < reached {
+			return fmt.Errorf("it has gone back from revision %d to %d", reached, resp.Header.Revision)
+		}
+	}
+	return nil
 }
 
 func (m *Mirror) reset() {

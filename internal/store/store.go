@@ -23,9 +23,6 @@ import (
 // callTimeout bounds every call: etcd's client otherwise waits for a connection for ever.
 const callTimeout = 5 * time.Second
 
-// ErrUnavailable marks a call that etcd did not answer. A write may have applied all the same.
-var ErrUnavailable = errors.New("etcd is unavailable")
-
 // ErrWrongKey means that the process could open none of the secrets.
 var ErrWrongKey = errors.New("MILLRACE_SECRET_KEY is not the key that this installation seals with")
 
@@ -50,13 +47,20 @@ func (s *Store) Install(ctx context.Context, sealingKeyIDs ...string) error {
 		Name: resource.Environment(resource.DefaultEnvironment).String(),
 		Uid:  uuid.NewString(), Etag: NewEtag(), CreateTime: now, UpdateTime: now,
 	}
+	read := []clientv3.Op{clientv3.OpGet(installationKey), clientv3.OpGet(livePrefix, clientv3.WithPrefix())}
 	resp, err := s.txn(ctx, "installing",
 		[]clientv3.Cmp{absent(installationKey)},
 		[]clientv3.Op{
 			putInstallation(sealingKeyIDs[len(sealingKeyIDs)-1]),
 			put(definitionsPrefix+dev.GetName(), &storev1.Record{Kind: &storev1.Record_Environment{Environment: dev}}),
 		},
-		clientv3.OpGet(installationKey), clientv3.OpGet(livePrefix, clientv3.WithPrefix()))
+		read...)
+	if errors.Is(err, ErrFull) {
+		// A full etcd refuses whatever might write, and a process is needed all the more, to back up and to delete.
+		if found, readErr := s.txn(ctx, "installing", []clientv3.Cmp{absent(installationKey)}, nil, read...); readErr == nil && !found.Succeeded {
+			resp, err = found, nil
+		}
+	}
 	if err != nil || resp.Succeeded {
 		return err
 	}
@@ -113,13 +117,6 @@ func (s *Store) txn(ctx context.Context, doing string, guards []clientv3.Cmp, th
 	defer cancel()
 	resp, err := s.client.Txn(ctx).If(guards...).Then(then...).Else(otherwise...).Commit()
 	return resp, unavailable(doing, err)
-}
-
-func unavailable(doing string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w: %w", doing, ErrUnavailable, err)
 }
 
 func absent(key string) clientv3.Cmp { return createdAt(key, 0) }
