@@ -147,3 +147,15 @@ func TestAMessageCannotMultiplyItself(t *testing.T) {
 		t.Errorf("the condition failed with %v", err)
 	}
 }
+
+func TestAPlaceholderInQuotedTextIsRefused(t *testing.T) {
+	scope := expr.Scope{Locals: expr.Locals{"steps": nil}}
+	for source, refused := range map[string]bool{
+		`{"id": "${value.id}"}`: true, `"case " + '${ steps.open }'`: true, `"${headers['a']}"`: true, `"${key}"`: true,
+		`"${secret.token}"`: false, `"${HOME}"`: false, `"$" + "{value.id}"`: false,
+	} {
+		if _, err := scope.Expression(source); (err != nil) != refused || refused && !strings.Contains(err.Error(), "outside the quotes") {
+			t.Errorf("%s: %v", source, err)
+		}
+	}
+}

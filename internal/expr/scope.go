@@ -76,7 +76,11 @@ func (s Scope) check(source string) (*cel.Env, *cel.Ast, error) {
 	}
 	factory := ast.NewExprFactory()
 	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
-		if text, ok := e.AsLiteral().(types.String); ok && s.Secrets != nil {
+		text, isText := e.AsLiteral().(types.String)
+		if isText && err == nil {
+			err = s.checkText(string(text))
+		}
+		if isText && s.Secrets != nil {
 			e.SetKindCase(factory.NewLiteral(e.ID(), types.String(resource.Template(text).Expand(s.Secrets))))
 		}
 		if operand, field, ok := selection(e); ok && err == nil {
@@ -84,6 +88,18 @@ func (s Scope) check(source string) (*cel.Env, *cel.Ast, error) {
 		}
 	}))
 	return env, checked, err
+}
+
+// checkText refuses "${value.id}", which is right in a URL or a header, and here would be sent as it stands.
+func (s Scope) checkText(text string) error {
+	for _, source := range Placeholders(text) {
+		source = strings.TrimSpace(source)
+		name := source[:strings.IndexAny(source+".", ".[ ")]
+		if _, local := s.Locals[name]; local || IsVariable(name) {
+			return fmt.Errorf("is an expression, in which nothing is filled into quoted text: write %.80s outside the quotes, with no ${ and }", source)
+		}
+	}
+	return nil
 }
 
 // selection takes apart a.b, a.?b and a["b"].
