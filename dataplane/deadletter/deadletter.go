@@ -135,13 +135,16 @@ func (t Topic) Check(ctx context.Context, source *kafka.Topic) (string, error) {
 	if errors.Is(err, kafka.ErrNoTopic) {
 		return fmt.Sprintf("topic %q may be created, and will be at the first dead letter", name), t.create(ctx, source, true)
 	}
+	if err == nil {
+		_, err = t.Cluster.CheckRead(ctx, name)
+	}
 	if err != nil {
 		return "", err
 	}
 	if weakness, err := t.Weakness(ctx, source); weakness != "" || err != nil {
 		return weakness, err
 	}
-	return fmt.Sprintf("topic %q may be written", name), nil
+	return fmt.Sprintf("topic %q may be written and read", name), nil
 }
 
 // Weakness says how an existing topic could lose or refuse dead letters, or returns "".

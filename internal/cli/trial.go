@@ -102,7 +102,11 @@ func printTrial(out printer, trial *millracev1.Trial) {
 			field("    ", "log", line)
 		}
 		field("    ", "output", step.GetOutput())
-		field("    ", "error", step.GetError())
+		if previewed && trial.GetError() == "" {
+			field("    ", "note", step.GetError())
+		} else {
+			field("    ", "error", step.GetError())
+		}
 	}
 	if previewed && trial.GetError() == "" {
 		out.line("  Nothing was sent. Add --run to really run the actions.")

@@ -63,6 +63,15 @@ func (d *decoder) fields(message protoreflect.Message, entries []entry, path str
 	}
 }
 
+// foreign are names that people bring from Kafka's clients and from Kubernetes.
+var foreign = map[string]string{
+	"auto.offset.reset": "a subscription has startFrom",
+	"bootstrap.servers": "a connection has brokers",
+	"metadata":          "a resource's name is its id, beside kind",
+	"spec":              "a resource's fields stand beside kind and id",
+	"apiVersion":        "a manifest has no version: leave it out",
+}
+
 func (d *decoder) unknown(message protoreflect.MessageDescriptor, e entry, path string, extra []string) {
 	names := slices.Clone(extra)
 	for i := range message.Fields().Len() {
@@ -74,6 +83,8 @@ func (d *decoder) unknown(message protoreflect.MessageDescriptor, e entry, path 
 	at := join(path, e.key)
 	name, near := nearest(e.key, names)
 	switch home := nestedField(message, e.key); {
+	case path == "" && foreign[e.key] != "":
+		d.fail(e.line, at, "unknown field; %s", foreign[e.key])
 	case home != "":
 		d.fail(e.line, at, "unknown field here; it belongs under %q", join(path, home))
 	case near:

@@ -175,6 +175,7 @@ func TestFaultsHaveLineFieldAndFix(t *testing.T) {
 	for _, test := range []struct{ text, want string }{
 		{subscription + "maxConcurency: 4", `:3: maxConcurency: unknown field; did you mean "maxConcurrency"?`},
 		{subscription + "retry:\n  tries: 4", `:4: retry.tries: unknown field; the nearest is `},
+		{subscription + "auto.offset.reset: earliest", `:3: auto.offset.reset: unknown field; a subscription has startFrom`},
 		{subscription + "url: x", `:3: url: unknown field here; it belongs under "action.http"`},
 		{subscription + "ackTimeout: 30", `:3: ackTimeout: "30" has no unit; write 30s for seconds or 30ms for milliseconds`},
 		{subscription + "ackTimeout: 1d", `:3: ackTimeout: "1d" is not a duration; use the units`},

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"sync/atomic"
 	"unicode/utf8"
 
@@ -32,6 +33,9 @@ var (
 	errCrowded  = status.Errorf(codes.ResourceExhausted, "over %d MiB of requests are under way: try again later", maxBodies>>20)
 )
 
+// The gateway takes every field beside a request's body from the query.
+var secretsInQuery = regexp.MustCompile(`(^|&)new(S|_s)ecrets\b`)
+
 func withStatus(httpStatus int, err error) error {
 	return &runtime.HTTPStatusError{HTTPStatus: httpStatus, Err: err}
 }
@@ -48,6 +52,9 @@ func (a *rest) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case !utf8.ValidString(r.URL.Path) || !utf8.ValidString(query):
 		a.refuse(w, r, status.Error(codes.InvalidArgument, "the path or the query is not UTF-8"))
+		return
+	case secretsInQuery.MatchString(query):
+		a.refuse(w, r, status.Error(codes.InvalidArgument, "newSecrets would stand in the URL, which proxies log: use gRPC, or :apply the secrets with the connection"))
 		return
 	case r.ContentLength > maxBody:
 		a.refuse(w, r, errTooLarge)

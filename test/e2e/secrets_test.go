@@ -32,6 +32,7 @@ func TestASecretReachesOnlyItsTarget(t *testing.T) {
 	seen += r.waitReason(v1.SubscriptionStatus_BLOCKED, "refused: Bearer [secret]").String()
 
 	seen += r.expectREST("PATCH", "/secrets/token", `{"value":"hunter2-new"}`, 200)
+	seen += r.expectREST("PATCH", "/connections/main?newSecrets%5Bpw%5D=hunter2", `{"description":"x"}`, 400, "would stand in the URL")
 	seen += r.expectREST("PATCH", "/secrets/token", `{"description":"keeps its value"}`, 200)
 	r.settle()
 	seen += r.expectREST("GET", "/secrets", "", 200, "keeps its value")

@@ -37,7 +37,7 @@ const (
 	Check_TOPIC Check_Step = 5
 	// The group may be used, and has no members.
 	Check_GROUP Check_Step = 6
-	// The dead-letter topic may be written, or created.
+	// The dead-letter topic may be written and read, or created.
 	Check_DEAD_LETTER_TOPIC Check_Step = 7
 	// The port speaks TLS if, and only if, the mode does.
 	Check_TLS Check_Step = 8

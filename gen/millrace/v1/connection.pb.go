@@ -176,7 +176,7 @@ type CreateConnectionRequest struct {
 	ConnectionId string      `protobuf:"bytes,2,opt,name=connection_id,json=connectionId,proto3" json:"connection_id,omitempty"`
 	Connection   *Connection `protobuf:"bytes,3,opt,name=connection,proto3" json:"connection,omitempty"`
 	ValidateOnly bool        `protobuf:"varint,4,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
-	// Values by id, of secrets to create in the same change. None of them may exist.
+	// Values by id, of secrets to create in the same change. None of them may exist. Only over gRPC.
 	NewSecrets    map[string]string `protobuf:"bytes,5,rep,name=new_secrets,json=newSecrets,proto3" json:"new_secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -411,7 +411,7 @@ type UpdateConnectionRequest struct {
 	// The fields to replace. Empty means those that are set, and "*" means all.
 	UpdateMask   *fieldmaskpb.FieldMask `protobuf:"bytes,2,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
 	ValidateOnly bool                   `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
-	// Values by id, of secrets to create in the same change. None of them may exist.
+	// Values by id, of secrets to create in the same change. None of them may exist. Only over gRPC.
 	NewSecrets    map[string]string `protobuf:"bytes,4,rep,name=new_secrets,json=newSecrets,proto3" json:"new_secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
