@@ -90,10 +90,10 @@ func TestABatchPastTheLimitStopsOnlyItsPartition(t *testing.T) {
 
 func TestAResponseThatStandsForGigabytesIsReadInParts(t *testing.T) {
 	r := start(t)
-	r.write(t, "many", 1, 96, packed(t, kgo.ZstdCompression(), 32*mebibyte, 0))
-	r.subscribe(t, "many", "filter: {condition: offset == 95}")
+	r.write(t, "many", 1, 128, packed(t, kgo.ZstdCompression(), 32*mebibyte, 0))
+	r.subscribe(t, "many", "filter: {condition: offset == 127}")
 	r.expectNeighbourGoesOn(t)
-	if got := r.target.Wait(t, 1)[0]; got.Offset != 95 || len(got.Body) != 32*mebibyte {
+	if got := r.target.Wait(t, 1)[0]; got.Offset != 127 || len(got.Body) != 32*mebibyte {
 		t.Errorf("the target got %d bytes at offset %d", len(got.Body), got.Offset)
 	}
 }

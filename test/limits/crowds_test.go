@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -30,6 +31,9 @@ func TestCostlyMessagesLeaveTimeForOthers(t *testing.T) {
 			r.subscribe(t, c.id, allAtOnce+c.fields)
 			r.waitLetters(t, c.id, c.cause)
 			r.expectNeighbourGoesOn(t)
+			if strings.Contains(r.server.Log(t), "stopped all runs") {
+				t.Error("the worker has lost its lease")
+			}
 		})
 	}
 }

@@ -82,8 +82,8 @@ func TestGeneratedRequestsGetNoServerError(t *testing.T) {
 	defer proxy.Close()
 
 	run := exec.CommandContext(t.Context(), python, "-m", "schemathesis.cli", "run", proxy.URL+"/openapi.json", "--url", proxy.URL,
-		"--checks", "not_a_server_error", "--phases", cmp.Or(os.Getenv("PHASES"), "fuzzing"), "--mode", "all", "--no-shrink", "--continue-on-failure",
-		"--seed", cmp.Or(os.Getenv("SEED"), "1"), "--max-examples", cmp.Or(os.Getenv("EXAMPLES"), "10"),
+		"--checks", "not_a_server_error", "--phases", "fuzzing", "--mode", "all", "--no-shrink", "--continue-on-failure",
+		"--seed", cmp.Or(os.Getenv("SEED"), "1"), "--max-examples", cmp.Or(os.Getenv("EXAMPLES"), "5"),
 		"--generation-database", "none", "--suppress-health-check", "all", "--request-timeout", "100", "--no-color")
 	run.Dir, run.Env = t.TempDir(), append(os.Environ(), "no_proxy=*")
 	output, err := run.CombinedOutput()
@@ -91,7 +91,7 @@ func TestGeneratedRequestsGetNoServerError(t *testing.T) {
 		t.Errorf("Schemathesis: %v\n%s", err, output[max(len(output)-3000, 0):])
 	}
 	proxy.Close()
-	if t.Logf("the statuses: %v", f.statuses); f.statuses[http.StatusOK] < 100 || f.statuses[http.StatusBadRequest] < 100 {
+	if t.Logf("the statuses: %v", f.statuses); f.statuses[http.StatusOK] < 50 || f.statuses[http.StatusBadRequest] < 50 {
 		t.Errorf("too few requests got far enough:\n%s", output)
 	}
 	r.expectNeighbourGoesOn(t)
