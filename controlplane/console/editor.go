@@ -201,6 +201,11 @@ func (p *editing) check() error {
 
 func (p *editing) save() error {
 	v, w := p.v, writing{id: p.ID, definition: p.definition, newSecrets: p.newSecrets()}
+	if p.New && p.ID == "" {
+		// The API would name only the id, and the other faults one attempt later.
+		faults := p.faultsOf(problemOf(p.check()))
+		return p.show(append(faults, form.Fault{Field: "id", Text: "is required"}), nil)
+	}
 	var err error
 	if p.New {
 		err = p.create(v, w)

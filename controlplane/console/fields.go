@@ -36,14 +36,24 @@ func (v *visit) timeValue(field string) (*timestamppb.Timestamp, error) {
 	return nil, faultAt(field, fmt.Sprintf("%.40q is not a time such as 2026-03-01T08:00.", text))
 }
 
-// headers reads the field of that name, which has a name=value on each line. A value stays as it was typed.
-func (v *visit) headers() (headers []*v1.PublishEventRequest_Header, _ error) {
-	for line := range strings.SplitSeq(v.Value("headers"), "\n") {
+type pair struct{ name, value string }
+
+// pairs reads a field that has a name=value on each line. A value stays as it was typed.
+func (v *visit) pairs(field string) (pairs []pair, _ error) {
+	for line := range strings.SplitSeq(v.Value(field), "\n") {
 		if name, value, ok := strings.Cut(line, "="); ok {
-			headers = append(headers, &v1.PublishEventRequest_Header{Key: strings.TrimSpace(name), Content: &v1.PublishEventRequest_Header_Value{Value: value}})
+			pairs = append(pairs, pair{strings.TrimSpace(name), value})
 		} else if strings.TrimSpace(line) != "" {
-			return nil, faultAt("headers", fmt.Sprintf("%.60q is not name=value.", line))
+			return nil, faultAt(field, fmt.Sprintf("%.60q is not name=value.", line))
 		}
 	}
-	return headers, nil
+	return pairs, nil
+}
+
+func (v *visit) headers() (headers []*v1.PublishEventRequest_Header, _ error) {
+	pairs, err := v.pairs("headers")
+	for _, p := range pairs {
+		headers = append(headers, &v1.PublishEventRequest_Header{Key: p.name, Content: &v1.PublishEventRequest_Header_Value{Value: p.value}})
+	}
+	return headers, err
 }

@@ -10,6 +10,8 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/millrace-io/millrace/controlplane/console/form"
 )
 
 // problem is why a form was refused.
@@ -49,12 +51,11 @@ func (v *view) Fault(fields ...string) template.HTML {
 	var html strings.Builder
 	for _, field := range fields {
 		v.Problem.Faults = slices.DeleteFunc(v.Problem.Faults, func(fault *errdetails.BadRequest_FieldViolation) bool {
-			within, ok := strings.CutPrefix(fault.GetField(), field)
-			if !ok || within != "" && within[0] != '.' && within[0] != '[' {
+			if !form.Within(fault.GetField(), field) {
 				return false
 			}
 			text := sentence(fault.GetDescription())
-			if within != "" {
+			if within := strings.TrimPrefix(fault.GetField(), field); within != "" {
 				text = strings.TrimPrefix(within, ".") + ": " + fault.GetDescription()
 			}
 			html.WriteString(`<span class="fault">` + template.HTMLEscapeString(text) + `</span>`)

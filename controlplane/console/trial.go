@@ -27,6 +27,16 @@ func (trialPage) Pack(m *v1.TestMessage) string { return pack(m) }
 // Indent lays out JSON, and leaves other text alone.
 func (trialPage) Indent(text string) string { return indentJSON([]byte(text)) }
 
+// Untried counts the steps that a test could not work out, for want of the output of one that did not run.
+func (p trialPage) Untried() (n int) {
+	for _, step := range p.Result.GetTrial().GetSteps() {
+		if step.GetError() != "" && step.Outcome == nil {
+			n++
+		}
+	}
+	return n
+}
+
 // Tone is an outcome's.
 func (trialPage) Tone(outcome v1.Outcome_Value) string {
 	return map[v1.Outcome_Value]string{
@@ -70,8 +80,11 @@ func (p trialPage) answer(v *visit, request *v1.TestSubscriptionRequest) (err er
 	case "access":
 		p.Result, err = v.api.TestSubscription(v.ctx, request)
 	case "test", "run":
-		if request.Message, err = v.testMessage(); err == nil {
-			p.Ran, request.Run = do == "run", do == "run"
+		p.Ran, request.Run = do == "run", do == "run"
+		if request.Message, err = v.testMessage(); err == nil && !p.Ran {
+			request.Outputs, err = v.assumedOutputs()
+		}
+		if err == nil {
 			p.Result, err = v.api.TestSubscription(v.ctx, request)
 		}
 	}
@@ -90,6 +103,15 @@ func (p trialPage) peek(v *visit, unsaved bool) (*v1.PeekResponse, error) {
 		Name: resource.SettingsOf(sub, v.Environment).Connection.String(), Topic: sub.GetTopic(),
 		Format: sub.GetFormat(), Schema: sub.GetSchema(), KeyFormat: sub.GetKeyFormat(), KeySchema: sub.GetKeySchema(),
 	})
+}
+
+func (v *visit) assumedOutputs() (map[string]string, error) {
+	pairs, err := v.pairs("outputs")
+	outputs := map[string]string{}
+	for _, p := range pairs {
+		outputs[p.name] = p.value
+	}
+	return outputs, err
 }
 
 func (v *visit) testMessage() (m *v1.TestMessage, err error) {

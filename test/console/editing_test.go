@@ -166,6 +166,9 @@ func testFaults(t *testing.T, d designer) {
 	page := d.edit(d.home+"/subscriptions/new").shows("connection", "main")
 	page.press("yaml", "topic", "t").press("form").shows("id", "", "topic", "t")
 	page.press("yaml", "maxInFlight", "many", "topic", "t").shows("maxInFlight", "many", "topic", "t").faultAt("maxInFlight", "not a whole number")
+	blank := page.press("save")
+	blank.faultAt("id", "Is required")
+	blank.faultAt("topic", "")
 	page.press("save", "id", "a b").faultAt("id", "")
 	page.press("save", "id", "cases").faultAt("id", "exists already")
 	refused := page.press("save", "id", "x", "topic", "t", "action.http.url", "ftp://x", "relativeWeight", "3")
@@ -308,13 +311,14 @@ func testDeploying(t *testing.T, d designer, server *testenv.Server) {
 
 	d.edit(d.home + "/subscriptions/cases/edit").press("delete").is(http.StatusSeeOther)
 	d.get(deploy+"?from=deploying").is(http.StatusOK, "Nothing would change")
-	d.get(deploy+"?from=deploying&prune=on").is(http.StatusOK, "Removed", "and deletes 1 of them")
+	d.get(deploy+"?from=deploying&prune=on").is(http.StatusOK, "Removed", "That deletes 1 resource.")
 	d.apply("{kind: Subscription, id: cases, connection: main, topic: t, action: {publish: {topic: u}}}")
 
 	viewer := signedInVisitor(t, server, tokenFor(t, d.admin, "viewer", access.Viewer, "deploying"))
 	for page := range strings.FieldsSeq("connections connections/main/edit subscriptions/cases/edit flows schemas variables secrets deployments environments audit") {
 		_, content, _ := strings.Cut(viewer.get(d.home+"/"+page).is(http.StatusOK).body, "<main")
-		if content, _, _ = strings.Cut(content, "</main>"); strings.Contains(content, `primary`) || strings.Contains(content, `name="do"`) {
+		content, _, _ = strings.Cut(content, "</main>")
+		if strings.Contains(content, `primary`) || strings.Contains(content, `name="do"`) {
 			t.Errorf("%s offers a viewer something to do: %s", page, content)
 		}
 	}

@@ -32,6 +32,10 @@ func testTryingAnEdit(t *testing.T, d designer, kafka *testenv.EmbeddedKafka) {
 	flow = flow.press("try", "yaml", strings.Replace(flow.values.Get("yaml"), "saved", "drafted # why", 1))
 	flow.press("try", "try", "test", "value", "{}").is(http.StatusOK, "Not sent", "&#34;drafted&#34;")
 	flow.press("redraw").is(http.StatusOK, "drafted # why")
+	chained := d.edit(d.home+"/flows/inner/edit").press("try", "yaml",
+		"{kind: Flow, id: inner, steps: [{id: a, action: {publish: {topic: u}}}, {id: b, action: {publish: {topic: u, body: steps.a.offset}}}]}")
+	chained.press("try", "try", "test", "value", "{}").is(http.StatusOK, "1 step could not be tried").lacks("No fault")
+	chained.press("try", "try", "test", "value", "{}", "outputs", `a={"offset": 4711}`).is(http.StatusOK, "No fault", "4711")
 	d.edit(d.home+"/flows/unused/edit").press("try").is(http.StatusBadRequest, "through a subscription")
 	if after := d.export(); !proto.Equal(after, before) {
 		t.Errorf("testing saved %v", after)

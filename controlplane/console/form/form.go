@@ -112,7 +112,8 @@ func (f Form) Control(path string) *Part {
 	return nil
 }
 
-func within(path, outer string) bool {
+// Within reports whether a path is outer, or leads into it.
+func Within(path, outer string) bool {
 	rest, ok := strings.CutPrefix(path, outer)
 	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
@@ -123,11 +124,11 @@ func (f Form) Place(faults []Fault, word func(string) string) (rest []Fault) {
 	for _, fault := range faults {
 		var at *Part
 		for _, p := range controls {
-			if within(fault.Field, p.Path) && (at == nil || len(p.Path) > len(at.Path)) {
+			if Within(fault.Field, p.Path) && (at == nil || len(p.Path) > len(at.Path)) {
 				at = p
 			}
 		}
-		inner := slices.IndexFunc(controls, func(p *Part) bool { return within(p.Path, fault.Field) })
+		inner := slices.IndexFunc(controls, func(p *Part) bool { return Within(p.Path, fault.Field) })
 		switch {
 		case at != nil && at.Path == fault.Field:
 			at.Faults = append(at.Faults, word(fault.Text))
@@ -149,7 +150,7 @@ func (f Form) Unshown(definition proto.Message) (paths []string) {
 	walk = func(m protoreflect.Message, prefix string) {
 		m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 			path := prefix + field.JSONName()
-			if slices.ContainsFunc(controls, func(p *Part) bool { return p.Path != path && within(p.Path, path) }) {
+			if slices.ContainsFunc(controls, func(p *Part) bool { return p.Path != path && Within(p.Path, path) }) {
 				walk(value.Message(), path+".")
 			} else if f.Control(path) == nil {
 				paths = append(paths, path)
