@@ -65,6 +65,7 @@ integration: ## Run the tests that need real parts, and the short fault suite (d
 	go test -tags integration -count=1 -timeout 15m -run '^Test(Crash|Searches)' ./test/recovery
 	go test -tags integration -count=1 -timeout 15m -run '^TestPromtool' ./test/traces
 	go test -tags integration -count=1 -timeout 15m ./test/console
+	go test -tags integration -count=1 -timeout 15m ./test/limits
 	go test -tags integration -count=1 -timeout 15m ./test/deploy
 	go test -tags integration -count=1 -timeout 15m ./test/install
 	go test -tags integration -count=1 -timeout 15m -run '^TestFollowing' ./test/docs
