@@ -120,7 +120,11 @@ func (e *edit) checkFormats() {
 			if e.paths[text] == "" && e.paths[source] == "" || !e.Has(source) || schema.CheckRef(use.Format, use.Ref) != nil {
 				continue
 			}
-			if err := e.checkUse(name.Env, source, use.Use); err != nil && e.paths[text] != "" {
+			err := e.checkUse(name.Env, source, use.Use)
+			if err == nil {
+				err = e.checkFollower(name, use.Use)
+			}
+			if err != nil && e.paths[text] != "" {
 				e.faults.Add(e.paths[text]+"."+use.Field, "%v", err)
 			} else if err != nil {
 				e.faults.Add(e.paths[source]+"."+field, "%s needs it as it was: %v", describe(name), err)
@@ -151,4 +155,31 @@ func (e *edit) checkUse(env, source string, use schema.Use) error {
 		_, err = compiled.Protobuf.Message(use.Ref.GetMessage())
 	}
 	return err
+}
+
+// checkFollower keeps a subscription that names no version from moving to one that would misread the messages that wait for it.
+func (e *edit) checkFollower(name resource.Name, use schema.Use) error {
+	old, id := e.before.Subscriptions[name.String()], use.Ref.GetId()
+	follows := func(u schema.Use) bool {
+		return u.Field == use.Field && u.Format == v1.Format_AVRO && id != "" && u.Ref.GetId() == id && u.Ref.GetVersion() == 0
+	}
+	if !follows(use) || !slices.ContainsFunc(schema.UsesOf(old), follows) || old.GetTopic() != e.Subscriptions[name.String()].GetTopic() {
+		return nil
+	}
+	var latest [2]*schema.Schema
+	var numbers [2]int32
+	for i, catalog := range []schema.Catalog{e.before.Schemas, e.Schemas} {
+		_, version, err := catalog.Find(name.Env, id, v1.Format_AVRO, 0)
+		if err == nil {
+			latest[i], err = catalog.Compile(name.Env, v1.Format_AVRO, version)
+		}
+		if numbers[i] = version.GetVersion(); err != nil {
+			return err
+		}
+	}
+	if latest[1].Avro.Reads(latest[0].Avro) {
+		return nil
+	}
+	return fmt.Errorf("version %d of schema %q would misread messages written with version %d: set %s.version to the one that the waiting messages have",
+		numbers[1], id, numbers[0], use.Field)
 }

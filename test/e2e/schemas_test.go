@@ -44,7 +44,11 @@ func TestASubscriptionFollowsItsSchemaUnlessPinned(t *testing.T) {
 	if after := r.schema("order"); !proto.Equal(after, before) {
 		t.Errorf("the schema went from %v to %v", before, after)
 	}
-	r.Define(t, order)
+	r.expectRefusal(`version 2 of schema "order" would misread messages written with version 1: set schema.version`, order)
+	r.sub.Schema.Version = new(int32(1))
+	r.Define(t, order, testenv.Subscription("s", r.sub))
+	r.sub.Schema.Version = nil
+	r.define()
 	if got := r.schema("order"); got.GetVersion() != 2 || got.GetVersions()[1].GetReferences()[0].GetVersion() != 2 {
 		t.Errorf("got %v", got)
 	}
