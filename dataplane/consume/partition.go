@@ -56,6 +56,9 @@ func newPartition(s *shift, f *finding) *partition {
 		series: eventid.NewSeries(f.SubscriptionUID, f.TopicID, f.Partition, f.Generation),
 		urgent: f.Copy == nil || f.Copy.GetGeneration() != f.Generation,
 	}
+	if f.Copy != nil && f.Copy.LeaderEpoch != nil && f.Copy.GetGeneration() == f.Generation {
+		p.read = kafka.EpochOffset{Epoch: f.Copy.GetLeaderEpoch(), Offset: f.Copy.GetReadOffset()}
+	}
 	p.origin = event.Origin{TopicID: f.TopicID, Generation: f.Generation, Done: p.doneRanges}
 	for _, text := range f.Notices {
 		p.notice(text)
@@ -176,5 +179,8 @@ func (p *partition) copy() *storev1.Position {
 	}
 	record := p.Record()
 	record.Delivered, record.Notices = delivered.Lengths(p.Floor()), slices.Clone(p.notices)
+	if p.cut == nil && p.read.Epoch != kafka.NoEpoch {
+		record.LeaderEpoch, record.ReadOffset = new(p.read.Epoch), p.read.Offset
+	}
 	return record
 }

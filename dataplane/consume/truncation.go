@@ -20,7 +20,7 @@ func (s *shift) checkNewLeaders(ctx context.Context, topic *kafka.Topic) (doubte
 	asked := map[int32]int32{}
 	s.mu.Lock()
 	for id, p := range s.partitions {
-		if at := topic.Partitions[id]; at.Leader != "" && at.Epoch > p.epoch && p.read.Epoch != kafka.NoEpoch {
+		if at := topic.Partitions[id]; at.Leader != "" && at.Epoch > max(p.epoch, p.read.Epoch) && p.read.Epoch != kafka.NoEpoch {
 			asked[id] = p.read.Epoch
 		}
 	}

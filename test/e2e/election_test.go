@@ -10,7 +10,11 @@ import (
 	"github.com/millrace-io/millrace/internal/testenv"
 )
 
-func TestWhatTakesThePlaceOfLostWritesIsRead(t *testing.T) {
+func TestWhatTakesThePlaceOfLostWritesIsRead(t *testing.T) { loseWrites(t, false) }
+
+func TestWritesLostWhileItWasDisabledAreNoticed(t *testing.T) { loseWrites(t, true) }
+
+func loseWrites(t *testing.T, whileDisabled bool) {
 	r := standalone(t, 1)
 	elect := func() { testenv.Must(t, "start a new epoch", r.kafka.Fake.MoveTopicPartition(topic, 0, 0)) }
 	r.define()
@@ -19,7 +23,9 @@ func TestWhatTakesThePlaceOfLostWritesIsRead(t *testing.T) {
 	elect()
 	r.produce("c")
 	r.expectBodies("a", "b", "c")
-	r.settle()
+	if whileDisabled {
+		r.Disable(t, "s")
+	}
 
 	// The embedded broker loses nothing, so it only says that the epoch ended before "c".
 	r.kafka.Fake.ControlKey(int16(kmsg.OffsetForLeaderEpoch), func(request kmsg.Request) (kmsg.Response, error, bool) {
@@ -32,6 +38,7 @@ func TestWhatTakesThePlaceOfLostWritesIsRead(t *testing.T) {
 	})
 	elect()
 	r.produce("d")
+	r.Enable(t, "s")
 	r.expectBodies("a", "b", "c", "c", "d")
 	r.WaitStatus(t, "s", "a notice", func(s *v1.SubscriptionStatus) bool {
 		return len(s.GetNotices()) == 1 && strings.Contains(s.GetNotices()[0].GetText(), "has lost offsets 2 to 2")

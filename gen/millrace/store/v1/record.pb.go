@@ -774,7 +774,10 @@ type Position struct {
 	// Ranges that were delivered and await acknowledgement, in the same form. Only in etcd.
 	Delivered []uint64 `protobuf:"varint,7,rep,packed,name=delivered,proto3" json:"delivered,omitempty"`
 	// Only in etcd.
-	Notices       []*v1.Notice `protobuf:"bytes,8,rep,name=notices,proto3" json:"notices,omitempty"`
+	Notices []*v1.Notice `protobuf:"bytes,8,rep,name=notices,proto3" json:"notices,omitempty"`
+	// How far the log had been read, and under which leader. Only in etcd.
+	LeaderEpoch   *int32 `protobuf:"varint,9,opt,name=leader_epoch,json=leaderEpoch,proto3,oneof" json:"leader_epoch,omitempty"`
+	ReadOffset    int64  `protobuf:"varint,10,opt,name=read_offset,json=readOffset,proto3" json:"read_offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -863,6 +866,20 @@ func (x *Position) GetNotices() []*v1.Notice {
 		return x.Notices
 	}
 	return nil
+}
+
+func (x *Position) GetLeaderEpoch() int32 {
+	if x != nil && x.LeaderEpoch != nil {
+		return *x.LeaderEpoch
+	}
+	return 0
+}
+
+func (x *Position) GetReadOffset() int64 {
+	if x != nil {
+		return x.ReadOffset
+	}
+	return 0
 }
 
 // Messages of one subscription that used up their attempts with no success in between.
@@ -973,7 +990,7 @@ const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x19\n" +
 	"\btopic_id\x18\x02 \x01(\tR\atopicId\x12\x18\n" +
-	"\aoffsets\x18\x03 \x03(\x03R\aoffsets\"\x88\x02\n" +
+	"\aoffsets\x18\x03 \x03(\x03R\aoffsets\"\xe2\x02\n" +
 	"\bPosition\x12)\n" +
 	"\x10subscription_uid\x18\x01 \x01(\tR\x0fsubscriptionUid\x12\x1d\n" +
 	"\n" +
@@ -985,7 +1002,12 @@ const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"\x06offset\x18\x05 \x01(\x03R\x06offset\x12\x12\n" +
 	"\x04done\x18\x06 \x03(\x04R\x04done\x12\x1c\n" +
 	"\tdelivered\x18\a \x03(\x04R\tdelivered\x12-\n" +
-	"\anotices\x18\b \x03(\v2\x13.millrace.v1.NoticeR\anotices\"W\n" +
+	"\anotices\x18\b \x03(\v2\x13.millrace.v1.NoticeR\anotices\x12&\n" +
+	"\fleader_epoch\x18\t \x01(\x05H\x00R\vleaderEpoch\x88\x01\x01\x12\x1f\n" +
+	"\vread_offset\x18\n" +
+	" \x01(\x03R\n" +
+	"readOffsetB\x0f\n" +
+	"\r_leader_epoch\"W\n" +
 	"\x06Streak\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x127\n" +
 	"\tlast_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\blastTimeB?Z=github.com/millrace-io/millrace/gen/millrace/store/v1;storev1b\x06proto3"
@@ -1096,6 +1118,7 @@ func file_millrace_store_v1_record_proto_init() {
 		(*Record_AuditEntry)(nil),
 		(*Record_TraceLevels)(nil),
 	}
+	file_millrace_store_v1_record_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
