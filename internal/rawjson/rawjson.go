@@ -3,6 +3,7 @@ package rawjson
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/segmentio/encoding/json"
 )
@@ -110,7 +111,7 @@ func AppendMembers(dst Members, v Value) Members {
 
 // Field is the function of that name.
 func (m Members) Field(name string) Value {
-	for i := len(m) - 1; i >= 0; i-- {
+	for i := range slices.Backward(m) {
 		if string(m[i].Name) == name {
 			return m[i].Value
 		}
