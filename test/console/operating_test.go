@@ -178,7 +178,7 @@ func TestOperating(t *testing.T) {
 		target, page := forward(t, "replay")
 		kafka.ProduceValues(t, "replay", "a", "b", "c")
 		target.Wait(t, 3)
-		admin.WaitCaughtUp(t, "replay")
+		kafka.WaitCommitted(t, "millrace.dev.replay", "replay")
 		operator := signedInVisitor(t, server, operatorToken)
 		operator.get(page+"/reset?to=offsets&offsets=1").is(http.StatusBadRequest, "is not partition:offset")
 		operator.get(page+"/reset?to=time").is(http.StatusBadRequest, "Give a date")
