@@ -41,6 +41,7 @@ func (f Facts) withReset(reset, committed *Position) Decision {
 	if overruled := f.Reset.GetPartitions()[f.Partition].Overruled; f.Commit != nil && committed == nil && overruled != nil && *overruled == f.Commit.Offset {
 		f.Commit = nil
 	}
+	f.Copy = nil
 	d := f.withCopy(reset, committed)
 	if d.Generation == reset.Generation && d.floor == reset.floor {
 		d.Why = fmt.Sprintf("partition %d was reset to offset %d", f.Partition, reset.floor)

@@ -100,7 +100,8 @@ func (f *Facts) withCopy(saved, committed *Position) Decision {
 		return reset(f.Oldest, "the connection now leads to another Kafka cluster, so partition %d is read from the beginning", f.Partition)
 	case saved.TopicID != f.TopicID:
 		return reset(f.Oldest, "the topic was deleted and created again, so partition %d is read from the beginning", f.Partition)
-	case outside && (f.Commit.Offset != saved.floor || len(saved.above) > 0):
+	// An owner commits before it saves a copy, so an outside commit is the later, even at the copy's own offset: the copy may be old.
+	case outside && (f.Copy != nil || f.Commit.Offset != saved.floor):
 		return reset(f.Commit.Offset, "partition %d was reset to offset %d by an outside commit to group %q", f.Partition, f.Commit.Offset, f.GroupID)
 	case committed == nil || committed.Identity != f.Identity || committed.Generation < saved.Generation:
 		return Decision{Position: *saved, Why: "the position that Millrace saved"}

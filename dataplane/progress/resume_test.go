@@ -59,6 +59,9 @@ func TestResume(t *testing.T) {
 		"an outside reset": {
 			facts: progress.Facts{Copy: record(us, 0, 50, 60), Commit: &progress.Commit{Offset: 20}}, floor: 20, generation: 1, notice: "reset to offset 20",
 		},
+		"an outside reset to where an old copy is": {
+			facts: progress.Facts{Copy: record(us, 0, 20), Commit: &progress.Commit{Offset: 20}}, floor: 20, generation: 1, notice: "reset to offset 20",
+		},
 		"an outside reset that keeps the metadata": {
 			facts: progress.Facts{Copy: record(us, 0, 50), Commit: &progress.Commit{Offset: 20, Metadata: commit(record(us, 0, 50)).Metadata}},
 			floor: 20, generation: 1, notice: "reset to offset 20",

@@ -66,7 +66,7 @@ func Parse(text string, withTLS bool) (DSN, error) {
 	d := DSN{Kind: Kinds[strings.ToLower(scheme)], Name: rest}
 	switch {
 	case d.Kind == "":
-		return DSN{}, errors.New("must start with postgres://, mysql:// or sqlite:")
+		return DSN{}, errors.New("must start with sqlite:, postgres:// or mysql://")
 	case d.Kind != SQLite:
 		return d, d.readURL(strings.TrimSpace(text), withTLS)
 	case !fileName.MatchString(rest) || sideFile.MatchString(rest):
