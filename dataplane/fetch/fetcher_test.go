@@ -219,3 +219,26 @@ func TestAnOffsetPastTheEndIsReported(t *testing.T) {
 	s := start(t, 1<<20, "t").read("t", 10, false)
 	s.await(t, "the error", func() bool { return errors.Is(s.err, fetch.ErrOutOfRange) })
 }
+
+func TestABrokerThatThrottlesIsLeftAlone(t *testing.T) {
+	r := start(t, 1<<20, "t")
+	var fetches atomic.Int32
+	r.Fake.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		r.Fake.KeepControl()
+		fetches.Add(1)
+		response := request.ResponseKind().(*kmsg.FetchResponse)
+		response.ThrottleMillis = int32(time.Hour.Milliseconds())
+		return response, nil, true
+	})
+	r.read("t", 0, false)
+	between := func(least, most int32) func() error {
+		return func() error {
+			if n := fetches.Load(); n < least || n > most {
+				return fmt.Errorf("there were %d", n)
+			}
+			return nil
+		}
+	}
+	testenv.Eventually(t, "a fetch", between(1, 2))
+	testenv.Consistently(t, 200*time.Millisecond, "one fetch for each of the two loops", between(1, 2))
+}

@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	"github.com/millrace-io/millrace/dataplane/signin"
+	"github.com/millrace-io/millrace/internal/wait"
 )
 
 // A poll cannot be cut short or added to, so each broker has two loops. The idle one holds
@@ -70,9 +71,9 @@ type unreadable struct {
 	err    error
 }
 
-func newLoop(f *Fetcher, s *source, wait time.Duration) *loop {
+func newLoop(f *Fetcher, s *source, hold time.Duration) *loop {
 	return &loop{
-		fetcher: f, source: s, wait: wait, conn: f.cluster.ConnAs(s.address, f.settings.ClientID),
+		fetcher: f, source: s, wait: hold, conn: f.cluster.ConnAs(s.address, f.settings.ClientID),
 		woken: make(chan struct{}, 1), parts: map[partitionKey]*part{},
 	}
 }
@@ -198,6 +199,10 @@ func (l *loop) fetch(ctx context.Context, request *kafka.FetchRequest) {
 	}
 	l.block.forget()
 	l.stopFailed(err != nil)
+	// Over its quota, the broker reads nothing from this connection for so long, and the next call would time out.
+	if err == nil && response.ThrottleMillis > 0 {
+		wait.For(ctx, time.Duration(response.ThrottleMillis)*time.Millisecond)
+	}
 }
 
 func (l *loop) sort(response *kmsg.FetchResponse) {
