@@ -126,7 +126,7 @@ func TestFailuresAndLimits(t *testing.T) {
 		`/(a+)+$/.test("a".repeat(99) + "b")`:                     "timeout",
 		`"a".repeat(4e6).indexOf("a".repeat(2e6) + "b")`:          "timeout",
 	} {
-		spec := &v1.ScriptAction{Source: "async function main(e) {" + body + "}", MemoryMib: new(int32(16))}
+		spec := &v1.ScriptAction{Source: "async function main(e) {" + body + "}", MemoryMib: new(int32(16)), Timeout: durationpb.New(5 * time.Minute)}
 		if want == "timeout" {
 			spec.Timeout = durationpb.New(200 * time.Millisecond)
 		}
@@ -134,7 +134,9 @@ func TestFailuresAndLimits(t *testing.T) {
 			t.Errorf("%s ended %v with %v, want %q", body, result.Kind, result.Err, want)
 		}
 	}
-	if result := run(t, h, &v1.ScriptAction{Source: `const main = () => "x".repeat(2 ** 24)`, MemoryMib: new(int32(256))}, 1); !strings.Contains(fmt.Sprint(result.Err), "larger than 16 MiB") {
+	// The engine is Go, and many times slower under the race detector.
+	huge := &v1.ScriptAction{Source: `const main = () => "x".repeat(2 ** 24)`, MemoryMib: new(int32(256)), Timeout: durationpb.New(5 * time.Minute)}
+	if result := run(t, h, huge, 1); !strings.Contains(fmt.Sprint(result.Err), "larger than 16 MiB") {
 		t.Errorf("a huge result ended with %v", result.Err)
 	}
 	if result := run(t, h, &v1.ScriptAction{Source: `function main() {}`, Input: "value.nope"}, 1); result.Kind != v1.Outcome_REJECTED || !strings.Contains(result.Err.Error(), "input: ") {
