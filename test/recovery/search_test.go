@@ -35,8 +35,9 @@ func TestSearchesThatOutlastOneCall(t *testing.T) {
 	r.expectOpen(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11)
 
 	var slow atomic.Bool
-	r.kafka.Fake.ControlKey(int16(kmsg.Fetch), func(kmsg.Request) (kmsg.Response, error, bool) {
-		if slow.Swap(false) {
+	r.kafka.Fake.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		// The stopped consumer's last poll may still be on its way.
+		if topics := request.(*kmsg.FetchRequest).Topics; len(topics) == 1 && topics[0].Topic == r.letterTopic() && slow.Swap(false) {
 			r.kafka.Fake.SleepControl(func() { time.Sleep(overSearchTime) })
 		}
 		return nil, nil, false
