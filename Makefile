@@ -51,14 +51,15 @@ generate: ## Write gen/, the OpenAPI document and docs/reference/ from proto/ an
 test: ## Run the tests that need only Go
 	go test ./...
 
+# make lint vets the same files.
 .PHONY: race
 race: ## Run them under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race ./...
+	CGO_ENABLED=1 go test -race -vet=off ./...
 
 # The fault suite runs alone and without the race detector, since it needs the cores to keep its rate.
 .PHONY: integration
 integration: ## Run the tests that need real parts, and the short fault suite (docs/testing.md lists what they need)
-	CGO_ENABLED=1 go test -tags integration -count=1 -timeout 15m -race ./test/kafka
+	CGO_ENABLED=1 go test -tags integration -count=1 -timeout 15m -race -vet=off ./test/kafka
 	go test -tags integration -count=1 -timeout 15m ./test/interop
 	go test -tags integration -count=1 -timeout 15m -parallel 8 ./test/sql
 	go test -tags integration -count=1 -timeout 15m -run '^TestADeploymentSurvives' ./test/e2e
