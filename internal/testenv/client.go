@@ -162,7 +162,8 @@ func (c *Client) WaitState(t testing.TB, id string, state millracev1.Subscriptio
 	})
 }
 
-// WaitCaughtUp waits until a subscription runs and reports a lag of 0.
+// WaitCaughtUp waits until a subscription runs and reports a lag of 0. That counts only
+// what its worker has heard of, so after producing use WaitCommitted.
 func (c *Client) WaitCaughtUp(t testing.TB, id string) *millracev1.SubscriptionStatus {
 	t.Helper()
 	return c.WaitStatus(t, id, "running with no lag", func(status *millracev1.SubscriptionStatus) bool {

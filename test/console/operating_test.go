@@ -119,7 +119,7 @@ func TestOperating(t *testing.T) {
 		}
 		produce := func(n int) {
 			kafka.ProduceValues(t, "burst", slices.Repeat([]string{"m"}, n)...)
-			admin.WaitCaughtUp(t, "burst")
+			kafka.WaitCommitted(t, "millrace.dev.burst", "burst")
 		}
 		produce(5)
 		refresh().is(http.StatusOK, ">0:4<").lacks(`id="missed"`)
