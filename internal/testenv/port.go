@@ -16,7 +16,7 @@ const (
 )
 
 // FreeAddr returns a loopback address that nothing listens on. No other test gets it, in this
-// process or another, until this one ends.
+// process or another, until well after this one ends.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
 	for range 1000 {
@@ -27,13 +27,28 @@ func FreeAddr(t testing.TB) string {
 			continue
 		}
 		if canListen(addr) {
-			t.Cleanup(func() { _ = lock.Close() })
+			t.Cleanup(func() { rest(lock) })
 			return addr
 		}
 		_ = lock.Close()
 	}
 	t.Fatal("found no free loopback port")
 	return ""
+}
+
+// resting are the locks of tests that have ended. A server that outlives a subtest may go on
+// calling its target, and must not reach another test's.
+var resting = make(chan net.PacketConn, 1000)
+
+func rest(lock net.PacketConn) {
+	for {
+		select {
+		case resting <- lock:
+			return
+		default:
+			_ = (<-resting).Close()
+		}
+	}
 }
 
 func canListen(addr string) bool {
