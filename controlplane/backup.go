@@ -22,7 +22,7 @@ type backupService struct {
 }
 
 func (s backupService) CreateBackup(_ *v1.CreateBackupRequest, stream grpc.ServerStreamingServer[v1.BackupChunk]) error {
-	return asStatus(stream.Context(), s.backUp(stream.Context(), stream))
+	return Status(stream.Context(), s.backUp(stream.Context(), stream))
 }
 
 func (s backupService) backUp(ctx context.Context, stream grpc.ServerStreamingServer[v1.BackupChunk]) error {

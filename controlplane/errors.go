@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -60,14 +59,8 @@ func invalidField(field string, err error) error {
 	return invalid(validate.Fault{Field: field, Text: err.Error()})
 }
 
-// Statuses applies asStatus to every call that is not a stream.
-func Statuses(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	response, err := handler(ctx, request)
-	return response, asStatus(ctx, err)
-}
-
-// asStatus is the one place where the control plane's errors become gRPC statuses.
-func asStatus(ctx context.Context, err error) error {
+// Status is the one place where the control plane's errors become gRPC statuses.
+func Status(ctx context.Context, err error) error {
 	if refusal, ok := errors.AsType[*refusalError](err); ok {
 		return refusal.status()
 	}

@@ -27,6 +27,8 @@ type Config struct {
 	WorkerTLS credentials.TransportCredentials
 	// Local, when set, reaches the worker in this process, which is then the only one.
 	Local *grpc.ClientConn
+	// Stopping ends the calls that only wait.
+	Stopping <-chan struct{}
 }
 
 // Plane is one stateless replica.

@@ -44,7 +44,7 @@ func (u *upload) Read(into []byte) (int, error) {
 }
 
 func (s backupService) RestoreBackup(stream restoreStream) error {
-	return asStatus(stream.Context(), s.restore(stream.Context(), stream))
+	return Status(stream.Context(), s.restore(stream.Context(), stream))
 }
 
 func (s backupService) restore(ctx context.Context, stream restoreStream) error {

@@ -15,7 +15,6 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/access"
 	"github.com/millrace-io/millrace/internal/resource"
-	"github.com/millrace-io/millrace/internal/serve"
 )
 
 const (
@@ -64,7 +63,7 @@ func (s traceService) ListTraces(ctx context.Context, r *v1.ListTracesRequest) (
 		select {
 		case <-timeout:
 			return response, nil
-		case <-serve.Stopping(ctx):
+		case <-s.Stopping:
 			return response, nil
 		case <-ctx.Done():
 			return nil, ctx.Err()

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -82,40 +81,49 @@ func expired(at time.Time) error {
 	return status.Error(codes.Unauthenticated, "the token expired at "+at.UTC().Format(time.RFC3339))
 }
 
-// admit returns the caller of a method, and what its requests must pass.
-func (g *Gate) admit(ctx context.Context, method string) (*Principal, permission, error) {
+// Pass is the caller of a method, and what its requests must meet.
+type Pass struct {
+	caller  *Principal
+	allowed permission
+	public  bool
+}
+
+// Admit checks a call's token, which takes no part of its request. Its error is a status.
+func (g *Gate) Admit(ctx context.Context, method string) (Pass, error) {
+	if public(method) {
+		return Pass{caller: nobody, public: true}, nil
+	}
 	authorization := ""
 	if values := metadata.ValueFromIncomingContext(ctx, "authorization"); len(values) > 0 {
 		authorization = values[0]
 	}
 	if relayed(method) {
 		if !g.relay.is(digestOf(bearer(authorization))) {
-			return nil, nil, errInvalid
+			return Pass{}, errInvalid
 		}
-		return controlPlane, signedIn, nil
+		return Pass{caller: controlPlane, allowed: signedIn}, nil
 	}
 	p, err := g.Authenticate(ctx, authorization)
 	if err != nil {
-		return nil, nil, err
+		return Pass{}, err
 	}
 	allowed := permissions[method]
 	if allowed == nil {
-		return nil, nil, p.Denied("may not call %s, and nor may anyone: it has no declared permission", method)
+		return Pass{}, p.Denied("may not call %s, and nor may anyone: it has no declared permission", method)
 	}
-	return p, allowed, nil
+	return Pass{caller: p, allowed: allowed}, nil
 }
 
-// Unary is the interceptor of unary calls.
-func (g *Gate) Unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	if public(info.FullMethod) {
-		return handler(ctx, request)
+// Public reports whether the method needs no token, so that none was checked.
+func (p Pass) Public() bool { return p.public }
+
+// Context returns one for which Caller returns the caller.
+func (p Pass) Context(ctx context.Context) context.Context { return WithCaller(ctx, p.caller) }
+
+// Allows returns the status of a request that the caller may not make.
+func (p Pass) Allows(request any) error {
+	if p.public {
+		return nil
 	}
-	p, allowed, err := g.admit(ctx, info.FullMethod)
-	if err == nil {
-		err = allowed(p, request.(proto.Message))
-	}
-	if err != nil {
-		return nil, err
-	}
-	return handler(WithCaller(ctx, p), request)
+	return p.allowed(p.caller, request.(proto.Message))
 }

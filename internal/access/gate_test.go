@@ -19,8 +19,7 @@ func presenting(ctx context.Context, token string) context.Context {
 }
 
 func TestAnRPCWithNoPermissionIsDeniedEvenToTheAdministrator(t *testing.T) {
-	_, err := NewGate("admin", "", nil, nil).Unary(presenting(t.Context(), "admin"), new(v1.GetTokenRequest),
-		&grpc.UnaryServerInfo{FullMethod: "/millrace.v1.NewService/New"}, func(context.Context, any) (any, error) { return nil, nil })
+	_, err := NewGate("admin", "", nil, nil).Admit(presenting(t.Context(), "admin"), "/millrace.v1.NewService/New")
 	if status.Code(err) != codes.PermissionDenied {
 		t.Errorf("got %v", err)
 	}
@@ -50,7 +49,13 @@ func TestAStreamNeedsItsPermissionAndEndsWithItsToken(t *testing.T) {
 		run := func(name string, want codes.Code, wantSent int) {
 			t.Helper()
 			stream := &requestFor{ctx: presenting(t.Context(), value), name: name}
-			err := NewGate("", "", tokens, nil).Stream(nil, stream, &grpc.StreamServerInfo{FullMethod: v1.EnvironmentService_GetEnvironment_FullMethodName},
+			const method = v1.EnvironmentService_GetEnvironment_FullMethodName
+			gate := NewGate("", "", tokens, nil)
+			pass, err := gate.Admit(stream.ctx, method)
+			if err != nil {
+				t.Fatal(err)
+			}
+			err = gate.Stream(pass, nil, stream, method,
 				func(_ any, s grpc.ServerStream) error {
 					_ = s.SendMsg(nil) // Before the request, so it must not pass.
 					if err := s.RecvMsg(new(v1.GetEnvironmentRequest)); err != nil {

@@ -11,33 +11,25 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/millrace-io/millrace/internal/wait"
 )
 
-// Stream is the interceptor of streams. Each request must pass the method's permission, and nothing is
+// Stream runs an admitted stream. Each request must pass the method's permission, and nothing is
 // sent before one has. Once the token is revoked or expires, the stream's context ends and no message passes.
-func (g *Gate) Stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	if public(info.FullMethod) {
-		return handler(server, stream)
-	}
-	p, allowed, err := g.admit(stream.Context(), info.FullMethod)
-	if err != nil {
-		return err
-	}
-	ctx, end := context.WithCancelCause(WithCaller(stream.Context(), p))
+func (g *Gate) Stream(pass Pass, server any, stream grpc.ServerStream, method string, handler grpc.StreamHandler) error {
+	ctx, end := context.WithCancelCause(pass.Context(stream.Context()))
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
 	defer end(nil)
 	watcher.Go(func() {
 		for wait.For(ctx, pollEvery) {
-			if _, _, err := g.admit(ctx, info.FullMethod); err != nil {
+			if _, err := g.Admit(ctx, method); err != nil {
 				end(err)
 			}
 		}
 	})
-	err = handler(server, &guardedStream{ServerStream: stream, ctx: ctx, allowed: allowed})
+	err := handler(server, &guardedStream{ServerStream: stream, ctx: ctx, pass: pass})
 	if ctx.Err() != nil && stream.Context().Err() == nil {
 		return context.Cause(ctx)
 	}
@@ -46,9 +38,9 @@ func (g *Gate) Stream(server any, stream grpc.ServerStream, info *grpc.StreamSer
 
 type guardedStream struct {
 	grpc.ServerStream
-	ctx     context.Context
-	allowed permission
-	passed  atomic.Bool
+	ctx    context.Context
+	pass   Pass
+	passed atomic.Bool
 }
 
 func (s *guardedStream) Context() context.Context { return s.ctx }
@@ -56,13 +48,13 @@ func (s *guardedStream) Context() context.Context { return s.ctx }
 func (s *guardedStream) RecvMsg(request any) error {
 	if err := s.ServerStream.RecvMsg(request); errors.Is(err, io.EOF) && !s.passed.Load() {
 		// A stream with no request is judged as an empty one, or its handler would go on unchecked.
-		return cmp.Or(s.allowed(Caller(s.ctx), request.(proto.Message)), err)
+		return cmp.Or(s.pass.Allows(request), err)
 	} else if err != nil {
 		return err
 	}
 	err := context.Cause(s.ctx)
 	if err == nil {
-		err = s.allowed(Caller(s.ctx), request.(proto.Message))
+		err = s.pass.Allows(request)
 	}
 	s.passed.Store(err == nil)
 	return err

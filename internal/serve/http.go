@@ -15,7 +15,7 @@ import (
 func newRoutes() *runtime.ServeMux {
 	return runtime.NewServeMux(
 		runtime.WithMarshalerOption(runtime.MIMEWildcard, marshaler),
-		runtime.WithRoutingErrorHandler(misrouted),
+		runtime.WithErrorHandler(writeError), runtime.WithRoutingErrorHandler(misrouted),
 		runtime.WithIncomingHeaderMatcher(passedOn),
 		runtime.WithOutgoingHeaderMatcher(func(string) (string, bool) { return "", false }))
 }
@@ -49,7 +49,7 @@ func (s *Server) handler() http.Handler {
 	mux.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {
 		// An answer may hold a new token, or a message.
 		w.Header().Set("Cache-Control", "no-store")
-		// The interceptor checks again. This spares reading and parsing a stranger's body.
+		// The gRPC server checks again. This spares reading and parsing a stranger's body.
 		if _, err := s.config.Gate.Authenticate(r.Context(), r.Header.Get("Authorization")); err != nil {
 			api.refuse(w, r, err)
 			return

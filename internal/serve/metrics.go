@@ -5,17 +5,18 @@ import (
 	"path"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/millrace-io/millrace/internal/build"
 )
 
-// callMetrics have bounded labels, since gRPC answers an unknown method before any interceptor.
+// callMetrics have bounded labels, since gRPC itself answers an unknown method.
 type callMetrics struct {
 	calls   *prometheus.CounterVec
 	seconds *prometheus.HistogramVec
@@ -44,14 +45,34 @@ func registerMetrics(config Config) callMetrics {
 	}
 }
 
-// observe counts the calls of the public API, and lets them see Stopping.
-func (s *Server) observe(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	if !strings.HasPrefix(info.FullMethod, "/millrace.v1.") {
-		return handler(ctx, request)
+// methodMetrics finds a method's series once, at its first call. Nil counts nothing.
+type methodMetrics struct {
+	calls     *prometheus.CounterVec
+	succeeded func() prometheus.Counter
+	seconds   func() prometheus.Observer
+}
+
+// of returns nil for a method that is not of the public API.
+func (m callMetrics) of(fullMethod string) *methodMetrics {
+	if !strings.HasPrefix(fullMethod, "/millrace.v1.") {
+		return nil
 	}
-	began, method := time.Now(), path.Base(info.FullMethod)
-	response, err := handler(context.WithValue(ctx, stoppingKey{}, s.stopping), request)
-	s.metrics.calls.WithLabelValues(method, status.Code(err).String()).Inc()
-	s.metrics.seconds.WithLabelValues(method).Observe(time.Since(began).Seconds())
-	return response, err
+	method := prometheus.Labels{"method": path.Base(fullMethod)}
+	calls := m.calls.MustCurryWith(method)
+	return &methodMetrics{
+		calls:     calls,
+		succeeded: sync.OnceValue(func() prometheus.Counter { return calls.WithLabelValues(codes.OK.String()) }),
+		seconds:   sync.OnceValue(func() prometheus.Observer { return m.seconds.With(method) }),
+	}
+}
+
+func (m *methodMetrics) count(began time.Time, err *error) {
+	if m == nil {
+		return
+	}
+	if m.seconds().Observe(time.Since(began).Seconds()); *err == nil {
+		m.succeeded().Inc()
+	} else {
+		m.calls.WithLabelValues(status.Code(*err).String()).Inc()
+	}
 }

@@ -29,43 +29,37 @@ func (l load) String() string { return fmt.Sprintf("%d calls or %d MiB", l.calls
 
 // publishes bounds the publishes under way.
 type publishes struct {
-	mu    sync.Mutex
-	loads map[route]load
+	mu           sync.Mutex
+	all          load
+	byConnection map[string]load
 }
 
-// route is one connection, or all. It has the method, since a standalone node gets each call a second time from its own relay.
-type route struct {
-	method, connection string
-	all                bool
-}
-
-func (p *publishes) admit(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+func (p *publishes) admit(ctx context.Context, request any, handler grpc.UnaryHandler) (any, error) {
 	event, ok := request.(*v1.PublishEventRequest)
 	if !ok {
 		return handler(ctx, request)
 	}
-	size, at := proto.Size(event), route{method: info.FullMethod, connection: event.GetConnection()}
-	if full := p.add(at, load{1, size}); full != "" {
+	size := proto.Size(event)
+	if full := p.add(event.GetConnection(), load{1, size}); full != "" {
 		return publishing.Failure(v1.PublishEventResponse_NOT_WRITTEN, "too many publishes are under way %s: try again later", full), nil
 	}
-	defer p.add(at, load{-1, -size})
+	defer p.add(event.GetConnection(), load{-1, -size})
 	return handler(ctx, request)
 }
 
 // add makes the change, or says which limit it would pass.
-func (p *publishes) add(at route, change load) (full string) {
+func (p *publishes) add(connection string, change load) (full string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	all := route{method: at.method, all: true}
-	own, sum := p.loads[at].plus(change), p.loads[all].plus(change)
+	own, all := p.byConnection[connection].plus(change), p.all.plus(change)
 	switch {
 	case !own.within(mostForConnection):
 		return fmt.Sprintf("on this connection, which may have %v", mostForConnection)
-	case !sum.within(mostForAll):
+	case !all.within(mostForAll):
 		return fmt.Sprintf("on this server, which may have %v", mostForAll)
 	}
-	if p.loads[at], p.loads[all] = own, sum; own.calls == 0 {
-		delete(p.loads, at)
+	if p.byConnection[connection], p.all = own, all; own.calls == 0 {
+		delete(p.byConnection, connection)
 	}
 	return ""
 }

@@ -75,7 +75,28 @@ func (a *rest) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (a *rest) refuse(w http.ResponseWriter, r *http.Request, err error) {
-	runtime.DefaultHTTPErrorHandler(runtime.NewServerMetadataContext(r.Context(), runtime.ServerMetadata{}), a.routes, marshaler, w, r, err)
+	writeError(runtime.NewServerMetadataContext(r.Context(), runtime.ServerMetadata{}), a.routes, marshaler, w, r, err)
+}
+
+// writeError gives a 401 the challenge of RFC 6750, where the gateway puts the error's text.
+func writeError(ctx context.Context, routes *runtime.ServeMux, m runtime.Marshaler, w http.ResponseWriter, r *http.Request, err error) {
+	challenge := `Bearer realm="millrace"`
+	if r.Header.Get("Authorization") != "" {
+		challenge += `, error="invalid_token"`
+	}
+	runtime.DefaultHTTPErrorHandler(ctx, routes, m, challenger{w, challenge}, r, err)
+}
+
+type challenger struct {
+	http.ResponseWriter
+	challenge string
+}
+
+func (c challenger) WriteHeader(code int) {
+	if code == http.StatusUnauthorized {
+		c.Header().Set("WWW-Authenticate", c.challenge)
+	}
+	c.ResponseWriter.WriteHeader(code)
 }
 
 // heldBody counts bytes as they come, so that a caller who only announces them takes no room.

@@ -8,20 +8,16 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"runtime/debug"
 	"sync"
 	"time"
 
-	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/soheilhy/cmux"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
-	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/millrace-io/millrace/internal/access"
@@ -31,6 +27,10 @@ import (
 const (
 	// MaxRequest bounds a request, in its gRPC form.
 	MaxRequest = 32 << 20
+
+	// maxMetadata leaves room for what the gateway makes of the headers that net/http takes.
+	maxMetadata = 16 * maxHeaders
+	maxHeaders  = 64 << 10
 
 	callWorkers   = 512
 	headerTimeout = 10 * time.Second
@@ -43,22 +43,23 @@ type Config struct {
 	Listener net.Listener
 	Gate     *access.Gate
 	// Ready says why the process should get no traffic.
-	Ready       func(context.Context) error
-	Metrics     *prometheus.Registry
-	Interceptor grpc.UnaryServerInterceptor
-	Log         *slog.Logger
+	Ready   func(context.Context) error
+	Metrics *prometheus.Registry
+	// Status turns a handler's error, or nil, into what the caller gets.
+	Status func(context.Context, error) error
+	Log    *slog.Logger
 }
 
 // Server is one port. Register services and routes before Serve.
 type Server struct {
-	GRPC   *grpc.Server
 	Routes *runtime.ServeMux
 	// Pages has the paths that are not the API's. They check their own callers.
 	Pages *http.ServeMux
-	// Self reaches GRPC from inside the process. REST goes through it, and so through the same interceptors.
+	// Self reaches the services from inside the process. REST goes through it, and so through the same checks.
 	Self *grpc.ClientConn
 
 	config   Config
+	grpc     *grpc.Server
 	inside   *bufconn.Listener
 	metrics  callMetrics
 	stopping chan struct{}
@@ -70,23 +71,17 @@ func New(config Config) (*Server, error) {
 		config: config, inside: bufconn.Listen(1 << 20), Routes: newRoutes(), Pages: http.NewServeMux(),
 		metrics: registerMetrics(config), stopping: make(chan struct{}),
 	}
-	recovered := recovery.WithRecoveryHandler(func(cause any) error {
-		config.Log.Error("a call panicked", "cause", cause, "stack", string(debug.Stack()))
-		return status.Error(codes.Internal, "internal error; see the server's log")
-	})
-	underWay := &publishes{loads: map[route]load{}}
-	s.GRPC = grpc.NewServer(
-		grpc.MaxRecvMsgSize(MaxRequest),
+	s.grpc = grpc.NewServer(
+		grpc.MaxRecvMsgSize(MaxRequest), grpc.MaxHeaderListSize(maxMetadata),
 		grpc.ForceServerCodecV2(newCountingCodec()),
 		grpc.WaitForHandlers(true),
 		// A new goroutine for each call spends a sixth of a publish on growing its stack.
 		grpc.NumStreamWorkers(callWorkers),
 		// Fixed windows spare the pings by which gRPC would size them.
 		grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(8<<20),
-		grpc.ChainUnaryInterceptor(s.observe, recovery.UnaryServerInterceptor(recovered), config.Gate.Unary, underWay.admit, config.Interceptor),
-		grpc.ChainStreamInterceptor(recovery.StreamServerInterceptor(recovered), config.Gate.Stream))
-	reflection.Register(s.GRPC)
-	healthv1.RegisterHealthServer(s.GRPC, health{ready: config.Ready})
+		grpc.StreamInterceptor(s.stream))
+	reflection.Register(s)
+	healthv1.RegisterHealthServer(s, health{ready: config.Ready})
 
 	var err error
 	s.Self, err = grpc.NewClient("passthrough:///self",
@@ -100,13 +95,16 @@ func New(config Config) (*Server, error) {
 	return s, nil
 }
 
+// Stopping closes when the server begins to stop. A call that only waits should answer then, and not hold that up.
+func (s *Server) Stopping() <-chan struct{} { return s.stopping }
+
 // Serve serves until ctx ends, and then lets the calls under way finish for a while.
 func (s *Server) Serve(ctx context.Context) error {
 	mux := cmux.New(s.config.Listener)
 	mux.SetReadTimeout(headerTimeout)
 	grpcListener, httpListener := mux.Match(cmux.HTTP2()), mux.Match(cmux.Any())
 	web := &http.Server{
-		Handler: s.handler(), ReadHeaderTimeout: headerTimeout, IdleTimeout: 2 * time.Minute,
+		Handler: s.handler(), MaxHeaderBytes: maxHeaders, ReadHeaderTimeout: headerTimeout, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug),
 	}
 
@@ -114,22 +112,22 @@ func (s *Server) Serve(ctx context.Context) error {
 	serving, fail := context.WithCancelCause(ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() { fail(mux.Serve()) })
-	wg.Go(func() { fail(s.GRPC.Serve(grpcListener)) })
-	wg.Go(func() { fail(s.GRPC.Serve(s.inside)) })
+	wg.Go(func() { fail(s.grpc.Serve(strangers{grpcListener})) })
+	wg.Go(func() { fail(s.grpc.Serve(s.inside)) })
 	wg.Go(func() { fail(web.Serve(httpListener)) })
 	<-serving.Done()
 	fail(nil)
 	close(s.stopping)
 
 	force := time.AfterFunc(stopTimeout, func() {
-		s.GRPC.Stop()
+		s.grpc.Stop()
 		_ = web.Close()
 	})
 	defer force.Stop()
 	mux.Close()
 	// REST first, for its calls go through gRPC.
 	_ = web.Shutdown(context.WithoutCancel(ctx))
-	s.GRPC.GracefulStop()
+	s.grpc.GracefulStop()
 	_ = s.Self.Close()
 	wg.Wait()
 	if cause := context.Cause(serving); !errors.Is(cause, context.Cause(ctx)) {

@@ -50,7 +50,7 @@ func depthOf(body []byte) (deepest int, err error) {
 	return deepest, nil
 }
 
-// countingCodec counts a large request's values before it is parsed, which is before its token is checked.
+// countingCodec counts a large request's values before it is parsed.
 type countingCodec struct{ encoding.CodecV2 }
 
 func newCountingCodec() countingCodec { return countingCodec{encoding.GetCodecV2(grpcproto.Name)} }

@@ -72,7 +72,7 @@ func (n *node) build(ctx context.Context) (err error) {
 	}
 	n.server, err = serve.New(serve.Config{
 		Listener: n.listener, Gate: access.NewGate(n.credentials.AdminToken, relayToken, n.tokens, n.oidc), Ready: n.ready,
-		Metrics: registry, Interceptor: controlplane.Statuses, Log: n.log,
+		Metrics: registry, Status: controlplane.Status, Log: n.log,
 	})
 	if err != nil {
 		return err
@@ -86,20 +86,23 @@ func (n *node) build(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		planeConfig := controlplane.Config{Store: n.store, Mirror: n.mirror, Key: n.credentials.Key, WorkerTLS: n.workerTLS, Tokens: n.tokens, SignIn: n.oidc.SignIn()}
+		planeConfig := controlplane.Config{
+			Store: n.store, Mirror: n.mirror, Key: n.credentials.Key, WorkerTLS: n.workerTLS, Tokens: n.tokens,
+			SignIn: n.oidc.SignIn(), Stopping: n.server.Stopping(),
+		}
 		if n.worker != nil {
 			planeConfig.Local = n.server.Self
 		}
 		n.plane = controlplane.New(planeConfig)
 		registry.MustRegister(n.plane.Gauges())
-		publisher, err = n.plane.PublishService(), n.plane.Register(ctx, n.server.GRPC, n.server.Routes, n.server.Self)
+		publisher, err = n.plane.PublishService(), n.plane.Register(ctx, n.server, n.server.Routes, n.server.Self)
 	}
 	if n.worker != nil {
-		relayv1.RegisterRelayServiceServer(n.server.GRPC, n.worker.RelayService())
-		relayv1.RegisterUsageServiceServer(n.server.GRPC, n.worker.UsageService())
+		relayv1.RegisterRelayServiceServer(n.server, n.worker.RelayService())
+		relayv1.RegisterUsageServiceServer(n.server, n.worker.UsageService())
 		publisher = n.worker.PublishService()
 	}
-	v1.RegisterPublishServiceServer(n.server.GRPC, publisher)
+	v1.RegisterPublishServiceServer(n.server, publisher)
 	return errors.Join(err, v1.RegisterPublishServiceHandler(ctx, n.server.Routes, n.server.Self))
 }
 

@@ -1,0 +1,74 @@
+package serve
+
+import (
+	"context"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// RegisterService puts a service behind the gate. gRPC's own interceptors would not do: they get a unary call once its request is read.
+func (s *Server) RegisterService(service *grpc.ServiceDesc, implementation any) {
+	guarded := *service
+	guarded.Methods = slices.Clone(service.Methods)
+	for i, method := range service.Methods {
+		guarded.Methods[i].Handler = s.unary("/"+service.ServiceName+"/"+method.MethodName, method.Handler)
+	}
+	s.grpc.RegisterService(&guarded, implementation)
+}
+
+// GetServiceInfo is for reflection.
+func (s *Server) GetServiceInfo() map[string]grpc.ServiceInfo { return s.grpc.GetServiceInfo() }
+
+// unary is the way of every call of one method. It is flat, since the collector scans and shrinks the stack of each call that waits.
+func (s *Server) unary(method string, handler grpc.MethodHandler) grpc.MethodHandler {
+	metrics := s.metrics.of(method)
+	// A standalone node gets each publish a second time from its own relay, so each method counts for itself.
+	underWay := &publishes{byConnection: map[string]load{}}
+	return func(service any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (response any, err error) { //nolint:revive // The order is gRPC's.
+		defer metrics.count(time.Now(), &err)
+		defer s.survive(&err)
+		from := strangerOf(ctx)
+		defer from.begin().end()
+		pass, err := s.config.Gate.Admit(ctx, method)
+		if err != nil {
+			return nil, err
+		}
+		if !pass.Public() {
+			from.trust()
+		}
+		return handler(service, pass.Context(ctx), decode, func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, run grpc.UnaryHandler) (any, error) {
+			if err := pass.Allows(request); err != nil {
+				return nil, err
+			}
+			response, err := underWay.admit(ctx, request, run)
+			return response, s.config.Status(ctx, err)
+		})
+	}
+}
+
+func (s *Server) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
+	defer s.survive(&err)
+	from := strangerOf(stream.Context())
+	defer from.begin().end()
+	pass, err := s.config.Gate.Admit(stream.Context(), info.FullMethod)
+	if err != nil {
+		return err
+	}
+	if pass.Public() {
+		return handler(service, stream)
+	}
+	from.trust()
+	return s.config.Gate.Stream(pass, service, stream, info.FullMethod, handler)
+}
+
+func (s *Server) survive(err *error) {
+	if cause := recover(); cause != nil {
+		s.config.Log.Error("a call panicked", "cause", cause, "stack", string(debug.Stack()))
+		*err = status.Error(codes.Internal, "internal error; see the server's log")
+	}
+}
