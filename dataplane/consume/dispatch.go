@@ -88,13 +88,18 @@ func (s *shift) work(r *runner) {
 			events = append(events, s.eventOf(it))
 			events[len(events)-1].Memo = it.Memo()
 		}
-		grown, undecodable, err := s.Subscription.decode(r.ctx, events)
+		bodies, err := s.Subscription.decode(r.ctx, events)
+		if bodies.count < len(events) {
+			clear(events[bodies.count:])
+			events = events[:bodies.count]
+			s.shorten(run, bodies.count)
+		}
 		var result action.Result
 		switch {
 		// The last look at the lease: the process may have been frozen since the run was taken.
-		case len(undecodable) > 0 || !s.Lease.Held() || s.runs.Err() != nil:
-			s.Subscription.discard(events, grown)
-			more = s.abort(r, undecodable)
+		case len(bodies.undecodable) > 0 || !s.Lease.Held() || s.runs.Err() != nil:
+			s.Subscription.discard(events, bodies)
+			more = s.abort(r, bodies.undecodable)
 			continue
 		case err != nil:
 			// Messages whose schemas are cached go on succeeding while the registry is down.
@@ -105,7 +110,7 @@ func (s *shift) work(r *runner) {
 			result = s.action.Run(r.ctx, events)
 			result.Log(s.Log, &events[0])
 		}
-		s.Subscription.discard(events, grown)
+		s.Subscription.discard(events, bodies)
 		if result.Kind != v1.Outcome_SUCCEEDED && s.runs.Err() != nil {
 			more = s.abort(r, nil)
 		} else {
@@ -119,19 +124,12 @@ func passing(ctx context.Context, err error) bool {
 	return err != nil && (errors.Is(err, format.ErrUnavailable) || ctx.Err() != nil)
 }
 
-// decode returns the events that can never be decoded, and stops at an error that may pass.
-func decode(ctx context.Context, events []event.Event) (undecodable map[int]error, err error) {
-	for i := range events {
-		if err := events[i].Decode(ctx); passing(ctx, err) {
-			return undecodable, err
-		} else if err != nil {
-			if undecodable == nil {
-				undecodable = map[int]error{}
-			}
-			undecodable[i] = err
-		}
-	}
-	return undecodable, nil
+func (s *shift) shorten(run *schedule.Run, count int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := clock()
+	s.scheduler.Shorten(run, count, now)
+	s.dispatch(now, 0, nil)
 }
 
 func (s *shift) finish(r *runner, result action.Result) (continued bool) {

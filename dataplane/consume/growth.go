@@ -13,33 +13,59 @@ const (
 	freeGrowth = 64 << 10
 )
 
-// decode fills in the bodies once the subscription has room for them. grown is for discard.
-func (s *Subscription) decode(ctx context.Context, events []event.Event) (grown int64, undecodable map[int]error, err error) {
-	if undecodable, err = decode(ctx, events); err != nil || len(undecodable) > 0 {
-		return 0, undecodable, err
-	}
-	for i := range events {
-		e := &events[i]
-		grown += int64(len(e.Body) + len(e.KeyBody) - len(e.Value) - len(e.Key))
-	}
-	if grown <= freeGrowth {
-		return 0, nil, nil
-	} else if grown = min(grown, maxGrowth); s.growth.TryAcquire(grown) {
-		return grown, nil, nil
-	}
-	// Only decoding tells the size, so a run that must wait decodes twice.
-	dropBodies(events)
-	if err := s.growth.Acquire(ctx, grown); err != nil {
-		return 0, nil, err
-	}
-	undecodable, err = decode(ctx, events)
-	return grown, undecodable, err
+// decoded is how far a run's events have their bodies.
+type decoded struct {
+	// count is how many there was room for, and at least one.
+	count int
+	// grown is what the subscription has lent for them.
+	grown int64
+	// undecodable are those that can never be decoded.
+	undecodable map[int]error
 }
 
-func (s *Subscription) discard(events []event.Event, grown int64) {
-	if grown > 0 {
+// decode fills in bodies while the subscription has room for them, and waits for room only for the first.
+// It stops at an error that may pass. discard must follow.
+func (s *Subscription) decode(ctx context.Context, events []event.Event) (d decoded, err error) {
+	d.count = len(events)
+	var added int64
+	for i := range events {
+		e := &events[i]
+		if err := e.Decode(ctx); passing(ctx, err) {
+			return d, err
+		} else if err != nil {
+			if d.undecodable == nil {
+				d.undecodable = map[int]error{}
+			}
+			d.undecodable[i] = err
+			continue
+		}
+		if added += int64(len(e.Body) + len(e.KeyBody) - len(e.Value) - len(e.Key)); added <= d.grown+freeGrowth {
+			continue
+		}
+		if s.growth.TryAcquire(added - d.grown) {
+			d.grown = added
+			continue
+		}
+		if dropBodies(events[i : i+1]); i > 0 {
+			d.count = i
+			return d, nil
+		}
+		// Only decoding tells the size, so a run that must wait decodes twice.
+		if err := s.growth.Acquire(ctx, min(added, maxGrowth)); err != nil {
+			return d, err
+		}
+		d.grown = min(added, maxGrowth)
+		if err := e.Decode(ctx); err != nil {
+			return d, err
+		}
+	}
+	return d, nil
+}
+
+func (s *Subscription) discard(events []event.Event, d decoded) {
+	if d.grown > 0 {
 		dropBodies(events)
-		s.growth.Release(grown)
+		s.growth.Release(d.grown)
 	}
 }
 

@@ -26,6 +26,27 @@ func TestAKeyIsInOneBatchAtATime(t *testing.T) {
 	r.run(succeeded, 3)
 }
 
+func TestWhatIsCutFromABatchGoesNextInItsOrder(t *testing.T) {
+	r := newRig(t, batched(byKey(4), 10))
+	r.add("abacbd")
+	first := r.expect(of(0, 1, 2, 3, 4, 5))[0]
+	r.Shorten(first, 2, r.now)
+	r.run(succeeded, 3, 5)
+	r.finish(succeeded, first)
+	r.run(succeeded, 2, 4)
+	r.expectDone(3, 5, 0, 1, 2, 4)
+}
+
+func TestABatchThatIsCutToOneIsJudgedAsOne(t *testing.T) {
+	r := newRig(t, batched(byKey(1), 10))
+	r.add("ab")
+	run := r.expect(of(0, 1))[0]
+	r.Shorten(run, 1, r.now)
+	r.finish(rejected, run)
+	r.letter(0)
+	r.run(succeeded, 1)
+}
+
 func TestNamedItemsAndThoseTiedToThemGoAgain(t *testing.T) {
 	r := newRig(t, batched(byKey(1), 10))
 	r.add("abcabc")

@@ -1,6 +1,9 @@
 package schedule
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // Run is one call of the action. A caller may use the same Run again once it is finished.
 type Run struct {
@@ -80,6 +83,26 @@ func (s *Scheduler) Take(run *Run, now Time) {
 	run.full = len(run.Items) >= s.sizer.messages
 	s.running++
 	s.runningItems += len(run.Items)
+}
+
+// Shorten leaves a run that has not begun its first count items. The others wait as if they had not been taken.
+func (s *Scheduler) Shorten(run *Run, count int, now Time) {
+	// The lanes are in the order of their first items.
+	kept := 0
+	for _, it := range run.Items[:count] {
+		if kept < len(run.lanes) && it.lane == run.lanes[kept] {
+			kept++
+		}
+	}
+	for _, it := range run.Items[count:] {
+		it.running, run.bytes = false, run.bytes-it.Size()
+	}
+	for _, l := range run.lanes[kept:] {
+		l.state = loose
+		s.settle(l, now)
+	}
+	s.runningItems -= len(run.Items) - count
+	run.Items, run.lanes, run.full = slices.Delete(run.Items, count, len(run.Items)), slices.Delete(run.lanes, kept, len(run.lanes)), false
 }
 
 // fill takes items in the order of their offsets, from one partition after another.

@@ -5,9 +5,11 @@ package limits_test
 import (
 	"context"
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -83,14 +85,45 @@ func TestLargeMessagesInManyPartitionsWaitTheirTurn(t *testing.T) {
 	r.waitDone(t, "large")
 }
 
+// subscribeToGrowing reads 600 messages of 16 KiB, each of which stands for 4 MiB of JSON.
+func (r *rig) subscribeToGrowing(t *testing.T, fields string) {
+	value := append(binary.AppendVarint(nil, 16_000), make([]byte, 16_001)...)
+	r.fill(t, "growing", 1, slices.Repeat([][]byte{value}, 600)...)
+	r.subscribe(t, "growing", allAtOnce+fields+schema("symbols", "AVRO", `{"type": "array", "items": {"type": "enum", "name": "E", "symbols": ["`+repeat("a", 250)+`"]}}`))
+}
+
+func TestABatchEndsWhereItsBodiesHaveGrownTooLarge(t *testing.T) {
+	r := start(t)
+	var mu sync.Mutex
+	offsets := map[int64]int{}
+	r.target.StopRecording()
+	r.target.Answer(func(_ context.Context, d testenv.Delivery) testenv.Reply {
+		var batch []int64
+		if err := json.Unmarshal(d.Body, &batch); err != nil || len(batch) > 17 {
+			t.Errorf("a batch has %d bodies of 4 MiB: %v", len(batch), err)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		for _, offset := range batch {
+			offsets[offset]++
+		}
+		return testenv.Reply{}
+	})
+	r.subscribeToGrowing(t, "batch: {maxMessages: 1000}\naction: {http: {url: $TARGET, body: offset}}\n")
+	r.waitDone(t, "growing")
+	mu.Lock()
+	defer mu.Unlock()
+	for offset := range int64(600) {
+		if offsets[offset] != 1 {
+			t.Errorf("offset %d came %d times", offset, offsets[offset])
+		}
+	}
+}
+
 func TestSmallMessagesWithLargeBodiesWaitTheirTurn(t *testing.T) {
 	r := start(t)
 	settle, release, calls := r.stall(t)
-	// Each stands for 4 MiB of JSON.
-	symbol := repeat("a", 250)
-	value := append(binary.AppendVarint(nil, 16_000), make([]byte, 16_001)...)
-	r.fill(t, "growing", 1, slices.Repeat([][]byte{value}, 600)...)
-	r.subscribe(t, "growing", allAtOnce+schema("symbols", "AVRO", `{"type": "array", "items": {"type": "enum", "name": "E", "symbols": ["`+symbol+`"]}}`))
+	r.subscribeToGrowing(t, "")
 	settle()
 	held := calls.Load()
 	if held > 40 {
