@@ -1,6 +1,10 @@
 package rawjson
 
-import "iter"
+import (
+	"bytes"
+	"iter"
+	"slices"
+)
 
 // Each yields an array's elements without holding them all: a list of small ones takes many times the memory of its text.
 func Each(v Value) iter.Seq[Value] {
@@ -23,35 +27,60 @@ func EachField(v Value) iter.Seq2[string, Value] {
 		if KindOf(v) != Object {
 			return
 		}
-		for rest := Of(v[1:]); len(rest) > 1; rest = Of(rest[1:]) {
-			var name, field Value
-			name, rest = cut(rest)
-			if field, rest = cut(rest[1:]); !yield(Text(name), field) {
-				return
-			}
+		for m, rest := cutMember(v); m.Value != nil && yield(string(m.Name), m.Value); {
+			m, rest = cutMember(rest)
 		}
 	}
 }
 
-// cut returns the first value, and what follows it from the comma, colon or bracket on.
-// The library's parser would look over all of the text at each call.
+// cutMember takes what is left of an object, from its brace or a comma on. At its end, it returns nothing.
+func cutMember(text []byte) (m Member, rest []byte) {
+	start := 0
+	for ; text[start] != '"'; start++ {
+		if text[start] == '}' {
+			return Member{}, nil
+		}
+	}
+	colon := endOfString(text, start)
+	if m.Name = text[start+1 : colon]; slices.Contains(m.Name, '\\') {
+		m.Name = []byte(Text(text[start : colon+1]))
+	}
+	for text[colon] != ':' {
+		colon++
+	}
+	m.Value, rest = cut(text[colon+1:])
+	return m, rest
+}
+
+// cut returns the first value, and what follows it from the comma or bracket on.
+// The library's parser would look over all of the text at each call, and its tokenizer checks what is known to be valid.
 func cut(text []byte) (first, rest Value) {
 	for i, depth := 0, 0; i < len(text); i++ {
 		switch c := text[i]; {
 		case c == '"':
-			for i++; text[i] != '"'; i++ {
-				if text[i] == '\\' {
-					i++
-				}
-			}
+			i = endOfString(text, i)
 		case c == '[' || c == '{':
 			depth++
-		case c != ']' && c != '}' && c != ',' && c != ':':
+		case c != ']' && c != '}' && c != ',':
 		case depth == 0:
 			return Of(text[:i]), text[i:]
-		case c == ']' || c == '}':
+		case c != ',':
 			depth--
 		}
 	}
 	return nil, nil
+}
+
+// endOfString returns where the quote is that closes the one at start.
+func endOfString(text []byte, start int) int {
+	for end := start; ; {
+		end += 1 + bytes.IndexByte(text[end+1:], '"')
+		escaped := false
+		for i := end - 1; text[i] == '\\'; i-- {
+			escaped = !escaped
+		}
+		if !escaped {
+			return end
+		}
+	}
 }

@@ -64,17 +64,15 @@ func Field(v Value, name string) (found Value) {
 	if KindOf(v) != Object {
 		return nil
 	}
-	var tokens json.Tokenizer
-	wanted, start := false, 0
-	for tokens.Reset(v); tokens.Next(); {
-		switch at := len(v) - tokens.Remaining(); {
-		case tokens.Depth == 1 && tokens.IsKey:
-			wanted = string(tokens.String()) == name
-		case tokens.Depth == 1 && tokens.Delim == ':':
-			start = at
-		case wanted && (tokens.Depth == 1 && tokens.Delim == ',' || tokens.Depth == 0):
-			found, wanted = Of(v[start:at-1]), false
+	for m, rest := cutMember(v); m.Value != nil; m, rest = cutMember(rest) {
+		if string(m.Name) != name {
+			continue
 		}
+		// Searching the rest for a second of that name is far faster than parsing it.
+		if found == nil && bytes.IndexByte(rest, '\\') < 0 && !bytes.Contains(rest, m.Name) {
+			return m.Value
+		}
+		found = m.Value
 	}
 	return found
 }
@@ -85,7 +83,7 @@ type Member struct {
 	Value Value
 }
 
-// Members are an object's fields in their order. Reading them once costs about as much as one call of Field.
+// Members are an object's fields in their order.
 type Members []Member
 
 // AppendMembers appends the fields of v, if it is an object.
@@ -93,18 +91,8 @@ func AppendMembers(dst Members, v Value) Members {
 	if KindOf(v) != Object {
 		return dst
 	}
-	var tokens json.Tokenizer
-	var name []byte
-	start := 0
-	for tokens.Reset(v); tokens.Next(); {
-		switch at := len(v) - tokens.Remaining(); {
-		case tokens.Depth == 1 && tokens.IsKey:
-			name = tokens.String()
-		case tokens.Depth == 1 && tokens.Delim == ':':
-			start = at
-		case start > 0 && (tokens.Depth == 1 && tokens.Delim == ',' || tokens.Depth == 0):
-			dst, start = append(dst, Member{name, Of(v[start : at-1])}), 0
-		}
+	for m, rest := cutMember(v); m.Value != nil; m, rest = cutMember(rest) {
+		dst = append(dst, m)
 	}
 	return dst
 }

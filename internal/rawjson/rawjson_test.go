@@ -15,6 +15,8 @@ import (
 func FuzzFieldAgreesWithTheStandardLibrary(f *testing.F) {
 	f.Add([]byte(` {"a" : {"a":1,"b":[{},"a"]} , "b":[{}, "b", {"b":2}], "\u0063":"x,}", "e":{}, "d":1,"d":null } `))
 	f.Add([]byte(`{"\u0061":1,"\u0062":2}`))
+	f.Add([]byte(`{"a":1,"b":"\\\\","c\"":"\\\"}","":[],"\u0061":2}`))
+	f.Add([]byte(`{"a":1,"b":{"a":2},"":3,"a":4}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		var want map[string]json.RawMessage
 		if !utf8.Valid(text) || json.Unmarshal(text, &want) != nil {
