@@ -80,17 +80,18 @@ func (y tally) result() Result {
 
 // raceBridges runs all the chosen bridges on one load, and prints their table.
 func raceBridges(t *testing.T, b broker, l load) standings {
-	return contest(t, enterWithPeers(t, b, l, bareBridge(bareFast), bareBridge(bareStandard), millraceBridge(nil))).report()
+	bridges := append([]bridge{bareBridge(bareFast), bareBridge(bareStandard)}, millraceBridges(millrace, nil)...)
+	return contest(t, enterWithPeers(t, b, l, bridges)).report()
 }
 
-func enterWithPeers(t *testing.T, b broker, l load, bridges ...bridge) []*entrant {
+func enterWithPeers(t *testing.T, b broker, l load, bridges []bridge) []*entrant {
 	bridges = append(bridges, camelBridges(l)...)
 	if *bentoPath != "" {
 		bridges = append(bridges, bentoBridges(l)...)
 	}
 	var entrants []*entrant
 	for _, br := range bridges {
-		if systems.has(br.name) {
+		if systems.has(strings.TrimSuffix(br.name, baselineSuffix)) {
 			entrants = append(entrants, br.enter(t, b, l))
 		}
 	}
@@ -133,7 +134,9 @@ func batchCase(t *testing.T, b broker) {
 		entrants = append(entrants, enterBareFetch(t, b, backlogLoad))
 	}
 	if systems.has(millrace) {
-		entrants = append(entrants, millraceBridge(&v1.Subscription{Batch: &v1.Batch{Auto: true}}).enter(t, b, backlogLoad))
+		for _, br := range millraceBridges(millrace, &v1.Subscription{Batch: &v1.Batch{Auto: true}}) {
+			entrants = append(entrants, br.enter(t, b, backlogLoad))
+		}
 	}
 	s := contest(t, entrants).report()
 	atLeast("rate / the bare fetch's", s.of(millrace, rate)/s.of(bareFetch, rate), 0.4)
@@ -149,12 +152,11 @@ func filterCase(t *testing.T, b broker) {
 }
 
 func raceFilters(t *testing.T, b broker, l load) {
-	byField := millraceBridge(&v1.Subscription{Filter: &v1.Filter{
+	byField := millraceBridges(millrace, &v1.Subscription{Filter: &v1.Filter{
 		Fields: []*v1.Filter_Field{{Path: "bin", Expected: &v1.Filter_Field_ValueJson{ValueJson: `"00"`}}},
 	}})
-	byCondition := millraceBridge(&v1.Subscription{Filter: &v1.Filter{Condition: `value.bin == "00"`}})
-	byCondition.name = millraceCEL
-	entrants := enterWithPeers(t, b, l, byField, byCondition)
+	byCondition := millraceBridges(millraceCEL, &v1.Subscription{Filter: &v1.Filter{Condition: `value.bin == "00"`}})
+	entrants := enterWithPeers(t, b, l, append(byField, byCondition...))
 	if systems.has(bareFetch) {
 		entrants = append(entrants, enterBareFetch(t, b, l))
 	}
@@ -174,7 +176,7 @@ func scaleCase(t *testing.T, b broker) {
 	heading(b, "scale: Millrace with %d messages, 8 partitions and %d keys, and ten times each", n, keys)
 	var entrants []*entrant
 	add := func(name string, size int, l load) {
-		e := millraceBridge(nil).enter(t, b, l)
+		e := build{}.bridge(millrace, nil).enter(t, b, l)
 		e.name, e.size, e.settings = name, size, ""
 		entrants = append(entrants, e)
 	}

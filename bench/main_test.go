@@ -55,6 +55,7 @@ var (
 	backlogMiB    = flag.Int("backlog-mib", 2048, "backlog of the stall case")
 	watch         = flag.Duration("watch", 3*time.Second, "how long the weights, fleet and stall cases observe a worker")
 
+	baselinePath = flag.String("baseline", "", "absolute path of another build of Millrace, to take turns with this one")
 	bentoPath    = flag.String("bento", "", "absolute path of a Bento binary; without one, Bento is left out")
 	peerInFlight = flag.Int("peer-in-flight", 0, "calls at once for Camel and Bento, in place of their tuned values")
 	profileDir   = flag.String("profile", "", "absolute path of a directory for CPU and heap profiles of Millrace's worker")

@@ -26,17 +26,35 @@ type cluster struct {
 	workers []process
 }
 
+// build is one Millrace. The zero value is this tree's.
+type build struct{ binary, suffix string }
+
+const baselineSuffix = "@baseline"
+
+func builds() []build {
+	if *baselinePath == "" {
+		return []build{{}}
+	}
+	return []build{{}, {*baselinePath, baselineSuffix}}
+}
+
 func startCluster(t *testing.T, b broker, workers int, flags ...string) cluster {
+	return build{}.startCluster(t, b, workers, flags...)
+}
+
+func (v build) startCluster(t *testing.T, b broker, workers int, flags ...string) cluster {
 	etcd := testenv.StartEtcd(t, 1).URLs()
-	c := cluster{Client: testenv.StartControlPlane(t, etcd).Client(t)}
+	plane := testenv.Command{Binary: v.binary, Args: []string{"controlplane", "--etcd", etcd}, Env: testenv.Credentials()}
+	c := cluster{Client: plane.Serve(t).Client(t)}
 	for range workers {
 		var profiles string
-		if *profileDir != "" {
+		if *profileDir != "" && v.binary == "" {
 			profiles = t.TempDir()
 		}
 		server := testenv.Command{
-			Args: append([]string{"dataplane", "--etcd", etcd}, flags...),
-			Env:  append(testenv.Credentials(), profileVariable+"="+profiles),
+			Binary: v.binary,
+			Args:   append([]string{"dataplane", "--etcd", etcd}, flags...),
+			Env:    append(testenv.Credentials(), profileVariable+"="+profiles),
 		}.Serve(t)
 		c.workers = append(c.workers, process{Process: server.Process, server: server, profiles: profiles})
 	}
@@ -51,14 +69,22 @@ func forward(topic, url string) *v1.Subscription {
 	return s
 }
 
-// millraceBridge takes the fields to add to the subscription, or nil.
-func millraceBridge(more *v1.Subscription) bridge {
+// millraceBridges returns one for each build.
+func millraceBridges(name string, more *v1.Subscription) (bridges []bridge) {
+	for _, v := range builds() {
+		bridges = append(bridges, v.bridge(name, more))
+	}
+	return bridges
+}
+
+// bridge takes the fields to add to the subscription, or nil.
+func (v build) bridge(name string, more *v1.Subscription) bridge {
 	settings := "dataplane with default flags; format JSON, ordering KEY, maxInFlight 256"
 	if more != nil {
 		settings += ", " + protojson.MarshalOptions{}.Format(more)
 	}
-	return bridge{name: millrace, settings: settings, ordered: true, start: func(t *testing.T, f *feed, url string) process {
-		c, s := startCluster(t, f.broker, 1), forward(f.topic, url)
+	return bridge{name: name + v.suffix, settings: settings, ordered: true, start: func(t *testing.T, f *feed, url string) process {
+		c, s := v.startCluster(t, f.broker, 1), forward(f.topic, url)
 		proto.Merge(s, more)
 		c.Define(t, testenv.Subscription(f.topic, s))
 		c.WaitState(t, f.topic, v1.SubscriptionStatus_RUNNING)

@@ -124,12 +124,15 @@ func publishCase(t *testing.T, b broker) {
 		enter(bareProducer, "sarama's SyncProducer, idempotent, acks=all; its CPU includes the callers'", f, p,
 			func(calls Calls) Result { return callBare(t, client, "Producer.Publish", calls) })
 	}
-	if systems.has(millrace) {
-		f, worker := newFeed(t, b, backlogLoad), startCluster(t, b, 1).workers[0]
+	for _, v := range builds() {
+		if !systems.has(millrace) {
+			break
+		}
+		f, worker := newFeed(t, b, backlogLoad), v.startCluster(t, b, 1).workers[0]
 		publish := publishEvent(t, worker.server.Addr, f.topic)
 		// The worker learns of the connection a moment after it is saved.
 		testenv.Eventually(t, "a first event", func() error { return publish(nil, []byte("{}")) })
-		enter(millrace, "dataplane with default flags; JSON, checked; one gRPC connection from the harness", f, worker, func(calls Calls) Result {
+		enter(millrace+v.suffix, "dataplane with default flags; JSON, checked; one gRPC connection from the harness", f, worker, func(calls Calls) Result {
 			r, err := calls.run(publish)
 			testenv.Must(t, "publish", err)
 			return r

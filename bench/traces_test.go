@@ -17,7 +17,7 @@ const (
 func tracesCase(t *testing.T, b broker) {
 	heading(b, "traces: the backlog at the default trace levels, with all off, and with all at DEBUG")
 	var entrants []*entrant
-	for _, br := range []bridge{millraceBridge(nil), tracedBridge(millraceOff, v1.Trace_OFF), tracedBridge(millraceDebug, v1.Trace_DEBUG)} {
+	for _, br := range []bridge{build{}.bridge(millrace, nil), tracedBridge(millraceOff, v1.Trace_OFF), tracedBridge(millraceDebug, v1.Trace_DEBUG)} {
 		if systems.has(br.name) {
 			entrants = append(entrants, br.enter(t, b, backlogLoad))
 		}

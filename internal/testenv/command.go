@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"os/exec"
@@ -19,6 +20,8 @@ type Command struct {
 	Stdin string
 	// Home and Dir, the working directory, default to an empty directory.
 	Home, Dir string
+	// Binary defaults to the test's own.
+	Binary string
 }
 
 // Result is how a program ended.
@@ -59,12 +62,14 @@ func (c Command) prepare(t testing.TB, role string) func() *exec.Cmd {
 	env := slices.Concat(inherited, []string{
 		roleVariable + "=" + role,
 		"HOME=" + c.Home,
+		// A demo that is killed leaves its folder behind.
+		"TMPDIR=" + t.TempDir(),
 		"XDG_CONFIG_HOME=" + filepath.Join(c.Home, ".config"),
 		// The race detector otherwise sleeps for a second at each exit.
 		"GORACE=atexit_sleep_ms=0",
 	}, c.Env)
 	return func() *exec.Cmd {
-		return &exec.Cmd{Path: self, Args: append([]string{role}, c.Args...), Env: env, Dir: c.Dir}
+		return &exec.Cmd{Path: cmp.Or(c.Binary, self), Args: append([]string{role}, c.Args...), Env: env, Dir: c.Dir}
 	}
 }
 
