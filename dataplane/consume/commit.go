@@ -16,7 +16,7 @@ import (
 
 const (
 	commitInterval = 200 * time.Millisecond
-	// An idle group commits too. That renews its offsets, and finds members who have joined.
+	// An idle group commits too. That finds members who have joined, and renews the offsets of a group that never had any.
 	idleCommitInterval = 5 * time.Second
 	saveInterval       = time.Minute
 	// flushTimeout bounds the last commit. etcd has the position by then, so a hand-off need not wait for Kafka.

@@ -10,13 +10,13 @@ import (
 type tracedSink struct{ *partition }
 
 // Receive implements fetch.Sink.
-func (p tracedSink) Receive(messages []event.Message, from, next, end int64) {
+func (p tracedSink) Receive(messages []event.Message, from, next, end int64, epoch int32) {
 	if scope := p.shift.Work.Trace; scope.Wants(v1.Trace_CONSUMER, v1.Trace_DEBUG) {
 		for i := range messages {
 			scope.Received(new(p.event(&messages[i], 0)))
 		}
 	}
-	p.partition.Receive(messages, from, next, end)
+	p.partition.Receive(messages, from, next, end, epoch)
 }
 
 // traceAck has only the position, since the message may be with an earlier owner.

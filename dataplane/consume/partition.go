@@ -95,11 +95,16 @@ func (p *partition) markDone(from, to int64) {
 }
 
 // Receive implements fetch.Sink.
-func (p *partition) Receive(messages []event.Message, from, next, end int64) {
+func (p *partition) Receive(messages []event.Message, from, next, end int64, epoch int32) {
 	s := p.shift
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p.trouble.err, p.read = nil, kafka.EpochOffset{Epoch: p.epoch, Offset: max(p.read.Offset, next)}
+	// The batch's epoch, where there is one: a later leader may never have heard of an epoch in which nothing was written.
+	if p.trouble.err = nil; next > p.read.Offset || p.read.Epoch == kafka.NoEpoch {
+		if p.read = (kafka.EpochOffset{Epoch: epoch, Offset: next}); epoch < 0 {
+			p.read.Epoch = p.epoch
+		}
+	}
 	if p.end = max(end, next); next == from || s.ending {
 		return
 	}

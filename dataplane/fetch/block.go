@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/kafka"
 )
 
 const (
@@ -57,6 +58,8 @@ type block struct {
 	from, next, end int64
 	// high is the high watermark, which is past the end while a transaction is open.
 	high int64
+	// epoch is that of the leader which wrote the last batch, or negative.
+	epoch int32
 
 	bounds
 	partition int32
@@ -83,7 +86,7 @@ func (b *block) read(raw *kmsg.FetchResponseTopicPartition, from int64, within b
 	b.inflated.Reset()
 	*b = block{
 		messages: b.messages[:0], from: from, next: from, end: raw.LastStableOffset, high: raw.HighWatermark,
-		bounds: within, partition: raw.Partition, inflated: b.inflated,
+		epoch: kafka.NoEpoch, bounds: within, partition: raw.Partition, inflated: b.inflated,
 	}
 	if b.end < 0 {
 		b.end = raw.HighWatermark
@@ -142,10 +145,10 @@ func (b *block) readBatch(entry []byte, aborts *aborts) (err error) {
 		if whole, err := b.readRecords(&batch); err != nil {
 			return fmt.Errorf("the batch that ends at offset %d %w", last, err)
 		} else if !whole {
-			return nil
+			last = b.next - 1
 		}
 	}
-	b.next = max(b.next, last+1)
+	b.next, b.epoch = max(b.next, last+1), batch.PartitionLeaderEpoch
 	return nil
 }
 

@@ -61,7 +61,7 @@ func (r *rig) read(topic string, offset int64, stalled bool) *sink {
 	return s
 }
 
-func (s *sink) Receive(messages []event.Message, _, next, _ int64) {
+func (s *sink) Receive(messages []event.Message, _, next, _ int64, _ int32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i := range messages {

@@ -16,9 +16,9 @@ const (
 
 // Sink takes what a Reader fetches. Its methods must not block on I/O.
 type Sink interface {
-	// Receive gets the committed messages among the offsets from..next-1, and the last stable
-	// offset. The sink keeps the messages but not the slice, and calls Free for each one's size.
-	Receive(messages []event.Message, from, next, end int64)
+	// Receive gets the committed messages among the offsets from..next-1, the last stable offset, and a leader epoch
+	// that none of them was written after, or a negative one. The sink keeps the messages but not the slice, and calls Free for each one's size.
+	Receive(messages []event.Message, from, next, end int64, epoch int32)
 	// Stopped says that the reader has stopped on an error, and waits for Follow.
 	Stopped(err error)
 	// Crowded says that the reader holds more than its share. See Excess and Move.
@@ -222,7 +222,7 @@ func (r *Reader) offer(b *block, scratch *[]event.Message) bool {
 	r.account(size)
 	r.noteTransaction(b)
 	r.offset.Store(next)
-	r.sink.Receive(messages, from, next, b.end)
+	r.sink.Receive(messages, from, next, b.end, b.epoch)
 	clear(messages)
 	*scratch = messages
 	return next > from

@@ -44,3 +44,25 @@ func loseWrites(t *testing.T, whileDisabled bool) {
 		return len(s.GetNotices()) == 1 && strings.Contains(s.GetNotices()[0].GetText(), "has lost offsets 2 to 2")
 	})
 }
+
+func TestAnEpochWithNoWritesDoesNotMakeItReadFromTheBeginning(t *testing.T) {
+	r := standalone(t, 1)
+	elect := func() { testenv.Must(t, "start a new epoch", r.kafka.Fake.MoveTopicPartition(topic, 0, 0)) }
+	r.produce("a", "b", "c")
+	elect()
+	r.define()
+	r.expectBodies("a", "b", "c")
+	r.Disable(t, "s")
+
+	// A replica that stopped in the first epoch, before "c", answers the same whichever it is asked for.
+	r.kafka.Fake.ControlKey(int16(kmsg.OffsetForLeaderEpoch), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		response := request.ResponseKind().(*kmsg.OffsetForLeaderEpochResponse)
+		response.Topics = []kmsg.OffsetForLeaderEpochResponseTopic{{Topic: topic, Partitions: []kmsg.OffsetForLeaderEpochResponseTopicPartition{
+			{LeaderEpoch: 0, EndOffset: 2},
+		}}}
+		return response, nil, true
+	})
+	elect()
+	r.Enable(t, "s")
+	r.expectBodies("a", "b", "c", "c")
+}

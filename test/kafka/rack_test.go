@@ -19,7 +19,7 @@ import (
 
 type countingSink struct{ received atomic.Int64 }
 
-func (s *countingSink) Receive(messages []message.Message, _, _, _ int64) {
+func (s *countingSink) Receive(messages []message.Message, _, _, _ int64, _ int32) {
 	s.received.Add(int64(len(messages)))
 }
 func (*countingSink) Stopped(error) {}
