@@ -32,6 +32,7 @@ type Cluster struct {
 	pools map[string]*pool
 	// contacts are the seeds and the brokers learned from them, the last to answer first.
 	contacts     []string
+	contactSince time.Time
 	topics       map[string]*topicEntry
 	coordinators map[string]string
 	addresses    map[int32]string
@@ -53,6 +54,7 @@ func New(seeds []string, method signin.Method, settings property.Client) *Cluste
 		refreshing:   make(chan struct{}, 1),
 		pools:        map[string]*pool{},
 		contacts:     slices.Clone(seeds),
+		contactSince: time.Now(),
 		topics:       map[string]*topicEntry{},
 		coordinators: map[string]string{},
 		refusals:     map[string]refusal{},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -15,6 +16,8 @@ const (
 	MetadataMaxAge = 5 * time.Second
 	// A topic that nobody has asked for in forgetTopicAfter is no longer refreshed.
 	forgetTopicAfter = 30 * time.Second
+	// contactFor is how long one broker is asked, while it answers.
+	contactFor = 30 * time.Second
 	// metadataVersion is the first with topic ids.
 	metadataVersion = 10
 )
@@ -154,7 +157,19 @@ func (c *Cluster) metadata(ctx context.Context, topics []string, withRights bool
 			c.contacts = append(c.contacts, address)
 		}
 	}
+	c.changeContact(known[len(c.seeds):])
 	return response, nil
+}
+
+// changeContact keeps one broker from being believed for ever: one that is cut off from its cluster goes on
+// naming the old leaders, itself included. Seeds get no turn, since one may be down for good. The lock is held.
+func (c *Cluster) changeContact(listed []string) {
+	if len(listed) == 0 || time.Since(c.contactSince) < contactFor {
+		return
+	}
+	next := listed[rand.N(len(listed))] //nolint:gosec // It only spreads the questions.
+	c.contacts = slices.Insert(slices.DeleteFunc(c.contacts, func(address string) bool { return address == next }), 0, next)
+	c.contactSince = time.Now()
 }
 
 func getMetadata(b *sarama.Broker, topics []string, withRights bool) (*sarama.MetadataResponse, error) {
@@ -194,6 +209,9 @@ func readTopic(response *sarama.MetadataResponse, t *sarama.TopicMetadata) (*Top
 		return nil, Denied("DESCRIBE", "topic", t.Name)
 	case t.Err != sarama.ErrNoError:
 		return nil, fmt.Errorf("topic %q: %w", t.Name, t.Err)
+	case t.Uuid == sarama.Uuid{}:
+		// Once it got one, it would pass for a new topic, and be read again from its beginning.
+		return nil, fmt.Errorf("topic %q has no id: Millrace needs the brokers' inter.broker.protocol.version to be 2.8 or later", t.Name)
 	case len(t.Partitions) == 0:
 		return nil, fmt.Errorf("topic %q: %w", t.Name, sarama.ErrLeaderNotAvailable)
 	}
