@@ -141,7 +141,7 @@ func (l *lane) settle(answer *sarama.ProduceResponseBlock, err error) bool {
 		return true
 	case sarama.ErrMessageSizeTooLarge, sarama.ErrMessageSetSizeTooLarge:
 		return l.refused(v1.PublishEventResponse_TOO_LARGE, fmt.Errorf("the event is larger than topic %q allows: see its max.message.bytes", l.topic))
-	case sarama.ErrInvalidRecord, sarama.ErrInvalidMessage:
+	case sarama.ErrInvalidRecord:
 		return l.refused(v1.PublishEventResponse_REFUSED, fmt.Errorf("topic %q %w: %s", l.topic, ErrBadRecord, reason(answer)))
 	case sarama.ErrInvalidTimestamp, sarama.ErrInvalidTopic,
 		sarama.ErrUnsupportedForMessageFormat, sarama.ErrUnsupportedCompressionType, sarama.ErrPolicyViolation:
@@ -152,7 +152,7 @@ func (l *lane) settle(answer *sarama.ProduceResponseBlock, err error) bool {
 	case sarama.ErrOutOfOrderSequenceNumber, sarama.ErrUnknownProducerID, sarama.ErrInvalidProducerEpoch:
 		l.requeue()
 		l.renew()
-	case sarama.ErrNotEnoughReplicas, sarama.ErrUnknownTopicOrPartition:
+	case sarama.ErrNotEnoughReplicas, sarama.ErrUnknownTopicOrPartition, sarama.ErrInvalidMessage:
 		// It is refused before the append, or the log is gone. Only an earlier try can have been written.
 		if !l.doubted() {
 			l.requeue()

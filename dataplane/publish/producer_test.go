@@ -123,6 +123,18 @@ func TestConcurrentCallsShareBatchesAndOneTooLargeFailsAlone(t *testing.T) {
 	}
 }
 
+func TestABatchThatIsDamagedOnItsWayIsSentAgain(t *testing.T) {
+	r := start(t, 1)
+	r.Fake.ControlKey(int16(kmsg.Produce), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		response := request.ResponseKind().(*kmsg.ProduceResponse)
+		response.Topics = []kmsg.ProduceResponseTopic{{Topic: "t", Partitions: []kmsg.ProduceResponseTopicPartition{{ErrorCode: kerr.CorruptMessage.Code}}}}
+		return response, nil, true
+	})
+	if _, code := r.publish(t.Context(), "a"); !slices.Equal(r.values(t), []string{"a"}) {
+		t.Errorf("it ended with %v, and the topic holds %q", code, r.values(t))
+	}
+}
+
 func TestARefusalBeforeTheAppendIsNotWrittenAndStaysSo(t *testing.T) {
 	r := start(t, 1)
 	refusing := r.refuse(kerr.NotEnoughReplicas)
