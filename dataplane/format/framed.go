@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/twmb/avro/atype"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
@@ -51,6 +52,9 @@ type framed struct {
 
 func isFramed(value []byte) bool { return len(value) >= headerSize && value[0] == 0 }
 
+// isRawBytes reports whether the whole schema is Avro's bytes, which Confluent's framing carries with no length.
+func isRawBytes(s *schema.Schema) bool { return s.Avro != nil && s.Avro.Kind == atype.Bytes }
+
 func (*framed) ContentType() string { return JSONType }
 
 func (f *framed) Decode(ctx context.Context, value []byte) ([]byte, error) {
@@ -88,6 +92,9 @@ func (f *framed) decodeAs(ctx context.Context, id SchemaID, rest, datum []byte) 
 	}
 	if datum == nil {
 		datum = rest
+	}
+	if isRawBytes(s) {
+		datum = append(binary.AppendVarint(nil, int64(len(datum))), datum...)
 	}
 	if err == nil {
 		datum, err = datumFormat(s, message, f.turns).Decode(ctx, datum)
@@ -132,6 +139,10 @@ func (f *framed) Encode(ctx context.Context, body []byte) ([]byte, error) {
 	datum, err := datumFormat(s, message, f.turns).Encode(ctx, body)
 	if err != nil {
 		return nil, err
+	}
+	if isRawBytes(s) {
+		_, size := binary.Varint(datum)
+		datum = datum[size:]
 	}
 	value := binary.BigEndian.AppendUint32(make([]byte, 1, headerSize+1+len(datum)), id)
 	if message != nil {

@@ -61,6 +61,18 @@ func TestASchemaNamedInAHeader(t *testing.T) {
 	}
 }
 
+func TestASchemaOfOnlyBytesIsFramedWithNoLength(t *testing.T) {
+	f := format.Framed(answering(t, map[string]string{"/subjects/s/versions/latest": `{"id": 1, "schema": "\"bytes\""}`}), v1.Format_AVRO, subject("s"))
+	for body, want := range map[string]string{`"YWJj"`: "\x00\x00\x00\x00\x01abc", `""`: "\x00\x00\x00\x00\x01"} {
+		if value, err := f.Encode(t.Context(), []byte(body)); err != nil || string(value) != want {
+			t.Errorf("%s is written as %q, %v", body, value, err)
+		}
+		if got, err := f.Decode(t.Context(), []byte(want)); err != nil || string(got) != body {
+			t.Errorf("%q is read as %s, %v", want, got, err)
+		}
+	}
+}
+
 func TestEachContextHasItsOwnIDsAndReferences(t *testing.T) {
 	record := func(field string) string {
 		return `{"schema": "{\"type\":\"record\",\"name\":\"R\",\"fields\":[{\"name\":\"` + field + `\",\"type\":\"int\"}]}"}`
