@@ -60,6 +60,9 @@ func TestHTTPActions(t *testing.T) {
 		`"signingSecrets":["whsec_hunter2"]`:            "signingSecrets[0] is a credential",
 		`"cloudEvents":{},"headers":{"ce-id":"1"}`:      "is set by Millrace",
 		`"cloudEvents":{},"headers":{"ce-region":"eu"}`: "",
+		`"cloudEvents":{},"headers":{"ce-my-zone":"a"}`: "only letters and digits",
+
+		`"cloudEvents":{"mode":"STRUCTURED"},"headers":{"ce-region":"eu"}`: "use BINARY",
 	})
 	expectCalls(t, place{batched: true}, "http", `"url":"https://h/"`, map[string]string{
 		`"body":"value.a"`: "", `"cloudEvents":{"mode":"STRUCTURED","subject":"${key}"}`: "",

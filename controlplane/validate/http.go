@@ -37,6 +37,7 @@ var (
 
 	signatureHeader  = regexp.MustCompile(`(?i)^webhook-(id|timestamp|signature)$`)
 	cloudEventHeader = regexp.MustCompile(`(?i)^ce-(specversion|id|type|source|subject|time|datacontenttype)$`)
+	extensionHeader  = regexp.MustCompile(`(?i)^ce-[a-z0-9]+$`)
 )
 
 func (p place) httpAction(action *v1.HttpAction) (f Faults) {
@@ -105,12 +106,17 @@ func (p place) headers(f *Faults, action *v1.HttpAction) (contentType string) {
 	seen, cloudEvents := map[string]bool{}, action.GetCloudEvents()
 	for _, name := range slices.Sorted(maps.Keys(action.GetHeaders())) {
 		field, canonical, text := entryOf("headers", name), http.CanonicalHeaderKey(name), action.GetHeaders()[name]
+		extension := cloudEvents != nil && strings.HasPrefix(canonical, "Ce-")
 		switch {
 		case !httpguts.ValidHeaderFieldName(name):
 			f.Add(field, "is not a header name")
 		case reservedHeader.MatchString(name), len(action.GetSigningSecrets()) > 0 && signatureHeader.MatchString(name),
 			cloudEvents != nil && cloudEventHeader.MatchString(name):
 			f.Add(field, "is set by Millrace: leave it out")
+		case extension && cloudEvents.GetMode() == v1.HttpAction_CloudEvents_STRUCTURED:
+			f.Add(field, "would not be in the event, which STRUCTURED sends as the body: use BINARY, or leave it out")
+		case extension && (!extensionHeader.MatchString(name) || canonical == "Ce-Data"):
+			f.Add(field, "is not the name of a CloudEvent's attribute: after ce-, use only letters and digits, and not the word data")
 		case seen[canonical]:
 			f.Add(field, "is given twice, in different letter case")
 		case canonical == "Authorization" && action.GetAuth() != nil:

@@ -37,7 +37,7 @@ func newEnvelope(spec *v1.HttpAction_CloudEvents, setup action.Setup, dataType s
 		if err != nil {
 			return nil, fmt.Errorf("cloudEvents.%s: %w", a.name, err)
 		}
-		v.mapped = append(v.mapped, header{a.name, "cloudEvents." + a.name, template})
+		v.mapped = append(v.mapped, header{name: a.name, field: "cloudEvents." + a.name, value: template})
 	}
 	return v, nil
 }

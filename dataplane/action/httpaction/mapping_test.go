@@ -246,6 +246,15 @@ func TestACloudEventStaysValidWithAnOddSourceAndTime(t *testing.T) {
 	}
 }
 
+func TestACloudEventsExtensionIsPercentEncoded(t *testing.T) {
+	target := record(t, nil)
+	fields := `"cloudEvents":{},"headers":{"ce-city":"Zürich","ce-share":"${value.share}","x-share":"${value.share}"}`
+	mustRun(t, actiontest.New(t, define(t, target.URL, fields), actiontest.Setup()), `{"share":"5 %41"}`)
+	if got := (<-target.requests).Header; got.Get("ce-city") != "Z%C3%BCrich" || got.Get("ce-share") != "5%20%2541" || got.Get("x-share") != "5 %41" {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestTheCloudEventsSDKReadsEachMode(t *testing.T) {
 	target, setup := record(t, nil), actiontest.Setup()
 	e := actiontest.Event(7, awkward)

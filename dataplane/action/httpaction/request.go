@@ -46,6 +46,8 @@ type request struct {
 type header struct {
 	name, field string
 	value       expr.Template
+	// extension means a CloudEvent's attribute, which is percent-encoded.
+	extension bool
 }
 
 func newRequest(spec *v1.HttpAction, setup action.Setup) (_ *request, err error) {
@@ -59,6 +61,7 @@ func newRequest(spec *v1.HttpAction, setup action.Setup) (_ *request, err error)
 		if h.value, err = setup.Scope().Template(spec.GetHeaders()[name]); err != nil {
 			return nil, fmt.Errorf("%s: %w", h.field, err)
 		}
+		h.extension = spec.GetCloudEvents() != nil && strings.HasPrefix(h.name, "Ce-")
 		r.ownTrace = r.ownTrace || strings.EqualFold(name, traceparent.Parent) || strings.EqualFold(name, traceparent.State)
 		if typed = typed || h.name == "Content-Type"; !h.value.Fixed() {
 			r.fixed.Del(h.name)
@@ -90,7 +93,10 @@ func newRequest(spec *v1.HttpAction, setup action.Setup) (_ *request, err error)
 
 func (h header) render(seen *expr.Event) (string, error) {
 	value, err := h.value.Render(seen)
-	switch value = strings.TrimSpace(value); {
+	if value = strings.TrimSpace(value); h.extension {
+		value = string(appendEscaped(nil, []byte(value), true))
+	}
+	switch {
 	case err != nil:
 		return "", fmt.Errorf("%s: %w", h.field, err)
 	case seen != nil && len(value) > maxHeader:
