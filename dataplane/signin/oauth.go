@@ -46,7 +46,7 @@ func oauthTokens(settings *v1.OAuth, field string, style oauth2.AuthStyle, g gua
 		grant.EndpointParams = url.Values{"audience": {audience}}
 	}
 	return newTokens(func(ctx context.Context) (token, error) {
-		answer, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
+		answer, err := askFor(context.WithValue(ctx, oauth2.HTTPClient, client), grant)
 		if err != nil {
 			return token{}, endpointError(err, field, redact)
 		}
@@ -55,6 +55,24 @@ func oauthTokens(settings *v1.OAuth, field string, style oauth2.AuthStyle, g gua
 		}
 		return token{answer.AccessToken, answer.Expiry}, nil
 	}), nil
+}
+
+// askFor settles where the secret goes, if that is open. The library would try the form after any failure, and so turn an outage into a refusal.
+// Only one fetch runs at a time.
+func askFor(ctx context.Context, grant *clientcredentials.Config) (answer *oauth2.Token, err error) {
+	if grant.AuthStyle != oauth2.AuthStyleAutoDetect {
+		return grant.Token(ctx)
+	}
+	for _, style := range []oauth2.AuthStyle{oauth2.AuthStyleInHeader, oauth2.AuthStyleInParams} {
+		grant.AuthStyle = style
+		if answer, err = grant.Token(ctx); err == nil {
+			return answer, nil
+		} else if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); !ok || passing(refusal.Response.StatusCode) {
+			break
+		}
+	}
+	grant.AuthStyle = oauth2.AuthStyleAutoDetect
+	return nil, err
 }
 
 func endpointError(err error, field string, redact func(string) string) error {
