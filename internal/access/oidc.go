@@ -192,7 +192,7 @@ func (o *OIDC) verifyWith(ctx context.Context, keys *issuerKeys, token string, s
 	if name == "" {
 		return nil, errors.New("it has no sub")
 	}
-	p = &Principal{Name: fmt.Sprintf("oidc:%.200s", name), Expires: verified.Expiry}
+	p = &Principal{Name: fmt.Sprintf("oidc:%.255s", name), Expires: verified.Expiry}
 	for _, rule := range o.config.Rules {
 		if rule.matches(all) {
 			p.Grants = append(p.Grants, rule.grant)
