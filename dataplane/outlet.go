@@ -28,10 +28,11 @@ func (w *Worker) currentOutlet(name resource.Name) (action.Outlet, error) {
 }
 
 func (w *Worker) outlet(definitions *store.Definitions, name resource.Name) (*outlet, error) {
-	if definitions.Connections[name.String()] == nil {
+	fullName := name.String()
+	if definitions.Connections[fullName] == nil {
 		return nil, fmt.Errorf("%q does not exist in environment %q: apply it first", name.ID, name.Env)
 	}
-	c := w.connections.get(definitions, name.String())
+	c := w.connections.get(definitions, fullName)
 	l, err := w.links.acquire(c)
 	if err != nil {
 		return nil, err
