@@ -53,3 +53,12 @@ func TestConditions(t *testing.T) {
 		}
 	}
 }
+
+func TestANameWithALeadingDotIsNotOverlooked(t *testing.T) {
+	if c, err := expr.NewCondition(`.value.a == 1`); err != nil || !c.ReadsValue {
+		t.Errorf("got %+v, %v", c, err)
+	}
+	if _, err := expr.NewCondition(`[1].exists(value, .value.a == 1)`); err == nil || !strings.Contains(err.Error(), "give the loop's variable another") {
+		t.Errorf("behind a loop's variable: %v", err)
+	}
+}

@@ -83,6 +83,10 @@ func (s Scope) check(source string) (*cel.Env, *cel.Ast, error) {
 		if isText && s.Secrets != nil {
 			e.SetKindCase(factory.NewLiteral(e.ID(), types.String(resource.Template(text).Expand(s.Secrets))))
 		}
+		// The checker keeps the dot only where a loop hides the name. All that goes by names would overlook it.
+		if name, dotted := strings.CutPrefix(e.AsIdent(), "."); dotted && err == nil {
+			err = fmt.Errorf("reads %s from inside a loop whose variable has that name: give the loop's variable another", name)
+		}
 		if operand, field, ok := selection(e); ok && err == nil {
 			err = s.checkField(operand.AsIdent(), field)
 		}

@@ -74,7 +74,11 @@ func cut(text []byte) (first, rest Value) {
 // endOfString returns where the quote is that closes the one at start.
 func endOfString(text []byte, start int) int {
 	for end := start; ; {
-		end += 1 + bytes.IndexByte(text[end+1:], '"')
+		length := bytes.IndexByte(text[end+1:], '"')
+		if length < 0 {
+			panic("rawjson: the text has not been checked")
+		}
+		end += 1 + length
 		escaped := false
 		for i := end - 1; text[i] == '\\'; i-- {
 			escaped = !escaped
