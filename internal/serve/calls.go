@@ -8,7 +8,10 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/status"
+
+	"github.com/millrace-io/millrace/internal/access"
 )
 
 // RegisterService puts a service behind the gate. gRPC's own interceptors would not do: they get a unary call once its request is read.
@@ -34,12 +37,9 @@ func (s *Server) unary(method string, handler grpc.MethodHandler) grpc.MethodHan
 		defer s.survive(&err)
 		from := strangerOf(ctx)
 		defer from.begin().end()
-		pass, err := s.config.Gate.Admit(ctx, method)
+		pass, err := s.admit(ctx, method, from)
 		if err != nil {
 			return nil, err
-		}
-		if !pass.Public() {
-			from.trust()
 		}
 		return handler(service, pass.Context(ctx), decode, func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, run grpc.UnaryHandler) (any, error) {
 			if err := pass.Allows(request); err != nil {
@@ -55,15 +55,31 @@ func (s *Server) stream(service any, stream grpc.ServerStream, info *grpc.Stream
 	defer s.survive(&err)
 	from := strangerOf(stream.Context())
 	defer from.begin().end()
-	pass, err := s.config.Gate.Admit(stream.Context(), info.FullMethod)
+	pass, err := s.admit(stream.Context(), info.FullMethod, from)
 	if err != nil {
 		return err
 	}
 	if pass.Public() {
 		return handler(service, stream)
 	}
-	from.trust()
 	return s.config.Gate.Stream(pass, service, stream, info.FullMethod, handler)
+}
+
+func (s *Server) admit(ctx context.Context, method string, from *stranger) (access.Pass, error) {
+	pass, err := s.config.Gate.Admit(ctx, method)
+	if err == nil && !pass.Public() {
+		from.trust()
+	} else if err == nil && from != nil && compressed(ctx) {
+		// A few KiB of it can stand for MaxRequest.
+		err = status.Error(codes.Unimplemented, "a call that needs no token must not be compressed")
+	}
+	return pass, err
+}
+
+// compressed asks gRPC's own stream, since the metadata leaves the encoding out.
+func compressed(ctx context.Context) bool {
+	encoded := grpc.ServerTransportStreamFromContext(ctx).(interface{ RecvCompress() string }).RecvCompress()
+	return encoded != "" && encoded != encoding.Identity
 }
 
 func (s *Server) survive(err *error) {

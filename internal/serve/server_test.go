@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -16,8 +17,10 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/encoding/gzip"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
+	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 
@@ -110,6 +113,27 @@ func TestAStrangerCannotFillTheServerWithHealthChecks(t *testing.T) {
 			t.Errorf("the server took %d bytes and answered %v", sent.Load(), err)
 		}
 	})
+}
+
+func TestOnlyACallerWithATokenMayCompress(t *testing.T) {
+	conn, _ := connect(t)
+	check := func() error {
+		_, err := healthv1.NewHealthClient(conn).Check(t.Context(), new(healthv1.HealthCheckRequest), grpc.UseCompressor(gzip.Name))
+		return err
+	}
+	if err := check(); status.Code(err) != codes.Unimplemented {
+		t.Errorf("a health check: %v", err)
+	}
+	stream, err := reflectionv1.NewServerReflectionClient(conn).ServerReflectionInfo(t.Context(), grpc.UseCompressor(gzip.Name))
+	if err == nil {
+		_, err = stream.Recv()
+	}
+	if status.Code(err) != codes.Unimplemented {
+		t.Errorf("reflection: %v", err)
+	}
+	if err := cmp.Or(publish(t.Context(), conn, "admin", "t", 1), check()); err != nil {
+		t.Errorf("after a call with a token: %v", err)
+	}
 }
 
 func TestAPanicEndsOnlyItsCall(t *testing.T) {
