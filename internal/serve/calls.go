@@ -32,7 +32,7 @@ func (s *Server) unary(method string, handler grpc.MethodHandler) grpc.MethodHan
 	metrics := s.metrics.of(method)
 	// A standalone node gets each publish a second time from its own relay, so each method counts for itself.
 	underWay := &publishes{byConnection: map[string]load{}}
-	return func(service any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (response any, err error) { //nolint:revive // The order is gRPC's.
+	return func(service any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (response any, err error) {
 		defer metrics.count(time.Now(), &err)
 		defer s.survive(&err)
 		from := strangerOf(ctx)
