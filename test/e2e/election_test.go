@@ -64,5 +64,6 @@ func TestAnEpochWithNoWritesDoesNotMakeItReadFromTheBeginning(t *testing.T) {
 	})
 	elect()
 	r.Enable(t, "s")
+	r.target.Wait(t, 4) // The lag is zero from the start.
 	r.expectBodies("a", "b", "c", "c")
 }
