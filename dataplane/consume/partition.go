@@ -99,11 +99,13 @@ func (p *partition) Receive(messages []event.Message, from, next, end int64, epo
 	s := p.shift
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	p.trouble.err = nil
 	// The batch's epoch, where there is one: a later leader may never have heard of an epoch in which nothing was written.
-	if p.trouble.err = nil; next > p.read.Offset || p.read.Epoch == kafka.NoEpoch {
-		if p.read = (kafka.EpochOffset{Epoch: epoch, Offset: next}); epoch < 0 {
-			p.read.Epoch = p.epoch
-		}
+	if epoch < 0 {
+		epoch = p.epoch
+	}
+	if next > p.read.Offset || p.read.Epoch == kafka.NoEpoch {
+		p.read = kafka.EpochOffset{Epoch: epoch, Offset: next}
 	}
 	if p.end = max(end, next); next == from || s.ending {
 		return

@@ -85,13 +85,12 @@ func expired(at time.Time) error {
 type Pass struct {
 	caller  *Principal
 	allowed permission
-	public  bool
 }
 
 // Admit checks a call's token, which takes no part of its request. Its error is a status.
 func (g *Gate) Admit(ctx context.Context, method string) (Pass, error) {
 	if public(method) {
-		return Pass{caller: nobody, public: true}, nil
+		return Pass{caller: nobody}, nil
 	}
 	authorization := ""
 	if values := metadata.ValueFromIncomingContext(ctx, "authorization"); len(values) > 0 {
@@ -115,14 +114,14 @@ func (g *Gate) Admit(ctx context.Context, method string) (Pass, error) {
 }
 
 // Public reports whether the method needs no token, so that none was checked.
-func (p Pass) Public() bool { return p.public }
+func (p Pass) Public() bool { return p.caller == nobody }
 
 // Context returns one for which Caller returns the caller.
 func (p Pass) Context(ctx context.Context) context.Context { return WithCaller(ctx, p.caller) }
 
 // Allows returns the status of a request that the caller may not make.
 func (p Pass) Allows(request any) error {
-	if p.public {
+	if p.Public() {
 		return nil
 	}
 	return p.allowed(p.caller, request.(proto.Message))

@@ -27,8 +27,10 @@ func EachField(v Value) iter.Seq2[string, Value] {
 		if KindOf(v) != Object {
 			return
 		}
-		for m, rest := cutMember(v); m.Value != nil && yield(string(m.Name), m.Value); {
-			m, rest = cutMember(rest)
+		for m, rest := cutMember(v); m.Value != nil; m, rest = cutMember(rest) {
+			if !yield(string(m.Name), m.Value) {
+				return
+			}
 		}
 	}
 }

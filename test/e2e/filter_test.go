@@ -37,7 +37,6 @@ action: {http: {url: %q}}
 	r.produce(byID, `{"id":9007199254740992,"amount":1001}`, `{"id":9007199254740993}`, `{"id":9007199254740993,"amount":"lots"}`, `not JSON`, byData)
 	r.kafka.Produce(t, topic, &kgo.Record{}, &kgo.Record{Value: []byte(byID), Headers: []kgo.RecordHeader{{Key: "test"}}})
 	r.expectBodies(byID, byData)
-	r.settle()
 	letters := r.kafka.Read(t, deadLetter)
 	if len(letters) != 2 || !strings.Contains(header(letters[0], "millrace.error"), "no such overload") || !strings.Contains(header(letters[1], "millrace.error"), "not valid JSON") {
 		t.Errorf("the dead letters are %v", letters)
