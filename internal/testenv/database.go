@@ -20,7 +20,7 @@ import (
 	"github.com/millrace-io/millrace/internal/database"
 )
 
-// DatabaseServer is PostgreSQL or MariaDB. It takes plain text, and TLS with a certificate from Authority.
+// DatabaseServer is PostgreSQL, MySQL or MariaDB. It takes plain text, and TLS with a certificate from Authority.
 type DatabaseServer struct {
 	*Process
 	Kind      database.Kind
@@ -72,6 +72,29 @@ func StartMariaDB(t testing.TB) *DatabaseServer {
 	s.Process = StartProcess(t, "MariaDB", func() *exec.Cmd {
 		return unprivileged(dir, sbin, "mariadbd", append(shared, "--bind-address=127.0.0.1", "--port="+port, "--socket="+filepath.Join(dir, "socket"),
 			"--sql-mode=", "--default-time-zone=+09:00", "--character-set-server=utf8mb4",
+			"--ssl-cert="+filepath.Join(dir, "cert.pem"), "--ssl-key="+filepath.Join(dir, "key.pem"))...)
+	}, s.open(t, "").Ping)
+	return s
+}
+
+// StartMySQL runs MySQL itself, from conda-forge, with the same lax defaults.
+func StartMySQL(t testing.TB) *DatabaseServer {
+	t.Helper()
+	s, dir := newDatabaseServer(t, database.MySQL)
+	program := condaProgram(t, "mysql-server", "8.4", "mysqld")
+	port := s.Addr[strings.LastIndex(s.Addr, ":")+1:]
+	shared := []string{"--no-defaults", "--datadir=" + filepath.Join(dir, "data"), "--tmpdir=" + dir, "--skip-name-resolve", "--innodb-flush-method=nosync"}
+	if os.Geteuid() == 0 {
+		shared = append(shared, "--user=root") // No other user can enter root's cache, where the program is.
+	}
+	setUp(t, exec.Command(program, append(shared, "--initialize-insecure")...))
+	// The first account can sign in only through the socket.
+	accounts := filepath.Join(dir, "accounts.sql")
+	grant := "CREATE USER IF NOT EXISTS root@'127.0.0.1';\nGRANT ALL ON *.* TO root@'127.0.0.1' WITH GRANT OPTION;\n"
+	Must(t, "write the accounts", os.WriteFile(accounts, []byte(grant), 0o600))
+	s.Process = StartProcess(t, "MySQL", func() *exec.Cmd {
+		return exec.Command(program, append(shared, "--bind-address=127.0.0.1", "--port="+port, "--socket="+filepath.Join(dir, "socket"),
+			"--mysqlx=OFF", "--performance-schema=OFF", "--skip-log-bin", "--init-file="+accounts, "--sql-mode=", "--default-time-zone=+09:00",
 			"--ssl-cert="+filepath.Join(dir, "cert.pem"), "--ssl-key="+filepath.Join(dir, "key.pem"))...)
 	}, s.open(t, "").Ping)
 	return s

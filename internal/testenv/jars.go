@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
 	"testing"
 )
 
@@ -23,17 +22,10 @@ func kafkaJars(t testing.TB, version string) string {
 // The project gets the version as the property <name>.version.
 func Jars(t testing.TB, name, version string, project []byte) string {
 	t.Helper()
-	cache, err := os.UserCacheDir()
-	Must(t, "find the cache directory", err)
 	digest := sha256.Sum256(project)
-	dir := filepath.Join(cache, "millrace-test", fmt.Sprintf("%s-%s-%x", name, version, digest[:4]))
+	dir := filepath.Join(cacheDir(t), fmt.Sprintf("%s-%s-%x", name, version, digest[:4]))
 	Must(t, "make the cache directory", os.MkdirAll(dir, 0o755))
-
-	// Packages are tested side by side, and two runs of Maven corrupt each other's downloads.
-	lock, err := os.Open(filepath.Dir(dir))
-	Must(t, "open the cache directory", err)
-	defer lock.Close()
-	Must(t, "lock the cache directory", syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
+	defer lockCache(t)()
 
 	jars := filepath.Join(dir, "lib")
 	if _, err := os.Stat(jars); err == nil {

@@ -19,12 +19,10 @@ func Python(t testing.TB, requirements string) string {
 		}
 		return output
 	}
-	cache, err := os.UserCacheDir()
-	Must(t, "find the cache directory", err)
 	wanted, err := os.ReadFile(requirements)
 	Must(t, "read the requirements", err)
 	digest := sha256.Sum256(append(wanted, must("python3", "--version")...))
-	dir := filepath.Join(cache, "millrace-test", fmt.Sprintf("python-%x", digest[:4]))
+	dir := filepath.Join(cacheDir(t), fmt.Sprintf("python-%x", digest[:4]))
 	interpreter, complete := filepath.Join(dir, "bin", "python"), filepath.Join(dir, "complete")
 	if _, err := os.Stat(complete); err != nil {
 		must("python3", "-m", "venv", "--clear", dir)

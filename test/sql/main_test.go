@@ -1,4 +1,4 @@
-// Package sql_test runs the sql action on SQLite, and under the integration tag on PostgreSQL and MariaDB.
+// Package sql_test runs the sql action on SQLite, and under the integration tag on PostgreSQL, MySQL and MariaDB.
 package sql_test
 
 import (

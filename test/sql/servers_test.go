@@ -32,6 +32,11 @@ func TestMariaDB(t *testing.T) {
 	runAll(t, testenv.StartMariaDB(t), onServers)
 }
 
+func TestMySQL(t *testing.T) {
+	t.Parallel()
+	runAll(t, testenv.StartMySQL(t), onServers)
+}
+
 func secured(r *rig) {
 	r.create("n INTEGER", "n")
 	one := events(`{"n":1}`)
