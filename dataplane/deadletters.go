@@ -101,14 +101,15 @@ func contentOf(ctx context.Context, schemaHeader, data []byte, f format.Format, 
 	if data == nil {
 		return nil
 	}
-	var body []byte
+	var decoded format.Body
 	err := formatErr
 	if f != nil {
-		body, err = format.DecodeWithHeader(ctx, f, schemaHeader, data)
+		decoded, err = format.DecodeWithHeader(ctx, f, schemaHeader, data)
 	}
 	if err != nil {
 		return &v1.DeadLetter_Content{Data: data, DecodeError: strings.ToValidUTF8(err.Error(), "\uFFFD")}
 	}
+	body := decoded.Data
 	if f == format.Bytes {
 		quoted := format.AppendJSON(nil, f, body)
 		body = quoted[1 : len(quoted)-1]

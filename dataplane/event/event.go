@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/format"
 	"github.com/millrace-io/millrace/internal/eventid"
 	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // overhead stands for the memory that holding a message takes beside its bytes.
@@ -86,8 +87,10 @@ type Event struct {
 	*Message
 	// Body and KeyBody are the decoded value and key, or nil where those are null.
 	Body, KeyBody []byte
-	Source        *Source
-	Series        eventid.Series
+	// BodyType and KeyType say what those stand for, where their formats know more than JSON shows.
+	BodyType, KeyType typed.Type
+	Source            *Source
+	Series            eventid.Series
 	// Origin is nil for an event that stands at no partition's position, such as a test's.
 	Origin *Origin
 	// Attempt counts from 1.
@@ -114,17 +117,23 @@ type Memo struct {
 	Failures int
 }
 
-// Decode fills in the bodies.
-func (e *Event) Decode(ctx context.Context) (err error) {
+// Decode fills in the bodies and their types.
+func (e *Event) Decode(ctx context.Context) error {
 	if e.Key != nil {
-		if e.KeyBody, err = format.DecodeWithHeader(ctx, e.Source.KeyFormat, e.LastHeader(format.KeySchemaHeader), e.Key); err != nil {
+		key, err := format.DecodeWithHeader(ctx, e.Source.KeyFormat, e.LastHeader(format.KeySchemaHeader), e.Key)
+		if err != nil {
 			return fmt.Errorf("the key: %w", err)
 		}
+		e.KeyBody, e.KeyType = key.Data, key.Type
 	}
 	if e.Value != nil {
-		e.Body, err = format.DecodeWithHeader(ctx, e.Source.Format, e.LastHeader(format.ValueSchemaHeader), e.Value)
+		body, err := format.DecodeWithHeader(ctx, e.Source.Format, e.LastHeader(format.ValueSchemaHeader), e.Value)
+		if err != nil {
+			return err
+		}
+		e.Body, e.BodyType = body.Data, body.Type
 	}
-	return err
+	return nil
 }
 
 // ID is the same on every attempt.

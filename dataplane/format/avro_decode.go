@@ -19,16 +19,16 @@ var errShort = errors.New("the message ends too early")
 // would lose the order of fields, a decimal's scale, and the byte at which a message went wrong.
 type avroCodec struct{ root *schema.AvroType }
 
-func (c avroCodec) decode(value []byte) ([]byte, error) {
+func (c avroCodec) decode(value []byte) (Body, error) {
 	r := avroReader{output: newOutput(value), rest: value}
 	err := r.value(c.root)
 	if err == nil && len(r.rest) > 0 {
 		err = fmt.Errorf("%d bytes are left over, so it was written with another schema", len(r.rest))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w (byte %d of the datum)", err, len(value)-len(r.rest))
+		return Body{}, fmt.Errorf("%w (byte %d of the datum)", err, len(value)-len(r.rest))
 	}
-	return r.json, nil
+	return Body{Data: r.json}, nil
 }
 
 type avroReader struct {

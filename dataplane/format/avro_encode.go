@@ -18,9 +18,9 @@ import (
 
 var errTooManyTries = errors.New("finding the branches of its unions, or filling in its defaults, takes too many steps")
 
-func (c avroCodec) encode(body []byte) ([]byte, error) {
-	w := avroWriter{datum: make([]byte, 0, len(body)), budget: 1<<20 + 2*maxNesting*len(body)}
-	err := w.value(c.root, gjson.ParseBytes(body))
+func (c avroCodec) encode(body Body) ([]byte, error) {
+	w := avroWriter{datum: make([]byte, 0, len(body.Data)), budget: 1<<20 + 2*maxNesting*len(body.Data)}
+	err := w.value(c.root, gjson.ParseBytes(body.Data))
 	return w.datum, err
 }
 

@@ -34,8 +34,8 @@ var (
 
 // codec converts between values and JSON, with no I/O. encode gets only what passed checkBody.
 type codec interface {
-	decode(value []byte) (body []byte, err error)
-	encode(body []byte) (value []byte, err error)
+	decode(value []byte) (Body, error)
+	encode(body Body) (value []byte, err error)
 }
 
 // converted is the Format of a codec, inside the limits.
@@ -55,19 +55,19 @@ func newTurns() turns { return make(turns, runtime.GOMAXPROCS(0)) }
 
 func (*converted) ContentType() string { return JSONType }
 
-func (c *converted) Decode(ctx context.Context, value []byte) ([]byte, error) {
-	return c.bounded(ctx, value, func() ([]byte, error) {
+func (c *converted) Decode(ctx context.Context, value []byte) (Body, error) {
+	return bounded(ctx, c, value, func() (Body, error) {
 		body, err := c.codec.decode(value)
 		if err != nil {
-			return nil, fmt.Errorf("does not fit %s: %w", c.name, err)
+			return Body{}, fmt.Errorf("does not fit %s: %w", c.name, err)
 		}
 		return body, nil
 	})
 }
 
-func (c *converted) Encode(ctx context.Context, body []byte) ([]byte, error) {
-	return c.bounded(ctx, body, func() ([]byte, error) {
-		if err := checkBody(body); err != nil {
+func (c *converted) Encode(ctx context.Context, body Body) ([]byte, error) {
+	return bounded(ctx, c, body.Data, func() ([]byte, error) {
+		if err := checkBody(body.Data); err != nil {
 			return nil, fmt.Errorf("%w; give JSON for Millrace to turn into %s, or publish what is encoded already as TEXT or BYTES", err, c.name)
 		}
 		value, err := c.codec.encode(body)
@@ -78,26 +78,26 @@ func (c *converted) Encode(ctx context.Context, body []byte) ([]byte, error) {
 	})
 }
 
-func (c *converted) bounded(ctx context.Context, input []byte, convert func() ([]byte, error)) (output []byte, err error) {
+func bounded[T Body | []byte](ctx context.Context, c *converted, input []byte, convert func() (T, error)) (output T, err error) {
 	if len(input) > maxSize {
-		return nil, fmt.Errorf("it has %d bytes, and the most that this format takes is %d MiB", len(input), maxSize>>20)
+		return output, fmt.Errorf("it has %d bytes, and the most that this format takes is %d MiB", len(input), maxSize>>20)
 	}
 	if c.turns != nil {
 		if err := c.turns.take(ctx); err != nil {
-			return nil, err
+			return output, err
 		}
 		defer func() { <-c.turns }()
 	}
 	if len(input) >= largeSize {
 		if err := cores.take(ctx); err != nil {
-			return nil, err
+			return output, err
 		}
 		defer func() { <-cores }()
 	}
 	// Libraries parse what anyone may write here. A message that trips one would end every worker in turn.
 	defer func() {
 		if cause := recover(); cause != nil {
-			output, err = nil, fmt.Errorf("converting it failed: %.200s", fmt.Sprint(cause))
+			err = fmt.Errorf("converting it failed: %.200s", fmt.Sprint(cause))
 		}
 	}()
 	return convert()

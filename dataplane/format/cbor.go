@@ -40,16 +40,16 @@ var (
 
 type cborCodec struct{}
 
-func (cborCodec) decode(value []byte) ([]byte, error) {
+func (cborCodec) decode(value []byte) (Body, error) {
 	var root cborItem
 	if err := cborDecoding.Unmarshal(value, &root); err != nil {
-		return nil, fmt.Errorf("not valid CBOR at byte %d: %w", firstFault(value), cborError(err))
+		return Body{}, fmt.Errorf("not valid CBOR at byte %d: %w", firstFault(value), cborError(err))
 	} else if root[0]>>5 != cborMap {
-		return nil, errors.New("it is CBOR, but not a map")
+		return Body{}, errors.New("it is CBOR, but not a map")
 	}
 	r := cborReader{newOutput(value)}
 	err := r.item(root)
-	return r.json, err
+	return Body{Data: r.json}, err
 }
 
 // firstFault finds what the library does not tell: the shortest start of the value that is wrong, and not merely short.
@@ -213,8 +213,8 @@ func appendTypedFloat(dst []byte, f float64) []byte {
 	return dst
 }
 
-func (cborCodec) encode(body []byte) ([]byte, error) {
-	root := gjson.ParseBytes(body)
+func (cborCodec) encode(body Body) ([]byte, error) {
+	root := gjson.ParseBytes(body.Data)
 	if !root.IsObject() {
 		return nil, expected("an object", root)
 	}

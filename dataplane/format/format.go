@@ -13,6 +13,8 @@ import (
 
 	"github.com/segmentio/asm/base64"
 	"github.com/segmentio/encoding/json"
+
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // JSONType is the content type of every format whose bodies are JSON.
@@ -21,12 +23,20 @@ const JSONType = "application/json"
 // ErrUnavailable marks a failure that is no fault of the message, such as a schema registry that is down.
 var ErrUnavailable = errors.New("unavailable")
 
+// Body is a decoded value or key.
+type Body struct {
+	// Data is JSON, or the value's own bytes for TEXT and BYTES.
+	Data []byte
+	// Type says what the JSON stands for. It is nil where the format knows no more than the JSON shows.
+	Type typed.Type
+}
+
 // Format is one encoding. It is safe for concurrent use, and never gets a tombstone.
 type Format interface {
 	// Decode returns the body, which may share the value's bytes. An error says where the value went wrong.
-	Decode(ctx context.Context, value []byte) (body []byte, err error)
+	Decode(ctx context.Context, value []byte) (Body, error)
 	// Encode returns the value for a body.
-	Encode(ctx context.Context, body []byte) (value []byte, err error)
+	Encode(ctx context.Context, body Body) (value []byte, err error)
 	// ContentType is the media type of the body.
 	ContentType() string
 }
@@ -40,9 +50,9 @@ var (
 
 type verbatim string
 
-func (verbatim) Decode(_ context.Context, value []byte) ([]byte, error) { return value, nil }
-func (verbatim) Encode(_ context.Context, body []byte) ([]byte, error)  { return body, nil }
-func (v verbatim) ContentType() string                                  { return string(v) }
+func (verbatim) Decode(_ context.Context, value []byte) (Body, error) { return Body{Data: value}, nil }
+func (verbatim) Encode(_ context.Context, body Body) ([]byte, error)  { return body.Data, nil }
+func (v verbatim) ContentType() string                                { return string(v) }
 
 // AppendJSON appends a body as a JSON value: text as a string, bytes in base64, and nil as null.
 func AppendJSON(dst []byte, f Format, body []byte) []byte {

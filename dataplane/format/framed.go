@@ -57,7 +57,7 @@ func isRawBytes(s *schema.Schema) bool { return s.Avro != nil && s.Avro.Kind == 
 
 func (*framed) ContentType() string { return JSONType }
 
-func (f *framed) Decode(ctx context.Context, value []byte) ([]byte, error) {
+func (f *framed) Decode(ctx context.Context, value []byte) (Body, error) {
 	if !isFramed(value) {
 		return f.decodeBare(ctx, value)
 	}
@@ -65,10 +65,10 @@ func (f *framed) Decode(ctx context.Context, value []byte) ([]byte, error) {
 	return f.decodeAs(ctx, id, rest, nil)
 }
 
-func (f *framed) decodeByHeader(ctx context.Context, header, value []byte) ([]byte, error) {
+func (f *framed) decodeByHeader(ctx context.Context, header, value []byte) (Body, error) {
 	id, indexes, ok := readSchemaID(header)
 	if !ok {
-		return nil, errors.New("its schema header holds neither a schema's id nor its GUID")
+		return Body{}, errors.New("its schema header holds neither a schema's id nor its GUID")
 	}
 	if len(indexes) == 0 {
 		indexes = []byte{0}
@@ -77,14 +77,14 @@ func (f *framed) decodeByHeader(ctx context.Context, header, value []byte) ([]by
 }
 
 // decodeAs takes what follows the id. The datum is nil unless it stands apart from that.
-func (f *framed) decodeAs(ctx context.Context, id SchemaID, rest, datum []byte) ([]byte, error) {
+func (f *framed) decodeAs(ctx context.Context, id SchemaID, rest, datum []byte) (Body, error) {
 	id.Subject = f.ref.GetSubject()
 	s, err := f.registry.ByID(ctx, f.format, id)
 	if errors.Is(err, ErrNotCompiled) {
 		// Every message that was written with it would become a dead letter.
-		return nil, fmt.Errorf("the schema is %w: %w", ErrUnavailable, err)
+		return Body{}, fmt.Errorf("the schema is %w: %w", ErrUnavailable, err)
 	} else if err != nil {
-		return nil, err
+		return Body{}, err
 	}
 	var message protoreflect.MessageDescriptor
 	if s.Protobuf != nil {
@@ -96,20 +96,21 @@ func (f *framed) decodeAs(ctx context.Context, id SchemaID, rest, datum []byte) 
 	if isRawBytes(s) {
 		datum = append(binary.AppendVarint(nil, int64(len(datum))), datum...)
 	}
+	var body Body
 	if err == nil {
-		datum, err = datumFormat(s, message, f.turns).Decode(ctx, datum)
+		body, err = datumFormat(s, message, f.turns).Decode(ctx, datum)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%v: %w", id, err)
+		return Body{}, fmt.Errorf("%v: %w", id, err)
 	}
-	return datum, nil
+	return body, nil
 }
 
-func (f *framed) decodeBare(ctx context.Context, value []byte) ([]byte, error) {
+func (f *framed) decodeBare(ctx context.Context, value []byte) (Body, error) {
 	if f.ref.GetSubject() == "" && f.format == v1.Format_JSON {
 		return JSON.Decode(ctx, value)
 	} else if f.ref.GetSubject() == "" {
-		return nil, errors.New("it does not start with Confluent's framing, a zero byte and a schema id: for messages with none, name their schema")
+		return Body{}, errors.New("it does not start with Confluent's framing, a zero byte and a schema id: for messages with none, name their schema")
 	}
 	if f.bare.Load() == nil {
 		var message protoreflect.MessageDescriptor
@@ -119,14 +120,14 @@ func (f *framed) decodeBare(ctx context.Context, value []byte) ([]byte, error) {
 		}
 		if err != nil {
 			// The subscription names it, so every message would fail alike until someone registers it.
-			return nil, fmt.Errorf("the schema is %w: %w", ErrUnavailable, err)
+			return Body{}, fmt.Errorf("the schema is %w: %w", ErrUnavailable, err)
 		}
 		f.bare.CompareAndSwap(nil, new(datumFormat(s, message, f.turns)))
 	}
 	return (*f.bare.Load()).Decode(ctx, value)
 }
 
-func (f *framed) Encode(ctx context.Context, body []byte) ([]byte, error) {
+func (f *framed) Encode(ctx context.Context, body Body) ([]byte, error) {
 	if f.ref.GetSubject() == "" && f.format == v1.Format_JSON {
 		return JSON.Encode(ctx, body)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/millrace-io/millrace/dataplane/format"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
 
@@ -23,9 +24,9 @@ func FuzzWhatIsWrittenReadsBack(f *testing.F) {
 		s := all[int(which)%len(all)]
 		// Damaged values make odder bodies than damaged JSON does.
 		if body, err := s.format.Decode(t.Context(), input); err == nil {
-			input = body
+			input = body.Data
 		}
-		value, err := s.format.Encode(t.Context(), input)
+		value, err := s.format.Encode(t.Context(), format.Body{Data: input})
 		if err != nil {
 			return
 		}
@@ -33,12 +34,12 @@ func FuzzWhatIsWrittenReadsBack(f *testing.F) {
 		if err != nil {
 			t.Fatalf("%s wrote %q as %q, and cannot read it: %v", s.name, input, value, err)
 		}
-		expectBody(t, s.format, encode(t, s.format, string(body)), string(body))
+		expectBody(t, s.format, encode(t, s.format, string(body.Data)), string(body.Data))
 	})
 }
 
 func FuzzFramingNamesTheMessageThatItsIndexesDo(f *testing.F) {
-	format := framed(f, v1.Format_PROTOBUF, `syntax = "proto3";
+	nested := framed(f, v1.Format_PROTOBUF, `syntax = "proto3";
 		message A { int32 a = 1; message B { int32 b = 1; } }
 		message C { int32 c = 1; message D { int32 d = 1; } message E { int32 e = 1; } }`, "")
 	// A path is a digit for each level.
@@ -60,9 +61,9 @@ func FuzzFramingNamesTheMessageThatItsIndexesDo(f *testing.F) {
 			path = []byte("0")
 		}
 		field, known := fields[string(path)]
-		body, err := format.Decode(t.Context(), append(value, "\x08\x05"...))
-		if (err == nil) != (known && id == 7) || err == nil && !bytes.Equal(body, []byte(`{"`+field+`":5}`)) {
-			t.Errorf("id %d and path %s read as %s, %v", id, path, body, err)
+		body, err := nested.Decode(t.Context(), append(value, "\x08\x05"...))
+		if (err == nil) != (known && id == 7) || err == nil && !bytes.Equal(body.Data, []byte(`{"`+field+`":5}`)) {
+			t.Errorf("id %d and path %s read as %s, %v", id, path, body.Data, err)
 		}
 	})
 }

@@ -20,11 +20,11 @@ type jsonFormat struct{}
 
 func (jsonFormat) ContentType() string { return JSONType }
 
-func (jsonFormat) Decode(_ context.Context, value []byte) ([]byte, error) {
-	return value, CheckJSON(value)
+func (jsonFormat) Decode(_ context.Context, value []byte) (Body, error) {
+	return Body{Data: value}, CheckJSON(value)
 }
-func (jsonFormat) Encode(_ context.Context, body []byte) ([]byte, error) {
-	return body, CheckJSON(body)
+func (jsonFormat) Encode(_ context.Context, body Body) ([]byte, error) {
+	return body.Data, CheckJSON(body.Data)
 }
 
 // CheckJSON says where a value is not JSON. The error does not quote the value.

@@ -17,6 +17,6 @@ func EncodeProtobuf(message protoreflect.MessageDescriptor, types *dynamicpb.Typ
 }
 
 // DecodeProtobuf turns one message into JSON, as the format PROTOBUF does.
-func DecodeProtobuf(message protoreflect.MessageDescriptor, types *dynamicpb.Types, value []byte) ([]byte, error) {
+func DecodeProtobuf(message protoreflect.MessageDescriptor, types *dynamicpb.Types, value []byte) (Body, error) {
 	return protobufCodec{message, types}.decode(value)
 }

@@ -26,17 +26,17 @@ type protobufCodec struct {
 	types   *dynamicpb.Types
 }
 
-func (c protobufCodec) encode(body []byte) ([]byte, error) {
-	return EncodeProtobuf(c.message, c.types, body, false)
+func (c protobufCodec) encode(body Body) ([]byte, error) {
+	return EncodeProtobuf(c.message, c.types, body.Data, false)
 }
 
-func (c protobufCodec) decode(value []byte) ([]byte, error) {
+func (c protobufCodec) decode(value []byte) (Body, error) {
 	r := protoReader{output: newOutput(value), types: c.types}
 	m, err := r.parse(c.message, value)
 	if err == nil {
 		err = r.message(m)
 	}
-	return r.json, err
+	return Body{Data: r.json}, err
 }
 
 // protoError drops the library's prefix, and the no-break spaces that it varies its messages with.

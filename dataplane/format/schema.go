@@ -22,7 +22,7 @@ func Unframed(s *schema.Schema, message string) (Format, error) {
 // unframed names the likeliest cause of a message that it cannot read.
 type unframed struct{ Format }
 
-func (u unframed) Decode(ctx context.Context, value []byte) ([]byte, error) {
+func (u unframed) Decode(ctx context.Context, value []byte) (Body, error) {
 	body, err := u.Format.Decode(ctx, value)
 	if err != nil && isFramed(value) && !errors.Is(err, ErrUnavailable) {
 		err = fmt.Errorf("%w; if it has Confluent's framing, give the connection a schemaRegistry, and name no standalone schema", err)
@@ -52,11 +52,11 @@ func datumFormat(s *schema.Schema, message protoreflect.MessageDescriptor, t tur
 // checkedJSON passes on the text as it is, once it fits the schema.
 type checkedJSON struct{ schema *schema.JSON }
 
-func (c checkedJSON) encode(body []byte) ([]byte, error) { return body, c.schema.Check(body) }
+func (c checkedJSON) encode(body Body) ([]byte, error) { return body.Data, c.schema.Check(body.Data) }
 
-func (c checkedJSON) decode(value []byte) ([]byte, error) {
+func (c checkedJSON) decode(value []byte) (Body, error) {
 	if err := checkBody(value); err != nil {
-		return nil, err
+		return Body{}, err
 	}
-	return c.encode(value)
+	return Body{Data: value}, c.schema.Check(value)
 }

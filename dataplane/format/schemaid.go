@@ -49,7 +49,7 @@ func readSchemaID(framing []byte) (id SchemaID, rest []byte, ok bool) {
 
 // DecodeWithHeader is f.Decode for a message whose schema header is given, or nil. As in Confluent's
 // deserializers, the header outranks the value's first bytes. A format that uses no registry passes it over.
-func DecodeWithHeader(ctx context.Context, f Format, header, value []byte) ([]byte, error) {
+func DecodeWithHeader(ctx context.Context, f Format, header, value []byte) (Body, error) {
 	if registered, ok := f.(*framed); ok && header != nil {
 		return registered.decodeByHeader(ctx, header, value)
 	}

@@ -118,16 +118,16 @@ func checkAnyValue(t *testing.T, s sample, value []byte) {
 	before := bytes.Clone(value)
 	body, err := s.format.Decode(t.Context(), value)
 	again, errAgain := s.format.Decode(t.Context(), value)
-	_, errEncode := s.format.Encode(t.Context(), value)
+	_, errEncode := s.format.Encode(t.Context(), format.Body{Data: value})
 	switch {
 	case !bytes.Equal(value, before):
 		t.Errorf("%s changed the value %x", s.name, before)
-	case (err == nil) != (errAgain == nil) || err == nil && !bytes.Equal(body, again):
-		t.Errorf("%s read %x as %s (%v), and then as %s (%v)", s.name, value, body, err, again, errAgain)
+	case (err == nil) != (errAgain == nil) || err == nil && !bytes.Equal(body.Data, again.Data):
+		t.Errorf("%s read %x as %s (%v), and then as %s (%v)", s.name, value, body.Data, err, again.Data, errAgain)
 	case errors.Is(err, format.ErrUnavailable) || strings.Contains(fmt.Sprint(err, errEncode), "converting it failed"):
 		t.Errorf("%s on %x: %v, %v", s.name, value, err, errEncode)
-	case err == nil && s.format.ContentType() == format.JSONType && format.CheckJSON(body) != nil:
-		t.Errorf("%s read %x as %q, which is not JSON", s.name, value, body)
+	case err == nil && s.format.ContentType() == format.JSONType && format.CheckJSON(body.Data) != nil:
+		t.Errorf("%s read %x as %q, which is not JSON", s.name, value, body.Data)
 	}
 }
 
@@ -176,7 +176,7 @@ func TestEveryConvertedFormatHasTheLimits(t *testing.T) {
 
 func encode(t testing.TB, f format.Format, body string) string {
 	t.Helper()
-	value, err := f.Encode(t.Context(), []byte(body))
+	value, err := f.Encode(t.Context(), format.Body{Data: []byte(body)})
 	if err != nil {
 		t.Fatalf("%.300s: %v", body, err)
 	}
@@ -185,8 +185,8 @@ func encode(t testing.TB, f format.Format, body string) string {
 
 func expectBody(t *testing.T, f format.Format, value, want string) {
 	t.Helper()
-	if body, err := f.Decode(t.Context(), []byte(value)); err != nil || string(body) != want {
-		t.Errorf("%.300q:\n got %s, %v\nwant %s", value, body, err, want)
+	if body, err := f.Decode(t.Context(), []byte(value)); err != nil || string(body.Data) != want {
+		t.Errorf("%.300q:\n got %s, %v\nwant %s", value, body.Data, err, want)
 	}
 }
 
@@ -200,13 +200,13 @@ func expectValue(t *testing.T, f format.Format, body, want string) {
 func refuseValue(t *testing.T, f format.Format, value, want string) {
 	t.Helper()
 	if body, err := f.Decode(t.Context(), []byte(value)); err == nil || !strings.Contains(err.Error(), want) {
-		t.Errorf("%.100q: got %.100s, %v; want an error with %q", value, body, err, want)
+		t.Errorf("%.100q: got %.100s, %v; want an error with %q", value, body.Data, err, want)
 	}
 }
 
 func refuseBody(t *testing.T, f format.Format, body, want string) {
 	t.Helper()
-	if value, err := f.Encode(t.Context(), []byte(body)); err == nil || !strings.Contains(err.Error(), want) {
+	if value, err := f.Encode(t.Context(), format.Body{Data: []byte(body)}); err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("%.100s: got %.100q, %v; want an error with %q", body, value, err, want)
 	}
 }

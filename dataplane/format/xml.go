@@ -39,7 +39,7 @@ type element struct {
 	text       []byte
 }
 
-func (xmlCodec) decode(value []byte) ([]byte, error) {
+func (xmlCodec) decode(value []byte) (Body, error) {
 	decoder := newXMLDecoder(value)
 	document, err := parseXML(decoder)
 	if err != nil {
@@ -47,11 +47,11 @@ func (xmlCodec) decode(value []byte) ([]byte, error) {
 			err = errors.New(syntax.Msg)
 		}
 		line, column := decoder.InputPos()
-		return nil, fmt.Errorf("at line %d, column %d: %.200s", line, column, err.Error())
+		return Body{}, fmt.Errorf("at line %d, column %d: %.200s", line, column, err.Error())
 	}
 	o := newOutput(value)
 	err = o.element(document)
-	return o.json, err
+	return Body{Data: o.json}, err
 }
 
 // newXMLDecoder returns one that knows only XML's five own entities, and reads no DTD.
@@ -187,8 +187,8 @@ func (o *output) elements(alike []*element) error {
 	return nil
 }
 
-func (xmlCodec) encode(body []byte) ([]byte, error) {
-	root := gjson.ParseBytes(body)
+func (xmlCodec) encode(body Body) ([]byte, error) {
+	root := gjson.ParseBytes(body.Data)
 	members, err := membersOf(root)
 	if !root.IsObject() || err != nil || len(members) != 1 || members[0].value.IsArray() {
 		return nil, errors.New(`expected an object with one member, the root element, such as {"order": {"id": 7}}`)

@@ -55,7 +55,8 @@ func decode(ctx context.Context, f format.Format, schemaHeader, data []byte, tru
 	if data == nil {
 		return text, nil
 	}
-	body, err := format.DecodeWithHeader(ctx, f, schemaHeader, data)
+	decoded, err := format.DecodeWithHeader(ctx, f, schemaHeader, data)
+	body := decoded.Data
 	if err != nil {
 		body = data
 	} else if f == format.Bytes {

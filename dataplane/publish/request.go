@@ -24,12 +24,12 @@ func RecordOf(ctx context.Context, request *v1.PublishEventRequest, bodyFormat, 
 		if len(body) == 0 && bodyFormat.ContentType() == format.JSONType {
 			return nil, Invalid("body", errors.New("is empty, which is not valid JSON: use bodyFormat TEXT for an empty value, or tombstone for a null one"))
 		}
-		if record.Value, err = Encode(ctx, bodyFormat, body); err != nil {
+		if record.Value, err = Encode(ctx, bodyFormat, format.Body{Data: body}); err != nil {
 			return nil, Invalid("body", err)
 		}
 	}
 	if request.GetMessageKey() != nil {
-		if record.Key, err = Encode(ctx, keyFormat, either(request.GetKey(), request.GetKeyBytes())); err != nil {
+		if record.Key, err = Encode(ctx, keyFormat, format.Body{Data: either(request.GetKey(), request.GetKeyBytes())}); err != nil {
 			return nil, Invalid("key", err)
 		}
 	}
@@ -44,7 +44,7 @@ func RecordOf(ctx context.Context, request *v1.PublishEventRequest, bodyFormat, 
 }
 
 // Encode waits out a schema registry that is down.
-func Encode(ctx context.Context, f format.Format, body []byte) ([]byte, error) {
+func Encode(ctx context.Context, f format.Format, body format.Body) ([]byte, error) {
 	for tries := 1; ; tries++ {
 		value, err := f.Encode(ctx, body)
 		if !errors.Is(err, format.ErrUnavailable) || !pause(ctx, tries) {

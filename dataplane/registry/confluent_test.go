@@ -64,11 +64,11 @@ func TestASchemaNamedInAHeader(t *testing.T) {
 func TestASchemaOfOnlyBytesIsFramedWithNoLength(t *testing.T) {
 	f := format.Framed(answering(t, map[string]string{"/subjects/s/versions/latest": `{"id": 1, "schema": "\"bytes\""}`}), v1.Format_AVRO, subject("s"))
 	for body, want := range map[string]string{`"YWJj"`: "\x00\x00\x00\x00\x01abc", `""`: "\x00\x00\x00\x00\x01"} {
-		if value, err := f.Encode(t.Context(), []byte(body)); err != nil || string(value) != want {
+		if value, err := f.Encode(t.Context(), format.Body{Data: []byte(body)}); err != nil || string(value) != want {
 			t.Errorf("%s is written as %q, %v", body, value, err)
 		}
-		if got, err := f.Decode(t.Context(), []byte(want)); err != nil || string(got) != body {
-			t.Errorf("%q is read as %s, %v", want, got, err)
+		if got, err := f.Decode(t.Context(), []byte(want)); err != nil || string(got.Data) != body {
+			t.Errorf("%q is read as %s, %v", want, got.Data, err)
 		}
 	}
 }
@@ -83,11 +83,11 @@ func TestEachContextHasItsOwnIDsAndReferences(t *testing.T) {
 		"/schemas/ids/1 :.eu:": root, "/subjects/:.eu:r/versions/1": record("eu"),
 		"/subjects/:.us:orders/versions/latest": root, "/subjects/:.us:r/versions/1": record("us"),
 	})
-	value, err := format.Framed(client, v1.Format_AVRO, subject(":.us:orders")).Encode(t.Context(), []byte(`{"us":1}`))
+	value, err := format.Framed(client, v1.Format_AVRO, subject(":.us:orders")).Encode(t.Context(), format.Body{Data: []byte(`{"us":1}`)})
 	testenv.Must(t, "encode", err)
 	for want, ref := range map[string]*v1.SchemaRef{"plain": nil, "eu": subject(":.eu:orders"), "us": subject(":.us:orders")} {
-		if body, err := format.Framed(client, v1.Format_AVRO, ref).Decode(t.Context(), value); err != nil || string(body) != `{"`+want+`":1}` {
-			t.Errorf("%s: got %s, %v", want, body, err)
+		if body, err := format.Framed(client, v1.Format_AVRO, ref).Decode(t.Context(), value); err != nil || string(body.Data) != `{"`+want+`":1}` {
+			t.Errorf("%s: got %s, %v", want, body.Data, err)
 		}
 	}
 }
@@ -101,7 +101,7 @@ func TestWhatMustBeEncryptedIsNotWritten(t *testing.T) {
 	} {
 		client := answering(t, map[string]string{"/subjects/s/versions/latest": `{"id": 1, "schema": "\"string\"", "ruleSet": {` + rules + `}}`})
 		f := format.Framed(client, v1.Format_AVRO, subject("s"))
-		if _, err := f.Encode(t.Context(), []byte(`"x"`)); errors.As(err, new(format.NoSchemaError)) != refused || !refused && err != nil {
+		if _, err := f.Encode(t.Context(), format.Body{Data: []byte(`"x"`)}); errors.As(err, new(format.NoSchemaError)) != refused || !refused && err != nil {
 			t.Errorf("writing under %s: %v", rules, err)
 		}
 		if _, err := f.Decode(t.Context(), []byte("\x02x")); err != nil {

@@ -142,7 +142,7 @@ func outputOf(end ending, method *grpccall.Method, header metadata.MD, reply []b
 		output.Body, output.BodyOmitted = nil, true
 		if len(reply) <= maxOutput {
 			if body, err := format.DecodeProtobuf(method.Output(), method.Types, reply); err == nil {
-				output.Body, output.BodyOmitted = []byte(end.authorization.HideInData(string(body))), false
+				output.Body, output.BodyOmitted = []byte(end.authorization.HideInData(string(body.Data))), false
 			}
 		}
 	}
@@ -156,7 +156,8 @@ func (a *Action) Preview(ctx context.Context, e *event.Event) action.Preview {
 		return action.Preview{Outcome: outcome}
 	}
 	// One that is too large or too deep to decode is shown as it was mapped.
-	request, err := format.DecodeProtobuf(c.method.Input(), c.method.Types, c.wire)
+	decoded, err := format.DecodeProtobuf(c.method.Input(), c.method.Types, c.wire)
+	request := decoded.Data
 	if err != nil {
 		request = c.value.AppendJSON(nil)
 	}

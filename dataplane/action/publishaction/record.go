@@ -202,7 +202,7 @@ func (p *part) encode(ctx context.Context, outlet action.Outlet, topic string, c
 	if err != nil {
 		return nil, fmt.Errorf("%sFormat is %w: %w", p.field, format.ErrUnavailable, err)
 	}
-	encoded, err := publish.Encode(ctx, f, c.body)
+	encoded, err := publish.Encode(ctx, f, format.Body{Data: c.body})
 	if _, none := errors.AsType[format.NoSchemaError](err); none {
 		return nil, fmt.Errorf("%s: the schema is %w: %w", p.field, format.ErrUnavailable, err)
 	} else if err != nil {
