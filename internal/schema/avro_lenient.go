@@ -2,17 +2,21 @@ package schema
 
 import (
 	"encoding/json"
+	"regexp"
 	"strings"
 
 	"github.com/twmb/avro"
 	"github.com/twmb/avro/atype"
 )
 
+// bareNonNumber finds the defaults that Python writes for floats that JSON has no number for.
+var bareNonNumber = regexp.MustCompile(`("default"\s*:\s*)(NaN|-?Infinity)`)
+
 // forgiven takes out of an Avro schema what registries let in and the parser does not, none of which
 // changes how a message is laid out. defined holds the full names that earlier texts have defined.
 func forgiven(text string, defined map[string]bool) string {
 	var root any
-	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder := json.NewDecoder(strings.NewReader(bareNonNumber.ReplaceAllString(text, `$1"$2"`)))
 	if decoder.UseNumber(); decoder.Decode(&root) != nil {
 		return text
 	}
@@ -39,6 +43,12 @@ func forgive(schema any, namespace string, defined map[string]bool) any {
 	if !ok {
 		return schema
 	}
+	switch inner := node["type"].(type) {
+	case map[string]any, []any:
+		// Some libraries take a type that is wrapped once too often.
+		return forgive(inner, namespace, defined)
+	}
+	delete(node, "aliases")
 	if own, given := node["namespace"].(string); given {
 		namespace = own
 	} else {
@@ -81,6 +91,8 @@ func isNamed(kind any) bool {
 // forgiveField keeps only a default that is sure to be right: that of a field which parses alone.
 // Reading needs none, and a publisher is told which field it must now give.
 func forgiveField(field map[string]any, namespace string, defined map[string]bool) {
+	delete(field, "aliases")
+	delete(field, "order")
 	field["type"] = forgive(field["type"], namespace, defined)
 	if value, has := field["default"]; has {
 		alone := jsonOf(map[string]any{"name": "f", "type": field["type"], "default": value})

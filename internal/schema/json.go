@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/dlclark/regexp2"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
@@ -28,6 +26,9 @@ var (
 
 // JSON is a compiled JSON Schema.
 type JSON struct {
+	// Fault is why a registry's schema does not compile. Such a schema checks nothing.
+	Fault error
+
 	text       string
 	references referenceLoader
 	// The library has no state for one call, so each call borrows a whole validator to count its steps in.
@@ -47,35 +48,6 @@ func (v *validator) Validate(*jsonschema.ValidatorContext, any) {
 	if v.steps--; v.steps < 0 {
 		panic(errTooMuchWork)
 	}
-}
-
-// pattern takes Go's engine where it can, for that runs in linear time. The other knows lookarounds and the rest of ECMAScript's.
-func (v *validator) pattern(text string) (jsonschema.Regexp, error) {
-	if linear, err := regexp.Compile(text); err == nil {
-		return linear, nil
-	}
-	compiled, err := regexp2.Compile(text, regexp2.ECMAScript|regexp2.Unicode)
-	if err != nil {
-		return nil, err
-	}
-	compiled.MatchTimeout = 2 * time.Second
-	return backtracking{compiled, v}, nil
-}
-
-type backtracking struct {
-	*regexp2.Regexp
-	validator *validator
-}
-
-// MatchString counts its time, so that many slow matches also come to an end.
-func (b backtracking) MatchString(text string) bool {
-	start := time.Now()
-	matched, err := b.Regexp.MatchString(text)
-	if b.validator.patience -= time.Since(start); err != nil || b.validator.patience < 0 {
-		b.validator.steps = -1
-		panic(errTooMuchWork)
-	}
-	return matched
 }
 
 func compileJSON(text string, references []Reference) (*JSON, error) {
@@ -118,6 +90,9 @@ func (j *JSON) compile() (*validator, error) {
 
 // Check says where a JSON text breaks the schema.
 func (j *JSON) Check(text []byte) (err error) {
+	if j.Fault != nil {
+		return nil
+	}
 	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
 	if err != nil {
 		return err

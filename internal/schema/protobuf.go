@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"bytes"
 	"context"
 	"embed"
 	"encoding/base64"
@@ -70,23 +71,60 @@ func (p *Protobuf) Message(name string) (protoreflect.MessageDescriptor, error) 
 	return nil, fmt.Errorf("the schema declares no message %.200q", name)
 }
 
-func compileProtobuf(text string, references []Reference) (*Protobuf, error) {
-	texts := map[string]string{}
-	for _, r := range references {
-		texts[r.Name] = r.Text
+// protoSources holds the texts of a schema and its references, by their import paths.
+type protoSources struct {
+	texts   map[string]string
+	lenient bool
+}
+
+// FindFileByPath implements protocompile.Resolver.
+func (s protoSources) FindFileByPath(path string) (protocompile.SearchResult, error) {
+	text, given := s.texts[path]
+	if !given {
+		return builtinFiles.FindFileByPath(path)
 	}
-	texts[rootFile] = text
-	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(protocompile.ResolverFunc(
-		func(path string) (protocompile.SearchResult, error) {
-			if text, ok := texts[path]; ok {
-				return protoFile(path, text)
-			} else if text, err := builtin.ReadFile("builtin/" + path); err == nil {
-				return protoFile(path, string(text))
-			} else if file, err := protoregistry.GlobalFiles.FindFileByPath(path); err == nil && strings.HasPrefix(path, "google/type/") {
-				return protocompile.SearchResult{Proto: protodesc.ToFileDescriptorProto(file)}, nil
-			}
-			return protocompile.SearchResult{}, fmt.Errorf("no reference has the name %q", path)
-		}))}
+	file, serialized := descriptorOf(text)
+	if !serialized && !s.lenient && !strings.Contains(text, "map_entry") {
+		return protocompile.SearchResult{Source: strings.NewReader(text)}, nil
+	}
+	if !serialized {
+		var err error
+		if file, err = parseProto(path, text); err != nil {
+			return protocompile.SearchResult{}, err
+		}
+	}
+	file.Name = &path
+	complete(file.GetMessageType())
+	if s.lenient {
+		forgiveFile(file, s.has)
+	}
+	return protocompile.SearchResult{Proto: file}, nil
+}
+
+func (s protoSources) has(path string) bool {
+	_, given := s.texts[path]
+	_, err := builtinFiles.FindFileByPath(path)
+	return given || err == nil
+}
+
+// builtinFiles finds the imports that need no reference.
+var builtinFiles = protocompile.WithStandardImports(protocompile.ResolverFunc(func(path string) (protocompile.SearchResult, error) {
+	if text, err := builtin.ReadFile("builtin/" + path); err == nil {
+		return protocompile.SearchResult{Source: bytes.NewReader(text)}, nil
+	}
+	if file, err := protoregistry.GlobalFiles.FindFileByPath(path); err == nil && strings.HasPrefix(path, "google/type/") {
+		return protocompile.SearchResult{Proto: protodesc.ToFileDescriptorProto(file)}, nil
+	}
+	return protocompile.SearchResult{}, fmt.Errorf("no reference has the name %q", path)
+}))
+
+func compileProtobuf(text string, references []Reference, lenient bool) (*Protobuf, error) {
+	sources := protoSources{texts: map[string]string{}, lenient: lenient}
+	for _, r := range references {
+		sources.texts[r.Name] = r.Text
+	}
+	sources.texts[rootFile] = text
+	compiler := protocompile.Compiler{Resolver: sources}
 	compiled, err := compiler.Compile(context.Background(), rootFile)
 	if err != nil {
 		return nil, err
@@ -110,41 +148,58 @@ func addWithImports(set *descriptorpb.FileDescriptorSet, file protoreflect.FileD
 	for i := range file.Imports().Len() {
 		addWithImports(set, file.Imports().Get(i).FileDescriptor, seen)
 	}
-	set.File = append(set.File, protodesc.ToFileDescriptorProto(file))
+	described := protodesc.ToFileDescriptorProto(file)
+	restoreNames(described.GetMessageType())
+	set.File = append(set.File, described)
 }
 
-// protoFile takes a file's text, or its descriptor in base64, which is a registry's "serialized" form.
-func protoFile(path, text string) (protocompile.SearchResult, error) {
+// descriptorOf reads a descriptor in base64, which is a registry's "serialized" form.
+func descriptorOf(text string) (_ *descriptorpb.FileDescriptorProto, ok bool) {
 	file := new(descriptorpb.FileDescriptorProto)
-	if binary, err := base64.StdEncoding.DecodeString(text); err == nil && proto.Unmarshal(binary, file) == nil {
-		file.Name = &path
-		return protocompile.SearchResult{Proto: file}, nil
-	}
-	if !strings.Contains(text, "map_entry") {
-		return protocompile.SearchResult{Source: strings.NewReader(text)}, nil
-	}
-	// Registries print a map as its entry message with "option map_entry", which compilers refuse in text.
+	binary, err := base64.StdEncoding.DecodeString(text)
+	return file, err == nil && proto.Unmarshal(binary, file) == nil
+}
+
+// parseProto checks nothing but the syntax.
+func parseProto(path, text string) (*descriptorpb.FileDescriptorProto, error) {
 	tree, err := parser.Parse(path, strings.NewReader(text), reporter.NewHandler(nil))
 	if err != nil {
-		return protocompile.SearchResult{}, err
+		return nil, err
 	}
 	parsed, err := parser.ResultFromAST(tree, false, reporter.NewHandler(nil))
 	if err != nil {
-		return protocompile.SearchResult{}, err
+		return nil, err
 	}
-	markMapEntries(parsed.FileDescriptorProto().GetMessageType())
-	return protocompile.SearchResult{Proto: parsed.FileDescriptorProto()}, nil
+	return parsed.FileDescriptorProto(), nil
 }
 
-func markMapEntries(messages []*descriptorpb.DescriptorProto) {
+// complete makes messages as a compiler would have described them.
+func complete(messages []*descriptorpb.DescriptorProto) {
 	for _, message := range messages {
-		markMapEntries(message.GetNestedType())
+		complete(message.GetNestedType())
+		// The descriptors in generated code, which Confluent's Python client registers, leave out the default JSON names.
+		for _, field := range message.GetField() {
+			if field.GetJsonName() == "" {
+				field.JsonName = new(defaultJSONName(field.GetName()))
+			}
+		}
+		// Registries print a map as its entry message with "option map_entry", which compilers refuse in text.
 		options := message.GetOptions().GetUninterpretedOption()
-		if i := slices.IndexFunc(options, func(o *descriptorpb.UninterpretedOption) bool {
-			return o.GetName()[0].GetNamePart() == "map_entry"
-		}); i >= 0 {
+		i := slices.IndexFunc(options, func(o *descriptorpb.UninterpretedOption) bool { return o.GetName()[0].GetNamePart() == "map_entry" })
+		if i >= 0 {
 			message.Options.MapEntry = new(options[i].GetIdentifierValue() == "true")
 			message.Options.UninterpretedOption = slices.Delete(options, i, i+1)
 		}
 	}
+}
+
+// defaultJSONName turns user_id into userId.
+func defaultJSONName(name string) string {
+	words := strings.Split(name, "_")
+	for i, word := range words {
+		if i > 0 && word != "" {
+			words[i] = strings.ToUpper(word[:1]) + word[1:]
+		}
+	}
+	return strings.Join(words, "")
 }

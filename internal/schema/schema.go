@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tidwall/pretty"
+
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
 
@@ -53,7 +55,8 @@ func Compile(format v1.Format_Value, source *Source) (*Schema, error) {
 }
 
 // CompileRegistered forgives what registries let in, for messages have been written with it already:
-// Avro defaults and names that break the rules, and one name for two versions of a reference.
+// whatever breaks a rule and has no bearing on the bytes, and one name for two versions of a reference.
+// JSON can be read with no schema at all, so a JSON Schema that does not compile is returned with its Fault.
 func CompileRegistered(format v1.Format_Value, source *Source) (*Schema, error) {
 	return compile(format, source, true)
 }
@@ -69,24 +72,44 @@ func compile(format v1.Format_Value, source *Source, lenient bool) (_ *Schema, e
 	if err != nil {
 		return nil, err
 	}
+	text := withoutNotes(format, source.Text, lenient)
+	for i, r := range references {
+		references[i].Source = &Source{Text: withoutNotes(format, r.Text, lenient)}
+	}
 	s := &Schema{Format: format}
 	switch format {
 	case v1.Format_AVRO:
-		if s.Avro, err = compileAvro(source.Text, references, false); err != nil && lenient {
-			s.Avro, err = compileAvro(source.Text, references, true)
+		if s.Avro, err = compileAvro(text, references, false); err != nil && lenient {
+			s.Avro, err = compileAvro(text, references, true)
 		}
 	case v1.Format_PROTOBUF:
-		s.Protobuf, err = compileProtobuf(source.Text, references)
+		if s.Protobuf, err = compileProtobuf(text, references, false); err != nil && lenient {
+			s.Protobuf, err = compileProtobuf(text, references, true)
+		}
 	case v1.Format_JSON:
-		s.JSON, err = compileJSON(source.Text, references)
+		s.JSON, err = compileJSON(text, references)
 	default:
 		err = fmt.Errorf("the format %v has no schemas", format)
 	}
-	if err != nil {
-		err = explainSyntax(format, source.Text, err)
-		return nil, fmt.Errorf("%.600s", strings.Join(strings.Fields(err.Error()), " "))
+	if err == nil {
+		return s, nil
 	}
-	return s, nil
+	err = explainSyntax(format, text, err)
+	err = fmt.Errorf("%.600s", strings.Join(strings.Fields(err.Error()), " "))
+	if lenient && format == v1.Format_JSON {
+		return &Schema{Format: format, JSON: &JSON{Fault: err}}, nil
+	}
+	return nil, err
+}
+
+// withoutNotes drops a byte order mark, and blanks the comments in JSON where Java's parsers take them:
+// in any Avro schema, and in a registry's JSON Schema. Each line keeps its number.
+func withoutNotes(format v1.Format_Value, text string, lenient bool) string {
+	text = strings.TrimPrefix(text, "\ufeff")
+	if format == v1.Format_AVRO || format == v1.Format_JSON && lenient {
+		return string(pretty.Spec([]byte(text)))
+	}
+	return text
 }
 
 // flatten lists the references at all depths once each, every one after those that it uses.

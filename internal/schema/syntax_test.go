@@ -14,8 +14,8 @@ func TestAFaultOfSyntaxHasItsLineAndCause(t *testing.T) {
 		text, want string
 	}{
 		{v1.Format_AVRO, "{\n“type”: “int”}", "line 2 has a curly quote"},
-		{v1.Format_AVRO, "{\n// why\n\"type\": \"int\"}", "line 2 has a comment"},
-		{v1.Format_AVRO, "\ufeff\"int\"", "line 1 has a byte order mark"},
+		{v1.Format_JSON, "{\n// why\n\"type\": \"int\"}", "line 2 has a comment"},
+		{v1.Format_AVRO, "/* one\ntwo */ {\n\ufeff}", "line 3 has a byte order mark"},
 		{v1.Format_JSON, "{\n\u00a0\"type\": \"object\"}", "line 2 has a no-break space"},
 		{v1.Format_JSON, "{\"type\": \"object\",\n}", "line 2: invalid character '}'"},
 		{v1.Format_PROTOBUF, "// é\nsyntax = “proto3”;", "line 2 has a curly quote"},
