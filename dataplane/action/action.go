@@ -62,6 +62,8 @@ type Result struct {
 	Except map[int]Outcome
 	// Output is JSON for later steps to read. It is needed only under Setup.Output, and nil stands for null.
 	Output []byte
+	// OutputUnknown is set by a Previewer, for an action that it did not run.
+	OutputUnknown bool
 	// Logs are the lines that a script or a program wrote, with no secret.
 	Logs []string
 	// loggers holds the index of each line's event, where a batch ran them one at a time.

@@ -10,8 +10,6 @@ import (
 type Step struct {
 	// Path is such as "notify[2].send", and Kind such as "http" or "if".
 	Path, Kind string
-	// ReadsSteps means that its definition may read the outputs of other steps.
-	ReadsSteps bool
 }
 
 // Watcher stands between a flow and its steps. It is safe for concurrent use.
@@ -19,8 +17,15 @@ type Watcher interface {
 	// Act is called in place of the action's Run.
 	Act(ctx context.Context, step Step, a Action, e *event.Event) Result
 	// Decided is told what a step that steers the flow came to, as JSON, or why it could not.
-	// It returns the error to go on with. Where that turns to nil, the step is left out.
-	Decided(step Step, choice []byte, err error) error
+	Decided(step Step, choice []byte, err error)
+}
+
+// Previewer is a Watcher that leaves some actions out, as a test does. Their results have OutputUnknown.
+type Previewer interface {
+	Watcher
+	// CannotTell is called in place of Act or Decided, for a step that reads outputs which are not known.
+	// It gets the ids of the steps to assume, and returns the output that is assumed of this step, or nil.
+	CannotTell(step Step, assume []string) (output []byte)
 }
 
 type watcherKey struct{}
@@ -44,4 +49,4 @@ func (unwatched) Act(ctx context.Context, _ Step, a Action, e *event.Event) Resu
 	return a.Run(ctx, []event.Event{*e})
 }
 
-func (unwatched) Decided(_ Step, _ []byte, err error) error { return err }
+func (unwatched) Decided(Step, []byte, error) {}

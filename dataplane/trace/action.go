@@ -99,13 +99,12 @@ func (w watcher) Act(ctx context.Context, step action.Step, a action.Action, e *
 	return result
 }
 
-func (w watcher) Decided(step action.Step, choice []byte, err error) error {
+func (w watcher) Decided(step action.Step, choice []byte, err error) {
 	if err != nil {
 		w.record(step, action.Rejected(err), nil, nil)
 	} else {
 		w.record(step, action.Succeeded(), choice, nil)
 	}
-	return err
 }
 
 func (w watcher) record(step action.Step, outcome action.Outcome, output []byte, took *durationpb.Duration) {

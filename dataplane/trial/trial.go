@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,8 +26,6 @@ const (
 	// Once maxShown bytes have been shown, texts are cut at shortText, so that the report fits in one reply.
 	maxShown  = 1 << 20
 	shortText = 500
-
-	unknownOutput = "; it may need the output of a step that did not run: assume one, or really run the test"
 )
 
 // Trial is one test.
@@ -44,8 +43,6 @@ type Trial struct {
 	shown  atomic.Int64
 	mu     sync.Mutex
 	report v1.Trial
-	// guessing means that some step's output is not known.
-	guessing bool
 }
 
 // Run takes an event that has not been decoded.
@@ -71,6 +68,8 @@ func (t *Trial) Run(ctx context.Context, e *event.Event) *v1.Trial {
 		}
 		if t.report.Verdict, t.report.Outcome = v1.Trial_PASSED, &result.Kind; result.Err != nil {
 			t.report.Error = t.show(result.Err.Error())
+		} else if len(t.report.GetAssume()) > 0 {
+			t.report.Outcome = nil
 		}
 	}
 	return &t.report
@@ -81,16 +80,17 @@ func (t *Trial) Act(ctx context.Context, step action.Step, a action.Action, e *e
 	start := time.Now()
 	preview := a.Preview(ctx, e)
 	result := action.Result{Outcome: preview.Outcome}
-	assumed, known := t.Outputs[step.Path[strings.LastIndex(step.Path, ".")+1:]]
-	ran := preview.Kind == v1.Outcome_SUCCEEDED && (t.Really || preview.Harmless && !known)
+	assumed := t.assumed(step)
+	ran := preview.Kind == v1.Outcome_SUCCEEDED && (t.Really || preview.Harmless && assumed == nil)
 	if ran {
 		start = time.Now()
 		result = a.Run(ctx, []event.Event{*e})
 		if own, named := result.Except[0]; named {
 			result.Outcome = own
 		}
-	} else if known && json.Valid([]byte(assumed)) {
-		result.Output = []byte(assumed)
+	} else {
+		result.Output = assumed
+		result.OutputUnknown = assumed == nil
 	}
 	shown := &v1.Trial_Step{
 		Input: t.show(string(preview.Request)), Output: t.show(string(result.Output)), Ran: ran, Duration: durationpb.New(time.Since(start)),
@@ -98,44 +98,65 @@ func (t *Trial) Act(ctx context.Context, step action.Step, a action.Action, e *e
 	for _, line := range result.Logs {
 		shown.Logs = append(shown.Logs, t.show(line))
 	}
-	if t.record(step, shown, result.Outcome) {
-		result.Outcome = action.Succeeded()
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.guessing = t.guessing || !t.Really && result.Output == nil
+	t.record(step, t.withOutcome(shown, result.Outcome))
 	return result
 }
 
+// assumed returns the output that is assumed of a step, or nil.
+func (t *Trial) assumed(step action.Step) []byte {
+	id := step.Path[strings.LastIndex(step.Path, ".")+1:]
+	if output := []byte(t.Outputs[id]); json.Valid(output) {
+		return output
+	}
+	return nil
+}
+
 // Decided implements action.Watcher.
-func (t *Trial) Decided(step action.Step, choice []byte, err error) error {
+func (t *Trial) Decided(step action.Step, choice []byte, err error) {
 	shown, outcome := &v1.Trial_Step{Ran: true}, action.Rejected(err)
 	if err == nil && step.Kind == "flow" {
 		shown.Input, outcome = t.show(string(choice)), action.Succeeded()
 	} else if err == nil {
 		shown.Output, outcome = t.show(string(choice)), action.Succeeded()
 	}
-	if t.record(step, shown, outcome) {
-		return nil
-	}
-	return err
+	t.record(step, t.withOutcome(shown, outcome))
 }
 
-// record reports whether the outcome is excused: a valid flow must not fail a test that runs nothing.
-func (t *Trial) record(step action.Step, shown *v1.Trial_Step, outcome action.Outcome) (excused bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	shown.Step, shown.Kind, shown.Outcome = step.Path, step.Kind, &outcome.Kind
+// CannotTell implements action.Previewer. The step gets no outcome: a valid flow must not fail a test that runs nothing.
+func (t *Trial) CannotTell(step action.Step, assume []string) []byte {
+	var assumed []byte
+	// Only an action's output can be assumed. Other steps may have the same id in another flow.
+	if !slices.Contains([]string{"if", "switch", "forEach", "flow", "output"}, step.Kind) {
+		assumed = t.assumed(step)
+	}
+	t.record(step, &v1.Trial_Step{
+		Assume: assume, Output: t.show(string(assumed)),
+		Error: "the test cannot tell, for this may need the output of a step that did not run: assume that of " + strings.Join(assume, " and ") + ", or really run the test",
+	})
+	return assumed
+}
+
+func (t *Trial) withOutcome(shown *v1.Trial_Step, outcome action.Outcome) *v1.Trial_Step {
+	shown.Outcome = &outcome.Kind
 	if outcome.Err != nil {
 		shown.Error = t.show(outcome.Err.Error())
-		if excused = t.guessing && step.ReadsSteps && outcome.Kind != v1.Outcome_UNAVAILABLE; excused {
-			shown.Outcome, shown.Ran, shown.Error = nil, false, shown.GetError()+unknownOutput
+	}
+	return shown
+}
+
+func (t *Trial) record(step action.Step, shown *v1.Trial_Step) {
+	shown.Step = step.Path
+	shown.Kind = step.Kind
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, id := range shown.GetAssume() {
+		if !slices.Contains(t.report.GetAssume(), id) {
+			t.report.Assume = append(t.report.Assume, id)
 		}
 	}
 	if len(t.report.GetSteps()) < maxSteps {
 		t.report.Steps = append(t.report.Steps, shown)
 	}
-	return excused
 }
 
 func (t *Trial) show(text string) string {

@@ -160,7 +160,12 @@ func (c *client) test(ctx context.Context, t target, definitions unsaved, reques
 
 func printReport(out printer, t target, r report) error {
 	verdict := map[bool]string{true: "passed", false: "FAILED"}
-	out.line("%s %s", t, verdict[r.GetSuccess()])
+	tested, _ := r.(*millracev1.TestSubscriptionResponse)
+	if r.GetSuccess() && len(tested.GetTrial().GetAssume()) > 0 {
+		out.line("%s was tested only in part", t)
+	} else {
+		out.line("%s %s", t, verdict[r.GetSuccess()])
+	}
 	var checks [][]string
 	for _, check := range r.GetChecks() {
 		checks = append(checks, []string{verdict[check.GetPassed()], enumText(check.GetStep()), check.GetDetail()})
@@ -168,7 +173,7 @@ func printReport(out printer, t target, r report) error {
 	if err := out.table("  ", checks); err != nil {
 		return err
 	}
-	if tested, ok := r.(*millracev1.TestSubscriptionResponse); ok && tested.GetTrial() != nil {
+	if tested.GetTrial() != nil {
 		printTrial(out, tested.GetTrial())
 	}
 	cluster, ok := r.(*millracev1.TestConnectionResponse)

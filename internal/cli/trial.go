@@ -85,10 +85,13 @@ func printTrial(out printer, trial *millracev1.Trial) {
 	}
 	field("  ", "Value", trial.GetValue())
 	field("  ", "Filter", enumText(trial.GetVerdict()))
+	field("  ", "Reason", trial.GetDropReason())
 	previewed := false
 	for _, step := range trial.GetSteps() {
 		state := enumText(step.GetOutcome())
 		switch {
+		case len(step.GetAssume()) > 0:
+			state, previewed = "cannot tell", true
 		case !step.GetRan() && (state == "" || step.GetOutcome() == millracev1.Outcome_SUCCEEDED):
 			state, previewed = "not run", true
 		case step.GetKind() == "flow" && step.GetError() == "":
@@ -102,11 +105,14 @@ func printTrial(out printer, trial *millracev1.Trial) {
 			field("    ", "log", line)
 		}
 		field("    ", "output", step.GetOutput())
-		if previewed && trial.GetError() == "" {
+		if len(step.GetAssume()) > 0 || previewed && trial.GetError() == "" {
 			field("    ", "note", step.GetError())
 		} else {
 			field("    ", "error", step.GetError())
 		}
+	}
+	if assume := trial.GetAssume(); len(assume) > 0 {
+		out.line("  The test cannot tell what the whole flow does. Add --assume '%s=JSON'.", strings.Join(assume, "=JSON' --assume '"))
 	}
 	if previewed && trial.GetError() == "" {
 		out.line("  Nothing was sent. Add --run to really run the actions.")

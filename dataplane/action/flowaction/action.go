@@ -46,7 +46,7 @@ func (a *Action) Run(ctx context.Context, events []event.Event) action.Result {
 	return action.Each(ctx, events, func(ctx context.Context, e *event.Event) action.Result {
 		r := newRun(ctx, e, a.redactor)
 		output, fault := a.call.start(ctx, r.top(), action.Step{Kind: "flow"})
-		return r.result(output, fault)
+		return r.result(output.json, fault)
 	})
 }
 

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strings"
-
-	"google.golang.org/protobuf/encoding/prototext"
 
 	"github.com/millrace-io/millrace/dataplane/action"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
@@ -58,6 +55,7 @@ func (b *builder) call(definition *v1.Action, locals expr.Locals) *call {
 	inside := expr.Locals{"input": nil, "steps": nil}
 	if c.steps = b.block(flow.GetSteps(), inside); flow.GetOutput() != "" {
 		c.output = b.expression(flow.GetOutput(), inside)
+		c.outputReader = b.readerOf(inside, flow.GetOutput())
 	}
 	return c
 }
@@ -78,9 +76,11 @@ func (b *builder) step(h head, step *v1.Step, locals expr.Locals) runner {
 	case *v1.Step_If_:
 		condition, err := b.scope(locals).Condition(of.If.GetCondition())
 		b.fail(err)
-		return &ifStep{h.reading(of.If.GetCondition()), condition, b.block(of.If.GetThen(), locals), b.block(of.If.GetElse(), locals)}
+		h.reader = b.readerOf(locals, of.If.GetCondition())
+		return &ifStep{h, idsInside(step), condition, b.block(of.If.GetThen(), locals), b.block(of.If.GetElse(), locals)}
 	case *v1.Step_Switch_:
-		s := &switchStep{head: h.reading(of.Switch.GetValue()), value: b.expression(of.Switch.GetValue(), locals), cases: map[string]block{}}
+		h.reader = b.readerOf(locals, of.Switch.GetValue())
+		s := &switchStep{head: h, inside: idsInside(step), value: b.expression(of.Switch.GetValue(), locals), cases: map[string]block{}}
 		for _, c := range of.Switch.GetCases() {
 			s.cases[c.GetEquals()] = b.block(c.GetSteps(), locals)
 		}
@@ -88,8 +88,9 @@ func (b *builder) step(h head, step *v1.Step, locals expr.Locals) runner {
 		return s
 	case *v1.Step_ForEach_:
 		loop, name := of.ForEach, cmp.Or(of.ForEach.GetAs(), "item")
+		h.reader = b.readerOf(locals, loop.GetItems())
 		return &forEachStep{
-			head: h.reading(loop.GetItems()), items: b.expression(loop.GetItems(), locals), name: name,
+			head: h, items: b.expression(loop.GetItems(), locals), name: name,
 			steps: b.block(loop.GetSteps(), locals.With(name, nil).With("index", nil)), concurrency: max(int(loop.GetConcurrency()), 1),
 		}
 	case *v1.Step_Parallel_:
@@ -108,7 +109,8 @@ func (b *builder) step(h head, step *v1.Step, locals expr.Locals) runner {
 
 func (b *builder) action(h head, definition *v1.Action, locals expr.Locals) runner {
 	h.kind = resource.KindOf(definition)
-	if h = h.reading(prototext.MarshalOptions{}.Format(definition)); definition.GetFlow() != nil {
+	h.reader = b.readerOfAction(definition, locals)
+	if definition.GetFlow() != nil {
 		return &subflowStep{h, b.call(definition, locals)}
 	}
 	setup := b.setup
@@ -120,9 +122,4 @@ func (b *builder) action(h head, definition *v1.Action, locals expr.Locals) runn
 	}
 	b.actions = append(b.actions, &actionStep{h, a})
 	return b.actions[len(b.actions)-1]
-}
-
-func (h head) reading(source string) head {
-	h.readsSteps = strings.Contains(source, "steps")
-	return h
 }

@@ -30,8 +30,9 @@ type call struct {
 	inputs   map[string]*expr.Expression
 	steps    block
 	// output may be nil.
-	output  *expr.Expression
-	timeout time.Duration
+	output       *expr.Expression
+	outputReader reader
+	timeout      time.Duration
 }
 
 // input fills in the start form.
@@ -59,37 +60,40 @@ func (c *call) input(e *event.Event) ([]byte, error) {
 }
 
 // start runs the flow as the given step of the caller, and returns its output.
-func (c *call) start(ctx context.Context, caller *frame, step action.Step) ([]byte, *fault) {
+func (c *call) start(ctx context.Context, caller *frame, step action.Step) (output, *fault) {
 	inside, e := caller.top(), caller.event
 	if step.Path != "" {
 		inside.prefix, e = step.Path+".", caller.at(step.Path)
 	}
 	input, err := c.input(e)
-	if goOn, f := caller.decided(step, input, err); !goOn {
-		return null, f
+	if f := caller.decided(step, input, err); f != nil {
+		return output{json: null}, f
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout, fmt.Errorf("flow %q has run for its timeout of %v", c.id, c.timeout))
 	defer cancel()
 	inside.locals = inside.locals.With("input", input)
 	if f := c.steps.run(ctx, inside); f != nil || c.output == nil {
-		return null, f
+		return output{json: null}, f
 	}
-	step = action.Step{Path: inside.prefix + "output", Kind: "output", ReadsSteps: true}
+	step = action.Step{Path: inside.prefix + "output", Kind: "output"}
+	if assume := c.outputReader.needs(inside, step); assume != nil {
+		return caller.cannotTell(step, assume), nil
+	}
 	value, err := c.output.Eval(inside.at(step.Path).ForMappings())
-	output := value.AppendJSON(nil)
-	if goOn, f := caller.decided(step, output, err); !goOn {
-		return null, f
+	json := value.AppendJSON(nil)
+	if f := caller.decided(step, json, err); f != nil {
+		return output{json: null}, f
 	}
-	return output, nil
+	return output{json: json}, nil
 }
 
-// decided tells the watcher, and reports whether the step goes on.
-func (r *run) decided(step action.Step, choice []byte, err error) (goOn bool, f *fault) {
-	if err != nil {
-		err = r.rejected(step.Path, err).Err
+// decided tells the watcher what a step that steers the flow came to. An error rejects the message.
+func (r *run) decided(step action.Step, choice []byte, err error) *fault {
+	if err == nil {
+		r.watcher.Decided(step, choice, nil)
+		return nil
 	}
-	if verdict := r.watcher.Decided(step, choice, err); verdict != nil {
-		return false, r.rejected(step.Path, verdict)
-	}
-	return err == nil, nil
+	f := r.rejected(step.Path, err)
+	r.watcher.Decided(step, choice, f.Err)
+	return f
 }

@@ -161,6 +161,8 @@ type frame struct {
 type output struct {
 	id   string
 	json []byte
+	// assume is set in a test, for an output that is not known. It holds the ids of the steps to assume for it.
+	assume []string
 }
 
 func (r *run) top() *frame {

@@ -1,7 +1,6 @@
 package flowaction
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -41,31 +40,34 @@ func (b block) run(ctx context.Context, f *frame) *fault {
 
 // head is what steps have in common. One with no id of its own has its kind's name.
 type head struct {
-	id, kind   string
-	number     int
-	readsSteps bool
+	id, kind string
+	number   int
+	reader   reader
 }
 
 func (h head) in(f *frame) action.Step {
-	return action.Step{Path: f.prefix + h.id, Kind: h.kind, ReadsSteps: h.readsSteps}
+	return action.Step{Path: f.prefix + h.id, Kind: h.kind}
 }
 
 // once gives the step's output from an earlier attempt, or else from work.
-func (h head) once(f *frame, work func(action.Step) ([]byte, *fault)) *fault {
+func (h head) once(f *frame, work func(action.Step) (output, *fault)) *fault {
 	step := h.in(f)
-	json, done := f.recall(step.Path)
-	if !done {
-		var fault *fault
-		if json, fault = work(step); fault != nil {
-			return fault
-		} else if json == nil {
-			json = null
-		}
-		if !f.remember(step.Path, json) {
-			return f.overLimit(step.Path, "the steps' outputs take more than %d MiB", maxOutputBytes>>20)
-		}
+	if json, done := f.recall(step.Path); done {
+		f.outputs = append(f.outputs, output{id: h.id, json: json})
+		return nil
 	}
-	f.outputs = append(f.outputs, output{h.id, json})
+	out, fault := work(step)
+	if fault != nil {
+		return fault
+	}
+	out.id = h.id
+	if out.json == nil {
+		out.json = null
+	}
+	if !f.remember(step.Path, out.json) {
+		return f.overLimit(step.Path, "the steps' outputs take more than %d MiB", maxOutputBytes>>20)
+	}
+	f.outputs = append(f.outputs, out)
 	return nil
 }
 
@@ -75,7 +77,15 @@ type actionStep struct {
 }
 
 func (s *actionStep) run(ctx context.Context, f *frame) *fault {
-	return s.once(f, func(step action.Step) ([]byte, *fault) {
+	return s.once(f, func(step action.Step) (output, *fault) {
+		if assume := s.reader.needs(f, step); assume != nil {
+			out := f.cannotTell(step, assume)
+			if out.assume != nil && s.kind != "script" {
+				// It would not run even with those outputs.
+				out.assume = []string{s.id}
+			}
+			return out, nil
+		}
 		result := f.watcher.Act(ctx, step, s.action, f.at(step.Path))
 		if own, named := result.Except[0]; named {
 			result.Outcome = own
@@ -84,12 +94,15 @@ func (s *actionStep) run(ctx context.Context, f *frame) *fault {
 			if result.Step = step.Path; ctx.Err() != nil && result.Kind != v1.Outcome_REJECTED {
 				result.Kind, result.Err = v1.Outcome_FAILED, context.Cause(ctx)
 			}
-			return nil, &fault{Outcome: result.Outcome}
+			return output{}, &fault{Outcome: result.Outcome}
 		}
 		if result.Acked {
 			f.remember(ackedKey, nil)
 		}
-		return result.Output, nil
+		if result.OutputUnknown {
+			return output{assume: []string{s.id}}, nil
+		}
+		return output{json: result.Output}, nil
 	})
 }
 
@@ -99,22 +112,32 @@ type subflowStep struct {
 }
 
 func (s *subflowStep) run(ctx context.Context, f *frame) *fault {
-	return s.once(f, func(step action.Step) ([]byte, *fault) { return s.call.start(ctx, f, step) })
+	return s.once(f, func(step action.Step) (output, *fault) {
+		if assume := s.reader.needs(f, step); assume != nil {
+			return f.cannotTell(step, assume), nil
+		}
+		return s.call.start(ctx, f, step)
+	})
 }
 
 type ifStep struct {
 	head
+	// inside holds the ids of the steps in the branches.
+	inside          []string
 	condition       *expr.Condition
 	then, otherwise block
 }
 
 func (s *ifStep) run(ctx context.Context, f *frame) *fault {
+	if s.undecided(f, s.inside) {
+		return nil
+	}
 	step := s.in(f)
 	holds, err := s.condition.Holds(f.at(step.Path).ForMappings())
 	if err != nil {
 		err = fmt.Errorf("the condition failed: %.200q", f.redactor.Hide(err.Error()))
 	}
-	if goOn, fault := f.decided(step, strconv.AppendBool(nil, holds), err); !goOn {
+	if fault := f.decided(step, strconv.AppendBool(nil, holds), err); fault != nil {
 		return fault
 	} else if holds {
 		return s.then.run(ctx, f)
@@ -124,19 +147,24 @@ func (s *ifStep) run(ctx context.Context, f *frame) *fault {
 
 type switchStep struct {
 	head
+	// inside holds the ids of the steps in the cases.
+	inside    []string
 	value     *expr.Expression
 	cases     map[string]block
 	otherwise block
 }
 
 func (s *switchStep) run(ctx context.Context, f *frame) *fault {
+	if s.undecided(f, s.inside) {
+		return nil
+	}
 	step := s.in(f)
 	value, err := s.value.Eval(f.at(step.Path).ForMappings())
 	chosen, found := s.cases[value.Text]
 	if errors.Is(err, expr.ErrMissing) {
 		value, err, found = expr.ValueOf(nil), nil, false
 	}
-	if goOn, fault := f.decided(step, value.AppendJSON(nil), err); !goOn {
+	if fault := f.decided(step, value.AppendJSON(nil), err); fault != nil {
 		return fault
 	} else if found {
 		return chosen.run(ctx, f)
@@ -167,12 +195,15 @@ func (s *forEachStep) list(f *frame, step action.Step) ([]rawjson.Value, error) 
 }
 
 func (s *forEachStep) run(ctx context.Context, f *frame) *fault {
-	return s.once(f, func(step action.Step) ([]byte, *fault) {
-		items, err := s.list(f, step)
-		if goOn, fault := f.decided(step, fmt.Appendf(nil, `{"items":%d}`, len(items)), err); !goOn {
-			return nil, fault
+	return s.once(f, func(step action.Step) (output, *fault) {
+		if assume := s.reader.needs(f, step); assume != nil {
+			return f.cannotTell(step, assume), nil
 		}
-		results, faults := slices.Repeat([][]byte{null}, len(items)), make([]*fault, len(items))
+		items, err := s.list(f, step)
+		if fault := f.decided(step, fmt.Appendf(nil, `{"items":%d}`, len(items)), err); fault != nil {
+			return output{}, fault
+		}
+		results, faults := slices.Repeat([]output{{json: null}}, len(items)), make([]*fault, len(items))
 		var taken atomic.Int64
 		f.spread(min(s.concurrency, len(items)), func() {
 			for i := int(taken.Add(1)) - 1; i < len(items); i = int(taken.Add(1)) - 1 {
@@ -182,12 +213,28 @@ func (s *forEachStep) run(ctx context.Context, f *frame) *fault {
 				if faults[i] = s.steps.run(ctx, turn); faults[i] != nil {
 					taken.Store(int64(len(items)))
 				} else if len(turn.outputs) > len(f.outputs) {
-					results[i] = turn.outputs[len(turn.outputs)-1].json
+					results[i] = turn.outputs[len(turn.outputs)-1]
 				}
 			}
 		})
-		return slices.Concat([]byte("["), bytes.Join(results, []byte(",")), []byte("]")), worst(faults)
+		return listOf(results), worst(faults)
 	})
+}
+
+// listOf joins the outputs of a loop's turns.
+func listOf(turns []output) output {
+	list := output{json: []byte{'['}}
+	for i, turn := range turns {
+		if i > 0 {
+			list.json = append(list.json, ',')
+		}
+		list.json = append(list.json, turn.json...)
+		list.assume = append(list.assume, turn.assume...)
+	}
+	list.json = append(list.json, ']')
+	slices.Sort(list.assume)
+	list.assume = slices.Compact(list.assume)
+	return list
 }
 
 // parallelStep lets every branch finish: to cut one off would leave unknown what it has done.

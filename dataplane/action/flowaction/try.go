@@ -30,7 +30,7 @@ func (s *tryStep) run(ctx context.Context, f *frame) *fault {
 	if kept, ok := f.recall(key); ok {
 		_ = json.Unmarshal(kept, &c) // It was encoded below.
 		for i, id := range c.IDs {
-			f.outputs = append(f.outputs, output{id, c.Outputs[i]})
+			f.outputs = append(f.outputs, output{id: id, json: c.Outputs[i]})
 		}
 	} else {
 		before := len(f.outputs)
@@ -44,7 +44,7 @@ func (s *tryStep) run(ctx context.Context, f *frame) *fault {
 		}
 		kept, _ = json.Marshal(c) // Strings and bytes always encode.
 		f.remember(key, kept)
-		_, _ = f.decided(s.in(f), c.Error, nil)
+		f.watcher.Decided(s.in(f), c.Error, nil)
 	}
 	outside := f.locals
 	f.locals = outside.With("error", c.Error)

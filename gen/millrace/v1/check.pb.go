@@ -51,6 +51,8 @@ const (
 	Check_SCHEMA_REGISTRY Check_Step = 12
 	// The action can be set up, and finds what it needs, such as a table and its columns.
 	Check_ACTION Check_Step = 13
+	// The fields that the filter reads can exist, as far as a schema shows.
+	Check_FILTER Check_Step = 14
 )
 
 // Enum value maps for Check_Step.
@@ -70,6 +72,7 @@ var (
 		11: "AUTHENTICATION",
 		12: "SCHEMA_REGISTRY",
 		13: "ACTION",
+		14: "FILTER",
 	}
 	Check_Step_value = map[string]int32{
 		"STEP_UNSPECIFIED":   0,
@@ -86,6 +89,7 @@ var (
 		"AUTHENTICATION":     11,
 		"SCHEMA_REGISTRY":    12,
 		"ACTION":             13,
+		"FILTER":             14,
 	}
 )
 
@@ -182,11 +186,11 @@ var File_millrace_v1_check_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_check_proto_rawDesc = "" +
 	"\n" +
-	"\x17millrace/v1/check.proto\x12\vmillrace.v1\"\xc9\x02\n" +
+	"\x17millrace/v1/check.proto\x12\vmillrace.v1\"\xd5\x02\n" +
 	"\x05Check\x12+\n" +
 	"\x04step\x18\x01 \x01(\x0e2\x17.millrace.v1.Check.StepR\x04step\x12\x16\n" +
 	"\x06passed\x18\x02 \x01(\bR\x06passed\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xe2\x01\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xee\x01\n" +
 	"\x04Step\x12\x14\n" +
 	"\x10STEP_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04NAME\x10\x01\x12\a\n" +
@@ -203,7 +207,9 @@ const file_millrace_v1_check_proto_rawDesc = "" +
 	"\x0eAUTHENTICATION\x10\v\x12\x13\n" +
 	"\x0fSCHEMA_REGISTRY\x10\f\x12\n" +
 	"\n" +
-	"\x06ACTION\x10\rB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
+	"\x06ACTION\x10\r\x12\n" +
+	"\n" +
+	"\x06FILTER\x10\x0eB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
 	file_millrace_v1_check_proto_rawDescOnce sync.Once

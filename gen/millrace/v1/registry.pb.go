@@ -21,6 +21,61 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type SchemaRegistry_Ids int32
+
+const (
+	SchemaRegistry_IDS_UNSPECIFIED SchemaRegistry_Ids = 0
+	// Those of the Confluent-compatible API, which Confluent's serializers write.
+	SchemaRegistry_CONFLUENT SchemaRegistry_Ids = 1
+	// The default of Apicurio's serializers in version 2.
+	SchemaRegistry_GLOBAL SchemaRegistry_Ids = 2
+	// Their default in version 3.
+	SchemaRegistry_CONTENT SchemaRegistry_Ids = 3
+)
+
+// Enum value maps for SchemaRegistry_Ids.
+var (
+	SchemaRegistry_Ids_name = map[int32]string{
+		0: "IDS_UNSPECIFIED",
+		1: "CONFLUENT",
+		2: "GLOBAL",
+		3: "CONTENT",
+	}
+	SchemaRegistry_Ids_value = map[string]int32{
+		"IDS_UNSPECIFIED": 0,
+		"CONFLUENT":       1,
+		"GLOBAL":          2,
+		"CONTENT":         3,
+	}
+)
+
+func (x SchemaRegistry_Ids) Enum() *SchemaRegistry_Ids {
+	p := new(SchemaRegistry_Ids)
+	*p = x
+	return p
+}
+
+func (x SchemaRegistry_Ids) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SchemaRegistry_Ids) Descriptor() protoreflect.EnumDescriptor {
+	return file_millrace_v1_registry_proto_enumTypes[0].Descriptor()
+}
+
+func (SchemaRegistry_Ids) Type() protoreflect.EnumType {
+	return &file_millrace_v1_registry_proto_enumTypes[0]
+}
+
+func (x SchemaRegistry_Ids) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SchemaRegistry_Ids.Descriptor instead.
+func (SchemaRegistry_Ids) EnumDescriptor() ([]byte, []int) {
+	return file_millrace_v1_registry_proto_rawDescGZIP(), []int{0, 0}
+}
+
 // A Confluent-compatible schema registry. Millrace only reads from it.
 type SchemaRegistry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -37,7 +92,10 @@ type SchemaRegistry struct {
 	// PEM, for mutual TLS.
 	ClientCertificate string `protobuf:"bytes,6,opt,name=client_certificate,json=clientCertificate,proto3" json:"client_certificate,omitempty"`
 	// The certificate's unencrypted key in PEM, as ${secret.ID}.
-	ClientKey     string `protobuf:"bytes,7,opt,name=client_key,json=clientKey,proto3" json:"client_key,omitempty"`
+	ClientKey string `protobuf:"bytes,7,opt,name=client_key,json=clientKey,proto3" json:"client_key,omitempty"`
+	// For Apicurio Registry, which counts its schemas in two ways: the ids that stand at the start of messages.
+	// Default: the one that the registry shows to be meant. Where it cannot show that, the subscription is blocked.
+	Ids           *SchemaRegistry_Ids `protobuf:"varint,20,opt,name=ids,proto3,enum=millrace.v1.SchemaRegistry_Ids,oneof" json:"ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -119,6 +177,13 @@ func (x *SchemaRegistry) GetClientKey() string {
 		return x.ClientKey
 	}
 	return ""
+}
+
+func (x *SchemaRegistry) GetIds() SchemaRegistry_Ids {
+	if x != nil && x.Ids != nil {
+		return *x.Ids
+	}
+	return SchemaRegistry_IDS_UNSPECIFIED
 }
 
 // Names a schema.
@@ -228,7 +293,7 @@ var File_millrace_v1_registry_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_registry_proto_rawDesc = "" +
 	"\n" +
-	"\x1amillrace/v1/registry.proto\x12\vmillrace.v1\"\xf2\x01\n" +
+	"\x1amillrace/v1/registry.proto\x12\vmillrace.v1\"\xf6\x02\n" +
 	"\x0eSchemaRegistry\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x1a\n" +
 	"\busername\x18\x02 \x01(\tR\busername\x12\x1a\n" +
@@ -237,7 +302,15 @@ const file_millrace_v1_registry_proto_rawDesc = "" +
 	"\x0eca_certificate\x18\x05 \x01(\tR\rcaCertificate\x12-\n" +
 	"\x12client_certificate\x18\x06 \x01(\tR\x11clientCertificate\x12\x1d\n" +
 	"\n" +
-	"client_key\x18\a \x01(\tR\tclientKey\"\x88\x01\n" +
+	"client_key\x18\a \x01(\tR\tclientKey\x126\n" +
+	"\x03ids\x18\x14 \x01(\x0e2\x1f.millrace.v1.SchemaRegistry.IdsH\x00R\x03ids\x88\x01\x01\"B\n" +
+	"\x03Ids\x12\x13\n" +
+	"\x0fIDS_UNSPECIFIED\x10\x00\x12\r\n" +
+	"\tCONFLUENT\x10\x01\x12\n" +
+	"\n" +
+	"\x06GLOBAL\x10\x02\x12\v\n" +
+	"\aCONTENT\x10\x03B\x06\n" +
+	"\x04_ids\"\x88\x01\n" +
 	"\tSchemaRef\x12\x10\n" +
 	"\x02id\x18\x01 \x01(\tH\x00R\x02id\x12\x1a\n" +
 	"\asubject\x18\x02 \x01(\tH\x00R\asubject\x12\x1d\n" +
@@ -259,17 +332,20 @@ func file_millrace_v1_registry_proto_rawDescGZIP() []byte {
 	return file_millrace_v1_registry_proto_rawDescData
 }
 
+var file_millrace_v1_registry_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_millrace_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_millrace_v1_registry_proto_goTypes = []any{
-	(*SchemaRegistry)(nil), // 0: millrace.v1.SchemaRegistry
-	(*SchemaRef)(nil),      // 1: millrace.v1.SchemaRef
+	(SchemaRegistry_Ids)(0), // 0: millrace.v1.SchemaRegistry.Ids
+	(*SchemaRegistry)(nil),  // 1: millrace.v1.SchemaRegistry
+	(*SchemaRef)(nil),       // 2: millrace.v1.SchemaRef
 }
 var file_millrace_v1_registry_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	0, // 0: millrace.v1.SchemaRegistry.ids:type_name -> millrace.v1.SchemaRegistry.Ids
+	1, // [1:1] is the sub-list for method output_type
+	1, // [1:1] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_registry_proto_init() }
@@ -277,6 +353,7 @@ func file_millrace_v1_registry_proto_init() {
 	if File_millrace_v1_registry_proto != nil {
 		return
 	}
+	file_millrace_v1_registry_proto_msgTypes[0].OneofWrappers = []any{}
 	file_millrace_v1_registry_proto_msgTypes[1].OneofWrappers = []any{
 		(*SchemaRef_Id)(nil),
 		(*SchemaRef_Subject)(nil),
@@ -286,13 +363,14 @@ func file_millrace_v1_registry_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_registry_proto_rawDesc), len(file_millrace_v1_registry_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_millrace_v1_registry_proto_goTypes,
 		DependencyIndexes: file_millrace_v1_registry_proto_depIdxs,
+		EnumInfos:         file_millrace_v1_registry_proto_enumTypes,
 		MessageInfos:      file_millrace_v1_registry_proto_msgTypes,
 	}.Build()
 	File_millrace_v1_registry_proto = out.File

@@ -149,7 +149,7 @@ func (x UnfinishedMessage_Wait) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use UnfinishedMessage_Wait.Descriptor instead.
 func (UnfinishedMessage_Wait) EnumDescriptor() ([]byte, []int) {
-	return file_millrace_v1_status_proto_rawDescGZIP(), []int{3, 0}
+	return file_millrace_v1_status_proto_rawDescGZIP(), []int{4, 0}
 }
 
 // What a subscription is doing now.
@@ -184,8 +184,10 @@ type SubscriptionStatus struct {
 	// The last run that did not succeed.
 	LastError *RunError `protobuf:"bytes,16,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
 	// Only where the request asks for it.
-	History       *History          `protobuf:"bytes,17,opt,name=history,proto3" json:"history,omitempty"`
-	DeadLetters   *DeadLetterStatus `protobuf:"bytes,40,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
+	History     *History          `protobuf:"bytes,17,opt,name=history,proto3" json:"history,omitempty"`
+	DeadLetters *DeadLetterStatus `protobuf:"bytes,40,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
+	// Left out until the filter has judged a message.
+	Filter        *FilterStatus `protobuf:"bytes,41,opt,name=filter,proto3" json:"filter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -346,6 +348,59 @@ func (x *SubscriptionStatus) GetDeadLetters() *DeadLetterStatus {
 	return nil
 }
 
+func (x *SubscriptionStatus) GetFilter() *FilterStatus {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+// What the filter has seen since the present owners began to read.
+type FilterStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The fields that it reads and that no message has had, such as value.data.stauts.
+	UnseenFields  []string `protobuf:"bytes,1,rep,name=unseen_fields,json=unseenFields,proto3" json:"unseen_fields,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FilterStatus) Reset() {
+	*x = FilterStatus{}
+	mi := &file_millrace_v1_status_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FilterStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FilterStatus) ProtoMessage() {}
+
+func (x *FilterStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_v1_status_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FilterStatus.ProtoReflect.Descriptor instead.
+func (*FilterStatus) Descriptor() ([]byte, []int) {
+	return file_millrace_v1_status_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *FilterStatus) GetUnseenFields() []string {
+	if x != nil {
+		return x.UnseenFields
+	}
+	return nil
+}
+
 type PartitionStatus struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Partition int32                  `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
@@ -373,7 +428,7 @@ type PartitionStatus struct {
 
 func (x *PartitionStatus) Reset() {
 	*x = PartitionStatus{}
-	mi := &file_millrace_v1_status_proto_msgTypes[1]
+	mi := &file_millrace_v1_status_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -385,7 +440,7 @@ func (x *PartitionStatus) String() string {
 func (*PartitionStatus) ProtoMessage() {}
 
 func (x *PartitionStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_status_proto_msgTypes[1]
+	mi := &file_millrace_v1_status_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -398,7 +453,7 @@ func (x *PartitionStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionStatus.ProtoReflect.Descriptor instead.
 func (*PartitionStatus) Descriptor() ([]byte, []int) {
-	return file_millrace_v1_status_proto_rawDescGZIP(), []int{1}
+	return file_millrace_v1_status_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *PartitionStatus) GetPartition() int32 {
@@ -492,7 +547,7 @@ type Rates struct {
 
 func (x *Rates) Reset() {
 	*x = Rates{}
-	mi := &file_millrace_v1_status_proto_msgTypes[2]
+	mi := &file_millrace_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -504,7 +559,7 @@ func (x *Rates) String() string {
 func (*Rates) ProtoMessage() {}
 
 func (x *Rates) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_status_proto_msgTypes[2]
+	mi := &file_millrace_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -517,7 +572,7 @@ func (x *Rates) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rates.ProtoReflect.Descriptor instead.
 func (*Rates) Descriptor() ([]byte, []int) {
-	return file_millrace_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_millrace_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Rates) GetSucceeded() float64 {
@@ -570,7 +625,7 @@ type UnfinishedMessage struct {
 
 func (x *UnfinishedMessage) Reset() {
 	*x = UnfinishedMessage{}
-	mi := &file_millrace_v1_status_proto_msgTypes[3]
+	mi := &file_millrace_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -582,7 +637,7 @@ func (x *UnfinishedMessage) String() string {
 func (*UnfinishedMessage) ProtoMessage() {}
 
 func (x *UnfinishedMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_status_proto_msgTypes[3]
+	mi := &file_millrace_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -595,7 +650,7 @@ func (x *UnfinishedMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnfinishedMessage.ProtoReflect.Descriptor instead.
 func (*UnfinishedMessage) Descriptor() ([]byte, []int) {
-	return file_millrace_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_millrace_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *UnfinishedMessage) GetId() string {
@@ -674,7 +729,7 @@ type RunError struct {
 
 func (x *RunError) Reset() {
 	*x = RunError{}
-	mi := &file_millrace_v1_status_proto_msgTypes[4]
+	mi := &file_millrace_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -686,7 +741,7 @@ func (x *RunError) String() string {
 func (*RunError) ProtoMessage() {}
 
 func (x *RunError) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_status_proto_msgTypes[4]
+	mi := &file_millrace_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -699,7 +754,7 @@ func (x *RunError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunError.ProtoReflect.Descriptor instead.
 func (*RunError) Descriptor() ([]byte, []int) {
-	return file_millrace_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_millrace_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RunError) GetTime() *timestamppb.Timestamp {
@@ -755,7 +810,7 @@ type History struct {
 
 func (x *History) Reset() {
 	*x = History{}
-	mi := &file_millrace_v1_status_proto_msgTypes[5]
+	mi := &file_millrace_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -767,7 +822,7 @@ func (x *History) String() string {
 func (*History) ProtoMessage() {}
 
 func (x *History) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_status_proto_msgTypes[5]
+	mi := &file_millrace_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -780,7 +835,7 @@ func (x *History) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use History.ProtoReflect.Descriptor instead.
 func (*History) Descriptor() ([]byte, []int) {
-	return file_millrace_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_millrace_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *History) GetStartTime() *timestamppb.Timestamp {
@@ -870,7 +925,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_millrace_v1_status_proto_msgTypes[6]
+	mi := &file_millrace_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -882,7 +937,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_v1_status_proto_msgTypes[6]
+	mi := &file_millrace_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -895,7 +950,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_millrace_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_millrace_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Notice) GetTime() *timestamppb.Timestamp {
@@ -916,7 +971,7 @@ var File_millrace_v1_status_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x18millrace/v1/status.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1egoogle/protobuf/wrappers.proto\x1a\x1dmillrace/v1/dead_letter.proto\"\xf3\a\n" +
+	"\x18millrace/v1/status.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1egoogle/protobuf/wrappers.proto\x1a\x1dmillrace/v1/dead_letter.proto\"\xa6\b\n" +
 	"\x12SubscriptionStatus\x12;\n" +
 	"\x05state\x18\x01 \x01(\x0e2%.millrace.v1.SubscriptionStatus.StateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12-\n" +
@@ -940,13 +995,16 @@ const file_millrace_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"last_error\x18\x10 \x01(\v2\x15.millrace.v1.RunErrorR\tlastError\x12.\n" +
 	"\ahistory\x18\x11 \x01(\v2\x14.millrace.v1.HistoryR\ahistory\x12@\n" +
-	"\fdead_letters\x18( \x01(\v2\x1d.millrace.v1.DeadLetterStatusR\vdeadLetters\"S\n" +
+	"\fdead_letters\x18( \x01(\v2\x1d.millrace.v1.DeadLetterStatusR\vdeadLetters\x121\n" +
+	"\x06filter\x18) \x01(\v2\x19.millrace.v1.FilterStatusR\x06filter\"S\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bDISABLED\x10\x01\x12\v\n" +
 	"\aPENDING\x10\x02\x12\v\n" +
 	"\aRUNNING\x10\x03\x12\v\n" +
-	"\aBLOCKED\x10\x04\"\xf4\x02\n" +
+	"\aBLOCKED\x10\x04\"3\n" +
+	"\fFilterStatus\x12#\n" +
+	"\runseen_fields\x18\x01 \x03(\tR\funseenFields\"\xf4\x02\n" +
 	"\x0fPartitionStatus\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x05R\tpartition\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\x05R\x05group\x12;\n" +
@@ -1028,51 +1086,53 @@ func file_millrace_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_millrace_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_millrace_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_millrace_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_millrace_v1_status_proto_goTypes = []any{
 	(SubscriptionStatus_State)(0),  // 0: millrace.v1.SubscriptionStatus.State
 	(UnfinishedMessage_Wait)(0),    // 1: millrace.v1.UnfinishedMessage.Wait
 	(*SubscriptionStatus)(nil),     // 2: millrace.v1.SubscriptionStatus
-	(*PartitionStatus)(nil),        // 3: millrace.v1.PartitionStatus
-	(*Rates)(nil),                  // 4: millrace.v1.Rates
-	(*UnfinishedMessage)(nil),      // 5: millrace.v1.UnfinishedMessage
-	(*RunError)(nil),               // 6: millrace.v1.RunError
-	(*History)(nil),                // 7: millrace.v1.History
-	(*Notice)(nil),                 // 8: millrace.v1.Notice
-	(*wrapperspb.Int64Value)(nil),  // 9: google.protobuf.Int64Value
-	(*durationpb.Duration)(nil),    // 10: google.protobuf.Duration
-	(*wrapperspb.DoubleValue)(nil), // 11: google.protobuf.DoubleValue
-	(*timestamppb.Timestamp)(nil),  // 12: google.protobuf.Timestamp
-	(*DeadLetterStatus)(nil),       // 13: millrace.v1.DeadLetterStatus
+	(*FilterStatus)(nil),           // 3: millrace.v1.FilterStatus
+	(*PartitionStatus)(nil),        // 4: millrace.v1.PartitionStatus
+	(*Rates)(nil),                  // 5: millrace.v1.Rates
+	(*UnfinishedMessage)(nil),      // 6: millrace.v1.UnfinishedMessage
+	(*RunError)(nil),               // 7: millrace.v1.RunError
+	(*History)(nil),                // 8: millrace.v1.History
+	(*Notice)(nil),                 // 9: millrace.v1.Notice
+	(*wrapperspb.Int64Value)(nil),  // 10: google.protobuf.Int64Value
+	(*durationpb.Duration)(nil),    // 11: google.protobuf.Duration
+	(*wrapperspb.DoubleValue)(nil), // 12: google.protobuf.DoubleValue
+	(*timestamppb.Timestamp)(nil),  // 13: google.protobuf.Timestamp
+	(*DeadLetterStatus)(nil),       // 14: millrace.v1.DeadLetterStatus
 }
 var file_millrace_v1_status_proto_depIdxs = []int32{
 	0,  // 0: millrace.v1.SubscriptionStatus.state:type_name -> millrace.v1.SubscriptionStatus.State
-	9,  // 1: millrace.v1.SubscriptionStatus.lag:type_name -> google.protobuf.Int64Value
-	3,  // 2: millrace.v1.SubscriptionStatus.partitions:type_name -> millrace.v1.PartitionStatus
-	8,  // 3: millrace.v1.SubscriptionStatus.notices:type_name -> millrace.v1.Notice
-	10, // 4: millrace.v1.SubscriptionStatus.partition_group_timeout:type_name -> google.protobuf.Duration
-	11, // 5: millrace.v1.SubscriptionStatus.lag_seconds:type_name -> google.protobuf.DoubleValue
-	12, // 6: millrace.v1.SubscriptionStatus.lag_time:type_name -> google.protobuf.Timestamp
-	4,  // 7: millrace.v1.SubscriptionStatus.rates:type_name -> millrace.v1.Rates
-	5,  // 8: millrace.v1.SubscriptionStatus.oldest:type_name -> millrace.v1.UnfinishedMessage
-	5,  // 9: millrace.v1.SubscriptionStatus.blockers:type_name -> millrace.v1.UnfinishedMessage
-	6,  // 10: millrace.v1.SubscriptionStatus.last_error:type_name -> millrace.v1.RunError
-	7,  // 11: millrace.v1.SubscriptionStatus.history:type_name -> millrace.v1.History
-	13, // 12: millrace.v1.SubscriptionStatus.dead_letters:type_name -> millrace.v1.DeadLetterStatus
-	0,  // 13: millrace.v1.PartitionStatus.state:type_name -> millrace.v1.SubscriptionStatus.State
-	11, // 14: millrace.v1.PartitionStatus.lag_seconds:type_name -> google.protobuf.DoubleValue
-	12, // 15: millrace.v1.UnfinishedMessage.timestamp:type_name -> google.protobuf.Timestamp
-	1,  // 16: millrace.v1.UnfinishedMessage.waits_for:type_name -> millrace.v1.UnfinishedMessage.Wait
-	12, // 17: millrace.v1.UnfinishedMessage.since:type_name -> google.protobuf.Timestamp
-	12, // 18: millrace.v1.RunError.time:type_name -> google.protobuf.Timestamp
-	12, // 19: millrace.v1.History.start_time:type_name -> google.protobuf.Timestamp
-	10, // 20: millrace.v1.History.step:type_name -> google.protobuf.Duration
-	12, // 21: millrace.v1.Notice.time:type_name -> google.protobuf.Timestamp
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	10, // 1: millrace.v1.SubscriptionStatus.lag:type_name -> google.protobuf.Int64Value
+	4,  // 2: millrace.v1.SubscriptionStatus.partitions:type_name -> millrace.v1.PartitionStatus
+	9,  // 3: millrace.v1.SubscriptionStatus.notices:type_name -> millrace.v1.Notice
+	11, // 4: millrace.v1.SubscriptionStatus.partition_group_timeout:type_name -> google.protobuf.Duration
+	12, // 5: millrace.v1.SubscriptionStatus.lag_seconds:type_name -> google.protobuf.DoubleValue
+	13, // 6: millrace.v1.SubscriptionStatus.lag_time:type_name -> google.protobuf.Timestamp
+	5,  // 7: millrace.v1.SubscriptionStatus.rates:type_name -> millrace.v1.Rates
+	6,  // 8: millrace.v1.SubscriptionStatus.oldest:type_name -> millrace.v1.UnfinishedMessage
+	6,  // 9: millrace.v1.SubscriptionStatus.blockers:type_name -> millrace.v1.UnfinishedMessage
+	7,  // 10: millrace.v1.SubscriptionStatus.last_error:type_name -> millrace.v1.RunError
+	8,  // 11: millrace.v1.SubscriptionStatus.history:type_name -> millrace.v1.History
+	14, // 12: millrace.v1.SubscriptionStatus.dead_letters:type_name -> millrace.v1.DeadLetterStatus
+	3,  // 13: millrace.v1.SubscriptionStatus.filter:type_name -> millrace.v1.FilterStatus
+	0,  // 14: millrace.v1.PartitionStatus.state:type_name -> millrace.v1.SubscriptionStatus.State
+	12, // 15: millrace.v1.PartitionStatus.lag_seconds:type_name -> google.protobuf.DoubleValue
+	13, // 16: millrace.v1.UnfinishedMessage.timestamp:type_name -> google.protobuf.Timestamp
+	1,  // 17: millrace.v1.UnfinishedMessage.waits_for:type_name -> millrace.v1.UnfinishedMessage.Wait
+	13, // 18: millrace.v1.UnfinishedMessage.since:type_name -> google.protobuf.Timestamp
+	13, // 19: millrace.v1.RunError.time:type_name -> google.protobuf.Timestamp
+	13, // 20: millrace.v1.History.start_time:type_name -> google.protobuf.Timestamp
+	11, // 21: millrace.v1.History.step:type_name -> google.protobuf.Duration
+	13, // 22: millrace.v1.Notice.time:type_name -> google.protobuf.Timestamp
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_status_proto_init() }
@@ -1087,7 +1147,7 @@ func file_millrace_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_status_proto_rawDesc), len(file_millrace_v1_status_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -239,6 +239,8 @@ type Subscription struct {
 	KeyFormat *Format_Value `protobuf:"varint,27,opt,name=key_format,json=keyFormat,proto3,enum=millrace.v1.Format_Value,oneof" json:"key_format,omitempty"`
 	// The schema of the keys.
 	KeySchema *SchemaRef `protobuf:"bytes,28,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
+	// Delivers what a registry's ENCRYPT or ENCRYPT_PAYLOAD rule has encrypted as it is. Without this, such a message blocks.
+	AllowCiphertext bool `protobuf:"varint,50,opt,name=allow_ciphertext,json=allowCiphertext,proto3" json:"allow_ciphertext,omitempty"`
 	// Overrides the connection's advanced settings.
 	Properties map[string]string `protobuf:"bytes,29,rep,name=properties,proto3" json:"properties,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Runs once a dead letter is written, and when the subscription becomes blocked. Default: the environment's.
@@ -473,6 +475,13 @@ func (x *Subscription) GetKeySchema() *SchemaRef {
 		return x.KeySchema
 	}
 	return nil
+}
+
+func (x *Subscription) GetAllowCiphertext() bool {
+	if x != nil {
+		return x.AllowCiphertext
+	}
+	return false
 }
 
 func (x *Subscription) GetProperties() map[string]string {
@@ -1390,7 +1399,7 @@ var File_millrace_v1_subscription_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_subscription_proto_rawDesc = "" +
 	"\n" +
-	"\x1emillrace/v1/subscription.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18millrace/v1/action.proto\x1a\x17millrace/v1/check.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x18millrace/v1/filter.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/format.proto\x1a\x1amillrace/v1/recovery.proto\x1a\x1amillrace/v1/registry.proto\x1a\x18millrace/v1/status.proto\x1a\x17millrace/v1/topic.proto\x1a\x17millrace/v1/trial.proto\"\x9e\x0f\n" +
+	"\x1emillrace/v1/subscription.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18millrace/v1/action.proto\x1a\x17millrace/v1/check.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x18millrace/v1/filter.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/format.proto\x1a\x1amillrace/v1/recovery.proto\x1a\x1amillrace/v1/registry.proto\x1a\x18millrace/v1/status.proto\x1a\x17millrace/v1/topic.proto\x1a\x17millrace/v1/trial.proto\"\xc9\x0f\n" +
 	"\fSubscription\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x12\n" +
@@ -1429,7 +1438,8 @@ const file_millrace_v1_subscription_proto_rawDesc = "" +
 	"\n" +
 	"key_format\x18\x1b \x01(\x0e2\x19.millrace.v1.Format.ValueH\tR\tkeyFormat\x88\x01\x01\x125\n" +
 	"\n" +
-	"key_schema\x18\x1c \x01(\v2\x16.millrace.v1.SchemaRefR\tkeySchema\x12I\n" +
+	"key_schema\x18\x1c \x01(\v2\x16.millrace.v1.SchemaRefR\tkeySchema\x12)\n" +
+	"\x10allow_ciphertext\x182 \x01(\bR\x0fallowCiphertext\x12I\n" +
 	"\n" +
 	"properties\x18\x1d \x03(\v2).millrace.v1.Subscription.PropertiesEntryR\n" +
 	"properties\x12.\n" +

@@ -263,9 +263,13 @@ type Trial struct {
 	Value   string        `protobuf:"bytes,1,opt,name=value,proto3" json:"value,omitempty"`
 	Verdict Trial_Verdict `protobuf:"varint,2,opt,name=verdict,proto3,enum=millrace.v1.Trial_Verdict" json:"verdict,omitempty"`
 	Steps   []*Trial_Step `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
-	// Left out for a dropped message.
-	Outcome       *Outcome_Value `protobuf:"varint,4,opt,name=outcome,proto3,enum=millrace.v1.Outcome_Value,oneof" json:"outcome,omitempty"`
-	Error         string         `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	// Left out for a dropped message, and where the test cannot tell.
+	Outcome *Outcome_Value `protobuf:"varint,4,opt,name=outcome,proto3,enum=millrace.v1.Outcome_Value,oneof" json:"outcome,omitempty"`
+	Error   string         `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	// For DROPPED, the field or the condition that dropped the message.
+	DropReason string `protobuf:"bytes,6,opt,name=drop_reason,json=dropReason,proto3" json:"drop_reason,omitempty"`
+	// All that the steps ask to be assumed.
+	Assume        []string `protobuf:"bytes,7,rep,name=assume,proto3" json:"assume,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -335,6 +339,20 @@ func (x *Trial) GetError() string {
 	return ""
 }
 
+func (x *Trial) GetDropReason() string {
+	if x != nil {
+		return x.DropReason
+	}
+	return ""
+}
+
+func (x *Trial) GetAssume() []string {
+	if x != nil {
+		return x.Assume
+	}
+	return nil
+}
+
 type Trial_Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The step's path, such as notify[2].send. Empty for the subscription's own action.
@@ -346,11 +364,13 @@ type Trial_Step struct {
 	// JSON. Empty where the step did not run.
 	Output string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
 	// False where it only shows what would be sent.
-	Ran           bool                 `protobuf:"varint,5,opt,name=ran,proto3" json:"ran,omitempty"`
-	Outcome       *Outcome_Value       `protobuf:"varint,6,opt,name=outcome,proto3,enum=millrace.v1.Outcome_Value,oneof" json:"outcome,omitempty"`
-	Error         string               `protobuf:"bytes,7,opt,name=error,proto3" json:"error,omitempty"`
-	Duration      *durationpb.Duration `protobuf:"bytes,8,opt,name=duration,proto3" json:"duration,omitempty"`
-	Logs          []string             `protobuf:"bytes,9,rep,name=logs,proto3" json:"logs,omitempty"`
+	Ran      bool                 `protobuf:"varint,5,opt,name=ran,proto3" json:"ran,omitempty"`
+	Outcome  *Outcome_Value       `protobuf:"varint,6,opt,name=outcome,proto3,enum=millrace.v1.Outcome_Value,oneof" json:"outcome,omitempty"`
+	Error    string               `protobuf:"bytes,7,opt,name=error,proto3" json:"error,omitempty"`
+	Duration *durationpb.Duration `protobuf:"bytes,8,opt,name=duration,proto3" json:"duration,omitempty"`
+	Logs     []string             `protobuf:"bytes,9,rep,name=logs,proto3" json:"logs,omitempty"`
+	// Set where the test cannot tell what the step does: the ids of the steps whose outputs to assume.
+	Assume        []string `protobuf:"bytes,10,rep,name=assume,proto3" json:"assume,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -448,6 +468,13 @@ func (x *Trial_Step) GetLogs() []string {
 	return nil
 }
 
+func (x *Trial_Step) GetAssume() []string {
+	if x != nil {
+		return x.Assume
+	}
+	return nil
+}
+
 var File_millrace_v1_trial_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_trial_proto_rawDesc = "" +
@@ -465,13 +492,16 @@ const file_millrace_v1_trial_proto_rawDesc = "" +
 	"\x06offset\x18\b \x01(\x03R\x06offset\x128\n" +
 	"\ttimestamp\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\ttimestampB\t\n" +
 	"\acontentB\r\n" +
-	"\vmessage_key\"\xc0\x04\n" +
+	"\vmessage_key\"\x91\x05\n" +
 	"\x05Trial\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\tR\x05value\x124\n" +
 	"\averdict\x18\x02 \x01(\x0e2\x1a.millrace.v1.Trial.VerdictR\averdict\x12-\n" +
 	"\x05steps\x18\x03 \x03(\v2\x17.millrace.v1.Trial.StepR\x05steps\x129\n" +
 	"\aoutcome\x18\x04 \x01(\x0e2\x1a.millrace.v1.Outcome.ValueH\x00R\aoutcome\x88\x01\x01\x12\x14\n" +
-	"\x05error\x18\x05 \x01(\tR\x05error\x1a\x96\x02\n" +
+	"\x05error\x18\x05 \x01(\tR\x05error\x12\x1f\n" +
+	"\vdrop_reason\x18\x06 \x01(\tR\n" +
+	"dropReason\x12\x16\n" +
+	"\x06assume\x18\a \x03(\tR\x06assume\x1a\xae\x02\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -481,7 +511,9 @@ const file_millrace_v1_trial_proto_rawDesc = "" +
 	"\aoutcome\x18\x06 \x01(\x0e2\x1a.millrace.v1.Outcome.ValueH\x00R\aoutcome\x88\x01\x01\x12\x14\n" +
 	"\x05error\x18\a \x01(\tR\x05error\x125\n" +
 	"\bduration\x18\b \x01(\v2\x19.google.protobuf.DurationR\bduration\x12\x12\n" +
-	"\x04logs\x18\t \x03(\tR\x04logsB\n" +
+	"\x04logs\x18\t \x03(\tR\x04logs\x12\x16\n" +
+	"\x06assume\x18\n" +
+	" \x03(\tR\x06assumeB\n" +
 	"\n" +
 	"\b_outcome\"F\n" +
 	"\aVerdict\x12\x17\n" +

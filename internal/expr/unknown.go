@@ -1,0 +1,67 @@
+package expr
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/types"
+)
+
+// Partial is an expression that is evaluated while some fields of a local variable are not known.
+// It is for tests of definitions, and is safe for concurrent use.
+type Partial struct{ program *program }
+
+// Partial compiles one.
+func (s Scope) Partial(source string) (*Partial, error) {
+	env, checked, err := s.check(source)
+	if err != nil {
+		return nil, err
+	}
+	p, err := newProgram(env, checked, cel.EvalOptions(cel.OptPartialEval))
+	if err != nil {
+		return nil, fmt.Errorf("cannot be run: %w", err)
+	}
+	return &Partial{p}, nil
+}
+
+// Needs returns those of the unknown fields of the local on which the result depends. In `false && steps.a.ok`, for
+// one, it depends on none. Nor does an expression that fails by itself: evaluating it in full gives that error.
+func (p *Partial) Needs(event *Event, local string, unknown []string) []string {
+	if !p.isUnknown(event, local, unknown) {
+		return nil
+	}
+	// CEL stops at the first unknown argument of a call, so its result does not name them all.
+	needed := slices.DeleteFunc(slices.Clone(unknown), func(field string) bool { return !p.isUnknown(event, local, []string{field}) })
+	if len(needed) == 0 {
+		// Each is needed only while another is unknown too, as in `steps.a.ok && steps.b.ok`.
+		return p.fewest(event, local, unknown)
+	}
+	return needed
+}
+
+// fewest drops each field without which the result stays unknown.
+func (p *Partial) fewest(event *Event, local string, unknown []string) []string {
+	for i := len(unknown) - 1; i >= 0; i-- {
+		if others := slices.Delete(slices.Clone(unknown), i, i+1); p.isUnknown(event, local, others) {
+			unknown = others
+		}
+	}
+	return unknown
+}
+
+func (p *Partial) isUnknown(event *Event, local string, unknown []string) bool {
+	patterns := make([]*cel.AttributePatternType, len(unknown))
+	for i, field := range unknown {
+		patterns[i] = cel.AttributePattern(local).QualString(field)
+	}
+	vars, err := cel.PartialVars(&activation{event: event}, patterns...)
+	if err != nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), maxTime)
+	defer cancel()
+	result, _, err := p.program.cel.ContextEval(ctx, vars)
+	return err == nil && types.IsUnknown(result)
+}

@@ -1,0 +1,25 @@
+package resolve
+
+import (
+	"strings"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/expr"
+)
+
+// ExpressionsOf lists the sources of an action's expressions, those in its templates included.
+func ExpressionsOf(action *v1.Action) (sources []string) {
+	rewriter(func(_ string, of role, text string) string {
+		if of == expression {
+			sources = append(sources, text)
+		} else if of == template {
+			for _, source := range expr.Placeholders(text) {
+				if !strings.HasPrefix(source, "secret.") {
+					sources = append(sources, source)
+				}
+			}
+		}
+		return text
+	}).rewrite(action.ProtoReflect(), "", plain)
+	return sources
+}
