@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-io/millrace/internal/eventid"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // keeperOf is the group that keeps a subscription's count of dead letters.
@@ -114,5 +115,5 @@ func contentOf(ctx context.Context, schemaHeader, data []byte, f format.Format, 
 		quoted := format.AppendJSON(nil, f, body)
 		body = quoted[1 : len(quoted)-1]
 	}
-	return &v1.DeadLetter_Content{Data: data, Decoded: strings.ToValidUTF8(string(body), "\uFFFD")}
+	return &v1.DeadLetter_Content{Data: data, Decoded: typed.Escaped(body)}
 }

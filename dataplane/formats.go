@@ -27,6 +27,8 @@ var plainFormats = map[v1.Format_Value]format.Format{
 	v1.Format_JSON:  format.JSON,
 	v1.Format_XML:   format.XML,
 	v1.Format_MAP:   format.Map,
+	v1.Format_INT32: format.Int32,
+	v1.Format_INT64: format.Int64,
 }
 
 // formatChoice is a format as a subscription or a publisher asks for it.

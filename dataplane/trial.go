@@ -105,7 +105,7 @@ func (w *Worker) madeUp(ctx context.Context, definitions *store.Definitions, sub
 	request := &v1.PublishEventRequest{Topic: sub.GetTopic(), Headers: m.GetHeaders()}
 	// Only the binary formats are typed as JSON, and so have to be written first.
 	writer := func(name v1.Format_Value, ref *v1.SchemaRef, part string) (format.Format, error) {
-		if !schema.Needs(name) && name != v1.Format_MAP {
+		if !schema.IsBinary(name) {
 			return format.Bytes, nil
 		}
 		return w.formats.get(formatChoice{definitions, c, resource.Split(sub.GetName()).Env, name, publishedSchema(ref, name, sub.GetTopic(), part)})

@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/schema"
 )
 
 const (
@@ -37,8 +38,7 @@ type shown struct {
 
 // Decoded shows what an action would get, for a binary format. Its bytes can happen to read as text, so they do not decide.
 func (p letterPage) Decoded(c *v1.DeadLetter_Content, format v1.Format_Value) shown {
-	if binary := format == v1.Format_AVRO || format == v1.Format_PROTOBUF || format == v1.Format_MAP; c.GetDecoded() != "" &&
-		(binary || format == v1.Format_JSON && !readable(c.GetData())) {
+	if c.GetDecoded() != "" && (schema.IsBinary(format) || format == v1.Format_JSON && !readable(c.GetData())) {
 		return shown{Text: clip(maxShownText, indentJSON([]byte(c.GetDecoded()))), Form: "decoded"}
 	}
 	return p.Raw(c)

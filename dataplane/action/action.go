@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/event"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // Action is what a subscription does with its messages. It is safe for concurrent use.
@@ -62,6 +63,8 @@ type Result struct {
 	Except map[int]Outcome
 	// Output is JSON for later steps to read. It is needed only under Setup.Output, and nil stands for null.
 	Output []byte
+	// OutputType says what that JSON stands for. It may be nil.
+	OutputType typed.Type
 	// OutputUnknown is set by a Previewer, for an action that it did not run.
 	OutputUnknown bool
 	// Logs are the lines that a script or a program wrote, with no secret.

@@ -113,6 +113,8 @@ type Place struct {
 // Memo holds the outputs of a flow's finished steps by their paths, so that a retry resumes after them.
 type Memo struct {
 	Outputs map[string][]byte
+	// Types holds the types of the outputs that have one.
+	Types map[string]typed.Type
 	// Failures counts the attempts that have failed since a step last finished.
 	Failures int
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/segmentio/encoding/json"
 
 	"github.com/millrace-io/millrace/dataplane/format"
+	"github.com/millrace-io/millrace/internal/expr"
 )
 
 // AppendJSON appends the event as a JSON object. It must have been decoded.
@@ -25,16 +26,22 @@ func (e *Event) AppendJSON(dst []byte) []byte {
 	dst = strconv.AppendInt(append(dst, `,"offset":`...), e.Offset, 10)
 	dst = strconv.AppendInt(append(dst, `,"attempt":`...), int64(e.Attempt), 10)
 	dst = e.appendTimestamp(dst)
-	dst = format.AppendJSON(append(dst, `,"key":`...), e.Source.KeyFormat, e.KeyBody)
+	dst = e.appendKey(append(dst, ','))
 	dst = append(dst, `,"headers":[`...)
 	for i, h := range e.Headers {
-		dst = appendText(append(appendComma(dst, i), `{"key":`...), h.Key)
-		dst = append(appendText(append(dst, `,"value":`...), h.Value), '}')
+		dst = expr.AppendHeader(appendComma(dst, i), h.Key, h.Value)
 	}
 	dst = e.appendLocals(e.Source.appendVars(append(dst, `],"vars":`...)))
 	dst = format.AppendJSON(append(dst, `,"value":`...), e.Source.Format, e.Body)
-	dst = appendText(append(dst, `,"text":`...), e.Body)
+	dst = format.AppendJSON(append(dst, `,"text":`...), format.Text, e.Body)
 	return append(format.AppendJSON(append(dst, `,"payload":`...), format.Bytes, e.Value), '}')
+}
+
+func (e *Event) appendKey(dst []byte) []byte {
+	if e.Source.KeyFormat == format.Text {
+		return expr.AppendExactText(dst, "key", e.Key)
+	}
+	return format.AppendJSON(append(dst, `"key":`...), e.Source.KeyFormat, e.KeyBody)
 }
 
 func (s *Source) appendVars(dst []byte) []byte {
@@ -83,5 +90,3 @@ func appendComma(dst []byte, index int) []byte {
 	}
 	return append(dst, ',')
 }
-
-func appendText(dst, text []byte) []byte { return format.AppendJSON(dst, format.Text, text) }

@@ -20,15 +20,19 @@ var errShort = errors.New("the message ends too early")
 type avroCodec struct{ root *schema.AvroType }
 
 func (c avroCodec) decode(value []byte) (Body, error) {
-	r := avroReader{output: newOutput(value), rest: value}
+	return decodeTyped(value, typeOfAvro(c.root), c)
+}
+
+func (c avroCodec) read(o output, value []byte) (output, error) {
+	r := avroReader{output: o, rest: value}
 	err := r.value(c.root)
 	if err == nil && len(r.rest) > 0 {
 		err = fmt.Errorf("%d bytes are left over, so it was written with another schema", len(r.rest))
 	}
 	if err != nil {
-		return Body{}, fmt.Errorf("%w (byte %d of the datum)", err, len(value)-len(r.rest))
+		err = fmt.Errorf("%w (byte %d of the datum)", err, len(value)-len(r.rest))
 	}
-	return Body{Data: r.json}, nil
+	return r.output, err
 }
 
 type avroReader struct {
@@ -41,6 +45,9 @@ func (r *avroReader) value(t *schema.AvroType) error {
 		branch, err := r.index(len(t.Branches), "union")
 		if err != nil {
 			return err
+		}
+		if onlyBranch(t) == nil && t.Branches[branch].Kind != atype.Null {
+			r.note(avroType{t.Branches[branch]})
 		}
 		t = t.Branches[branch]
 	}
@@ -107,7 +114,22 @@ func (r *avroReader) value(t *schema.AvroType) error {
 	}
 }
 
+func (r *avroReader) variableScaleDecimal() error {
+	scale, err := r.long()
+	if err != nil {
+		return err
+	}
+	unscaled, err := r.bytes()
+	if err != nil {
+		return err
+	}
+	return r.decimal(decimal{fromTwosComplement(unscaled), int(scale)})
+}
+
 func (r *avroReader) record(t *schema.AvroType) error {
+	if isVariableScaleDecimal(t) {
+		return r.variableScaleDecimal()
+	}
 	err := r.open('{')
 	for i := 0; i < len(t.Fields) && err == nil; i++ {
 		err = r.member(t.Fields[i].Name, t.Fields[i].Type)

@@ -14,13 +14,14 @@ import (
 	"github.com/twmb/avro/atype"
 
 	"github.com/millrace-io/millrace/internal/schema"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 var errTooManyTries = errors.New("finding the branches of its unions, or filling in its defaults, takes too many steps")
 
 func (c avroCodec) encode(body Body) ([]byte, error) {
 	w := avroWriter{datum: make([]byte, 0, len(body.Data)), budget: 1<<20 + 2*maxNesting*len(body.Data)}
-	err := w.value(c.root, gjson.ParseBytes(body.Data))
+	err := w.value(c.root, gjson.ParseBytes(body.Data), body.Type)
 	return w.datum, err
 }
 
@@ -33,12 +34,14 @@ type avroWriter struct {
 	inDefault bool
 }
 
-func (w *avroWriter) value(t *schema.AvroType, v gjson.Result) error {
-	if w.budget -= len(v.Raw) + 1; w.budget < 0 || len(w.datum) > 4*maxSize {
+// value writes v as a t. from is the type that v was read with, or nil.
+func (w *avroWriter) value(t *schema.AvroType, v gjson.Result, from typed.Type) error {
+	w.budget -= len(v.Raw) + 1
+	if w.budget < 0 || len(w.datum) > 4*maxSize {
 		return errTooManyTries
 	}
 	if t.Kind == atype.Union {
-		return w.union(t, v)
+		return w.union(t, v, from)
 	} else if w.fit(t, v) == noFit {
 		return expected(t.String(), v)
 	}
@@ -70,101 +73,38 @@ func (w *avroWriter) value(t *schema.AvroType, v gjson.Result) error {
 		w.long(int64(symbol))
 		return nil
 	}
+	if isVariableScaleDecimal(t) && !v.IsObject() {
+		return w.variableScaleDecimal(v)
+	}
 	// The body's depth is checked, but defaults add to it.
-	if w.depth++; w.depth > maxNesting {
+	w.depth++
+	defer func() { w.depth-- }()
+	if w.depth > maxNesting {
 		return errTooDeep
 	}
-	defer func() { w.depth-- }()
 	if t.Kind == atype.Array {
-		return w.array(t, v.Array())
+		return w.array(t, v.Array(), from)
 	}
 	members, err := membersOf(v)
 	if err != nil {
 		return err
 	} else if t.Kind == atype.Map {
-		return w.mapping(t, members)
+		return w.mapping(t, members, from)
 	}
-	return w.record(t, members)
+	return w.record(t, members, from)
 }
 
-// How well a JSON value's type suits an Avro type. A union tries its branches from the best fit down.
-const (
-	noFit = iota
-	looseFit
-	plainFit
-	closeFit
-)
-
-func (w *avroWriter) fit(t *schema.AvroType, v gjson.Result) int {
-	kind := t.Kind
-	if t.Logical != "" && !w.inDefault {
-		kind = t.Logical
+func (w *avroWriter) variableScaleDecimal(v gjson.Result) error {
+	d, ok := parseDecimal(cmp.Or(v.Str, v.Raw))
+	if !ok {
+		return expected("a decimal number", v)
 	}
-	number, text := v.Type == gjson.Number, v.Type == gjson.String
-	var closely, plainly, loosely bool
-	switch kind {
-	case atype.Null:
-		closely = v.Type == gjson.Null
-	case atype.Boolean:
-		closely = v.IsBool()
-	case atype.Int, atype.Long:
-		closely = number
-	case atype.Double:
-		plainly, loosely = number, text
-	case atype.Float:
-		loosely = number || text
-	case atype.Decimal, atype.BigDecimal:
-		closely, loosely = number, text
-	case atype.String:
-		plainly = text
-	case atype.Bytes, atype.Fixed:
-		loosely = text
-	case atype.Enum, atype.UUID:
-		closely = text
-	case atype.Array:
-		closely = v.IsArray()
-	case atype.Map:
-		plainly = v.IsObject()
-	case atype.Record, atype.Duration:
-		closely = v.IsObject()
-	default: // A date or a time.
-		closely, loosely = text, number
-	}
-	switch {
-	case closely:
-		return closeFit
-	case plainly:
-		return plainFit
-	case loosely:
-		return looseFit
-	}
-	return noFit
+	w.long(int64(d.scale))
+	w.string(string(twosComplement(d.unscaled, 0)))
+	return nil
 }
 
-func (w *avroWriter) union(t *schema.AvroType, v gjson.Result) (first error) {
-	start := len(w.datum)
-	for want := closeFit; want > noFit; want-- {
-		for i, branch := range t.Branches {
-			fit := w.fit(branch, v)
-			if w.inDefault && fit != noFit {
-				// The specification gives a default to the first branch that takes it.
-				fit = closeFit
-			}
-			if fit != want {
-				continue
-			}
-			w.long(int64(i))
-			err := w.value(branch, v)
-			if err == nil || errors.Is(err, errTooManyTries) || errors.Is(err, errTooDeep) {
-				return err
-			}
-			w.datum, first = w.datum[:start], cmp.Or(first, err)
-		}
-	}
-	return cmp.Or(first, expected(t.String(), v))
-}
-
-func (w *avroWriter) record(t *schema.AvroType, members []member) error {
+func (w *avroWriter) record(t *schema.AvroType, members []member, from typed.Type) error {
 	given := make(map[string]gjson.Result, len(members))
 	for _, m := range members {
 		given[m.name] = m.value
@@ -184,7 +124,7 @@ func (w *avroWriter) record(t *schema.AvroType, members []member) error {
 	for _, field := range t.Fields {
 		var err error
 		if v, ok := given[field.Name]; ok {
-			err = w.value(field.Type, v)
+			err = w.value(field.Type, v, typed.Field(from, field.Name))
 		} else {
 			err = w.absent(field)
 		}
@@ -199,20 +139,20 @@ func (w *avroWriter) absent(field schema.AvroField) error {
 	if field.Default != "" {
 		defer func(was bool) { w.inDefault = was }(w.inDefault)
 		w.inDefault = true
-		return w.value(field.Type, gjson.Parse(field.Default))
+		return w.value(field.Type, gjson.Parse(field.Default), nil)
 	}
-	if w.value(field.Type, gjson.Parse("null")) != nil {
+	if w.value(field.Type, gjson.Parse("null"), nil) != nil {
 		return errors.New("it is missing, and has no default")
 	}
 	return nil
 }
 
-func (w *avroWriter) array(t *schema.AvroType, items []gjson.Result) error {
+func (w *avroWriter) array(t *schema.AvroType, items []gjson.Result, from typed.Type) error {
 	if len(items) > 0 {
 		w.long(int64(len(items)))
 	}
 	for i, item := range items {
-		if err := w.value(t.Element, item); err != nil {
+		if err := w.value(t.Element, item, typed.Element(from, i)); err != nil {
 			return inElement(i, err)
 		}
 	}
@@ -220,13 +160,13 @@ func (w *avroWriter) array(t *schema.AvroType, items []gjson.Result) error {
 	return nil
 }
 
-func (w *avroWriter) mapping(t *schema.AvroType, members []member) error {
+func (w *avroWriter) mapping(t *schema.AvroType, members []member, from typed.Type) error {
 	if len(members) > 0 {
 		w.long(int64(len(members)))
 	}
 	for _, m := range members {
 		w.string(m.name)
-		if err := w.value(t.Element, m.value); err != nil {
+		if err := w.value(t.Element, m.value, typed.Field(from, m.name)); err != nil {
 			return inField(m.name, err)
 		}
 	}

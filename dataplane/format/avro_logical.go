@@ -15,14 +15,13 @@ import (
 	"github.com/twmb/avro/atype"
 
 	"github.com/millrace-io/millrace/internal/schema"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 const (
 	secondsPerDay = 86_400
 	clockLayout   = "15:04:05.999999999"
 	localLayout   = time.DateOnly + "T" + clockLayout
-	// The Unix times of the years 1 and 10000, between which ISO 8601 needs no sign.
-	firstSecond, endSecond = -62_135_596_800, 253_402_300_800
 )
 
 // avroTimes says how each logical type of time is written, and how many of its units make a second. A date has none.
@@ -57,7 +56,7 @@ func formatAvroTime(logical string, n int64) (string, bool) {
 	if nanoseconds < 0 {
 		seconds, nanoseconds = seconds-1, nanoseconds+1e9
 	}
-	if seconds < firstSecond || seconds >= endSecond || kind.layout == clockLayout && (seconds < 0 || seconds >= secondsPerDay) {
+	if seconds < typed.FirstSecond || seconds >= typed.EndSecond || kind.layout == clockLayout && (seconds < 0 || seconds >= secondsPerDay) {
 		return "", false
 	}
 	return time.Unix(seconds, nanoseconds).UTC().Format(kind.layout), true
@@ -103,12 +102,14 @@ func (o *output) logicalBytes(t *schema.AvroType, b []byte) error {
 	case atype.UUID:
 		o.text(uuid.UUID(b).String())
 	case atype.Duration:
-		o.raw("{")
+		if err := o.open('{'); err != nil {
+			return err
+		}
 		for i, part := range durationParts {
 			o.key(part)
 			o.json = fmt.Append(o.json, binary.LittleEndian.Uint32(b[4*i:]))
 		}
-		o.raw("}")
+		o.close('}')
 	default:
 		o.binary(b)
 	}
@@ -160,14 +161,14 @@ func decimalBytes(t *schema.AvroType, v gjson.Result) ([]byte, error) {
 		inner.long(int64(d.scale))
 		return inner.datum, nil
 	}
-	if t.Scale > maxDigits {
+	if t.Scale > maxDigits || t.Scale < -maxDigits {
 		return nil, errLongNumber
 	}
 	unscaled, exact := d.at(t.Scale)
 	switch {
 	case !exact:
 		return nil, fmt.Errorf("the decimal has more than %d digits after the point", t.Scale)
-	case len(new(big.Int).Abs(unscaled).String()) > t.Precision:
+	case t.Precision > 0 && len(new(big.Int).Abs(unscaled).String()) > t.Precision:
 		return nil, fmt.Errorf("the decimal has more than %d digits before the point", t.Precision-t.Scale)
 	case t.Size > maxSize:
 		return nil, errLongNumber

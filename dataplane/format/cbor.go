@@ -2,10 +2,12 @@ package format
 
 import (
 	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"math/big"
 	"slices"
 	"sort"
@@ -15,6 +17,8 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 	"github.com/tidwall/gjson"
+
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // Map is a JSON object as a CBOR map (RFC 8949).
@@ -26,6 +30,7 @@ const (
 
 	// The library knows the tags up to this: two of times, and two of bignums.
 	lastScalarTag = 3
+	tagTime       = 0
 	tagDecimal    = 4
 )
 
@@ -40,16 +45,18 @@ var (
 
 type cborCodec struct{}
 
-func (cborCodec) decode(value []byte) (Body, error) {
+func (c cborCodec) decode(value []byte) (Body, error) { return decodeTyped(value, nil, c) }
+
+func (cborCodec) read(o output, value []byte) (output, error) {
 	var root cborItem
 	if err := cborDecoding.Unmarshal(value, &root); err != nil {
-		return Body{}, fmt.Errorf("not valid CBOR at byte %d: %w", firstFault(value), cborError(err))
+		return o, fmt.Errorf("not valid CBOR at byte %d: %w", firstFault(value), cborError(err))
 	} else if root[0]>>5 != cborMap {
-		return Body{}, errors.New("it is CBOR, but not a map")
+		return o, errors.New("it is CBOR, but not a map")
 	}
-	r := cborReader{newOutput(value)}
+	r := cborReader{o}
 	err := r.item(root)
-	return Body{Data: r.json}, err
+	return r.output, err
 }
 
 // firstFault finds what the library does not tell: the shortest start of the value that is wrong, and not merely short.
@@ -175,6 +182,7 @@ func (r *cborReader) decimalFraction(content cborItem) error {
 	if err := cborDecoding.Unmarshal(content, &parts); err != nil {
 		return errors.New("a decimal fraction is not an exponent and a mantissa")
 	}
+	r.note(typed.Decimal)
 	return r.decimal(decimal{&parts.Mantissa, -int(parts.Exponent)})
 }
 
@@ -189,14 +197,19 @@ func (r *cborReader) scalar(item cborItem) error {
 	case bool, uint64, int64:
 		r.json = fmt.Append(r.json, v)
 	case float64:
+		if math.IsNaN(v) || math.IsInf(v, 0) {
+			r.note(typed.Float)
+		}
 		r.json = appendTypedFloat(r.json, v)
 	case big.Int:
 		return r.decimal(decimal{unscaled: &v})
 	case string:
 		r.text(v)
 	case []byte:
+		r.note(typed.Bytes)
 		r.binary(v)
 	case time.Time:
+		r.note(typed.Instant)
 		r.text(v.UTC().Format(time.RFC3339Nano))
 	default:
 		return errors.New("a simple value has no counterpart in JSON")
@@ -218,22 +231,29 @@ func (cborCodec) encode(body Body) ([]byte, error) {
 	if !root.IsObject() {
 		return nil, expected("an object", root)
 	}
-	value, err := cborValue(root)
+	value, err := cborValue(root, body.Type)
 	if err != nil {
 		return nil, err
 	}
 	return cborEncoding.Marshal(value)
 }
 
-func cborValue(v gjson.Result) (_ any, err error) {
-	switch {
+// cborValue takes the type that v was read with, or nil.
+func cborValue(v gjson.Result, from typed.Type) (_ any, err error) {
+	switch kind := typed.KindOf(from); {
 	case v.Type == gjson.Number:
-		return cborNumber(v.Raw), nil
+		return cborNumber(v.Raw, kind), nil
+	case v.Type == gjson.String && kind == typed.Bytes:
+		return base64.StdEncoding.DecodeString(v.Str)
+	case v.Type == gjson.String && kind == typed.Instant:
+		return cbor.Tag{Number: tagTime, Content: v.Str}, nil
+	case v.Type == gjson.String && kind == typed.Float:
+		return nonFinite[v.Str], nil
 	case v.IsArray():
 		elements := []any{}
 		v.ForEach(func(_, element gjson.Result) bool {
 			var value any
-			if value, err = cborValue(element); err != nil {
+			if value, err = cborValue(element, typed.Element(from, len(elements))); err != nil {
 				err = inElement(len(elements), err)
 			}
 			elements = append(elements, value)
@@ -244,7 +264,7 @@ func cborValue(v gjson.Result) (_ any, err error) {
 		members, err := membersOf(v)
 		entries := make(map[string]any, len(members))
 		for i := 0; i < len(members) && err == nil; i++ {
-			if entries[members[i].name], err = cborValue(members[i].value); err != nil {
+			if entries[members[i].name], err = cborValue(members[i].value, typed.Field(from, members[i].name)); err != nil {
 				err = inField(members[i].name, err)
 			}
 		}
@@ -254,8 +274,8 @@ func cborValue(v gjson.Result) (_ any, err error) {
 }
 
 // cborNumber picks a type that reads back with the same digits.
-func cborNumber(number string) any {
-	if f, err := strconv.ParseFloat(number, 64); err == nil && string(appendTypedFloat(nil, f)) == number {
+func cborNumber(number string, kind typed.Kind) any {
+	if f, err := strconv.ParseFloat(number, 64); err == nil && kind != typed.Decimal && string(appendTypedFloat(nil, f)) == number {
 		return f
 	}
 	d, _ := parseDecimal(number) // checkBody has passed it.

@@ -17,6 +17,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // protobufCodec reads bodies with protojson, but writes its own: protojson quotes 64-bit numbers, which
@@ -27,16 +29,25 @@ type protobufCodec struct {
 }
 
 func (c protobufCodec) encode(body Body) ([]byte, error) {
-	return EncodeProtobuf(c.message, c.types, body.Data, false)
+	return ProtobufEncoder{Types: c.types}.Encode(c.message, body.Data)
 }
 
 func (c protobufCodec) decode(value []byte) (Body, error) {
-	r := protoReader{output: newOutput(value), types: c.types}
+	return decodeTyped(value, typeOfMessage(c.message), c)
+}
+
+func (c protobufCodec) read(o output, value []byte) (output, error) {
+	r := protoReader{output: o, types: c.types}
 	m, err := r.parse(c.message, value)
 	if err == nil {
 		err = r.message(m)
 	}
-	return Body{Data: r.json}, err
+	return r.output, err
+}
+
+// DecodeProtobuf turns one message into JSON, as the format PROTOBUF does.
+func DecodeProtobuf(message protoreflect.MessageDescriptor, types *dynamicpb.Types, value []byte) (Body, error) {
+	return protobufCodec{message, types}.decode(value)
 }
 
 // protoError drops the library's prefix, and the no-break spaces that it varies its messages with.
@@ -136,6 +147,9 @@ func (r *protoReader) message(m protoreflect.Message) error {
 	switch descriptor := m.Descriptor(); {
 	case descriptor.FullName() == "google.protobuf.Any":
 		return r.packed(m)
+	case isDecimal(descriptor):
+		value, scale := m.Get(descriptor.Fields().ByName("value")), m.Get(descriptor.Fields().ByName("scale"))
+		return r.decimal(decimal{fromTwosComplement(value.Bytes()), int(scale.Int())})
 	case isWrapper(descriptor):
 		field := descriptor.Fields().ByNumber(1)
 		return r.single(field, m.Get(field))
@@ -190,6 +204,10 @@ func (r *protoReader) wellKnown(m protoreflect.Message) error {
 func (r *protoReader) packed(m protoreflect.Message) error {
 	fields := m.Descriptor().Fields()
 	url, value := m.Get(fields.ByNumber(1)).String(), m.Get(fields.ByNumber(2)).Bytes()
+	known, _ := r.types.FindMessageByURL(url) // Its only error is that there is none.
+	if known != nil && !isWrapper(known.Descriptor()) && !hasOwnJSON(known.Descriptor()) {
+		r.note(protoMessage{known.Descriptor()})
+	}
 	if err := r.open('{'); err != nil {
 		return err
 	}
@@ -199,9 +217,9 @@ func (r *protoReader) packed(m protoreflect.Message) error {
 	}
 	r.key("@type")
 	r.text(url)
-	known, _ := r.types.FindMessageByURL(url) // Its only error is that there is none.
 	if known == nil {
 		r.key("value")
+		r.note(typed.Bytes)
 		r.binary(value)
 		return nil
 	}
@@ -212,6 +230,7 @@ func (r *protoReader) packed(m protoreflect.Message) error {
 		return r.fields(inner)
 	}
 	r.key("value")
+	r.note(typeOfMessage(inner.Descriptor()))
 	return r.message(inner)
 }
 
@@ -233,8 +252,12 @@ func (r *protoReader) fields(m protoreflect.Message) error {
 		slices.SortFunc(extensions, func(a, b protoreflect.FieldDescriptor) int { return cmp.Compare(a.Number(), b.Number()) })
 	}
 	for _, field := range append(written, extensions...) {
+		r.key(field.TextName())
+		if field.IsExtension() {
+			r.note(typeOfField(field))
+		}
 		var err error
-		switch r.key(field.TextName()); {
+		switch {
 		case field.IsMap():
 			err = r.mapping(field.MapValue(), m.Get(field).Map())
 		case field.IsList():

@@ -2,6 +2,7 @@
 package onerror
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/eventid"
 	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/typed"
 	"github.com/millrace-io/millrace/internal/wait"
 )
 
@@ -139,7 +141,15 @@ func (h *Handler) once(e event.Event) action.Outcome {
 	if e.Decode(h.ctx) != nil {
 		plain := *e.Source
 		plain.Format, plain.KeyFormat = format.Text, format.Text
-		e.Source, e.Body, e.KeyBody = &plain, e.Value, e.Key
+		e.Source = &plain
+		// As UTF-8, so that no expression of the handler is refused over it. The event keeps the exact bytes too.
+		e.Body, e.KeyBody, e.BodyType, e.KeyType = nil, nil, nil, nil
+		if e.Value != nil {
+			e.Body = bytes.ToValidUTF8(e.Value, []byte("\uFFFD"))
+		}
+		if e.Key != nil {
+			e.KeyBody = []byte(typed.Escaped(e.Key))
+		}
 	}
 	result := h.action.Run(h.ctx, []event.Event{e})
 	result.Log(h.log, &e)

@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/format"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 const (
@@ -62,8 +63,9 @@ func decode(ctx context.Context, f format.Format, schemaHeader, data []byte, tru
 	} else if f == format.Bytes {
 		body = base64.StdEncoding.AppendEncode(nil, body[:min(len(body), maxShown)])
 	}
-	*truncated = *truncated || len(body) > maxShown
-	return new(valid(string(body[:min(len(body), maxShown)]))), err
+	shown := typed.Escaped(body[:min(len(body), maxShown+utf8.UTFMax)])
+	*truncated = *truncated || len(shown) > maxShown
+	return new(valid(shown[:min(len(shown), maxShown)])), err
 }
 
 func testMessage(m *event.Message) *v1.TestMessage {

@@ -13,17 +13,25 @@ import (
 // known beforehand, so CEL counts one unit whatever their length, and a loop could fill the memory.
 type textCost struct{}
 
-func (textCost) CallCost(_, overload string, _ []ref.Val, result ref.Val) *uint64 {
-	if overload == plainName {
+func (textCost) CallCost(_, overload string, args []ref.Val, result ref.Val) *uint64 {
+	switch overload {
+	case plainName:
 		return new(copied(result))
-	} else if overload != "" {
-		return nil
+	case decodeName, exactDecodeName:
+		return costOfText(args[0])
+	case "":
+		return costOfText(result)
 	}
-	switch made := result.(type) {
+	return nil
+}
+
+// costOfText returns nil for a value that is neither a string nor bytes.
+func costOfText(v ref.Val) *uint64 {
+	switch text := v.(type) {
 	case types.String:
-		return new(uint64(1 + len(made)/10))
+		return new(uint64(1 + len(text)/10))
 	case types.Bytes:
-		return new(uint64(1 + len(made)/10))
+		return new(uint64(1 + len(text)/10))
 	}
 	return nil
 }
@@ -31,7 +39,7 @@ func (textCost) CallCost(_, overload string, _ []ref.Val, result ref.Val) *uint6
 // copied counts the values that plain has made anew.
 func copied(v ref.Val) (count uint64) {
 	switch of := v.(type) {
-	case *object, *array:
+	case *object, *array, *header:
 	case traits.Mapper:
 		for it := of.Iterator(); it.HasNext() == types.True; {
 			count += 1 + copied(of.Get(it.Next()))

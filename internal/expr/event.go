@@ -3,7 +3,6 @@ package expr
 import (
 	"encoding/base64"
 	"iter"
-	"strings"
 	"time"
 
 	"cel.dev/cel-go/cel"
@@ -11,16 +10,19 @@ import (
 	"cel.dev/cel-go/common/types/ref"
 
 	"github.com/millrace-io/millrace/internal/rawjson"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // Event is what an expression sees. Nothing in it is converted until an expression reads it.
 type Event struct {
 	// Value is valid JSON. It, Text and Payload are nil for a tombstone.
 	Value, Text, Payload []byte
-	// LazyValue, if set, stands in for Value.
-	LazyValue func() []byte
-	// Key returns valid JSON.
+	// LazyValue, if set, stands in for Value and ValueType. It returns no JSON and typed.Raw for a value that is just Text.
+	LazyValue func() ([]byte, typed.Type)
+	// Key returns valid JSON. KeyText, if set, stands in for it: the key is then a string of those bytes.
 	Key                func() []byte
+	KeyText            []byte
+	ValueType, KeyType typed.Type
 	ID, IdempotencyKey func() string
 	Vars               map[string]string
 	Locals             *Local
@@ -46,12 +48,16 @@ func (e *Event) Index(room rawjson.Members) rawjson.Members {
 func (e *Event) raw(name string) rawjson.Value {
 	switch name {
 	case "key":
+		if e.KeyText != nil {
+			return nil
+		}
 		return rawjson.Of(e.Key())
 	case "value":
 		if e.LazyValue != nil {
-			e.Value, e.LazyValue = e.LazyValue(), nil
+			e.Value, e.ValueType = e.LazyValue()
+			e.LazyValue = nil
 		}
-		if e.Value == nil {
+		if e.Value == nil && e.ValueType != typed.Raw {
 			return null
 		}
 		return rawjson.Of(e.Value)
@@ -62,17 +68,61 @@ func (e *Event) raw(name string) rawjson.Value {
 	return nil
 }
 
+// typeOf returns the type of a variable. For value, raw must have been called.
+func (e *Event) typeOf(name string) typed.Type {
+	switch name {
+	case "value":
+		return e.ValueType
+	case "key":
+		return e.KeyType
+	case "text":
+		return typed.Raw
+	}
+	if v, isVariable := variables[name]; isVariable && v.of == cel.StringType {
+		return typed.Raw
+	}
+	if l := e.Locals.find(name); l != nil {
+		return l.Type
+	}
+	return nil
+}
+
+// variable returns nil for a name that the event does not have. Its parts have their types only on request.
+func (e *Event) variable(name string, withTypes bool) ref.Val {
+	if v, ok := variables[name]; ok && v.get != nil {
+		return v.get(e)
+	}
+	json := e.raw(name)
+	var t typed.Type
+	if withTypes {
+		t = e.typeOf(name)
+	}
+	switch {
+	case json != nil:
+		return place{}.convert(json, t)
+	case name == "value":
+		return text(e.Text)
+	case name == "key":
+		return text(e.KeyText)
+	}
+	if l := e.Locals.find(name); l != nil {
+		return &object{parts: l, typ: t}
+	}
+	return nil
+}
+
 var null = rawjson.Value("null")
 
 type variable struct {
-	of  *cel.Type
+	of *cel.Type
+	// get is nil for those that are JSON.
 	get func(*Event) ref.Val
 }
 
 // Those that can be null are dyn, so that they can be compared with it.
 var variables = map[string]variable{
-	"value":         {cel.DynType, func(e *Event) ref.Val { return fromJSON(e.raw("value")) }},
-	"key":           {cel.DynType, func(e *Event) ref.Val { return fromJSON(e.raw("key")) }},
+	"value":         {of: cel.DynType},
+	"key":           {of: cel.DynType},
 	"text":          {cel.DynType, func(e *Event) ref.Val { return text(e.Text) }},
 	"payload":       {cel.DynType, payload},
 	"headers":       {cel.ListType(cel.MapType(cel.StringType, cel.DynType)), headers},
@@ -96,7 +146,7 @@ func text(b []byte) ref.Val {
 	if b == nil {
 		return types.NullValue
 	}
-	return types.String(strings.ToValidUTF8(string(b), "\uFFFD"))
+	return types.String(b)
 }
 
 func payload(e *Event) ref.Val {
@@ -113,19 +163,13 @@ func timestamp(e *Event) ref.Val {
 	return types.Timestamp{Time: time.UnixMilli(e.Timestamp).UTC()}
 }
 
-func headers(e *Event) ref.Val {
-	var list []ref.Val
-	for key, value := range e.Headers {
-		list = append(list, types.NewMap(adapter{}, map[string]ref.Val{"key": text(key), "value": text(value)}))
-	}
-	return types.NewRefValList(adapter{}, list)
-}
-
 // activation converts each variable once, for a loop may read it many times.
 type activation struct {
 	event *Event
-	known []binding
-	few   [2]binding
+	// withTypes says that values must carry their types, which may cost a second reading of the message.
+	withTypes bool
+	known     []binding
+	few       [2]binding
 	// fault is the first failure of a call, but for a missing field.
 	fault error
 }
@@ -146,17 +190,12 @@ func (a *activation) ResolveName(name string) (any, bool) {
 			return b.value, true
 		}
 	}
-	var value ref.Val
-	if v, ok := variables[name]; ok {
-		value = v.get(a.event)
-	} else if name == rawName {
+	if name == rawName {
 		return rawVariables{of: a}, true
-	} else if l := a.event.Locals.find(name); l == nil {
+	}
+	value := a.event.variable(name, a.withTypes)
+	if value == nil {
 		return a, name == selfName
-	} else if l.JSON == nil {
-		value = &object{parts: l}
-	} else {
-		value = fromJSON(rawjson.Of(l.JSON))
 	}
 	if a.known == nil {
 		a.known = a.few[:0]

@@ -13,10 +13,11 @@ import (
 	"cel.dev/cel-go/parser"
 
 	"github.com/millrace-io/millrace/internal/rawjson"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // CEL computes only with its own doubles, which lose digits. So a field that goes straight
-// into the result is fetched by a function of ours, which hands on its JSON text instead.
+// into the result is fetched by a function of ours, which hands on its JSON text and its type instead.
 // No expression can spell these names.
 const (
 	exactName = "#exact"
@@ -25,10 +26,25 @@ const (
 	plainName = "#plain"
 )
 
-// verbatim is a number on its way into the result. Nothing computes with it.
+// verbatim is a number with its digits, or a value with its type, on its way into the result. Nothing computes with it.
 type verbatim struct {
 	ref.Val
+	// json is nil for all but a number that was read from JSON.
 	json rawjson.Value
+	typ  typed.Type
+}
+
+// exactValue wraps a value where CEL's own form of it would lose something.
+func exactValue(v ref.Val, json rawjson.Value, t typed.Type) ref.Val {
+	switch v.(type) {
+	case types.Int, types.Uint, types.Double:
+		return verbatim{v, json, t}
+	case types.String:
+		if t != nil {
+			return verbatim{Val: v, typ: t}
+		}
+	}
+	return v
 }
 
 // rawVariables stands for the event, so that a whole variable can be fetched as a field is.
@@ -66,12 +82,11 @@ func exactMember(operand, key ref.Val) ref.Val {
 	switch of := operand.(type) {
 	case rawVariables:
 		found, _ := of.of.ResolveName(string(name))
-		switch value, _ := found.(ref.Val); value.(type) {
-		case types.Int, types.Uint, types.Double:
-			return verbatim{value, of.of.event.raw(string(name))}
-		default:
-			return value
-		}
+		value, _ := found.(ref.Val)
+		return exactValue(value, of.of.event.raw(string(name)), of.of.event.typeOf(string(name)))
+	case *header:
+		found, _ := of.Find(key)
+		return exactValue(found, nil, typed.Raw)
 	case *object:
 		return exactNode(of.member(string(name)))
 	case traits.Mapper:
@@ -96,10 +111,8 @@ func exactMember(operand, key ref.Val) ref.Val {
 func exactNode(n *node) ref.Val {
 	if n == nil {
 		return nil
-	} else if rawjson.KindOf(n.json) == rawjson.Number {
-		return verbatim{n.value(), n.json}
 	}
-	return n.value()
+	return exactValue(n.value(), n.json, n.typ)
 }
 
 // exactItems is for a list whose elements are passed on, by a loop or by +.
@@ -123,7 +136,7 @@ func plain(v ref.Val) ref.Val {
 	switch of := v.(type) {
 	case verbatim:
 		return of.Val
-	case *object, *array:
+	case *object, *array, *header:
 	case *types.Optional:
 		if of.HasValue() {
 			return types.OptionalOf(plain(of.GetValue()))
@@ -168,7 +181,7 @@ func (r *rewriter) result(e ast.Expr, bound []string) {
 	case ast.IdentKind:
 		name := e.AsIdent()
 		r.passed[e.ID()] = true
-		if _, local := r.locals[name]; (local || name == "value" || name == "key") && !slices.Contains(bound, name) {
+		if _, local := r.locals[name]; (local || IsVariable(name)) && !slices.Contains(bound, name) {
 			fetch(r.NewIdent(rawName), r.NewLiteral(types.String(name)), false)
 		}
 	case ast.SelectKind:
@@ -194,6 +207,8 @@ func (r *rewriter) result(e ast.Expr, bound []string) {
 		case operators.Conditional:
 			r.result(call.Args()[1], bound)
 			r.result(call.Args()[2], bound)
+		case decodeName:
+			r.UpdateExpr(e, r.NewCall(exactDecodeName, call.Args()...))
 		case "or", "orValue":
 			r.result(call.Target(), bound)
 			r.result(call.Args()[0], bound)

@@ -26,7 +26,10 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateDurationLiterals()),
 		ext.Strings(), boundedReplace, boundedJoin, ext.Encoders(), cel.Variable(rawName, cel.DynType),
 		exactFunction, wrapper(itemsName, exactItems), wrapper(plainName, plain), wrapper(sortedName, sortedKeys),
+		exactLowerASCII, exactUpperASCII, cel.Constant(nullName, cel.DynType, types.NullValue),
+		function(decodeName, decodePlainJSON), function(exactDecodeName, decodeJSON), function(recordNameName, recordName),
 	}
+	options = append(options, timeFunctions()...)
 	for name, v := range variables {
 		options = append(options, cel.Variable(name, v.of))
 	}
@@ -53,7 +56,13 @@ func (s Scope) Condition(source string) (*Condition, error) {
 		return nil, fmt.Errorf("gives %s, and must give true or false", kind)
 	}
 	c := &Condition{ReadsValue: readsValue(ast)}
-	if c.program, err = newProgram(env, ast, cel.CustomDecoratorV2(watchCalls)); err != nil {
+	if calls(ast, isUnixFunction) {
+		ast, err = rewrite(env, ast, exactCounts{})
+	}
+	if err == nil {
+		c.program, err = newProgram(env, ast, cel.CustomDecoratorV2(watchCalls))
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot be run: %w", err)
 	}
 	return c, nil

@@ -12,6 +12,7 @@ import (
 	"cel.dev/cel-go/interpreter"
 
 	"github.com/millrace-io/millrace/internal/rawjson"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // ErrMissing is in the error of an expression that reads a field which is not there, or gives an empty optional.
@@ -24,6 +25,8 @@ type Expression struct {
 	path []string
 	// ReadsValue says whether it names the variable value.
 	ReadsValue bool
+	// ReadsLocals says whether it names a variable of a flow or an error handler.
+	ReadsLocals bool
 }
 
 // Expression compiles one. The error says where it is wrong.
@@ -33,7 +36,15 @@ func (s Scope) Expression(source string) (*Expression, error) {
 		return nil, err
 	}
 	x := &Expression{path: pathOf(checked.NativeRep().Expr()), ReadsValue: readsValue(checked)}
+	for _, reference := range checked.NativeRep().ReferenceMap() {
+		if _, isLocal := s.Locals[reference.Name]; isLocal {
+			x.ReadsLocals = true
+		}
+	}
 	exact, err := rewrite(env, checked, &rewriter{locals: s.Locals}, loopSorter{})
+	if err == nil && calls(exact, isUnixFunction) {
+		exact, err = rewrite(env, exact, exactCounts{})
+	}
 	if err == nil {
 		x.program, err = newProgram(env, exact)
 	}
@@ -85,11 +96,33 @@ func pathOf(e ast.Expr) []string {
 	return nil
 }
 
-// Eval evaluates it. An error may quote the message, or a secret that the expression holds.
-func (x *Expression) Eval(event *Event) (_ Value, err error) {
+// Eval evaluates it for a place that takes text or JSON. A string that is not UTF-8 fails with ErrNotText.
+// An error may quote the message, or a secret that the expression holds.
+func (x *Expression) Eval(event *Event) (Value, error) {
 	if json := x.lookUp(event); json != nil {
 		return ValueOf(json), nil
 	}
+	value, err := x.run(event, false)
+	if err != nil {
+		return Value{}, err
+	}
+	return value, value.CheckText()
+}
+
+// EvalTyped is Eval for a place that has types of its own. The value has its Type, and as a string it may hold any bytes.
+func (x *Expression) EvalTyped(event *Event) (Value, error) {
+	json := x.lookUp(event)
+	if json == nil {
+		return x.run(event, true)
+	}
+	t := event.typeOf(x.path[0])
+	for _, field := range x.path[1:] {
+		t = typed.Field(t, field)
+	}
+	return TypedValueOf(json, t), nil
+}
+
+func (x *Expression) run(event *Event, withTypes bool) (value Value, err error) {
 	// A value is converted when it is read, which may be after CEL has returned.
 	defer func() {
 		cause := recover()
@@ -99,19 +132,28 @@ func (x *Expression) Eval(event *Event) (_ Value, err error) {
 			panic(cause)
 		}
 	}()
+	var result ref.Val
 	if len(x.path) == 1 && IsVariable(x.path[0]) {
-		return valueOf(variables[x.path[0]].get(event))
+		result = exactValue(event.variable(x.path[0], withTypes), nil, event.typeOf(x.path[0]))
+	} else if result, err = x.program.eval(&activation{event: event, withTypes: withTypes}); err != nil {
+		return Value{}, explain(err)
 	}
-	result, err := x.program.eval(&activation{event: event})
+	value, err = valueOf(result)
+	if err == nil && withTypes {
+		value.Type = typeOf(result)
+	}
+	return value, err
+}
+
+// explain turns an error of CEL's into one that callers can test and show.
+func explain(err error) error {
 	switch {
-	case err == nil:
-		return valueOf(result)
 	case errors.Is(err, ErrMissing):
-		return Value{}, err
+		return err
 	case isMissingField(err):
-		return Value{}, fmt.Errorf("%w (%.200s)", ErrMissing, err.Error())
+		return fmt.Errorf("%w (%.200s)", ErrMissing, err.Error())
 	}
-	return Value{}, errors.New(strings.ToValidUTF8(fmt.Sprintf("%.200s", err.Error()), "\uFFFD"))
+	return errors.New(strings.ToValidUTF8(fmt.Sprintf("%.200s", err.Error()), "\uFFFD"))
 }
 
 // lookUp returns nil for all but a path that leads somewhere, and so leaves errors to the interpreter.

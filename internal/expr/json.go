@@ -12,6 +12,7 @@ import (
 	"cel.dev/cel-go/common/types/traits"
 
 	"github.com/millrace-io/millrace/internal/rawjson"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // Each level is scanned anew, and each value takes many times the memory of its text.
@@ -43,16 +44,18 @@ func (p place) counted() place {
 	return p
 }
 
-func (p place) node(json rawjson.Value) *node {
-	if *p.values++; *p.values > maxValues {
+func (p place) node(json rawjson.Value, t typed.Type) *node {
+	*p.values++
+	if *p.values > maxValues {
 		panic(limitError("it reads more than %d values", maxValues))
 	}
-	return &node{json: json, place: p}
+	return &node{json: json, typ: t, place: p}
 }
 
 // node is a part of a JSON text. It is converted when first read, and only one level deep.
 type node struct {
 	json      rawjson.Value
+	typ       typed.Type
 	converted ref.Val
 	place     place
 }
@@ -69,24 +72,22 @@ func (adapter) NativeToValue(value any) ref.Val {
 
 func (n *node) value() ref.Val {
 	if n.converted == nil {
-		n.converted = n.place.convert(n.json)
+		n.converted = n.place.convert(n.json, n.typ)
 	}
 	return n.converted
 }
 
-func fromJSON(json rawjson.Value) ref.Val { return place{}.convert(json) }
-
-func (p place) convert(json rawjson.Value) ref.Val {
+func (p place) convert(json rawjson.Value, t typed.Type) ref.Val {
 	switch rawjson.KindOf(json) {
 	case rawjson.Object:
-		return &object{json: json, inside: p.inside()}
+		return &object{json: json, typ: t, inside: p.inside()}
 	case rawjson.Array:
 		var elements []any
 		inside := p.inside().counted()
 		for element := range rawjson.Each(json) {
-			elements = append(elements, inside.node(element))
+			elements = append(elements, inside.node(element, typed.Element(t, len(elements))))
 		}
-		return &array{Lister: types.NewDynamicList(adapter{}, elements), json: json, nodes: elements}
+		return &array{Lister: types.NewDynamicList(adapter{}, elements), json: json, typ: t, nodes: elements}
 	case rawjson.String:
 		return types.String(rawjson.Text(json))
 	case rawjson.Number:
@@ -120,6 +121,7 @@ func number(text string) ref.Val {
 type array struct {
 	traits.Lister
 	json  rawjson.Value
+	typ   typed.Type
 	nodes []any
 	// exact is what exactItems has made of it.
 	exact traits.Lister
@@ -129,6 +131,7 @@ type array struct {
 // and scanning for those is far cheaper than a map of all. Anything more builds the map.
 type object struct {
 	json   rawjson.Value
+	typ    typed.Type
 	inside place
 	// parts, if set, stands in for json.
 	parts  *Local
@@ -142,11 +145,11 @@ func (o *object) whole() traits.Mapper {
 		o.fields = map[string]any{}
 		inside := o.inside.counted()
 		for name, field := range rawjson.EachField(o.json) {
-			o.fields[name] = inside.node(field)
+			o.fields[name] = inside.node(field, typed.Field(o.typ, name))
 		}
 		if o.parts != nil {
 			for _, m := range o.parts.Members {
-				o.fields[string(m.Name)] = &node{json: m.Value}
+				o.fields[string(m.Name)] = &node{json: m.Value, typ: typed.Field(o.typ, string(m.Name))}
 			}
 		}
 		o.all = types.NewStringInterfaceMap(adapter{}, o.fields)
@@ -157,11 +160,12 @@ func (o *object) whole() traits.Mapper {
 // member returns nil for one that is missing.
 func (o *object) member(name string) (n *node) {
 	const mostScans = 3
-	if o.scans++; o.scans > mostScans || o.parts != nil {
+	o.scans++
+	if o.scans > mostScans || o.parts != nil {
 		o.whole()
 		n, _ = o.fields[name].(*node)
 	} else if field := rawjson.Field(o.json, name); field != nil {
-		n = &node{json: field, place: o.inside}
+		n = &node{json: field, typ: typed.Field(o.typ, name), place: o.inside}
 	}
 	if n == nil && name == "body" && lacksBody(o.json) {
 		return &node{converted: types.WrapErr(errBodyOmitted)}

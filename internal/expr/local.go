@@ -4,6 +4,7 @@ import (
 	"github.com/segmentio/encoding/json"
 
 	"github.com/millrace-io/millrace/internal/rawjson"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // Local is a variable that a flow or an error handler adds. Each points to those that came before it.
@@ -12,12 +13,17 @@ type Local struct {
 	// JSON is nil for an object that is given as its Members. Those may be large, and so are joined only where all is read.
 	JSON    []byte
 	Members rawjson.Members
-	Outer   *Local
+	// Type says what the JSON stands for. It may be nil.
+	Type  typed.Type
+	Outer *Local
 }
 
 // With returns a longer chain. The receiver may be nil.
-func (l *Local) With(name string, json []byte) *Local {
-	return &Local{Name: name, JSON: json, Outer: l}
+func (l *Local) With(name string, json []byte) *Local { return l.WithTyped(name, json, nil) }
+
+// WithTyped is With for a value that has a type.
+func (l *Local) WithTyped(name string, json []byte, t typed.Type) *Local {
+	return &Local{Name: name, JSON: json, Type: t, Outer: l}
 }
 
 // AppendJSON appends the variable's value.

@@ -20,23 +20,26 @@ var errTooSlow = fmt.Errorf("its loops took more than %v", maxTime)
 type program struct {
 	cel   cel.Program
 	loops bool
+	// readsNames says that it calls recordName, and so needs the types even where its result does not.
+	readsNames bool
 	// turns keeps a thousand runs from evaluating it at once, which could leave no time to renew the lease.
 	turns chan struct{}
 }
 
 func newProgram(env *cel.Env, tree *cel.Ast, options ...cel.ProgramOption) (_ *program, err error) {
-	p := &program{turns: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	p := &program{turns: make(chan struct{}, runtime.GOMAXPROCS(0)), readsNames: readsNames(tree)}
 	ast.PreOrderVisit(tree.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
 		p.loops = p.loops || e.Kind() == ast.ComprehensionKind
 	}))
 	p.cel, err = env.Program(tree, append([]cel.ProgramOption{
 		cel.CostLimit(maxCost), cel.CostTracking(textCost{}), cel.EvalOptions(cel.OptOptimize),
-		cel.InterruptCheckFrequency(1), cel.CustomDecoratorV2(boundSearches(env)),
+		cel.InterruptCheckFrequency(1), cel.CustomDecoratorV2(boundSearches(env)), cel.CustomDecoratorV2(refuseBinaryText(env)),
 	}, options...)...)
 	return p, err
 }
 
 func (p *program) eval(vars *activation) (result ref.Val, err error) {
+	vars.withTypes = vars.withTypes || p.readsNames
 	p.turns <- struct{}{}
 	defer func() { <-p.turns }()
 	if !p.loops {

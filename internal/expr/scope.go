@@ -65,7 +65,11 @@ func (s Scope) check(source string) (*cel.Env, *cel.Ast, error) {
 	case strings.HasPrefix(trimmed, "${"):
 		return nil, nil, errors.New("is an expression already: leave out the ${ and the }")
 	}
-	checked, issues := env.Compile(source)
+	checked, issues := env.Parse(source)
+	if issues.Err() == nil {
+		allowNulls(checked)
+		checked, issues = env.Check(checked)
+	}
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
 		message := first.Message

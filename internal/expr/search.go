@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"regexp/syntax"
-	"slices"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/functions"
@@ -46,19 +45,14 @@ func boundSearches(env *cel.Env) interpreter.InterpretableDecoratorV2 {
 }
 
 func boundedIndex(env *cel.Env, name string) (functions.FunctionOp, error) {
-	bindings, err := env.Functions()[name].Bindings()
-	if err != nil {
-		return nil, err
-	}
-	// The binding under the function's own name chooses among its overloads.
-	index := bindings[slices.IndexFunc(bindings, func(o *functions.Overload) bool { return o.Operator == name })].Function
+	index, err := bindingOf(env, name)
 	return func(args ...ref.Val) ref.Val {
 		text, _ := args[0].(types.String)
 		if sought, _ := args[1].(types.String); int64(len(text))*int64(len(sought)) > maxSearch {
 			panic(errCostlySearch)
 		}
 		return index(args...)
-	}, nil
+	}, err
 }
 
 func boundedMatches(pattern interpreter.InterpretableV2) (_ functions.FunctionOp, err error) {

@@ -89,11 +89,16 @@ func (t Template) Fixed() bool {
 }
 
 // Eval returns the part's text for an event. Null is no text, and counts as missing.
-func (p Part) Eval(event *Event) (string, error) {
+func (p Part) Eval(event *Event) (string, error) { return p.eval(event, (*Expression).Eval) }
+
+// evalFunc is Expression.Eval or Expression.EvalTyped.
+type evalFunc func(*Expression, *Event) (Value, error)
+
+func (p Part) eval(event *Event, eval evalFunc) (string, error) {
 	if p.Expression == nil {
 		return p.Text, nil
 	}
-	value, err := p.Expression.Eval(event)
+	value, err := eval(p.Expression, event)
 	if err == nil && value.Kind == Null {
 		err = fmt.Errorf("%w, or it is null", ErrMissing)
 	}
@@ -104,10 +109,17 @@ func (p Part) Eval(event *Event) (string, error) {
 }
 
 // Render joins the parts with nothing escaped.
-func (t Template) Render(event *Event) (string, error) {
+func (t Template) Render(event *Event) (string, error) { return t.render(event, (*Expression).Eval) }
+
+// RenderBytes is Render for a place that takes any bytes, such as a Kafka header.
+func (t Template) RenderBytes(event *Event) (string, error) {
+	return t.render(event, (*Expression).EvalTyped)
+}
+
+func (t Template) render(event *Event, eval evalFunc) (string, error) {
 	var out strings.Builder
 	for _, part := range t {
-		text, err := part.Eval(event)
+		text, err := part.eval(event, eval)
 		if err != nil {
 			return "", err
 		}

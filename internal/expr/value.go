@@ -2,26 +2,16 @@ package expr
 
 import (
 	"encoding/base64"
-	"errors"
-	"fmt"
-	"strconv"
-	"strings"
-	"time"
+	"iter"
+	"unicode/utf8"
 
-	"cel.dev/cel-go/common/types"
-	"cel.dev/cel-go/common/types/ref"
-	"cel.dev/cel-go/common/types/traits"
 	"github.com/segmentio/encoding/json"
 
 	"github.com/millrace-io/millrace/internal/rawjson"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
-// maxResult bounds a result. A loop can name one large field many times at next to no cost.
-const maxResult = 64 << 20
-
-var errTooLarge = fmt.Errorf("its result is larger than %d MiB", maxResult>>20)
-
-// Kind is the type of a value.
+// Kind is the type of a value, as an expression sees it.
 type Kind string
 
 // The kinds, as errors name them.
@@ -41,27 +31,74 @@ type Value struct {
 	Kind Kind
 	// Text is a string or bytes as they are, a time in RFC 3339, and anything else as JSON.
 	Text string
+	// Type says what the value's JSON stands for. Only Expression.EvalTyped is sure to set it.
+	Type typed.Type
 }
 
 // ValueOf reads valid JSON.
-func ValueOf(json rawjson.Value) Value {
+func ValueOf(json rawjson.Value) Value { return TypedValueOf(json, nil) }
+
+// TypedValueOf reads valid JSON that has a type.
+func TypedValueOf(json rawjson.Value, t typed.Type) Value {
 	switch rawjson.KindOf(json) {
 	case rawjson.String:
-		return Value{String, rawjson.Text(json)}
+		return Value{String, rawjson.Text(json), t}
 	case rawjson.Bool:
-		return Value{Bool, string(json)}
+		return Value{Bool, string(json), t}
 	case rawjson.Number:
-		return Value{Number, string(json)}
+		return Value{Number, string(json), t}
 	case rawjson.Array:
-		return Value{List, string(json)}
+		return Value{List, string(json), t}
 	case rawjson.Object:
-		return Value{Object, string(json)}
+		return Value{Object, string(json), t}
 	default:
-		return Value{Null, "null"}
+		return Value{Kind: Null, Text: "null"}
 	}
 }
 
-// AppendJSON appends the value as JSON, with bytes in base64.
+// Fields yields an object's fields in their order, each with its type.
+func (v Value) Fields() iter.Seq2[string, Value] {
+	return func(yield func(string, Value) bool) {
+		for name, field := range rawjson.EachField(rawjson.Value(v.Text)) {
+			if !yield(name, TypedValueOf(field, typed.Field(v.Type, name))) {
+				return
+			}
+		}
+	}
+}
+
+// Elements yields a list's elements, each with its index and its type.
+func (v Value) Elements() iter.Seq2[int, Value] {
+	return func(yield func(int, Value) bool) {
+		index := 0
+		for element := range rawjson.Each(rawjson.Value(v.Text)) {
+			if !yield(index, TypedValueOf(element, typed.Element(v.Type, index))) {
+				return
+			}
+			index++
+		}
+	}
+}
+
+// Unwrapped turns a string that stands for bytes, as an Avro field of that type does, into those bytes.
+// Any other value is returned as it is.
+func (v Value) Unwrapped() Value {
+	if v.Kind != String || typed.KindOf(v.Type) != typed.Bytes {
+		return v
+	}
+	decoded, _ := base64.StdEncoding.DecodeString(v.Text) // Millrace has encoded it.
+	return Value{Bytes, string(decoded), v.Type}
+}
+
+// CheckText returns ErrNotText for a string that is not UTF-8.
+func (v Value) CheckText() error {
+	if v.Kind == String && !utf8.ValidString(v.Text) {
+		return ErrNotText
+	}
+	return nil
+}
+
+// AppendJSON appends the value as JSON, with bytes in base64. It must have passed CheckText, as a result of Eval has.
 func (v Value) AppendJSON(dst []byte) []byte {
 	switch v.Kind {
 	case String, Time:
@@ -71,86 +108,4 @@ func (v Value) AppendJSON(dst []byte) []byte {
 	default:
 		return append(dst, v.Text...)
 	}
-}
-
-func valueOf(result ref.Val) (Value, error) {
-	switch v := result.(type) {
-	case *types.Optional:
-		if !v.HasValue() {
-			return Value{}, ErrMissing
-		}
-		return valueOf(v.GetValue())
-	case types.String:
-		return Value{String, string(v)}, nil
-	case types.Bytes:
-		return Value{Bytes, string(v)}, nil
-	case types.Timestamp:
-		return Value{Time, v.UTC().Format(time.RFC3339Nano)}, nil
-	case types.Duration:
-		return valueOf(v.ConvertToType(types.StringType))
-	}
-	text, err := appendJSON(nil, result)
-	return ValueOf(text), err
-}
-
-func appendJSON(dst []byte, result ref.Val) (_ []byte, err error) {
-	if len(dst) > maxResult {
-		return nil, errTooLarge
-	}
-	switch v := result.(type) {
-	case verbatim:
-		return append(dst, v.json...), nil
-	case *object:
-		if v.parts != nil {
-			return v.parts.AppendJSON(dst), nil
-		}
-		return append(dst, v.json...), nil
-	case *array:
-		return append(dst, v.json...), nil
-	case types.Null:
-		return append(dst, null...), nil
-	case types.Bool:
-		return strconv.AppendBool(dst, bool(v)), nil
-	case types.Int:
-		return strconv.AppendInt(dst, int64(v), 10), nil
-	case types.Uint:
-		return strconv.AppendUint(dst, uint64(v), 10), nil
-	case types.Double:
-		if dst, err = json.Append(dst, float64(v), 0); err != nil {
-			return nil, fmt.Errorf("it gave %v, which is no number", v)
-		}
-		return dst, nil
-	case traits.Mapper:
-		return appendObject(dst, v)
-	case traits.Lister:
-		dst = append(dst, '[')
-		for it, start := v.Iterator(), len(dst); err == nil && it.HasNext() == types.True; {
-			dst, err = appendJSON(appendComma(dst, start), it.Next())
-		}
-		return append(dst, ']'), err
-	case *types.Optional, types.String, types.Bytes, types.Timestamp, types.Duration:
-		value, err := valueOf(v)
-		return value.AppendJSON(dst), err
-	}
-	return nil, errors.New("it gave a " + result.Type().TypeName() + ", which JSON cannot hold")
-}
-
-// appendObject sorts the fields, so that every attempt sends the same bytes.
-func appendObject(dst []byte, m traits.Mapper) (_ []byte, err error) {
-	dst = append(dst, '{')
-	start := len(dst)
-	for _, key := range keysOf(m) {
-		dst = append(json.AppendEscape(appendComma(dst, start), strings.ToValidUTF8(nameOf(key), "\uFFFD"), 0), ':')
-		if dst, err = appendJSON(dst, m.Get(key)); err != nil {
-			return nil, err
-		}
-	}
-	return append(dst, '}'), nil
-}
-
-func appendComma(dst []byte, start int) []byte {
-	if len(dst) == start {
-		return dst
-	}
-	return append(dst, ',')
 }

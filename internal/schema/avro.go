@@ -18,9 +18,10 @@ type AvroType struct {
 	Name   string
 	Fields []AvroField
 	// Element is the type of an array's items, or a map's values.
-	Element                *AvroType
-	Branches               []*AvroType
-	Symbols                []string
+	Element  *AvroType
+	Branches []*AvroType
+	Symbols  []string
+	// Precision is 0 for a decimal that has no valid one.
 	Size, Precision, Scale int
 }
 
@@ -76,6 +77,9 @@ type avroNames map[string]*AvroType
 func (named avroNames) link(node *avro.SchemaNode, namespace string) (_ *AvroType, err error) {
 	t := &AvroType{Kind: node.Type, Symbols: node.Symbols, Size: node.Size, Precision: node.Precision, Scale: node.Scale}
 	t.Logical = logicalType(node)
+	if scale, ok := node.Props[looseScale].(int64); ok && (node.Type == atype.Bytes || node.Type == atype.Fixed) {
+		t.Logical, t.Scale = atype.Decimal, int(scale)
+	}
 	switch node.Type {
 	case atype.Null, atype.Boolean, atype.Int, atype.Long, atype.Float, atype.Double, atype.String, atype.Bytes:
 	case atype.Array:

@@ -12,6 +12,9 @@ import (
 // bareNonNumber finds the defaults that Python writes for floats that JSON has no number for.
 var bareNonNumber = regexp.MustCompile(`("default"\s*:\s*)(NaN|-?Infinity)`)
 
+// looseScale is the property that carries the scale of a decimal past the parser, which refuses its precision.
+const looseScale = "millrace.scale"
+
 // forgiven takes out of an Avro schema what registries let in and the parser does not, none of which
 // changes how a message is laid out. defined holds the full names that earlier texts have defined.
 func forgiven(text string, defined map[string]bool) string {
@@ -61,8 +64,12 @@ func forgive(schema any, namespace string, defined map[string]bool) any {
 		}
 		defined[name], namespace = true, name[:max(strings.LastIndex(name, "."), 0)]
 	}
-	// The specification says to read past a logical type that is not valid.
+	// Kafka Connect writes decimals whose scale passes their precision, or is negative. The scale alone gives the number.
 	if node["logicalType"] == atype.Decimal && !parses(jsonOf(node)) {
+		node[looseScale] = json.Number("0")
+		if scale, given := node["scale"]; given {
+			node[looseScale] = scale
+		}
 		for _, key := range []string{"logicalType", "precision", "scale"} {
 			delete(node, key)
 		}

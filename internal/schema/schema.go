@@ -49,6 +49,11 @@ func Needs(format v1.Format_Value) bool {
 	return format == v1.Format_AVRO || format == v1.Format_PROTOBUF
 }
 
+// IsBinary reports whether a format's bytes are not for people, who read and type its JSON instead.
+func IsBinary(format v1.Format_Value) bool {
+	return Needs(format) || format == v1.Format_MAP || format == v1.Format_INT32 || format == v1.Format_INT64
+}
+
 // Compile checks a schema strictly.
 func Compile(format v1.Format_Value, source *Source) (*Schema, error) {
 	return compile(format, source, false)

@@ -129,8 +129,8 @@ func TestRegisteredAvroThatOtherParsersTake(t *testing.T) {
 		return ref("x."+name, `{"type":"record","name":"`+name+`","namespace":"x","fields":[`+shared+`]}`)
 	}
 	for want, s := range map[string]*schema.Source{
-		"bytes":                    source(`{"type":"bytes","logicalType":"decimal","precision":2,"scale":5}`),
-		"fixed F":                  source(`{"type":"fixed","name":"F","size":1,"logicalType":"decimal","precision":20}`),
+		"bytes":                    source(`{"type":"bytes","logicalType":"decimal","precision":2,"scale":"many"}`),
+		"null or decimal":          source(`["null",{"type":"fixed","name":"F","size":1,"logicalType":"decimal","precision":20}]`),
 		"decimal":                  source(`{"type":"bytes","logicalType":"decimal","precision":5,"scale":2}`),
 		"record R":                 source(`{"type":"record","name":"R","namespace":null,"fields":[]}`),
 		"record x.A or record x.B": source(`["x.A","x.B"]`, event("A"), event("B")),

@@ -30,7 +30,7 @@ const (
 	Instant
 	// LocalTimestamp is a date and a time with no zone: "2024-01-31T17:30:00".
 	LocalTimestamp
-	// Duration is a string that ParseSpan reads, or Avro's object of months, days and milliseconds.
+	// Duration is a string such as "1.5s", or Avro's object of months, days and milliseconds.
 	Duration
 	// JSON is a string that holds a JSON text.
 	JSON

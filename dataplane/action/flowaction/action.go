@@ -52,7 +52,7 @@ func (a *Action) Run(ctx context.Context, events []event.Event) action.Result {
 
 // Preview shows the inputs. A test sees the steps by running the flow under its own action.Watcher.
 func (a *Action) Preview(_ context.Context, e *event.Event) action.Preview {
-	input, err := a.call.input(e)
+	input, _, err := a.call.input(e)
 	if err != nil {
 		return action.Preview{Outcome: action.Rejected(errors.New(a.redactor.Hide(err.Error())))}
 	}

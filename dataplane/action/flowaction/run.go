@@ -14,6 +14,7 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/expr"
 	"github.com/millrace-io/millrace/internal/rawjson"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // Limits for one message.
@@ -48,7 +49,7 @@ type run struct {
 func newRun(ctx context.Context, e *event.Event, redactor action.Redactor) *run {
 	r := &run{event: e, watcher: action.WatcherOf(ctx), redactor: redactor, beside: make(chan struct{}, maxBeside)}
 	if r.memo.Outputs = map[string][]byte{}; e.Memo != nil {
-		r.memo = event.Memo{Outputs: maps.Clone(e.Memo.Outputs), Failures: e.Memo.Failures}
+		r.memo = event.Memo{Outputs: maps.Clone(e.Memo.Outputs), Types: maps.Clone(e.Memo.Types), Failures: e.Memo.Failures}
 	}
 	for _, output := range r.memo.Outputs {
 		r.held += len(output)
@@ -70,6 +71,25 @@ func (r *run) remember(key string, output []byte) bool {
 	r.memo.Outputs[key], r.memo.Failures = output, 0
 	r.held += len(output)
 	return r.held <= maxOutputBytes
+}
+
+// rememberType keeps the type of a finished step's output.
+func (r *run) rememberType(path string, t typed.Type) {
+	if t == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.memo.Types == nil {
+		r.memo.Types = map[string]typed.Type{}
+	}
+	r.memo.Types[path] = t
+}
+
+func (r *run) recallType(path string) typed.Type {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.memo.Types[path]
 }
 
 // failures counts the attempts in a row that have failed with no step finished, this one included.
@@ -161,6 +181,7 @@ type frame struct {
 type output struct {
 	id   string
 	json []byte
+	typ  typed.Type
 	// assume is set in a test, for an output that is not known. It holds the ids of the steps to assume for it.
 	assume []string
 }
@@ -182,9 +203,12 @@ func (f *frame) fork() *frame {
 // at returns the event as the step at path gets it.
 func (f *frame) at(path string) *event.Event {
 	steps := &expr.Local{Name: "steps", Members: make(rawjson.Members, len(f.outputs)), Outer: f.locals}
+	var types typed.Parts
 	for i, o := range f.outputs {
 		steps.Members[i] = rawjson.Member{Name: []byte(o.id), Value: rawjson.Of(o.json)}
+		types.SetField(o.id, o.typ)
 	}
+	steps.Type = types.Type()
 	e := *f.event
 	if e.Place != nil {
 		path = e.Place.Step + "." + path

@@ -12,6 +12,7 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/expr"
 	"github.com/millrace-io/millrace/internal/rawjson"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 const maxItems = 10_000
@@ -53,7 +54,7 @@ func (h head) in(f *frame) action.Step {
 func (h head) once(f *frame, work func(action.Step) (output, *fault)) *fault {
 	step := h.in(f)
 	if json, done := f.recall(step.Path); done {
-		f.outputs = append(f.outputs, output{id: h.id, json: json})
+		f.outputs = append(f.outputs, output{id: h.id, json: json, typ: f.recallType(step.Path)})
 		return nil
 	}
 	out, fault := work(step)
@@ -67,6 +68,7 @@ func (h head) once(f *frame, work func(action.Step) (output, *fault)) *fault {
 	if !f.remember(step.Path, out.json) {
 		return f.overLimit(step.Path, "the steps' outputs take more than %d MiB", maxOutputBytes>>20)
 	}
+	f.rememberType(step.Path, out.typ)
 	f.outputs = append(f.outputs, out)
 	return nil
 }
@@ -102,7 +104,7 @@ func (s *actionStep) run(ctx context.Context, f *frame) *fault {
 		if result.OutputUnknown {
 			return output{assume: []string{s.id}}, nil
 		}
-		return output{json: result.Output}, nil
+		return output{json: result.Output, typ: result.OutputType}, nil
 	})
 }
 
@@ -180,18 +182,18 @@ type forEachStep struct {
 	concurrency int
 }
 
-func (s *forEachStep) list(f *frame, step action.Step) ([]rawjson.Value, error) {
-	value, err := s.items.Eval(f.at(step.Path).ForMappings())
+func (s *forEachStep) list(f *frame, step action.Step) ([]rawjson.Value, typed.Type, error) {
+	value, err := s.items.EvalTyped(f.at(step.Path).ForMappings())
 	if err != nil {
-		return nil, fmt.Errorf("items: %w", err)
+		return nil, nil, fmt.Errorf("items: %w", err)
 	} else if value.Kind != expr.List {
-		return nil, fmt.Errorf("items gave %s, and must give a list", value.Kind)
+		return nil, nil, fmt.Errorf("items gave %s, and must give a list", value.Kind)
 	}
 	items := rawjson.Elements([]byte(value.Text))
 	if len(items) > maxItems {
-		return nil, fmt.Errorf("items has %d, and the most is %d", len(items), maxItems)
+		return nil, nil, fmt.Errorf("items has %d, and the most is %d", len(items), maxItems)
 	}
-	return items, nil
+	return items, value.Type, nil
 }
 
 func (s *forEachStep) run(ctx context.Context, f *frame) *fault {
@@ -199,7 +201,7 @@ func (s *forEachStep) run(ctx context.Context, f *frame) *fault {
 		if assume := s.reader.needs(f, step); assume != nil {
 			return f.cannotTell(step, assume), nil
 		}
-		items, err := s.list(f, step)
+		items, listType, err := s.list(f, step)
 		if fault := f.decided(step, fmt.Appendf(nil, `{"items":%d}`, len(items)), err); fault != nil {
 			return output{}, fault
 		}
@@ -209,7 +211,7 @@ func (s *forEachStep) run(ctx context.Context, f *frame) *fault {
 			for i := int(taken.Add(1)) - 1; i < len(items); i = int(taken.Add(1)) - 1 {
 				turn := f.fork()
 				turn.prefix = fmt.Sprintf("%s[%d].", step.Path, i)
-				turn.locals = f.locals.With("index", strconv.AppendInt(nil, int64(i), 10)).With(s.name, items[i])
+				turn.locals = f.locals.With("index", strconv.AppendInt(nil, int64(i), 10)).WithTyped(s.name, items[i], typed.Element(listType, i))
 				if faults[i] = s.steps.run(ctx, turn); faults[i] != nil {
 					taken.Store(int64(len(items)))
 				} else if len(turn.outputs) > len(f.outputs) {
@@ -224,13 +226,16 @@ func (s *forEachStep) run(ctx context.Context, f *frame) *fault {
 // listOf joins the outputs of a loop's turns.
 func listOf(turns []output) output {
 	list := output{json: []byte{'['}}
+	var types typed.Parts
 	for i, turn := range turns {
 		if i > 0 {
 			list.json = append(list.json, ',')
 		}
 		list.json = append(list.json, turn.json...)
 		list.assume = append(list.assume, turn.assume...)
+		types.SetElement(i, turn.typ)
 	}
+	list.typ = types.Type()
 	list.json = append(list.json, ']')
 	slices.Sort(list.assume)
 	list.assume = slices.Compact(list.assume)

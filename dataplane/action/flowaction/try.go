@@ -30,7 +30,7 @@ func (s *tryStep) run(ctx context.Context, f *frame) *fault {
 	if kept, ok := f.recall(key); ok {
 		_ = json.Unmarshal(kept, &c) // It was encoded below.
 		for i, id := range c.IDs {
-			f.outputs = append(f.outputs, output{id: id, json: c.Outputs[i]})
+			f.outputs = append(f.outputs, output{id: id, json: c.Outputs[i], typ: f.recallType(f.prefix + id)})
 		}
 	} else {
 		before := len(f.outputs)

@@ -2,6 +2,7 @@
 package grpcaction
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -20,6 +21,7 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/grpccall"
 	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // maxOutput is the longest reply that later steps can read.
@@ -106,7 +108,7 @@ func (a *Action) run(ctx context.Context, e *event.Event) action.Result {
 	}
 	result := action.Result{Outcome: a.outcomeOf(end, len(c.wire))}
 	if a.output && result.Kind == v1.Outcome_SUCCEEDED {
-		result.Output = outputOf(end, c.method, header, reply)
+		result.Output, result.OutputType = outputOf(end, c.method, header, reply)
 	}
 	return result
 }
@@ -130,7 +132,8 @@ func (a *Action) callFor(ctx context.Context, e *event.Event) (*call, action.Out
 	return nil, action.Rejected(fmt.Errorf("grpc.request: does not fit %s: %s", c.method.Input().FullName(), a.redactor.Excerpt(err.Error())))
 }
 
-func outputOf(end ending, method *grpccall.Method, header metadata.MD, reply []byte) []byte {
+func outputOf(end ending, method *grpccall.Method, header metadata.MD, reply []byte) ([]byte, typed.Type) {
+	var types typed.Parts
 	output := struct {
 		Status      string            `json:"status"`
 		Headers     map[string]string `json:"headers"`
@@ -143,10 +146,14 @@ func outputOf(end ending, method *grpccall.Method, header metadata.MD, reply []b
 		if len(reply) <= maxOutput {
 			if body, err := format.DecodeProtobuf(method.Output(), method.Types, reply); err == nil {
 				output.Body, output.BodyOmitted = []byte(end.authorization.HideInData(string(body.Data))), false
+				// A value in which a token was masked is not of its type any more.
+				if bytes.Equal(output.Body, body.Data) {
+					types.SetField("body", body.Type)
+				}
 			}
 		}
 	}
-	return action.JSON(output)
+	return action.JSON(output), types.Type()
 }
 
 // Preview shows the request as the server would read it. With no descriptor set, it asks the server for the types.

@@ -3,7 +3,6 @@ package grpcaction
 import (
 	"cmp"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,7 +11,6 @@ import (
 	"strings"
 
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/event"
@@ -20,7 +18,6 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/expr"
 	"github.com/millrace-io/millrace/internal/grpccall"
-	"github.com/millrace-io/millrace/internal/rawjson"
 	"github.com/millrace-io/millrace/internal/traceparent"
 )
 
@@ -76,7 +73,11 @@ func newRequest(spec *v1.GrpcAction, setup action.Setup) (_ *request, err error)
 }
 
 func (e entry) addTo(md metadata.MD, seen *expr.Event) error {
-	value, err := e.value.Render(seen)
+	render := e.value.Render
+	if isBinary(e.name) {
+		render = e.value.RenderBytes
+	}
+	value, err := render(seen)
 	if err == nil && !isBinary(e.name) {
 		if value = strings.TrimSpace(value); strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }) {
 			err = errors.New("is not printable ASCII, which only a name that ends in -bin can carry")
@@ -124,7 +125,10 @@ func (r *request) evaluate(e *event.Event) (_ *call, err error) {
 	traceparent.Of(e.TraceContext()).AddTo(c.metadata)
 	if r.expression == nil {
 		c.value = expr.ValueOf(e.AppendJSON(nil))
-	} else if c.value, err = r.expression.Eval(seen); err != nil {
+		return c, nil
+	}
+	c.value, err = r.expression.EvalTyped(seen)
+	if err = cmp.Or(err, c.value.CheckText()); err != nil {
 		return nil, fmt.Errorf("request: %w", err)
 	}
 	return c, nil
@@ -132,65 +136,17 @@ func (r *request) evaluate(e *event.Event) (_ *call, err error) {
 
 func (r *request) encode(c *call) (err error) {
 	input, types := c.method.Input(), c.method.Types
-	if c.value.Kind == expr.Bytes && input.FullName() != "google.protobuf.BytesValue" {
-		c.wire = []byte(c.value.Text)
+	value := c.value
+	if input.FullName() != "google.protobuf.StringValue" {
+		value = value.Unwrapped()
+	}
+	// Bytes are the request itself, encoded already.
+	if value.Kind == expr.Bytes && input.FullName() != "google.protobuf.BytesValue" {
+		c.wire = []byte(value.Text)
 		_, err = format.DecodeProtobuf(input, types, c.wire)
 		return err
 	}
-	c.wire, err = format.EncodeProtobuf(input, types, quoteNumbers(input, c.value.AppendJSON(nil)), r.dropUnknown)
+	encoder := format.ProtobufEncoder{Types: types, DropUnknown: r.dropUnknown, NumbersAsText: true}
+	c.wire, err = encoder.Encode(input, c.value.AppendJSON(nil))
 	return err
-}
-
-// quoteNumbers lets a number go into a string field with its digits. That is how Protobuf APIs carry
-// decimals, and no expression could do it: string() would go by way of a double.
-func quoteNumbers(message protoreflect.MessageDescriptor, value rawjson.Value) rawjson.Value {
-	if message.FullName() == "google.protobuf.StringValue" {
-		return quoted(value)
-	} else if message.FullName().Parent() == "google.protobuf" {
-		return value
-	}
-	return eachField(value, func(name string, value rawjson.Value) rawjson.Value {
-		switch field := cmp.Or(message.Fields().ByJSONName(name), message.Fields().ByTextName(name)); {
-		case field == nil:
-			return value
-		case field.IsMap():
-			return eachField(value, func(_ string, value rawjson.Value) rawjson.Value { return quoteIn(field.MapValue(), value) })
-		case field.IsList() && rawjson.KindOf(value) == rawjson.Array:
-			elements := []json.RawMessage{}
-			for _, element := range rawjson.Elements(value) {
-				elements = append(elements, quoteIn(field, element))
-			}
-			return action.JSON(elements)
-		default:
-			return quoteIn(field, value)
-		}
-	})
-}
-
-func quoteIn(field protoreflect.FieldDescriptor, value rawjson.Value) rawjson.Value {
-	if field.Message() != nil {
-		return quoteNumbers(field.Message(), value)
-	} else if field.Kind() == protoreflect.StringKind {
-		return quoted(value)
-	}
-	return value
-}
-
-func quoted(value rawjson.Value) rawjson.Value {
-	if rawjson.KindOf(value) != rawjson.Number {
-		return value
-	}
-	return format.AppendString(nil, string(value))
-}
-
-// eachField leaves what is not an object for the encoder to refuse.
-func eachField(value rawjson.Value, change func(string, rawjson.Value) rawjson.Value) rawjson.Value {
-	if rawjson.KindOf(value) != rawjson.Object {
-		return value
-	}
-	fields := map[string]json.RawMessage{}
-	for name, field := range rawjson.Fields(value) {
-		fields[name] = change(name, field)
-	}
-	return action.JSON(fields)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"strings"
 
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/event"
@@ -72,17 +73,30 @@ func (b *body) of(e *event.Event, seen *expr.Event) ([]byte, error) {
 }
 
 func (b *body) evaluate(seen *expr.Event) ([]byte, error) {
+	if b.encoding == httpcall.Raw {
+		return b.evaluateRaw(seen)
+	}
 	switch value, err := b.expression.Eval(seen); {
 	case err != nil:
 		return nil, err
-	case b.encoding == httpcall.JSON:
-		return value.AppendJSON(nil), nil
 	case b.encoding == httpcall.Form:
 		return formOf(value)
+	default:
+		return value.AppendJSON(nil), nil
+	}
+}
+
+// evaluateRaw sends a field of bytes as those bytes, unless the content type says that the body is text.
+func (b *body) evaluateRaw(seen *expr.Event) ([]byte, error) {
+	switch value, err := b.expression.EvalTyped(seen); {
+	case err != nil:
+		return nil, err
 	case value.Kind == expr.Null:
 		return nil, fmt.Errorf("it gave null, which %s cannot hold", b.contentType)
-	default:
+	case strings.HasPrefix(strings.ToLower(b.contentType), "text/"):
 		return []byte(value.Text), nil
+	default:
+		return []byte(value.Unwrapped().Text), nil
 	}
 }
 

@@ -16,8 +16,8 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/expr"
 	"github.com/millrace-io/millrace/internal/resource"
-	"github.com/millrace-io/millrace/internal/schema"
 	"github.com/millrace-io/millrace/internal/traceparent"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // mapping makes a record of an event.
@@ -56,6 +56,8 @@ type content struct {
 	// body is written in the format form, for a person to read.
 	body []byte
 	form format.Format
+	// typ says what a body in JSON stands for. It may be nil.
+	typ typed.Type
 	// raw is what stands in the source topic, where that is passed on.
 	raw []byte
 }
@@ -104,13 +106,13 @@ func (m *mapping) draft(ctx context.Context, outlet action.Outlet, e *event.Even
 	if d.Headers, err = m.headersOf(e, seen); err != nil {
 		return nil, err
 	}
-	if d.key, err = m.key.content(seen, content{e.KeyBody, e.Source.KeyFormat, e.Key}); err != nil {
+	if d.key, err = m.key.content(seen, content{body: e.KeyBody, form: e.Source.KeyFormat, typ: e.KeyType, raw: e.Key}); err != nil {
 		return nil, err
 	}
-	own := content{e.Body, e.Source.Format, e.Value}
+	own := content{body: e.Body, form: e.Source.Format, typ: e.BodyType, raw: e.Value}
 	if m.handler && m.value.expression == nil {
 		whole := e.AppendJSON(nil)
-		own = content{whole, format.JSON, whole}
+		own = content{body: whole, form: format.JSON, raw: whole}
 	}
 	// A tombstone has no fields to map, and stays a tombstone.
 	if d.value, err = m.value.content(seen, own); err != nil && (e.Value != nil || m.handler || !errors.Is(err, expr.ErrMissing)) {
@@ -161,7 +163,7 @@ func (m *mapping) headersOf(e *event.Event, seen *expr.Event) (headers []event.H
 		headers = event.WithTraceContext(headers, e.TraceContext())
 	}
 	for _, h := range m.headers {
-		text, err := h.value.Render(seen)
+		text, err := h.value.RenderBytes(seen)
 		if err != nil {
 			return nil, fmt.Errorf("headers[%q]: %w", h.name, err)
 		}
@@ -170,23 +172,37 @@ func (m *mapping) headersOf(e *event.Event, seen *expr.Event) (headers []event.H
 	return headers, nil
 }
 
+// takesJSON reports whether the part's format is one that is given a body in JSON.
+func (p *part) takesJSON() bool {
+	return p.format != v1.Format_VALUE_UNSPECIFIED && p.format != v1.Format_TEXT && p.format != v1.Format_BYTES
+}
+
 func (p *part) content(seen *expr.Event, own content) (content, error) {
+	if p.expression == nil && p.format == v1.Format_BYTES && typed.KindOf(own.typ) == typed.Bytes {
+		// The whole schema is bytes, as that of an Avro key may be.
+		own.body, own.form = []byte(expr.TypedValueOf(own.body, own.typ).Unwrapped().Text), format.Bytes
+	}
 	if p.expression == nil {
 		return own, nil
 	}
-	value, err := p.expression.Eval(seen)
-	asJSON := schema.Takes(p.format) || p.format == v1.Format_XML || p.format == v1.Format_MAP
+	value, err := p.expression.EvalTyped(seen)
+	if err == nil && p.takesJSON() {
+		err = value.CheckText()
+	}
+	if !p.takesJSON() && p.format != v1.Format_TEXT {
+		value = value.Unwrapped()
+	}
 	switch {
 	case err != nil:
 		return content{}, fmt.Errorf("%s: %w", p.field, err)
 	case value.Kind == expr.Null:
 		return content{}, nil
-	case !asJSON && value.Kind == expr.Bytes:
+	case !p.takesJSON() && value.Kind == expr.Bytes:
 		return content{body: []byte(value.Text), form: format.Bytes}, nil
-	case !asJSON && (value.Kind == expr.String || value.Kind == expr.Time):
+	case !p.takesJSON() && (value.Kind == expr.String || value.Kind == expr.Time):
 		return content{body: []byte(value.Text), form: format.Text}, nil
 	}
-	return content{body: value.AppendJSON(nil), form: format.JSON}, nil
+	return content{body: value.AppendJSON(nil), form: format.JSON, typ: value.Type}, nil
 }
 
 func (p *part) encode(ctx context.Context, outlet action.Outlet, topic string, c content) ([]byte, error) {
@@ -202,7 +218,7 @@ func (p *part) encode(ctx context.Context, outlet action.Outlet, topic string, c
 	if err != nil {
 		return nil, fmt.Errorf("%sFormat is %w: %w", p.field, format.ErrUnavailable, err)
 	}
-	encoded, err := publish.Encode(ctx, f, format.Body{Data: c.body})
+	encoded, err := publish.Encode(ctx, f, format.Body{Data: c.body, Type: c.typ})
 	if _, none := errors.AsType[format.NoSchemaError](err); none {
 		return nil, fmt.Errorf("%s: the schema is %w: %w", p.field, format.ErrUnavailable, err)
 	} else if err != nil {
@@ -214,6 +230,9 @@ func (p *part) encode(ctx context.Context, outlet action.Outlet, topic string, c
 func (c content) appendJSON(dst []byte) []byte {
 	if c.body == nil {
 		return format.AppendJSON(dst, format.Bytes, c.raw)
+	}
+	if c.form == format.Text {
+		return format.AppendString(dst, typed.Escaped(c.body))
 	}
 	return format.AppendJSON(dst, c.form, c.body)
 }
@@ -229,8 +248,7 @@ func (d *draft) appendJSON(dst []byte, connection string) []byte {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = format.AppendString(append(dst, `{"key":`...), string(h.Key))
-		dst = append(format.AppendJSON(append(dst, `,"value":`...), format.Text, h.Value), '}')
+		dst = expr.AppendHeader(dst, h.Key, h.Value)
 	}
 	return append(d.value.appendJSON(append(dst, `],"body":`...)), '}')
 }

@@ -34,6 +34,10 @@ const (
 	Format_MAP      Format_Value = 5
 	Format_AVRO     Format_Value = 6
 	Format_PROTOBUF Format_Value = 7
+	// A number in 4 bytes, big-endian, as Java's IntegerSerializer writes it.
+	Format_INT32 Format_Value = 8
+	// A number in 8 bytes, big-endian, as Java's LongSerializer writes it.
+	Format_INT64 Format_Value = 9
 )
 
 // Enum value maps for Format_Value.
@@ -47,6 +51,8 @@ var (
 		5: "MAP",
 		6: "AVRO",
 		7: "PROTOBUF",
+		8: "INT32",
+		9: "INT64",
 	}
 	Format_Value_value = map[string]int32{
 		"VALUE_UNSPECIFIED": 0,
@@ -57,6 +63,8 @@ var (
 		"MAP":               5,
 		"AVRO":              6,
 		"PROTOBUF":          7,
+		"INT32":             8,
+		"INT64":             9,
 	}
 )
 
@@ -128,8 +136,8 @@ var File_millrace_v1_format_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_format_proto_rawDesc = "" +
 	"\n" +
-	"\x18millrace/v1/format.proto\x12\vmillrace.v1\"q\n" +
-	"\x06Format\"g\n" +
+	"\x18millrace/v1/format.proto\x12\vmillrace.v1\"\x87\x01\n" +
+	"\x06Format\"}\n" +
 	"\x05Value\x12\x15\n" +
 	"\x11VALUE_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04TEXT\x10\x01\x12\t\n" +
@@ -138,7 +146,9 @@ const file_millrace_v1_format_proto_rawDesc = "" +
 	"\x03XML\x10\x04\x12\a\n" +
 	"\x03MAP\x10\x05\x12\b\n" +
 	"\x04AVRO\x10\x06\x12\f\n" +
-	"\bPROTOBUF\x10\aB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
+	"\bPROTOBUF\x10\a\x12\t\n" +
+	"\x05INT32\x10\b\x12\t\n" +
+	"\x05INT64\x10\tB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
 	file_millrace_v1_format_proto_rawDescOnce sync.Once

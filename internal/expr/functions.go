@@ -1,0 +1,114 @@
+package expr
+
+import (
+	"encoding/json"
+	"unicode/utf8"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+
+	"github.com/millrace-io/millrace/internal/rawjson"
+	"github.com/millrace-io/millrace/internal/typed"
+)
+
+const (
+	decodeName = "json.decode"
+	// exactDecodeName stands in for that where the result is passed on, so that a number keeps its digits.
+	exactDecodeName = "#json.decode"
+	recordNameName  = "recordName"
+	// nullName is null with the type dyn.
+	nullName = "#null"
+)
+
+// function declares one that takes one value of any type. It gives null for null, and keeps an optional one optional.
+func function(name string, convert func(ref.Val) ref.Val) cel.EnvOption {
+	var call func(ref.Val) ref.Val
+	call = func(v ref.Val) ref.Val {
+		optional, isOptional := v.(*types.Optional)
+		switch {
+		case v == types.NullValue, isOptional && !optional.HasValue():
+			return v
+		case !isOptional:
+			return convert(v)
+		}
+		result := call(optional.GetValue())
+		if types.IsError(result) {
+			return result
+		}
+		return types.OptionalOf(result)
+	}
+	return cel.Function(name, cel.Overload(name, []*cel.Type{cel.DynType}, cel.DynType, cel.UnaryBinding(call)))
+}
+
+// decodeJSON gives a verbatim for a number.
+func decodeJSON(v ref.Val) ref.Val {
+	var text []byte
+	switch of := v.(type) {
+	case types.String:
+		text = []byte(of)
+	case types.Bytes:
+		text = of
+	default:
+		return types.NewErr("json.decode takes a string or bytes, and got a %s", v.Type().TypeName())
+	}
+	if !utf8.Valid(text) || !json.Valid(text) {
+		return types.NewErr("json.decode got text that is not JSON")
+	}
+	return exactNode(&node{json: rawjson.Of(text)})
+}
+
+func decodePlainJSON(v ref.Val) ref.Val { return plain(decodeJSON(v)) }
+
+// recordName gives null for a branch of a union that is no record.
+func recordName(v ref.Val) ref.Val {
+	o, isObject := v.(*object)
+	switch {
+	case isObject && typed.KindOf(o.typ) == typed.Record:
+		return types.String(o.typ.Name())
+	case isObject && o.typ == nil:
+		// Null would make a filter drop every message of a subscription whose format has no names.
+		return types.NewErr("recordName got an object with no name: only the records of AVRO and the messages of PROTOBUF have one")
+	}
+	return types.NullValue
+}
+
+// calls reports whether an expression calls a function that matches.
+func calls(tree *cel.Ast, matches func(function string) bool) (found bool) {
+	ast.PreOrderVisit(tree.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		found = found || e.Kind() == ast.CallKind && matches(e.AsCall().FunctionName())
+	}))
+	return found
+}
+
+func readsNames(tree *cel.Ast) bool {
+	return calls(tree, func(function string) bool { return function == recordNameName })
+}
+
+// allowNulls lets null stand beside a value of any type, as in `a ? null : 1`, which CEL's checker would refuse.
+func allowNulls(parsed *cel.Ast) {
+	factory := ast.NewExprFactory()
+	loosen := func(values ...ast.Expr) {
+		for _, e := range values {
+			if e.AsLiteral() == types.NullValue {
+				e.SetKindCase(factory.NewIdent(e.ID(), nullName))
+			}
+		}
+	}
+	ast.PreOrderVisit(parsed.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		switch call := e.AsCall(); {
+		case call.FunctionName() == operators.Conditional:
+			loosen(call.Args()[1:]...)
+		case call.FunctionName() == "orValue":
+			loosen(call.Args()...)
+		case e.Kind() == ast.ListKind:
+			loosen(e.AsList().Elements()...)
+		case e.Kind() == ast.MapKind:
+			for _, entry := range e.AsMap().Entries() {
+				loosen(entry.AsMapEntry().Value())
+			}
+		}
+	}))
+}

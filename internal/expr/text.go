@@ -1,0 +1,80 @@
+package expr
+
+import (
+	"errors"
+	"slices"
+	"unicode/utf8"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/functions"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/interpreter"
+)
+
+// A key, a header or a message under TEXT is a string that holds the real bytes, even where those are not UTF-8.
+// Giving such a key the type bytes was the alternative. But then the type of key would change from message to
+// message, since the number 1 in eight bytes is valid UTF-8 and 1234 is not, and no one expression would fit both.
+
+// ErrNotText is in the error of an expression that gives such a string where only text will do.
+var ErrNotText = errors.New("the text is not UTF-8: for a binary key set keyFormat to INT32, INT64 or BYTES; " +
+	"for a binary message use payload; for a header write base64.encode(bytes(…))")
+
+// CEL's own versions of these would replace the bytes that are not UTF-8.
+var (
+	exactLowerASCII = cel.Function("lowerAscii", cel.MemberOverload("string_lower_ascii", []*cel.Type{cel.StringType}, cel.StringType,
+		cel.UnaryBinding(func(text ref.Val) ref.Val { return changeCase(text, 'A', 'a') })))
+	exactUpperASCII = cel.Function("upperAscii", cel.MemberOverload("string_upper_ascii", []*cel.Type{cel.StringType}, cel.StringType,
+		cel.UnaryBinding(func(text ref.Val) ref.Val { return changeCase(text, 'a', 'A') })))
+)
+
+// changeCase takes the first letters of the two alphabets.
+func changeCase(text ref.Val, from, to byte) ref.Val {
+	changed := []byte(nameOf(text))
+	for i, c := range changed {
+		if c >= from && c <= from+'z'-'a' {
+			changed[i] = c - from + to
+		}
+	}
+	return types.String(changed)
+}
+
+// textOnlyFunctions would replace those bytes too, and have no meaning for them.
+var textOnlyFunctions = []string{"charAt", "substring", "reverse", "strings.quote"}
+
+// refuseBinaryText makes those functions fail on a string that is not UTF-8.
+func refuseBinaryText(env *cel.Env) interpreter.InterpretableDecoratorV2 {
+	return func(node interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+		call, ok := node.(interpreter.InterpretableCall)
+		if !ok || !slices.Contains(textOnlyFunctions, call.Function()) {
+			return node, nil
+		}
+		function, err := bindingOf(env, call.Function())
+		checked := func(args ...ref.Val) ref.Val {
+			if text, _ := args[0].(types.String); !utf8.ValidString(string(text)) {
+				return types.WrapErr(ErrNotText)
+			}
+			return function(args...)
+		}
+		return interpreter.NewCall(call.ID(), "#"+call.Function(), call.OverloadID(), call.Args(), checked), err
+	}
+}
+
+// bindingOf returns the code behind one of the environment's functions.
+func bindingOf(env *cel.Env, name string) (functions.FunctionOp, error) {
+	bindings, err := env.Functions()[name].Bindings()
+	if err != nil {
+		return nil, err
+	}
+	// The binding under the function's own name chooses among its overloads.
+	binding := bindings[slices.IndexFunc(bindings, func(o *functions.Overload) bool { return o.Operator == name })]
+	return func(args ...ref.Val) ref.Val {
+		switch {
+		case len(args) == 1 && binding.Unary != nil:
+			return binding.Unary(args[0])
+		case len(args) == 2 && binding.Binary != nil:
+			return binding.Binary(args[0], args[1])
+		}
+		return binding.Function(args...)
+	}, nil
+}
