@@ -114,7 +114,7 @@ func ignore(r *rig) {
 func generatedID(r *rig) {
 	r.create("n INTEGER", "n")
 	r.setup.Output = true
-	for i, value := range []string{`{"n":7}`, `{}`} {
+	for i, value := range []string{`{"n":7}`, `{"n":null}`} {
 		if got, want := string(r.write(events(value)).Output), fmt.Sprintf(`{"id":%d}`, i+1); got != want {
 			r.t.Errorf("the output is %s, want %s", got, want)
 		}
@@ -196,7 +196,7 @@ func changedTable(r *rig) {
 	}
 	run(v1.Outcome_SUCCEEDED, `{"n":1}`)
 	r.Do(r.t, "DROP TABLE t", "CREATE TABLE t (n DECIMAL(2, 1))")
-	run(v1.Outcome_SUCCEEDED, `{"n":2.5}`, `{}`)
+	run(v1.Outcome_SUCCEEDED, `{"n":2.5}`, `{"n":null}`)
 	r.expect("SELECT count(*), max(n) FROM t", "2|2.5")
 	r.Do(r.t, "DROP TABLE t", "CREATE TABLE t (n INTEGER, more INTEGER NOT NULL)")
 	run(v1.Outcome_UNAVAILABLE, `{"n":1}`)

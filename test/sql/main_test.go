@@ -116,7 +116,7 @@ var everywhere = []scenario{
 }
 
 func runAll(t *testing.T, server *testenv.DatabaseServer, scenarios []scenario) {
-	for _, s := range scenarios {
+	for _, s := range slices.Concat(scenarios, valueScenarios) {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			s.run(newRig(t, server))

@@ -1,9 +1,12 @@
 package sqlaction
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/millrace-io/millrace/internal/database"
 )
@@ -11,17 +14,13 @@ import (
 func (mySQL) describe(ctx context.Context, conn *sql.Conn, table string) ([]column, error) {
 	schema, name := database.SplitTable(table)
 	// MariaDB's JSON is text with a check, and only MariaDB reads the comment. A trigger may fill in a column that has no default.
-	return queryColumns(ctx, conn, `
+	return queryColumns(ctx, conn, classifyMySQL, `
 		SELECT COLUMN_NAME, COLUMN_TYPE, CASE
 			WHEN DATA_TYPE = 'json' /*M! OR DATA_TYPE = 'longtext' AND EXISTS (SELECT 1 FROM information_schema.CHECK_CONSTRAINTS k
 				WHERE k.CONSTRAINT_SCHEMA = c.TABLE_SCHEMA AND k.TABLE_NAME = c.TABLE_NAME
 				AND k.CHECK_CLAUSE = CONCAT('json_valid(', CHAR(96 USING utf8), c.COLUMN_NAME, CHAR(96 USING utf8), ')')) */ THEN 'json'
-			WHEN DATA_TYPE IN ('tinyint', 'smallint', 'mediumint', 'int', 'bigint', 'bit') THEN 'integer'
-			WHEN DATA_TYPE IN ('decimal', 'float', 'double') THEN 'decimal'
-			WHEN DATA_TYPE IN ('datetime', 'timestamp') THEN 'timestamp'
-			WHEN DATA_TYPE = 'date' THEN 'date'
-			WHEN DATA_TYPE LIKE '%blob' OR DATA_TYPE LIKE '%binary' THEN 'binary'
-			ELSE 'text' END,
+			WHEN DATA_TYPE IN ('char', 'varchar') AND COLLATION_NAME LIKE '%ci' THEN 'loose varchar'
+			ELSE DATA_TYPE END,
 			IS_NULLABLE = 'NO' AND COLUMN_DEFAULT IS NULL AND EXTRA = '' AND DATA_TYPE <> 'enum'
 				AND NOT EXISTS (SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = COALESCE(NULLIF(?, ''), DATABASE())
 					AND EVENT_OBJECT_TABLE = ? AND EVENT_MANIPULATION = 'INSERT' AND ACTION_TIMING = 'BEFORE'),
@@ -30,13 +29,45 @@ func (mySQL) describe(ctx context.Context, conn *sql.Conn, table string) ([]colu
 		FROM information_schema.COLUMNS c WHERE `+ofTable+` ORDER BY ORDINAL_POSITION`, schema, name, schema, name)
 }
 
+var mySQLClasses = map[string]class{
+	"char": textual, "varchar": textual, "loose varchar": textual, "tinytext": textual, "text": textual, "mediumtext": textual, "longtext": textual,
+	"tinyint": integer, "smallint": integer, "mediumint": integer, "int": integer, "bigint": integer,
+	"decimal": decimal, "float": decimal, "double": decimal,
+	"datetime": timestamp, "timestamp": instant, "date": date, "time": clock, "year": year,
+	"binary": binary, "varbinary": binary, "tinyblob": binary, "blob": binary, "mediumblob": binary, "longblob": binary, "vector": binary,
+	"json": jsonValue, "bit": bitField, "enum": enum, "set": set,
+}
+
+func classifyMySQL(d *described) error {
+	d.class = cmp.Or(mySQLClasses[d.dataType], other)
+	d.looseCollation = d.dataType == "loose varchar"
+	return nil
+}
+
+// hasLabel looks in a type such as enum('a','1') for a label that has no quote.
+func hasLabel(c *column, label string) bool {
+	_, list, _ := strings.Cut(c.typeName, "(")
+	return strings.Contains(","+strings.TrimSuffix(list, ")")+",", ",'"+label+"',")
+}
+
+// checkNotPadded refuses too few bytes for MySQL's BINARY(n). It would add zeros, and so make one key of 01 and 0100.
+func checkNotPadded(c *column, size int) error {
+	if c.class != binary || !strings.HasPrefix(c.typeName, "binary(") || c.typeName == fmt.Sprintf("binary(%d)", size) {
+		return nil
+	}
+	return fmt.Errorf("has the type %s, and got %d bytes: use VARBINARY for values of several lengths", c.typeName, size)
+}
+
 func (mySQL) bind(c *column, v cell) any {
 	switch c.class {
 	case binary:
 		return []byte(v.Text)
-	case integer:
+	case integer, bitField, year:
 		// As text, a BIT would take the digits' bytes, and a comparison would go through a float.
 		if whole, err := strconv.ParseInt(v.Text, 10, 64); err == nil {
+			return whole
+		}
+		if whole, err := strconv.ParseUint(v.Text, 10, 64); err == nil {
 			return whole
 		}
 	default:

@@ -4,58 +4,98 @@ import (
 	"context"
 	"database/sql"
 	"encoding/hex"
-	"strings"
+	"fmt"
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/millrace-io/millrace/internal/database"
 	"github.com/millrace-io/millrace/internal/expr"
-	"github.com/millrace-io/millrace/internal/rawjson"
 )
 
 func (postgres) describe(ctx context.Context, conn *sql.Conn, table string) ([]column, error) {
 	// A trigger may fill in a column that has no default.
-	return queryColumns(ctx, conn, `
-		SELECT a.attname, format_type(a.atttypid, a.atttypmod), CASE
-			WHEN b.typname IN ('json', 'jsonb') THEN 'json'
-			WHEN b.typname IN ('int2', 'int4', 'int8') THEN 'integer'
-			WHEN b.typname IN ('numeric', 'float4', 'float8') THEN 'decimal'
-			WHEN b.typname IN ('timestamp', 'timestamptz') THEN 'timestamp'
-			WHEN b.typname = 'date' THEN 'date'
-			WHEN b.typname = 'bytea' THEN 'binary'
-			WHEN b.typcategory = 'A' THEN 'array'
-			ELSE 'text' END,
+	types := postgresTypes{conn: conn}
+	return queryColumns(ctx, conn, func(d *described) error { return types.classify(ctx, d) }, `
+		SELECT a.attname, format_type(a.atttypid, a.atttypmod), a.atttypid::text,
 			a.attnotnull AND NOT a.atthasdef AND a.attidentity = '' AND t.typdefault IS NULL
 				AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = a.attrelid AND tgtype & 7 = 7),
 			a.attgenerated <> '' OR a.attidentity = 'a',
 			EXISTS (SELECT FROM pg_constraint WHERE conrelid = a.attrelid AND contype = 'p' AND conkey = ARRAY[a.attnum])
 				AND has_column_privilege(a.attrelid, a.attnum, 'SELECT')
-		FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
+		FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
 		WHERE a.attrelid = to_regclass($1) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`, database.Postgres.QuoteTable(table))
 }
 
-func (postgres) bind(c *column, v cell) any {
-	if c.class == binary {
+// postgresClasses are those of the built-in types, by their fixed ids.
+var postgresClasses = map[int]class{
+	pgtype.TextOID: textual, pgtype.VarcharOID: textual, pgtype.BPCharOID: textual, pgtype.UUIDOID: other,
+	pgtype.Int2OID: integer, pgtype.Int4OID: integer, pgtype.Int8OID: integer,
+	pgtype.NumericOID: floating, pgtype.Float4OID: floating, pgtype.Float8OID: floating,
+	pgtype.BoolOID: boolean, pgtype.BitOID: bitString, pgtype.VarbitOID: bitString,
+	pgtype.TimestampOID: timestamp, pgtype.TimestamptzOID: instant, pgtype.DateOID: date,
+	pgtype.TimeOID: clock, pgtype.TimetzOID: zonedClock, pgtype.IntervalOID: interval,
+	pgtype.JSONOID: jsonValue, pgtype.JSONBOID: jsonValue, pgtype.ByteaOID: binary,
+}
+
+// postgresTypes looks up the other types, and the types that they are made of.
+type postgresTypes struct{ conn *sql.Conn }
+
+// classify takes a column whose dataType is the id of its type.
+func (p postgresTypes) classify(ctx context.Context, d *described) error {
+	id, err := strconv.Atoi(d.dataType)
+	if err != nil {
+		return err
+	}
+	if builtIn, ok := postgresClasses[id]; ok {
+		d.class = builtIn
+		return nil
+	}
+	var sort, delimiter, inner string
+	// pg_range names a range's multirange only since PostgreSQL 14.
+	err = p.conn.QueryRowContext(ctx, `
+		SELECT CASE
+				WHEN t.typtype = 'd' THEN 'domain'
+				WHEN t.typtype IN ('r', 'm') THEN 'range'
+				WHEN t.typtype = 'c' THEN 'composite'
+				WHEN t.typinput = 'array_in'::regproc THEN 'array'
+				WHEN t.typname = 'hstore' THEN 'hstore'
+				WHEN t.typname = 'money' AND 1.5::money::text LIKE '%1,5%' THEN 'local money'
+				WHEN t.typname = 'money' THEN 'decimal'
+				WHEN t.typcategory = 'S' THEN 'text'
+				ELSE 'other' END,
+			t.typdelim::text,
+			coalesce(nullif(t.typbasetype, 0), nullif(t.typrelid, 0),
+				(SELECT rngsubtype FROM pg_range r WHERE t.oid::text IN (r.rngtypid::text, to_jsonb(r) ->> 'rngmultitypid')), t.typelem)::text
+		FROM pg_type t WHERE t.oid = $1::oid`, d.dataType).Scan(&sort, &delimiter, &inner)
+	if err != nil {
+		return fmt.Errorf("reading the type of %q: %w", d.name, err)
+	}
+	if sort == "domain" {
+		d.dataType = inner
+		return p.classify(ctx, d)
+	}
+	d.class = class(sort)
+	switch d.class {
+	case array, ranges:
+		part := described{column: column{name: d.name}, dataType: inner}
+		err = p.classify(ctx, &part)
+		d.parts = &parts{columns: []column{part.column}, delimiter: delimiter}
+	case composite:
+		d.parts = new(parts)
+		d.parts.columns, err = queryColumns(ctx, p.conn, func(field *described) error { return p.classify(ctx, field) }, `
+			SELECT attname, format_type(atttypid, atttypmod), atttypid::text, false, false, false
+			FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum`, inner)
+	default:
+	}
+	return err
+}
+
+func (postgres) bind(_ *column, v cell) any { return postgresText(v) }
+
+func postgresText(v cell) string {
+	if v.Kind == expr.Bytes {
 		return `\x` + hex.EncodeToString([]byte(v.Text))
 	}
 	return v.Text
 }
-
-// appendArray writes a JSON list as an array's literal.
-func appendArray(dst []byte, list rawjson.Value) []byte {
-	dst = append(dst, '{')
-	for i, element := range rawjson.Elements(list) {
-		if i > 0 {
-			dst = append(dst, ',')
-		}
-		switch v := expr.ValueOf(element); v.Kind {
-		case expr.Null:
-			dst = append(dst, "NULL"...)
-		case expr.List:
-			dst = appendArray(dst, element)
-		default:
-			dst = append(append(append(dst, '"'), arrayEscaper.Replace(v.Text)...), '"')
-		}
-	}
-	return append(dst, '}')
-}
-
-var arrayEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)

@@ -1,16 +1,12 @@
 package sqlaction
 
 import (
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"math"
-	"math/big"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-	"unicode/utf8"
+	"unicode"
 
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/event"
@@ -19,6 +15,7 @@ import (
 	"github.com/millrace-io/millrace/internal/database"
 	"github.com/millrace-io/millrace/internal/expr"
 	"github.com/millrace-io/millrace/internal/rawjson"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // row holds a parameter for each column that is written: nil for NULL, or absent.
@@ -32,15 +29,16 @@ func isAbsent(parameter any) bool {
 	return is
 }
 
-// cell is a value in the form that its column reads.
-type cell = expr.Value
-
 // source is where a column's value comes from.
 type source struct {
 	name string
 	eval func(*event.Event, *expr.Event) (expr.Value, error)
 	// document means the message's own text, which a JSON column parses. Any other string is a JSON string there.
 	document bool
+	// payload means the message's own bytes. They are text in base64, except to a binary column.
+	payload bool
+	// readsFields means that it reads the value, or an input or output of a flow.
+	readsFields bool
 	// needsValue means that it reads the value, and so has no meaning for a tombstone unless it says which.
 	needsValue bool
 }
@@ -48,10 +46,12 @@ type source struct {
 func sourcesOf(spec *v1.SqlAction, setup action.Setup) (sources []source, _ error) {
 	mapping, err := setup.Scope().Mapping(spec.GetColumns())
 	for _, field := range mapping {
+		expression := strings.TrimSpace(spec.GetColumns()[field.Name])
 		sources = append(sources, source{
-			name: field.Name, document: strings.TrimSpace(spec.GetColumns()[field.Name]) == "text",
-			needsValue: field.ReadsValue && !setup.Handler,
-			eval:       func(_ *event.Event, seen *expr.Event) (expr.Value, error) { return field.Eval(seen) },
+			name: field.Name, document: expression == "text", payload: expression == "payload",
+			readsFields: (field.ReadsValue || field.ReadsLocals) && !setup.Handler,
+			needsValue:  field.ReadsValue && !setup.Handler,
+			eval:        func(_ *event.Event, seen *expr.Event) (expr.Value, error) { return field.EvalTyped(seen) },
 		})
 	}
 	if name := spec.GetMessageColumn(); name != "" && setup.Handler {
@@ -73,7 +73,7 @@ func wholeMessage(e *event.Event, _ *expr.Event) (expr.Value, error) {
 	case e.Source.Format == format.Bytes:
 		return expr.Value{Kind: expr.Bytes, Text: string(e.Body)}, nil
 	}
-	return expr.Value{Kind: expr.String, Text: string(e.Body)}, nil
+	return expr.Value{Kind: expr.String, Text: string(e.Body), Type: typed.Raw}, nil
 }
 
 // rowsOf maps events up to the first that does not fit, and says why that one does not.
@@ -93,9 +93,31 @@ func (t *table) rowsOf(events []event.Event) ([]row, error) {
 				return rows, valueError{t.columns[i].name, err}
 			}
 		}
+		if err := t.checkNotEmpty(r); err != nil {
+			return rows, err
+		}
 		rows = append(rows, r)
 	}
 	return rows, nil
+}
+
+// checkNotEmpty refuses a row for which none of the mapped fields was found. Its message most likely
+// has another shape than the mapping expects, and defaults would hide that, or wipe the row that has its key.
+func (t *table) checkNotEmpty(r row) error {
+	var missing []string
+	for i, s := range t.sources {
+		switch {
+		case s.document, s.payload, s.readsFields && !isAbsent(r[i]):
+			return nil
+		case s.readsFields:
+			missing = append(missing, strconv.Quote(t.columns[i].name))
+		}
+	}
+	if missing == nil {
+		return nil
+	}
+	return fmt.Errorf("the message has none of the mapped fields: check their paths and the format, drop such messages with a filter, "+
+		"or write value.?name.orValue(null) to store them; the columns are %s", strings.Join(missing, ", "))
 }
 
 func (t *table) parameter(i int, e *event.Event, seen *expr.Event) (parameter any, _ error) {
@@ -114,81 +136,37 @@ func (t *table) parameter(i int, e *event.Event, seen *expr.Event) (parameter an
 	case err != nil || v.Kind == expr.Null:
 		return nil, err
 	}
-	if v, err = fit(t.kind, c, v, t.sources[i].document); err != nil {
+	converted, err := t.cellOf(i, v)
+	if err != nil {
 		return nil, err
 	}
-	if c.class != binary && v.Kind != expr.Bytes {
-		if !utf8.ValidString(v.Text) {
-			return nil, errors.New("the text is not UTF-8: use a binary column, or the expression payload for base64")
-		}
-		if t.kind == database.Postgres && strings.IndexByte(v.Text, 0) >= 0 {
-			return nil, errors.New(`the text holds \u0000, which PostgreSQL cannot store`)
-		}
-	}
-	return t.dialect.bind(c, v), nil
+	return t.dialect.bind(c, converted), nil
 }
 
-// fit converts a value where the database would refuse it, or would change it and not say so.
-func fit(kind database.Kind, c *column, v expr.Value, document bool) (cell, error) {
+// cellOf converts a column's value, which is not null.
+func (t *table) cellOf(i int, v expr.Value) (cell, error) {
+	c, s := &t.columns[i], &t.sources[i]
 	switch {
-	case c.class == binary || c.class == untyped:
-		return v, nil
-	case c.class == jsonValue && document && v.Kind == expr.String && format.CheckJSON([]byte(v.Text)) == nil:
-		return v, nil
-	case c.class == jsonValue:
-		return cell{Kind: expr.String, Text: string(v.AppendJSON(nil))}, nil
-	case v.Kind == expr.Bytes:
-		return cell{Kind: expr.String, Text: base64.StdEncoding.EncodeToString([]byte(v.Text))}, nil
-	case v.Kind == expr.Bool && (c.class == integer || c.class == decimal):
-		return cell{Kind: expr.Number, Text: bit(v)}, nil
-	case c.class == integer && kind != database.SQLite:
-		return wholeNumber(v)
-	case c.class == timestamp || c.class == date:
-		return moment(c.class, v)
-	case c.class == array && v.Kind == expr.List:
-		return cell{Kind: expr.String, Text: string(appendArray(nil, []byte(v.Text)))}, nil
+	case s.document && c.class == jsonValue && v.Kind == expr.String && format.CheckJSON([]byte(v.Text)) == nil:
+		v.Type = typed.JSON
+	case s.payload && c.class == binary:
+		v.Type = typed.Bytes
 	}
-	return v, nil
+	converted, err := convert(c, v)
+	switch {
+	case err != nil || converted.Kind != expr.String:
+		return converted, err
+	case t.kind == database.Postgres && strings.IndexByte(converted.Text, 0) >= 0:
+		return cell{}, errors.New(`the text holds \u0000, which PostgreSQL cannot store: use a binary column, or for a binary key set keyFormat`)
+	case c.looseCollation && slices.Contains(t.key, i) && isBinary(v):
+		return cell{}, errors.New("is part of the key, and its collation would take different bytes for the same text: " +
+			"use a VARBINARY column, or for a key that is a number set keyFormat to INT32 or INT64")
+	}
+	return converted, nil
 }
 
-func bit(v expr.Value) string {
-	if v.Text == "true" {
-		return "1"
-	}
-	return "0"
-}
-
-// wholeNumber takes 2.0 and 1e3, which PostgreSQL would refuse, and refuses 1.5, which MySQL would round.
-func wholeNumber(v expr.Value) (cell, error) {
-	if !strings.ContainsAny(v.Text, ".eE") {
-		return v, nil
-	}
-	// The float bounds the exponent, and with it the work of the exact reading.
-	const longest, largest = 100, 1e20
-	near, err := strconv.ParseFloat(v.Text, 64)
-	mantissa, _, _ := strings.Cut(strings.ToLower(v.Text), "e")
-	switch size := math.Abs(near); {
-	case err != nil || len(v.Text) > longest:
-	case strings.Trim(mantissa, "+-0.") == "":
-		return cell{Kind: expr.Number, Text: "0"}, nil
-	case size >= 1 && size < largest:
-		if exact, ok := new(big.Rat).SetString(v.Text); ok && exact.IsInt() {
-			return cell{Kind: expr.Number, Text: exact.Num().String()}, nil
-		}
-	}
-	return v, fmt.Errorf("takes whole numbers, and this %s is none, or is too large", v.Kind)
-}
-
-// moment writes a time in UTC, since a column with no zone would drop the offset. Other text is the database's to read.
-func moment(class class, v expr.Value) (cell, error) {
-	if v.Kind != expr.Time && v.Kind != expr.String {
-		return v, fmt.Errorf("takes a time, and got a %s: for Unix seconds write timestamp(int(value.at)), "+
-			`and for milliseconds timestamp(0) + duration(string(value.at) + "ms")`, v.Kind)
-	}
-	if at, err := time.Parse(time.RFC3339Nano, strings.Replace(v.Text, " ", "T", 1)); err == nil && class == date {
-		v.Text = at.Format(time.DateOnly)
-	} else if err == nil {
-		v.Text = at.UTC().Format("2006-01-02 15:04:05.999999")
-	}
-	return v, nil
+// isBinary reports whether a value is bytes, or a binary key that happens to be UTF-8.
+func isBinary(v expr.Value) bool {
+	from := typeOf(v)
+	return from == someBytes || from == aRawString && strings.ContainsFunc(v.Text, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) })
 }

@@ -3,6 +3,7 @@ package sqlaction
 import (
 	"context"
 	"database/sql"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -12,26 +13,45 @@ import (
 
 func (sqLite) describe(ctx context.Context, conn *sql.Conn, table string) ([]column, error) {
 	_, name := database.SplitTable(table)
-	// The classes follow SQLite's rules of affinity.
-	columns, err := queryColumns(ctx, conn, `
+	return queryColumns(ctx, conn, classifySQLite, `
 		WITH c AS (SELECT *, pk = 1 AND max(pk) OVER () = 1 AS sole FROM pragma_table_xinfo(?))
-		SELECT name, type, CASE
-			WHEN type LIKE 'JSON%' THEN 'json'
-			WHEN type LIKE '%INT%' THEN 'integer'
-			WHEN type LIKE '%CHAR%' OR type LIKE '%CLOB%' OR type LIKE '%TEXT%' THEN 'text'
-			WHEN type LIKE '%BLOB%' THEN 'binary'
-			WHEN type = '' OR type LIKE 'ANY' THEN 'untyped'
-			ELSE 'decimal' END,
+		SELECT name, type, upper(type),
 			"notnull" AND dflt_value IS NULL AND hidden = 0 AND NOT (sole AND type LIKE 'INTEGER'), hidden > 1, sole
 		FROM c ORDER BY cid`, name)
-	return columns, err
 }
 
-func (sqLite) bind(c *column, v cell) any {
+// classifySQLite follows SQLite's rules of affinity, and then the words that people declare columns with.
+func classifySQLite(d *described) error {
+	has := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(d.dataType, word) })
+	}
 	switch {
-	case v.Kind == expr.Bytes || c.class == binary:
+	case strings.HasPrefix(d.dataType, "JSON"):
+		d.class = jsonValue
+	case has("INT"):
+		d.class = looseNumber
+	case has("CHAR", "CLOB", "TEXT"):
+		d.class = textual
+	case has("BLOB"):
+		d.class = binary
+	case d.dataType == "" || d.dataType == "ANY":
+		d.class = untyped
+	case has("REAL", "FLOA", "DOUB", "NUMERIC", "NUMBER", "DECIMAL", "BOOL", "MONEY"):
+		d.class = looseNumber
+	case has("DATETIME", "TIMESTAMP"):
+		d.class = looseTimestamp
+	case has("DATE"):
+		d.class = looseDate
+	default:
+		d.class = looseOther
+	}
+	return nil
+}
+
+func (sqLite) bind(_ *column, v cell) any {
+	switch {
+	case v.Kind == expr.Bytes:
 		return []byte(v.Text)
-	case c.class == textual:
 	case v.Kind == expr.Bool:
 		return v.Text == "true"
 	case v.Kind == expr.Number:

@@ -100,7 +100,7 @@ func (w *write) insertOne(ctx context.Context, r row) ([]byte, error) {
 	switch {
 	case !id.Valid:
 		output = append(output, "null"...)
-	case (t.id.class == integer || t.id.class == decimal) && format.CheckJSON([]byte(id.String)) == nil:
+	case t.id.holdsNumbers() && format.CheckJSON([]byte(id.String)) == nil:
 		output = append(output, id.String...)
 	default:
 		output = format.AppendString(output, id.String)

@@ -1,0 +1,136 @@
+package sqlaction
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/millrace-io/millrace/internal/expr"
+)
+
+// These converters write PostgreSQL's literals of values that hold others. Each part goes through the table.
+
+// maxDimensions is the most that an array of PostgreSQL's has.
+const maxDimensions = 6
+
+var literalEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+func quoteInLiteral(text string) string { return `"` + literalEscaper.Replace(text) + `"` }
+
+// partOfLiteral returns a converted value in quotes, or else the literal's spelling of null.
+func partOfLiteral(c *column, v expr.Value, null string) (string, error) {
+	if v.Kind == expr.Null {
+		return null, nil
+	}
+	converted, err := convert(c, v)
+	return quoteInLiteral(postgresText(converted)), err
+}
+
+func toArray(c *column, v expr.Value) (cell, error) {
+	literal, err := arrayLiteral(c.parts, v, 1)
+	return textCell(literal), err
+}
+
+func arrayLiteral(of *parts, list expr.Value, dimension int) (string, error) {
+	if dimension > maxDimensions {
+		return "", fmt.Errorf("has lists nested more than %d deep: use a JSON column", maxDimensions)
+	}
+	element := &of.columns[0]
+	var items []string
+	for i, v := range list.Elements() {
+		var item string
+		var err error
+		if v.Kind == expr.List && element.class != jsonValue && element.class != array {
+			item, err = arrayLiteral(of, v, dimension+1)
+		} else {
+			item, err = partOfLiteral(element, v, "NULL")
+		}
+		if err != nil {
+			return "", fmt.Errorf("element %d: %w", i, err)
+		}
+		items = append(items, item)
+	}
+	return "{" + strings.Join(items, of.delimiter) + "}", nil
+}
+
+// toComposite gives null to the fields that the object lacks.
+func toComposite(c *column, v expr.Value) (cell, error) {
+	fields := c.parts.columns
+	items := make([]string, len(fields))
+	for name, value := range v.Fields() {
+		i := indexOf(fields, name)
+		if i < 0 {
+			return cell{}, fmt.Errorf("has no field %.100q, only %s: build an object with just those", name, strings.Join(names(fields), ", "))
+		}
+		var err error
+		if items[i], err = partOfLiteral(&fields[i], value, ""); err != nil {
+			return cell{}, fmt.Errorf("field %q: %w", fields[i].name, err)
+		}
+	}
+	return textCell("(" + strings.Join(items, ",") + ")"), nil
+}
+
+// toHstore writes each value as a text column would get it.
+func toHstore(_ *column, v expr.Value) (cell, error) {
+	var pairs []string
+	for name, value := range v.Fields() {
+		item, err := partOfLiteral(&column{class: textual}, value, "NULL")
+		if err != nil {
+			return cell{}, err
+		}
+		pairs = append(pairs, quoteInLiteral(name)+"=>"+item)
+	}
+	// Of two fields with one name, hstore keeps the first, and every other part of Millrace the last.
+	slices.Reverse(pairs)
+	return textCell(strings.Join(pairs, ",")), nil
+}
+
+// toLiteral passes on a string that is such a literal already, unless PostgreSQL would have to guess at its parts.
+func toLiteral(c *column, v expr.Value) (cell, error) {
+	if isGuessed(c) {
+		return cell{}, fmt.Errorf("takes %s, and got a string, whose parts cannot be checked: write json.decode(…) if it is JSON", rules[c.class].takes)
+	}
+	return toText(c, v)
+}
+
+// isGuessed reports whether PostgreSQL reads some text for a type in a way that the writer may not have meant.
+func isGuessed(c *column) bool {
+	if c.parts != nil {
+		return slices.ContainsFunc(c.parts.columns, func(part column) bool { return isGuessed(&part) })
+	}
+	return slices.Contains([]class{timestamp, instant, date, clock, zonedClock, interval, binary, localMoney}, c.class)
+}
+
+var (
+	oneRange = regexp.MustCompile(`([\[(]) *"?([^",()\[\]\\]*?)"? *, *"?([^",()\[\]\\]*?)"? *([\])])`)
+	// betweenRanges is all that a range or a multirange may hold beside those.
+	betweenRanges = regexp.MustCompile(`^(?i)([{}, ]|empty)*$`)
+)
+
+// toRanges converts each bound of a range of times. PostgreSQL reads other ranges with no guess.
+func toRanges(c *column, v expr.Value) (cell, error) {
+	if !isGuessed(c) {
+		return toText(c, v)
+	}
+	if !betweenRanges.MatchString(oneRange.ReplaceAllString(v.Text, "")) {
+		return cell{}, errors.New(`takes a range as in "[2024-01-31,2024-02-29)", and this string is none`)
+	}
+	var failure error
+	bound := func(text string) string {
+		if text == "" {
+			return ""
+		}
+		converted, err := partOfLiteral(&c.parts.columns[0], textCell(text), "")
+		if err != nil {
+			failure = fmt.Errorf("a bound: %w", err)
+		}
+		return converted
+	}
+	literal := oneRange.ReplaceAllStringFunc(v.Text, func(text string) string {
+		found := oneRange.FindStringSubmatch(text)
+		return found[1] + bound(found[2]) + "," + bound(found[3]) + found[4]
+	})
+	return textCell(literal), failure
+}
