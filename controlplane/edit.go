@@ -50,6 +50,7 @@ func (p *Plane) checkAcross(e *edit) {
 	e.checkVariableUsers()
 	e.checkReferences()
 	e.checkFormats()
+	e.checkFilters()
 	e.checkActions()
 	if p.Local == nil {
 		e.refuseSQLite()

@@ -177,11 +177,24 @@ func statusOf(snapshot store.Snapshot, sub *v1.Subscription, all reports) *v1.Su
 		status.Partitions = append(status.Partitions, report.GetPartitions()...)
 		status.Notices = append(status.Notices, report.GetNotices()...)
 		status.Oldest = resource.Older(status.GetOldest(), report.GetOldest())
+		status.Filter = unseenByBoth(status.GetFilter(), report.GetFilter())
+	}
+	if unseen := unseenFields(status); unseen != "" {
+		status.Notices = append(status.Notices, &v1.Notice{Text: unseen + ", which the filter reads: check its spelling with millrace test --from-topic latest"})
 	}
 	if sortPartitions(status); complete {
 		tally(status, status.GetPartitions())
 	}
 	return status
+}
+
+// unseenByBoth joins the reports of two groups. One that has judged no message is nil, and has no say.
+func unseenByBoth(a, b *v1.FilterStatus) *v1.FilterStatus {
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
+	}
+	seenByB := func(field string) bool { return !slices.Contains(b.GetUnseenFields(), field) }
+	return &v1.FilterStatus{UnseenFields: slices.DeleteFunc(slices.Clone(a.GetUnseenFields()), seenByB)}
 }
 
 func whyUnreported(snapshot store.Snapshot, group store.Group, all reports) string {

@@ -51,7 +51,25 @@ func summarize(status *v1.SubscriptionStatus, settings *resource.Settings) strin
 	default:
 		text = "It is running" + behind(status, ", and is ")
 	}
-	return strings.TrimRight(text, ". \n") + "."
+	text = strings.TrimRight(text, ". \n")
+	if unseen := unseenFields(status); unseen != "" && status.GetState() == v1.SubscriptionStatus_RUNNING {
+		text += "; " + unseen + ", which the filter reads"
+	}
+	return text + "."
+}
+
+// unseenFields keeps a subscription whose filter has a mistyped field from passing for a healthy one.
+func unseenFields(status *v1.SubscriptionStatus) string {
+	const most = 3
+	fields := status.GetFilter().GetUnseenFields()
+	if len(fields) == 0 {
+		return ""
+	}
+	text := "no message has had the field " + strings.Join(fields[:min(len(fields), most)], " or ")
+	if len(fields) > most {
+		text += fmt.Sprintf(" or %d more", len(fields)-most)
+	}
+	return text
 }
 
 // leftOver keeps a subscription that gives up on every message from passing for a healthy one.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/event"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/filter"
 )
 
 const (
@@ -69,6 +70,7 @@ func (s *shift) screenLoop(ctx context.Context) {
 // and none from the first error on that is no fault of its message.
 func (s *shift) judge(ctx context.Context, p *partition, chunk []event.Message, verdicts []verdict) ([]verdict, error) {
 	verdicts = slices.Grow(verdicts, len(chunk))[:len(chunk)]
+	unseen := s.Subscription.unseenBy(s.filter)
 	var taken atomic.Int64
 	until := clock() + screenSlice
 	work := func() {
@@ -76,8 +78,13 @@ func (s *shift) judge(ctx context.Context, p *partition, chunk []event.Message, 
 			to := int(taken.Add(screenStep))
 			for i := to - screenStep; i < min(to, len(chunk)); i++ {
 				e := p.event(&chunk[i], 1)
-				if verdicts[i].passes, verdicts[i].err = e.Passes(ctx, s.filter); passing(ctx, verdicts[i].err) {
+				passes, err := e.Passes(ctx, s.filter)
+				verdicts[i] = verdict{passes, err}
+				if passing(ctx, err) {
 					return
+				}
+				if err == nil && !unseen.Done() {
+					unseen.Observe(e.SeenBy(s.filter), passes)
 				}
 			}
 			if to >= len(chunk) {
@@ -96,6 +103,24 @@ func (s *shift) judge(ctx context.Context, p *partition, chunk []event.Message, 
 		return verdicts[:i], verdicts[i].err
 	}
 	return verdicts, nil
+}
+
+// unseenBy is shared by the groups and outlives their restarts. Their filters all come from one definition.
+func (s *Subscription) unseenBy(f *filter.Filter) *filter.Unseen {
+	if s.unseen.Load() == nil {
+		s.unseen.CompareAndSwap(nil, filter.NewUnseen(f))
+	}
+	return s.unseen.Load()
+}
+
+// filterStatus is nil until the filter has judged a message.
+func (s *Subscription) filterStatus() *v1.FilterStatus {
+	if unseen := s.unseen.Load(); unseen != nil {
+		if fields, known := unseen.Fields(); known {
+			return &v1.FilterStatus{UnseenFields: fields}
+		}
+	}
+	return nil
 }
 
 // sort takes the judged messages out of the inbox. They stay there until now, so that

@@ -77,7 +77,7 @@ func (s *shift) status(detail Detail) *v1.SubscriptionStatus {
 	contents := detail.Contents
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	status := &v1.SubscriptionStatus{State: v1.SubscriptionStatus_RUNNING}
+	status := &v1.SubscriptionStatus{State: v1.SubscriptionStatus_RUNNING, Filter: s.Subscription.filterStatus()}
 	now, holdups, slow := clock(), s.scheduler.Holdups(contents), ""
 	if s.askingSince != 0 && now-s.askingSince > troubleGrace {
 		slow = "all of the worker's slots that it may use are taken: raise --slots or relativeWeight, or add a worker"

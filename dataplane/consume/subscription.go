@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/metrics"
 	"github.com/millrace-io/millrace/dataplane/schedule"
 	"github.com/millrace-io/millrace/dataplane/slots"
+	"github.com/millrace-io/millrace/internal/filter"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -34,6 +35,8 @@ type Subscription struct {
 	// lastSuccess is a schedule.Time.
 	lastSuccess atomic.Int64
 	wroteLetter atomic.Bool
+	// unseen is nil until a filter runs.
+	unseen atomic.Pointer[filter.Unseen]
 
 	mu      sync.Mutex
 	limiter *rate.Limiter

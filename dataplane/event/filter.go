@@ -13,18 +13,33 @@ func (e *Event) Passes(ctx context.Context, f *filter.Filter) (bool, error) {
 	if err := e.Decode(ctx); err != nil {
 		return false, err
 	}
-	if f.ReadsValue() && e.Body != nil && e.Source.Format.ContentType() != format.JSONType {
-		if err := format.CheckJSON(e.Body); err != nil {
+	value := e.Body
+	if f.ReadsValue() && value != nil && e.Source.Format.ContentType() != format.JSONType {
+		value = format.WithoutBOM(value)
+		if err := format.CheckJSON(value); err != nil {
 			return false, fmt.Errorf("the filter reads the value as JSON, and it is %w", err)
 		}
 	}
-	if matched := f.FieldsMatch(e.Body); !matched || f.Condition() == nil {
+	if matched := f.FieldsMatch(value); !matched || f.Condition() == nil {
 		return matched, nil
 	}
-	holds, err := f.Condition().Holds(e.forExpressions())
+	seen := e.forExpressions()
+	seen.Value = value
+	holds, err := f.Condition().Holds(seen)
 	if err != nil {
 		// It may quote the message, which may be any bytes.
 		return false, fmt.Errorf("the filter's condition failed, as it does on a null or a value of another type: %.200q", err.Error())
 	}
 	return holds, nil
+}
+
+// SeenBy returns the JSON that the filter has read. Passes must have returned no error.
+func (e *Event) SeenBy(f *filter.Filter) (m filter.Message) {
+	if f.ReadsValue() {
+		m.Value = format.WithoutBOM(e.Body)
+	}
+	if f.ReadsKey && e.KeyBody != nil {
+		m.Key = format.AppendJSON(nil, e.Source.KeyFormat, e.KeyBody)
+	}
+	return m
 }

@@ -65,6 +65,7 @@ func (c *converted) Decode(ctx context.Context, value []byte) (Body, error) {
 }
 
 func (c *converted) Encode(ctx context.Context, body Body) ([]byte, error) {
+	body.Data = WithoutBOM(body.Data)
 	return bounded(ctx, c, body.Data, func() ([]byte, error) {
 		if err := checkBody(body.Data); err != nil {
 			return nil, fmt.Errorf("%w; give JSON for Millrace to turn into %s, or publish what is encoded already as TEXT or BYTES", err, c.name)

@@ -21,11 +21,17 @@ type jsonFormat struct{}
 func (jsonFormat) ContentType() string { return JSONType }
 
 func (jsonFormat) Decode(_ context.Context, value []byte) (Body, error) {
+	value = WithoutBOM(value)
 	return Body{Data: value}, CheckJSON(value)
 }
+
 func (jsonFormat) Encode(_ context.Context, body Body) ([]byte, error) {
-	return body.Data, CheckJSON(body.Data)
+	value := WithoutBOM(body.Data)
+	return value, CheckJSON(value)
 }
+
+// WithoutBOM drops the byte order mark that .NET and Windows programs put before JSON, and that many readers of JSON refuse.
+func WithoutBOM(value []byte) []byte { return bytes.TrimPrefix(value, []byte("\ufeff")) }
 
 // CheckJSON says where a value is not JSON. The error does not quote the value.
 func CheckJSON(value []byte) error {

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/millrace-io/millrace/dataplane/format"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
 
 func FuzzJSONCheckAgreesWithTheStandardLibrary(f *testing.F) {
@@ -37,5 +38,17 @@ func FuzzAnyBytesMakeAJSONString(f *testing.F) {
 func TestJSONNamesACharacterThatLooksLikeAnother(t *testing.T) {
 	refuseBody(t, format.JSON, `{“a”: 1}`, "at byte 2: it has a curly quote")
 	refuseBody(t, format.JSON, "{\"a\":\u00a01}", "at byte 6: it has a no-break space")
-	refuseValue(t, format.JSON, "\ufeff{}", "at byte 1: it has a byte order mark")
+	refuseValue(t, format.JSON, "[\ufeff]", "at byte 2: it has a byte order mark")
+}
+
+func TestJSONAfterAByteOrderMarkIsRead(t *testing.T) {
+	expectBody(t, format.JSON, "\ufeff{}", "{}")
+	expectBody(t, unframed(t, v1.Format_JSON, exactSchema), "\ufeff"+exact, exact)
+	expectBody(t, framed(t, v1.Format_JSON, exactSchema, ""), "\x00\x00\x00\x00\x07\ufeff"+exact, exact)
+	expectBody(t, format.XML, "\ufeff<a/>", `{"a":""}`)
+	for _, f := range []format.Format{format.JSON, unframed(t, v1.Format_JSON, exactSchema)} {
+		if value := encode(t, f, "\ufeff"+exact); value != exact {
+			t.Errorf("it is published as %q", value)
+		}
+	}
 }

@@ -55,6 +55,7 @@ type checkedJSON struct{ schema *schema.JSON }
 func (c checkedJSON) encode(body Body) ([]byte, error) { return body.Data, c.schema.Check(body.Data) }
 
 func (c checkedJSON) decode(value []byte) (Body, error) {
+	value = WithoutBOM(value)
 	if err := checkBody(value); err != nil {
 		return Body{}, err
 	}

@@ -59,6 +59,7 @@ func (t *Trial) Run(ctx context.Context, e *event.Event) *v1.Trial {
 		t.report.Verdict, t.report.Outcome, t.report.Error = v1.Trial_ERROR, v1.Outcome_REJECTED.Enum(), t.show(err.Error())
 	case !passes:
 		t.report.Verdict = v1.Trial_DROPPED
+		t.report.DropReason = t.show(t.Filter.WhyDropped(e.SeenBy(t.Filter)))
 	default:
 		var result action.Result
 		if t.Kind == "flow" {

@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protojson"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/fieldpath"
 	"github.com/millrace-io/millrace/internal/rawjson"
 )
 
@@ -25,10 +27,14 @@ type Filter struct {
 	fields    []field
 	matchAny  bool
 	condition *expr.Condition
+	// source is the condition's.
+	source string
+	// ReadsKey says whether the condition looks inside the key.
+	ReadsKey bool
 }
 
 type field struct {
-	path     path
+	path     fieldpath.Path
 	expected pattern
 	// quoted is an expected string in its quotes, or nil.
 	quoted []byte
@@ -36,13 +42,13 @@ type field struct {
 
 // Compile tells fault of each field of the definition that is wrong. The filter is then of no use.
 func Compile(definition *v1.Filter, fault func(field string, err error)) *Filter {
-	f := &Filter{matchAny: definition.GetMatch() == v1.Filter_ANY}
+	f := &Filter{matchAny: definition.GetMatch() == v1.Filter_ANY, source: definition.GetCondition()}
 	if len(definition.GetFields()) > maxFields {
 		fault("fields", fmt.Errorf("has more than %d", maxFields))
 		return f
 	}
 	for i, given := range definition.GetFields() {
-		path, err := parsePath(given.GetPath())
+		path, err := fieldpath.Parse(given.GetPath())
 		if err != nil {
 			fault(fmt.Sprintf("fields[%d].path", i), err)
 		}
@@ -61,6 +67,7 @@ func Compile(definition *v1.Filter, fault func(field string, err error)) *Filter
 		if f.condition, err = expr.NewCondition(definition.GetCondition()); err != nil {
 			fault("condition", err)
 		}
+		f.ReadsKey = slices.ContainsFunc(f.conditionReads(), func(r Read) bool { return r.Variable == "key" })
 	} else if len(f.fields) == 0 {
 		fault("fields", errors.New("is required where there is no condition; to take every message, leave the filter out"))
 	}
@@ -106,7 +113,7 @@ func (f *field) matches(root rawjson.Value) bool {
 	if f.quoted != nil && bytes.IndexByte(root, '\\') < 0 && !bytes.Contains(root, f.quoted) {
 		return false
 	}
-	return f.expected.matches(f.path.find(root))
+	return f.expected.matches(f.path.Find(root))
 }
 
 // Condition returns the filter's condition, or nil.

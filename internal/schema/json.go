@@ -31,6 +31,8 @@ type JSON struct {
 
 	text       string
 	references referenceLoader
+	// shape is only looked at, never run.
+	shape *jsonschema.Schema
 	// The library has no state for one call, so each call borrows a whole validator to count its steps in.
 	idle sync.Pool
 }
@@ -56,6 +58,7 @@ func compileJSON(text string, references []Reference) (*JSON, error) {
 	if err != nil {
 		return nil, err
 	}
+	j.shape = v.schema
 	j.idle.Put(v)
 	return j, nil
 }

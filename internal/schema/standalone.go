@@ -59,6 +59,30 @@ func (c Catalog) Compile(env string, format v1.Format_Value, version *v1.Schema_
 	return Compile(format, source)
 }
 
+// Writers compiles the versions that a subscription's messages may have been written with, and puts the one that ref
+// names first. Only Avro has more than that one: in its single-object encoding, a message says which version wrote it.
+func (c Catalog) Writers(env string, format v1.Format_Value, ref *v1.SchemaRef) ([]*Schema, error) {
+	s, named, err := c.Find(env, ref.GetId(), format, ref.GetVersion())
+	if err != nil {
+		return nil, err
+	}
+	compiled, err := c.Compile(env, format, named)
+	if err != nil {
+		return nil, err
+	}
+	writers := []*Schema{compiled}
+	for _, version := range s.GetVersions() {
+		if format != v1.Format_AVRO || version == named {
+			continue
+		}
+		// A fault in another version must not stop the messages of this one.
+		if other, err := c.Compile(env, format, version); err == nil {
+			writers = append(writers, other)
+		}
+	}
+	return writers, nil
+}
+
 // Order returns the resources' indexes, with each schema after those that it refers to, and otherwise as given.
 func Order(resources []*v1.Resource) (order []int) {
 	byID := map[string]int{}

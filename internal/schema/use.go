@@ -27,6 +27,14 @@ func UsesOf(sub *v1.Subscription) []Use {
 	}
 }
 
+// Part is "value" or "key", for a use that UsesOf has returned.
+func (u Use) Part() string {
+	if u.Field == "keySchema" {
+		return "key"
+	}
+	return "value"
+}
+
 // UsesOfPublish returns a publish action's two uses, with prefix before each field.
 func UsesOfPublish(prefix string, action *v1.PublishAction) []Use {
 	return []Use{

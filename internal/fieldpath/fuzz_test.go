@@ -1,4 +1,4 @@
-package filter
+package fieldpath
 
 import (
 	"fmt"
@@ -13,7 +13,7 @@ func FuzzAPathMeansOneThing(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		steps, err := parsePath(text)
+		steps, err := Parse(text)
 		if err != nil {
 			return
 		}
@@ -25,7 +25,7 @@ func FuzzAPathMeansOneThing(f *testing.F) {
 				bracketed.WriteString(`["` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(s.name) + `"]`)
 			}
 		}
-		if again, err := parsePath(bracketed.String()); bracketed.Len() <= maxPath && (err != nil || !slices.Equal(again, steps)) {
+		if again, err := Parse(bracketed.String()); bracketed.Len() <= maxPath && (err != nil || !slices.Equal(again, steps)) {
 			t.Errorf("%q is %v, and %q is %v, %v", text, steps, bracketed.String(), again, err)
 		}
 	})

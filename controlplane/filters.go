@@ -1,0 +1,74 @@
+package controlplane
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/millrace-io/millrace/internal/filter"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/schema"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+// checkFilters refuses a filter that reads a field which its standalone schema does not have.
+//
+// It refuses only what the change itself brings about, so that a filter which was stored before this check existed
+// stands in the way of no other change. A deployment or a rollback is not checked: it brings what was saved before.
+func (e *edit) checkFilters() {
+	if e.deploying {
+		return
+	}
+	after, before := newFilterCheck(e.Definitions), newFilterCheck(e.before)
+	for _, text := range slices.Sorted(maps.Keys(e.Subscriptions)) {
+		name := resource.Split(text)
+		for i, use := range schema.UsesOf(e.Subscriptions[text]) {
+			source := name.Sibling(resource.Schemas, use.Ref.GetId()).String()
+			if use.Ref.GetId() == "" || e.paths[text] == "" && e.paths[source] == "" {
+				continue
+			}
+			for _, fault := range after.impossible(text, use) {
+				old := before.impossible(text, schema.UsesOf(e.before.Subscriptions[text])[i])
+				switch {
+				case slices.ContainsFunc(old, func(o filter.Impossible) bool { return o.String() == fault.String() }):
+				case e.paths[text] != "":
+					e.faults.Add(e.paths[text]+".filter."+fault.Field, "reads a field that no message can have: in schema %q, %v", use.Ref.GetId(), fault.Cause)
+				default:
+					e.faults.Add(e.paths[source]+".text", "the filter of %s reads %v, and %v: change the two together", describe(name), fault.Read, fault.Cause)
+				}
+			}
+		}
+	}
+}
+
+// filterCheck compiles each schema once, however many subscriptions use it.
+type filterCheck struct {
+	definitions *store.Definitions
+	writers     map[string][]*schema.Schema
+}
+
+func newFilterCheck(d *store.Definitions) filterCheck {
+	return filterCheck{d, map[string][]*schema.Schema{}}
+}
+
+// impossible returns nothing where the filter or the schema has a fault of its own, which another check reports.
+func (c filterCheck) impossible(name string, use schema.Use) []filter.Impossible {
+	definition := c.definitions.Subscriptions[name].GetFilter()
+	if definition == nil || use.Ref.GetId() == "" {
+		return nil
+	}
+	valid := true
+	compiled := filter.Compile(definition, func(string, error) { valid = false })
+	if !valid || !compiled.ReadsPartOf(use) {
+		return nil
+	}
+	env := resource.Split(name).Env
+	key := fmt.Sprint(env, "/", use.Ref.GetId(), "/", use.Ref.GetVersion(), "/", use.Format)
+	if _, known := c.writers[key]; !known {
+		c.writers[key], _ = schema.Catalog(c.definitions.Schemas).Writers(env, use.Format, use.Ref)
+	}
+	if c.writers[key] == nil {
+		return nil
+	}
+	return compiled.Impossible(use, c.writers[key])
+}
