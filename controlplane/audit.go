@@ -77,8 +77,12 @@ func (p *Plane) auditRequest(ctx context.Context, name resource.Name, details ..
 // TrimAudit keeps the audit logs within their bounds until ctx ends.
 func (p *Plane) TrimAudit(ctx context.Context) error {
 	for wait.For(ctx, trimEvery) {
-		if err := p.Store.TrimAudit(ctx, auditBounds); err != nil && !errors.Is(err, store.ErrUnavailable) {
+		err := p.Store.TrimAudit(ctx, auditBounds)
+		if err != nil && !errors.Is(err, store.ErrUnavailable) {
 			return err
+		}
+		if err != nil && ctx.Err() == nil {
+			p.Log.Warn("cannot trim the audit log; trying again", "cause", err)
 		}
 	}
 	return nil

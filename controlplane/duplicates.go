@@ -118,7 +118,10 @@ func (c *clusters) same(ctx context.Context, a, b *v1.Connection) bool {
 func (c *clusters) id(ctx context.Context, connection *v1.Connection) string {
 	key := strings.Join(connection.GetBrokers(), ",")
 	if _, asked := c.ids[key]; !asked && c.relay != nil {
-		response, _ := askAny(ctx, c.relay, identifyTimeout, relayv1.RelayServiceClient.Identify, connection)
+		response, err := askAny(ctx, c.relay, identifyTimeout, relayv1.RelayServiceClient.Identify, connection)
+		if err != nil {
+			c.relay.Log.Info("cannot tell which cluster a connection leads to", "connection", connection.GetName(), "cause", err)
+		}
 		c.ids[key] = response.GetClusterId()
 	}
 	return c.ids[key]

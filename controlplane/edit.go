@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
@@ -23,6 +24,8 @@ type edit struct {
 	before *store.Definitions
 	key    *seal.Key
 	faults validate.Faults
+	// time is when the edit began.
+	time time.Time
 	// named lists the resources that the request named, changed or not, and paths where it did.
 	named []string
 	paths map[string]string
@@ -39,7 +42,7 @@ type edit struct {
 
 func newEdit(d *store.Definitions, key *seal.Key) *edit {
 	return &edit{
-		Draft: d.Draft(), before: d, key: key, paths: map[string]string{}, valueless: map[string]bool{},
+		Draft: d.Draft(), before: d, key: key, time: time.Now(), paths: map[string]string{}, valueless: map[string]bool{},
 		deployments: map[string]*v1.Deployment{}, histories: map[string][]*v1.Schema_Version{}, rewritten: map[string]int32{},
 	}
 }
@@ -61,10 +64,10 @@ func (p *Plane) checkAcross(e *edit) {
 // replica wrote first it starts over, so build must have no effects that it cannot repeat.
 func (p *Plane) change(ctx context.Context, validateOnly bool, build func(*edit) error) error {
 	e, err := p.commit(ctx, validateOnly, build)
-	if err == nil && !validateOnly {
-		p.takeEffect(ctx, e)
+	if err != nil || validateOnly {
+		return err
 	}
-	return err
+	return p.takeEffect(ctx, e)
 }
 
 func (p *Plane) commit(ctx context.Context, validateOnly bool, build func(*edit) error) (*edit, error) {

@@ -4,6 +4,7 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
@@ -29,6 +30,7 @@ type Config struct {
 	Local *grpc.ClientConn
 	// Stopping ends the calls that only wait.
 	Stopping <-chan struct{}
+	Log      *slog.Logger
 }
 
 // Plane is one stateless replica.

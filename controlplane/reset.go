@@ -85,21 +85,20 @@ func (p *Plane) decideReset(ctx context.Context, r *v1.ResetSubscriptionRequest)
 		}
 		// A plan holds for as long as nobody else changes or resets this subscription.
 		if ref := snapshot.Ref(r.GetName()); ref != planned {
-			saved, err := p.Store.Positions(ctx, ref, nil)
-			if err != nil {
-				return nil, err
-			}
-			if r.GetRequestId() != "" && r.GetRequestId() == saved.Reset.GetRequestId() {
-				saved.Reset.GetResponse().Repeated = true
-				return saved.Reset, nil
+			if repeated, err := p.repeatedReset(ctx, ref, r.GetRequestId()); repeated != nil || err != nil {
+				return repeated, err
 			}
 			if reset, err = askAny(ctx, p.relay, prepareTimeout, relayv1.RelayServiceClient.PlanReset, r); err != nil || r.GetValidateOnly() {
 				return reset, err
 			}
 			planned = ref
 		}
+		saved, err := p.Store.Positions(ctx, planned, reset.GetClusterId(), nil)
+		if err != nil {
+			return nil, err
+		}
 		name, draft := resource.Split(r.GetName()), snapshot.Draft()
-		draft.Reset(planned, reset)
+		draft.Reset(saved.Ref, reset)
 		draft.Audit(name.Env, auditEntry(ctx, &v1.AuditEntry_Change{
 			Resource: auditName(name), Verb: v1.AuditEntry_Change_UPDATED, Details: resetDetails(r, reset.GetResponse()),
 		}))
@@ -107,6 +106,18 @@ func (p *Plane) decideReset(ctx context.Context, r *v1.ResetSubscriptionRequest)
 			return reset, err
 		}
 	}
+}
+
+// repeatedReset returns the reset that a request with this id has made already, or nil.
+func (p *Plane) repeatedReset(ctx context.Context, ref store.Ref, requestID string) (*storev1.Reset, error) {
+	if requestID == "" {
+		return nil, nil
+	}
+	reset, err := p.Store.ResetByRequest(ctx, ref, requestID)
+	if reset != nil {
+		reset.GetResponse().Repeated = true
+	}
+	return reset, err
 }
 
 func resetDetails(r *v1.ResetSubscriptionRequest, response *v1.ResetSubscriptionResponse) []string {

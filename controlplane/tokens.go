@@ -147,7 +147,9 @@ func (s tokenService) changeTokens(ctx context.Context, validateOnly bool, chang
 		}
 		if err := s.Store.WriteTokens(ctx, tokens, changes, auditEntry(ctx, change)); !errors.Is(err, store.ErrConflict) {
 			// A revocation holds on this replica from its answer on. Where this fails, the next poll does it.
-			_, _ = s.Tokens.Refresh(ctx)
+			if _, refreshErr := s.Tokens.Refresh(ctx); refreshErr != nil && err == nil {
+				s.Log.Warn("a change of tokens is saved, but this replica has not read it yet", "cause", refreshErr)
+			}
 			return err
 		}
 	}

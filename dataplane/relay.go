@@ -57,21 +57,43 @@ func (r relayService) Identify(ctx context.Context, definition *v1.Connection) (
 	return response, relayError(err)
 }
 
+// Prepare fails unless the first start of every subscription is recorded.
 func (r relayService) Prepare(ctx context.Context, request *relayv1.PrepareRequest) (*relayv1.PrepareResponse, error) {
 	snapshot, err := r.Mirror.Sync(ctx)
 	if err != nil {
 		return nil, relayError(err)
 	}
+	briefly, cancel := context.WithTimeout(ctx, identifyTimeout)
+	defer cancel()
 	var all errgroup.Group
 	all.SetLimit(prepareAtOnce)
 	for _, name := range request.GetSubscriptions() {
 		all.Go(func() error {
 			return r.survey(snapshot, name, func(s consume.Survey) error {
-				return kafka.Patiently(ctx, prepareRetryFor, func() error { return s.Begin(ctx) })
+				begun, err := s.Begun(ctx)
+				if err != nil {
+					return err
+				}
+				if !begun {
+					return begin(ctx, s)
+				}
+				// The connection may lead to a new cluster, whose topic is empty now and soon is not. If this
+				// fails, no message is missed: the owner finds the same, or blocks, and the status says why.
+				_ = begin(briefly, s)
+				return nil
 			})
 		})
 	}
 	return new(relayv1.PrepareResponse), relayError(all.Wait())
+}
+
+func begin(ctx context.Context, s consume.Survey) error {
+	return kafka.Patiently(ctx, prepareRetryFor, func() error {
+		if _, err := s.Begin(ctx); !errors.Is(err, kafka.ErrNoTopic) {
+			return err
+		}
+		return nil
+	})
 }
 
 func (r relayService) Adopt(ctx context.Context, _ *relayv1.AdoptRequest) (*relayv1.AdoptResponse, error) {

@@ -26,6 +26,12 @@ type Checker interface {
 	Check(ctx context.Context) (detail string, err error)
 }
 
+// PositionKeeper is an action that keeps a position of its own in its target.
+type PositionKeeper interface {
+	// VerifyPositions rewinds each partition of which the target has lost writes. Run does the same for its own partitions.
+	VerifyPositions(ctx context.Context, origins map[int32]*event.Origin) error
+}
+
 // Preview is what a run would send. Its outcome is a success, unless the run is sure to end otherwise.
 type Preview struct {
 	Outcome

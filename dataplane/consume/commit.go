@@ -53,23 +53,35 @@ func (s *shift) commitLoop(ctx context.Context) {
 		s.followStreak(ctx)
 
 		due := time.Since(savedAll) >= saveInterval
-		if err := s.save(ctx, func(p *partition) bool { return p.urgent || due && p.unsaved }); err == nil && due {
+		err := s.save(ctx, func(p *partition) bool { return p.urgent || due && p.unsaved })
+		if err == nil && due {
 			savedAll = time.Now()
 		}
+		s.noteTrouble(ctx, &s.saveTrouble, "cannot save the position in etcd; trying again", err)
 	}
 }
 
+// endsShift reports whether a commit's error means that the positions must be found again.
+func endsShift(err error) bool {
+	return errors.Is(err, errOutsideCommit) || errors.Is(err, kafka.ErrGroupInUse) || kafka.IsDenied(err)
+}
+
 func (s *shift) noteCommit(ctx context.Context, err error) {
-	if errors.Is(err, errOutsideCommit) || errors.Is(err, kafka.ErrGroupInUse) || kafka.IsDenied(err) {
+	if endsShift(err) {
 		s.end(err)
 		return
 	}
+	s.noteTrouble(ctx, &s.commitTrouble, "cannot commit; trying again", err)
+}
+
+// noteTrouble keeps the result of a step that is repeated, for the status. It logs the first failure of a series.
+func (s *shift) noteTrouble(ctx context.Context, t *trouble, message string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil && s.commitTrouble.err == nil && ctx.Err() == nil {
-		s.Log.Warn("cannot commit; trying again", "cause", err)
+	if err != nil && t.err == nil && ctx.Err() == nil {
+		s.Log.Warn(message, "cause", err)
 	}
-	s.commitTrouble.set(err)
+	t.set(err)
 }
 
 func (s *shift) selected(which func(*partition) bool) map[int32]*partition {
@@ -92,7 +104,7 @@ func (s *shift) checkAndCommit(ctx context.Context, which func(*partition) bool)
 		return err
 	}
 	for _, commit := range commits {
-		if commit.Outside() {
+		if commit.Outside(s.topic.ClusterID) {
 			return errOutsideCommit
 		}
 	}
@@ -144,7 +156,7 @@ func (s *shift) save(ctx context.Context, which func(*partition) bool) error {
 		records[id], p.unsaved, p.urgent = p.copy(), false, false
 	}
 	s.mu.Unlock()
-	err := s.Store.SavePositions(ctx, s.Claim, s.Ref, records)
+	err := s.Store.SavePositions(ctx, s.Claim, s.positions, records)
 	if err != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -157,22 +169,30 @@ func (s *shift) save(ctx context.Context, which func(*partition) bool) error {
 
 // flush leaves the positions for the next owner. etcd comes first, for only it takes every range.
 func (s *shift) flush(ctx context.Context) {
-	unsaved := func(p *partition) bool { return p.unsaved || p.urgent || s.Settings.ManualAck }
-	for s.Lease.Held() {
-		// A full etcd goes on renewing the lease, so waiting for it would keep Kafka from the last commit.
-		if err := s.save(ctx, unsaved); !errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrRefused) {
-			break
-		}
-		if !wait.For(ctx, firstRetry) {
-			return
-		}
+	// ErrNotOwner comes when the subscription has been deleted, and then nobody needs its position.
+	if err := s.lastSave(ctx); err != nil && !errors.Is(err, store.ErrNotOwner) {
+		s.Log.Warn("the position was not saved in etcd; the next owner starts from Kafka's commit, and may repeat messages", "cause", err)
 	}
 	if errors.Is(s.cause, errTopicChanged) || errors.Is(s.cause, kafka.ErrNoTopic) || !s.Lease.Held() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
-	if err := s.checkAndCommit(ctx, uncommitted); err != nil && s.cause == nil {
+	// The group logs an error that ends a shift.
+	if err := s.checkAndCommit(ctx, uncommitted); err != nil && !endsShift(err) {
 		s.Log.Warn("the last commit failed; the next owner starts from the copy in etcd", "cause", err)
 	}
+}
+
+// lastSave tries for as long as the lease is held.
+func (s *shift) lastSave(ctx context.Context) error {
+	unsaved := func(p *partition) bool { return p.unsaved || p.urgent || s.Settings.ManualAck }
+	for s.Lease.Held() {
+		err := s.save(ctx, unsaved)
+		// A full etcd goes on renewing the lease, so waiting for it would keep Kafka from the last commit.
+		if !errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrRefused) || !wait.For(ctx, firstRetry) {
+			return err
+		}
+	}
+	return store.ErrLeaseLost
 }

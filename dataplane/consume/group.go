@@ -146,17 +146,14 @@ type definitionError struct{ error }
 
 // open resumes the group's partitions. Nothing runs until their positions are in Kafka and in etcd.
 func (g *Group) open(ctx context.Context) (*shift, error) {
-	if err := g.Begin(ctx); err != nil {
-		return nil, err
-	}
-	topic, err := g.Cluster.Topic(ctx, g.Settings.Topic, 0)
+	topic, err := g.Begin(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if err := g.Yield(ctx, topic.ClusterID); err != nil {
 		return nil, definitionError{err}
 	}
-	findings, err := g.find(ctx, topic, g.partitionsOf(topic))
+	saved, findings, err := g.find(ctx, topic, g.partitionsOf(topic))
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +161,7 @@ func (g *Group) open(ctx context.Context) (*shift, error) {
 	if err != nil {
 		return nil, definitionError{err}
 	}
-	s := newShift(g, topic, t, findings)
+	s := newShift(g, topic, saved.Ref, t, findings)
 	// The commit goes first, for it is what finds out that the group has members.
 	if err = s.commit(ctx, everything); err == nil {
 		err = s.save(ctx, func(p *partition) bool { return p.urgent })

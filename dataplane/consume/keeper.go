@@ -73,7 +73,9 @@ func (k *keeper) start(ctx context.Context) (stop func()) {
 	return func() {
 		cancel()
 		wg.Wait()
-		k.flush(ctx)
+		if err := k.flush(ctx); err != nil {
+			k.group.Log.Warn("the state of the dead letters was not saved; a redrive may run some of them again", "cause", err)
+		}
 	}
 }
 
@@ -98,8 +100,11 @@ func (k *keeper) run(ctx context.Context) {
 		if errors.Is(err, store.ErrLedgerMoved) {
 			next, err = firstRetry, nil
 		}
-		if k.show(err); err != nil {
+		if err != nil {
 			next = keeperRetry
+		}
+		if isNew := k.show(err); isNew && ctx.Err() == nil {
+			k.group.Log.Warn("cannot count, redrive or save the dead letters; trying again", "cause", err)
 		}
 		timer.Reset(next)
 		wait.For(ctx, keeperGap)
@@ -208,28 +213,47 @@ func (k *keeper) save(ctx context.Context) error {
 }
 
 // flush leaves the progress for the next owner, and the count for the time that there is none.
-func (k *keeper) flush(ctx context.Context) {
+func (k *keeper) flush(ctx context.Context) error {
 	const tries = 3
-	for try := 0; try < tries && k.group.Lease.Held() && k.update(ctx) == nil; try++ {
+	for range tries {
+		if !k.group.Lease.Held() {
+			return nil // The worker logs the loss of its lease.
+		}
+		if err := k.update(ctx); err != nil {
+			return err
+		}
 		if k.group.Subscription.wroteLetter.Load() || k.group.Settings.Groups > 1 {
 			call, cancel := context.WithTimeout(ctx, flushTimeout)
 			k.count(call)
 			cancel()
 		}
-		if !k.ledger.Changed() || !errors.Is(k.save(ctx), store.ErrLedgerMoved) {
-			return
+		if !k.ledger.Changed() {
+			return nil
+		}
+		if err := k.save(ctx); !errors.Is(err, store.ErrLedgerMoved) {
+			return err
 		}
 	}
+	if snapshot, _ := k.group.Mirror.Snapshot(); snapshot.Subscriptions[k.group.Settings.Name.String()].GetUid() != k.group.Settings.UID {
+		return nil // The subscription has been deleted.
+	}
+	return store.ErrLedgerMoved
 }
 
-func (k *keeper) show(err error) {
+// show publishes the result of a step. It reports whether err is the first failure of a series.
+func (k *keeper) show(err error) (isNew bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.err = err; k.ledger != nil {
-		if k.view, k.revision = k.ledger.Status(), k.ledger.Revision(); !k.through {
+	isNew = err != nil && k.err == nil
+	k.err = err
+	if k.ledger != nil {
+		k.view = k.ledger.Status()
+		k.revision = k.ledger.Revision()
+		if !k.through {
 			k.view.Reason = "still counting"
 		}
 	}
+	return isNew
 }
 
 func (k *keeper) settle(settlements ...deadletter.Settlement) {

@@ -40,6 +40,8 @@ type partition struct {
 	read  kafka.EpochOffset
 	// cut is set once the log has turned out to have lost what was read.
 	cut *cut
+	// rewind is set once the target has turned out to have lost writes.
+	rewind *rewind
 
 	// inbox holds the messages that the filter has not judged. sheds changes when some are taken back.
 	inbox         []event.Message
@@ -59,7 +61,9 @@ func newPartition(s *shift, f *finding) *partition {
 	if f.Copy != nil && f.Copy.LeaderEpoch != nil && f.Copy.GetGeneration() == f.Generation {
 		p.read = kafka.EpochOffset{Epoch: f.Copy.GetLeaderEpoch(), Offset: f.Copy.GetReadOffset()}
 	}
-	p.origin = event.Origin{TopicID: f.TopicID, Generation: f.Generation, Done: p.doneRanges}
+	p.origin = event.Origin{
+		LaterCluster: s.positions.LaterCluster(), TopicID: f.TopicID, Generation: f.Generation, Done: p.doneRanges, Receipts: receipts{p},
+	}
 	for _, text := range f.Notices {
 		p.notice(text)
 	}
@@ -74,7 +78,7 @@ func (p *partition) event(m *event.Message, attempt int) event.Event {
 func (p *partition) doneRanges() progress.Ranges {
 	p.shift.mu.Lock()
 	defer p.shift.mu.Unlock()
-	return append(progress.Ranges{{To: p.Floor()}}, p.Above()...)
+	return p.Ranges()
 }
 
 func (p *partition) notice(text string) {

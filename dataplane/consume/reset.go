@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-io/millrace/dataplane/kafka"
 	"github.com/millrace-io/millrace/dataplane/progress"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
@@ -15,10 +14,6 @@ import (
 
 // PlanReset returns the record that carries out a reset. It writes nothing.
 func (s Survey) PlanReset(ctx context.Context, request *v1.ResetSubscriptionRequest) (*storev1.Reset, error) {
-	saved, err := s.Store.Positions(ctx, s.Ref, nil)
-	if err != nil {
-		return nil, err
-	}
 	topic, err := s.Cluster.Topic(ctx, s.Settings.Topic, 0)
 	if err != nil {
 		return nil, err
@@ -35,13 +30,17 @@ func (s Survey) PlanReset(ctx context.Context, request *v1.ResetSubscriptionRequ
 	if err := s.Cluster.CheckGroup(ctx, s.Settings.GroupID); err != nil {
 		return nil, err
 	}
-	findings, err := s.find(ctx, topic, partitions)
+	saved, findings, err := s.find(ctx, topic, partitions)
 	if err != nil {
 		return nil, err
 	}
 	var byTime map[int32]int64
 	if request.GetTime() != nil {
-		if byTime, err = s.Cluster.Offsets(ctx, topic, partitions, kafka.At(request.GetTime().AsTime())); err != nil {
+		ends := map[int32]int64{}
+		for _, f := range findings {
+			ends[f.Partition] = f.End
+		}
+		if byTime, err = s.offsetsAt(ctx, topic, request.GetTime().AsTime(), ends); err != nil {
 			return nil, err
 		}
 	}
@@ -54,12 +53,13 @@ func (s Survey) PlanReset(ctx context.Context, request *v1.ResetSubscriptionRequ
 	if saved.Reset.GetClusterId() == topic.ClusterID && saved.Reset.GetTopicId() == topic.ID {
 		maps.Copy(reset.GetPartitions(), saved.Reset.GetPartitions())
 	}
+	now := time.Now()
 	for _, f := range findings {
 		offset, err := f.destination(request, byTime)
 		if err != nil {
 			return nil, err
 		}
-		reset.GetPartitions()[f.Partition] = f.ResetTo(&f.Decision, offset, time.Now())
+		reset.GetPartitions()[f.Partition] = f.ResetTo(&f.Decision, offset, now)
 		p := &v1.ResetSubscriptionResponse_Partition{Partition: f.Partition, OldOffset: f.Floor(), NewOffset: offset, EndOffset: f.End}
 		p.Replayed, p.Skipped = f.Effect(offset, f.End)
 		response.Replayed += p.GetReplayed()
@@ -77,8 +77,8 @@ func (f *finding) destination(request *v1.ResetSubscriptionRequest, byTime map[i
 		return 0, fmt.Errorf("offsets[%d]: %d is not in the log: give an offset from %d to %d", f.Partition, given, f.Oldest, f.End)
 	case isGiven:
 		return given, nil
-	case isTimed && timed >= 0:
-		return min(timed, f.End), nil
+	case isTimed:
+		return timed, nil
 	case request.GetTo() == v1.ResetSubscriptionRequest_EARLIEST:
 		return min(f.Oldest, f.End), nil
 	default:
@@ -89,15 +89,11 @@ func (f *finding) destination(request *v1.ResetSubscriptionRequest, byTime map[i
 // CommitReset puts the positions of a reset into Kafka, as an owner would. Lag tools then
 // show them, and any outside commit that is found afterwards is known to have come later.
 func (s Survey) CommitReset(ctx context.Context) error {
-	saved, err := s.Store.Positions(ctx, s.Ref, nil)
-	if err != nil || saved.Reset == nil {
-		return err
-	}
 	topic, err := s.Cluster.Topic(ctx, s.Settings.Topic, 0)
 	if err != nil {
 		return err
 	}
-	findings, err := s.find(ctx, topic, allPartitions(topic))
+	saved, findings, err := s.find(ctx, topic, allPartitions(topic))
 	if err != nil {
 		return err
 	}
@@ -114,5 +110,5 @@ func (s Survey) CommitReset(ctx context.Context) error {
 	if err := s.Cluster.Commit(ctx, s.Settings.GroupID, topic.Name, commits); err != nil {
 		return err
 	}
-	return s.Store.AmendReset(ctx, s.Ref, saved.Reset)
+	return s.Store.AmendReset(ctx, saved.Ref, saved.Reset)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/work"
 	"github.com/millrace-io/millrace/internal/filter"
 	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
 )
 
 // maxUnacked bounds the messages of one group that await acknowledgement.
@@ -33,6 +34,10 @@ type shift struct {
 	deadLetters deadletter.Topic
 	partitions  map[int32]*partition
 	seat        *slots.Seat
+	// positionKeeper is nil unless the action keeps a position of its own.
+	positionKeeper action.PositionKeeper
+	// positions is where etcd keeps the copies for the topic's cluster.
+	positions store.Ref
 	// findings are kept until the shift runs, by when their positions are saved.
 	findings []finding
 	// keeper is nil but in group 0, and feed until a redrive comes.
@@ -40,8 +45,8 @@ type shift struct {
 	feed   atomic.Pointer[feed]
 
 	// Each of these wakes one of the shift's loops.
-	dispatchSignal, commitSignal, followSignal, screenSignal signal
-	workers                                                  sync.WaitGroup
+	dispatchSignal, commitSignal, followSignal, screenSignal, receiptSignal signal
+	workers                                                                 sync.WaitGroup
 
 	mu        sync.Mutex
 	scheduler *schedule.Scheduler
@@ -60,6 +65,8 @@ type shift struct {
 	lettersFailing bool
 	cause          error
 	commitTrouble  trouble
+	saveTrouble    trouble
+	verifyTrouble  trouble
 	metadataLimit  *int
 	streak         streak
 	weakness       string
@@ -76,12 +83,13 @@ func (s signal) raise() {
 	}
 }
 
-func newShift(g *Group, topic *kafka.Topic, task work.Task, findings []finding) *shift {
+func newShift(g *Group, topic *kafka.Topic, positions store.Ref, task work.Task, findings []finding) *shift {
 	s := &shift{
-		Config: &g.Config, topic: topic, filter: task.Filter, action: task.Action, handler: g.handler, keeper: g.keeper,
+		Config: &g.Config, topic: topic, positions: positions, filter: task.Filter, action: task.Action, handler: g.handler, keeper: g.keeper,
 		deadLetters:    deadletter.Topic{Cluster: g.Cluster, Producer: g.Producer, Settings: g.Settings},
 		partitions:     map[int32]*partition{},
 		dispatchSignal: newSignal(), commitSignal: newSignal(), followSignal: newSignal(), screenSignal: newSignal(),
+		receiptSignal: newSignal(), positionKeeper: task.Positions,
 		metadataLimit: &g.metadataLimit, findings: findings,
 	}
 	s.seat = g.Subscription.account.Seat(s.dispatchSignal.raise)
@@ -122,6 +130,9 @@ func (s *shift) run(ctx, runs context.Context, drain <-chan struct{}) error {
 	if s.filter != nil {
 		loops.Go(func() { s.screenLoop(upkeep) })
 	}
+	if s.positionKeeper != nil {
+		loops.Go(func() { s.verifyLoop(upkeep) })
+	}
 	s.dispatchLoop(drain)
 	s.workers.Wait()
 	stopUpkeep()
@@ -131,6 +142,7 @@ func (s *shift) run(ctx, runs context.Context, drain <-chan struct{}) error {
 	s.closed = true
 	s.runners.close()
 	for _, p := range s.partitions {
+		p.applyRewind()
 		p.restart()
 	}
 	s.mu.Unlock()

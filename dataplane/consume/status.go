@@ -73,6 +73,13 @@ func (t trouble) blocking() string {
 	return t.err.Error()
 }
 
+// addNotice tells of a trouble that has lasted, but holds nothing up.
+func (t trouble) addNotice(status *v1.SubscriptionStatus, what string) {
+	if cause := t.blocking(); cause != "" {
+		status.Notices = append(status.Notices, &v1.Notice{Time: timestamppb.New(t.since), Text: what + ": " + cause})
+	}
+}
+
 func (s *shift) status(detail Detail) *v1.SubscriptionStatus {
 	contents := detail.Contents
 	s.mu.Lock()
@@ -108,6 +115,8 @@ func (s *shift) status(detail Detail) *v1.SubscriptionStatus {
 		status.Notices = append(status.Notices, p.notices...)
 	}
 	s.addUnfinished(status, detail, now)
+	s.saveTrouble.addNotice(status, "the position cannot be saved in etcd, so a crash may repeat more messages")
+	s.verifyTrouble.addNotice(status, "cannot check that the database still has all rows")
 	if s.weakness != "" {
 		status.Notices = append(status.Notices, &v1.Notice{Text: s.weakness})
 	}

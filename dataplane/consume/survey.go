@@ -2,13 +2,14 @@ package consume
 
 import (
 	"context"
-	"errors"
+	"maps"
+	"slices"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	"github.com/millrace-io/millrace/dataplane/progress"
-	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
@@ -36,11 +37,16 @@ func allPartitions(topic *kafka.Topic) []int32 {
 	return partitions
 }
 
-func (s Survey) find(ctx context.Context, topic *kafka.Topic, partitions []int32) ([]finding, error) {
-	saved, err := s.Store.Positions(ctx, s.Ref, partitions)
+func (s Survey) find(ctx context.Context, topic *kafka.Topic, partitions []int32) (store.Positions, []finding, error) {
+	saved, err := s.Store.Positions(ctx, s.Ref, topic.ClusterID, partitions)
 	if err != nil {
-		return nil, err
+		return saved, nil, err
 	}
+	findings, err := s.findFrom(ctx, saved, topic, partitions)
+	return saved, findings, err
+}
+
+func (s Survey) findFrom(ctx context.Context, saved store.Positions, topic *kafka.Topic, partitions []int32) ([]finding, error) {
 	// The end is read first: whatever is written while the rest is asked for lies after it.
 	ends, err := s.Cluster.Offsets(ctx, topic, partitions, kafka.End)
 	if err != nil {
@@ -54,43 +60,40 @@ func (s Survey) find(ctx context.Context, topic *kafka.Topic, partitions []int32
 	if err != nil {
 		return nil, err
 	}
-	findings := make([]finding, len(partitions))
-	for i, p := range partitions {
-		findings[i].Facts = progress.Facts{
-			Identity:  progress.Identity{SubscriptionUID: s.Settings.UID, ClusterID: topic.ClusterID, TopicID: topic.ID},
-			Partition: p, GroupID: s.Settings.GroupID, StartFrom: s.Settings.StartFrom,
-			Commit: commits[p], Copy: saved.ByPartition[p], Start: saved.Start, Reset: saved.Reset, Oldest: oldest[p], End: ends[p],
-		}
-		if findings[i].Decision, err = progress.Resume(findings[i].Facts); err != nil {
+	var sinceEnabled map[int32]int64
+	if saved.Start == nil && saved.EnableTime != nil {
+		if sinceEnabled, err = s.offsetsAt(ctx, topic, saved.EnableTime.AsTime(), ends); err != nil {
 			return nil, err
 		}
+	}
+	findings := make([]finding, len(partitions))
+	for i, p := range partitions {
+		facts := progress.Facts{
+			Identity:  progress.Identity{SubscriptionUID: s.Settings.UID, ClusterID: topic.ClusterID, TopicID: topic.ID},
+			Partition: p, GroupID: s.Settings.GroupID, StartFrom: s.Settings.StartFrom, LaterCluster: saved.Ref.LaterCluster() != "",
+			Commit: commits[p], Copy: saved.ByPartition[p], Start: saved.Start, Reset: saved.Reset, Oldest: oldest[p], End: ends[p],
+		}
+		if sinceEnabled != nil {
+			facts.Enabled = &progress.Moment{Time: saved.EnableTime.AsTime(), Offset: sinceEnabled[p]}
+		}
+		decision, err := progress.Resume(facts)
+		if err != nil {
+			return nil, err
+		}
+		findings[i] = finding{decision, facts}
 	}
 	return findings, nil
 }
 
-// Begin resolves startFrom for all partitions, unless that has been done.
-// A topic that does not exist yet will be read from its beginning.
-func (s Survey) Begin(ctx context.Context) error {
-	saved, err := s.Store.Positions(ctx, s.Ref, nil)
-	if err != nil || saved.Start != nil {
-		return err
-	}
-	start := new(storev1.Start)
-	topic, err := s.Cluster.Topic(ctx, s.Settings.Topic, 0)
-	if err != nil && !errors.Is(err, kafka.ErrNoTopic) {
-		return err
-	}
-	if err == nil {
-		findings, err := s.find(ctx, topic, allPartitions(topic))
-		if err != nil {
-			return err
-		}
-		start.ClusterId, start.TopicId = topic.ClusterID, topic.ID
-		for _, f := range findings {
-			start.Offsets = append(start.Offsets, f.Floor())
+// offsetsAt returns, for each partition in ends, its first offset with a timestamp from a time on, or else its end.
+func (s Survey) offsetsAt(ctx context.Context, topic *kafka.Topic, from time.Time, ends map[int32]int64) (map[int32]int64, error) {
+	offsets, err := s.Cluster.Offsets(ctx, topic, slices.Collect(maps.Keys(ends)), kafka.At(from))
+	for p, offset := range offsets {
+		if offset < 0 || offset > ends[p] {
+			offsets[p] = ends[p]
 		}
 	}
-	return s.Store.Begin(ctx, s.Ref, start)
+	return offsets, err
 }
 
 // Preview says where each partition would start, and why. It writes nothing. earlier, which may be nil, spares it some reads.
@@ -99,7 +102,7 @@ func (s Survey) Preview(ctx context.Context, earlier *v1.SubscriptionStatus) (*v
 	if err != nil {
 		return nil, err
 	}
-	findings, err := s.find(ctx, topic, allPartitions(topic))
+	_, findings, err := s.find(ctx, topic, allPartitions(topic))
 	if err != nil {
 		return nil, err
 	}

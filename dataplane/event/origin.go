@@ -1,14 +1,31 @@
 package event
 
-import "github.com/millrace-io/millrace/dataplane/progress"
+import (
+	"github.com/millrace-io/millrace/dataplane/progress"
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+)
 
 // Origin is the reading of one partition that an event came from, for an action that keeps a position of its own.
 type Origin struct {
-	TopicID string
+	// LaterCluster is the cluster's id, or empty on the first cluster that the subscription has read.
+	LaterCluster string
+	TopicID      string
 	// Generation rises with each reset.
 	Generation uint64
 	// Done returns the offsets that are done by now, from 0 up: acted on, filtered or given up.
 	Done func() progress.Ranges
+	// Receipts is nil where the messages cannot be read again, as in a redrive.
+	Receipts Receipts
+}
+
+// Receipts keeps an action's last receipt with the subscription's position, so that the action can tell when its target has lost writes.
+type Receipts interface {
+	// Receipt returns nil until one has been set in this generation.
+	Receipt() *storev1.Receipt
+	// SetReceipt must come after the write, and before its run ends.
+	SetReceipt(*storev1.Receipt)
+	// Rewind has the partition read again, but for the kept offsets. No more runs start until then. The receipt may be nil.
+	Rewind(kept progress.Ranges, receipt *storev1.Receipt)
 }
 
 // Position is where in its Origin the event stands. A redriven one stands at its dead letter, in a partition below 0.

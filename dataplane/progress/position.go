@@ -26,10 +26,6 @@ type Identity struct {
 	SubscriptionUID, ClusterID, TopicID string
 }
 
-func (id Identity) sameLog(other Identity) bool {
-	return id.ClusterID == other.ClusterID && id.TopicID == other.TopicID
-}
-
 // Position is how far a subscription is in one partition.
 type Position struct {
 	Identity
@@ -38,6 +34,8 @@ type Position struct {
 	Tracker
 	// Delivered holds messages that an earlier owner sent, and that await acknowledgement.
 	Delivered Ranges
+	// Receipt is nil unless the action keeps a position of its own. It is replaced, and never changed.
+	Receipt *storev1.Receipt
 }
 
 // At returns a position with all before offset done.
@@ -49,7 +47,7 @@ func At(id Identity, generation uint64, offset int64) Position {
 func (p *Position) Record() *storev1.Position {
 	return &storev1.Position{
 		SubscriptionUid: p.SubscriptionUID, ClusterId: p.ClusterID, TopicId: p.TopicID,
-		Generation: p.Generation, Offset: p.floor, Done: p.above.Lengths(p.floor),
+		Generation: p.Generation, Offset: p.floor, Done: p.above.Lengths(p.floor), Receipt: p.Receipt,
 	}
 }
 
@@ -61,6 +59,7 @@ func fromRecord(record *storev1.Position) (*Position, error) {
 		p.Done(r.From, r.To)
 	}
 	p.Delivered = delivered
+	p.Receipt = record.GetReceipt()
 	return &p, errors.Join(doneErr, deliveredErr)
 }
 
@@ -72,7 +71,7 @@ func Metadata(record *storev1.Position, limit int) string {
 	prefix := metadataPrefix + strconv.Itoa(metadataVersion) + ":"
 	short := &storev1.Position{
 		SubscriptionUid: record.GetSubscriptionUid(), ClusterId: record.GetClusterId(), TopicId: record.GetTopicId(),
-		Generation: record.GetGeneration(), Offset: record.GetOffset(),
+		Generation: record.GetGeneration(), Offset: record.GetOffset(), Receipt: record.GetReceipt(),
 	}
 	const fieldHeader = 3
 	room := base64.RawStdEncoding.DecodedLen(max(limit-len(prefix), 0)) - proto.Size(short) - fieldHeader
@@ -93,9 +92,10 @@ type Commit struct {
 	Metadata string
 }
 
-// position returns nil for a commit that Millrace did not write. A tool that changes
-// the offset and passes the old metadata along is an outside tool too.
-func (c Commit) position() (*Position, error) {
+// position returns nil for a commit that Millrace did not write on this cluster. A tool that changes the offset and passes
+// the old metadata along is an outside tool too. So is MirrorMaker 2, which copies the metadata from another cluster
+// with a translated offset. Even where that offset is the same, the ranges above it may mean other messages here.
+func (c Commit) position(clusterID string) (*Position, error) {
 	rest, ours := strings.CutPrefix(c.Metadata, metadataPrefix)
 	versionText, body, _ := strings.Cut(rest, ":")
 	version, versionErr := strconv.Atoi(versionText)
@@ -106,14 +106,29 @@ func (c Commit) position() (*Position, error) {
 	raw, decodeErr := base64.RawStdEncoding.DecodeString(body)
 	readable := ours && versionErr == nil && decodeErr == nil && proto.Unmarshal(raw, record) == nil
 	p, rangesErr := fromRecord(record)
-	if !readable || rangesErr != nil || record.GetOffset() != c.Offset || record.GetSubscriptionUid() == "" {
+	if !readable || rangesErr != nil || record.GetOffset() != c.Offset || record.GetSubscriptionUid() == "" || record.GetClusterId() != clusterID {
 		p = nil
 	}
 	return p, nil
 }
 
-// Outside reports whether something other than Millrace wrote the commit.
-func (c Commit) Outside() bool {
-	p, err := c.position()
+// Outside reports whether something other than Millrace wrote the commit to this cluster.
+func (c Commit) Outside(clusterID string) bool {
+	p, err := c.position(clusterID)
 	return p == nil && err == nil
+}
+
+// KeepOnly makes every offset unfinished again that is not among kept, and returns how many those are.
+func (p *Position) KeepOnly(kept Ranges) (undone int64) {
+	var both Tracker
+	for _, own := range p.Ranges() {
+		for _, other := range kept {
+			if from, to := max(own.From, other.From), min(own.To, other.To); from < to {
+				both.Done(from, to)
+			}
+		}
+	}
+	undone = p.Count() - both.Count()
+	p.Tracker = both
+	return undone
 }

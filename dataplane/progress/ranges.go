@@ -79,6 +79,18 @@ func (t *Tracker) Floor() int64 { return t.floor }
 // Above is what is done above the floor. It is valid until the next change.
 func (t *Tracker) Above() Ranges { return t.above }
 
+// Ranges returns all that is done, from offset 0 up.
+func (t *Tracker) Ranges() Ranges { return append(Ranges{{To: t.floor}}, t.above...) }
+
+// Count returns how many offsets are done.
+func (t *Tracker) Count() int64 {
+	count := t.floor
+	for _, r := range t.above {
+		count += r.To - r.From
+	}
+	return count
+}
+
 // Done marks the offsets from..to-1.
 func (t *Tracker) Done(from, to int64) {
 	if from > t.floor {

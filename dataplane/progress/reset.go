@@ -15,7 +15,7 @@ const resetLead = 1000
 // a generation from being used twice where an old backup was restored and Kafka has lost its commits.
 func (f *Facts) ResetTo(d *Decision, offset int64, now time.Time) *storev1.Reset_Partition {
 	reset := &storev1.Reset_Partition{Generation: max(d.Generation+resetLead, uint64(max(now.UnixMilli(), 0))), Offset: offset}
-	if f.Commit != nil && f.Commit.Outside() {
+	if f.Commit != nil && f.Commit.Outside(f.ClusterID) {
 		reset.Overruled = new(f.Commit.Offset)
 	}
 	return reset

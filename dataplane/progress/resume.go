@@ -2,6 +2,7 @@ package progress
 
 import (
 	"fmt"
+	"time"
 
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
@@ -20,6 +21,16 @@ type Facts struct {
 	Reset  *storev1.Reset
 	// Oldest is the log's first offset, and End its last stable one.
 	Oldest, End int64
+	// LaterCluster means that the subscription has been on another cluster before this one.
+	LaterCluster bool
+	// Enabled is nil unless the first start comes after the call that enabled the subscription has returned.
+	Enabled *Moment
+}
+
+// Moment is a time, and the first offset that was written from then on.
+type Moment struct {
+	Time   time.Time
+	Offset int64
 }
 
 // Decision is where a partition resumes.
@@ -29,6 +40,10 @@ type Decision struct {
 	Why string
 	// Notices are the surprises to report.
 	Notices []string
+	// StartNotice is the surprise to report once for all partitions, if this is recorded as the start.
+	StartNotice string
+	// NeedsReset means that only an operator can say where to go on. The position is then the oldest message's.
+	NeedsReset bool
 }
 
 // Resume decides where a partition goes on. With no Start in the facts, it resolves startFrom.
@@ -39,7 +54,7 @@ func Resume(f Facts) (Decision, error) {
 	}
 	var committed *Position
 	if f.Commit != nil {
-		if committed, err = f.Commit.position(); err != nil {
+		if committed, err = f.Commit.position(f.ClusterID); err != nil {
 			return Decision{}, err
 		}
 	}
@@ -50,6 +65,9 @@ func Resume(f Facts) (Decision, error) {
 		d = f.withoutCopy(committed)
 	} else {
 		d = f.withCopy(saved, committed)
+	}
+	if f.Partition == 0 && f.Copy == nil && f.Start.GetNotice() != "" {
+		d.Notices = append(d.Notices, f.Start.GetNotice())
 	}
 	if notice := d.Skip(f.Partition, d.floor, f.Oldest); notice != "" {
 		d.Why = notice
@@ -77,12 +95,28 @@ func (f *Facts) withoutCopy(committed *Position) Decision {
 	switch {
 	case committed != nil && committed.Identity == f.Identity:
 		return Decision{Position: *committed, Why: fmt.Sprintf("committed to group %q", f.GroupID)}
-	case f.Commit != nil && (committed == nil || committed.sameLog(f.Identity)):
-		return f.at(0, f.Commit.Offset, "takes over the offset that group %q has committed", f.GroupID)
+	case f.Commit != nil && (committed == nil || committed.TopicID == f.TopicID):
+		d := f.at(0, f.Commit.Offset, "takes over the offset that group %q has committed", f.GroupID)
+		if f.LaterCluster {
+			d.StartNotice = fmt.Sprintf("the connection leads to another Kafka cluster, where it took over the offsets of group %q", f.GroupID)
+		}
+		return d
 	case f.Start != nil:
 		return f.at(0, f.Oldest, "the partition is new since the first start, so it is read from the beginning")
+	case f.LaterCluster && f.Oldest >= f.End:
+		return f.at(0, f.End, "the cluster is new to the subscription, and the partition is empty")
+	case f.LaterCluster:
+		// Its messages may be copies of those that have run, or ones that have not. Either guess could be badly wrong.
+		d := f.at(0, f.Oldest, "the cluster is new to the subscription, and group %q has no commit there, so it waits for a reset", f.GroupID)
+		d.NeedsReset = true
+		return d
 	case f.StartFrom == v1.Subscription_EARLIEST:
 		return f.at(0, f.Oldest, "group %q has no commit, and startFrom is EARLIEST", f.GroupID)
+	case f.Enabled != nil:
+		at := f.Enabled.Time.UTC().Format(time.RFC3339)
+		d := f.at(0, f.Enabled.Offset, "group %q has no commit, and startFrom is LATEST as of %s", f.GroupID, at)
+		d.StartNotice = "no worker could ask Kafka when it was enabled, so it started at the first messages with a timestamp from " + at + " on"
+		return d
 	default:
 		return f.at(0, f.End, "group %q has no commit, and startFrom is LATEST", f.GroupID)
 	}
@@ -96,8 +130,6 @@ func (f *Facts) withCopy(saved, committed *Position) Decision {
 	}
 	outside := f.Commit != nil && committed == nil
 	switch {
-	case saved.ClusterID != f.ClusterID:
-		return reset(f.Oldest, "the connection now leads to another Kafka cluster, so partition %d is read from the beginning", f.Partition)
 	case saved.TopicID != f.TopicID:
 		return reset(f.Oldest, "the topic was deleted and created again, so partition %d is read from the beginning", f.Partition)
 	// An owner commits before it saves a copy, so an outside commit is the later, even at the copy's own offset: the copy may be old.
@@ -107,6 +139,7 @@ func (f *Facts) withCopy(saved, committed *Position) Decision {
 		return Decision{Position: *saved, Why: "the position that Millrace saved"}
 	case committed.Generation == saved.Generation:
 		// Either may be the newer, and what either calls done is done.
+		committed.Receipt = laterReceipt(committed.Receipt, saved.Receipt)
 		committed.Done(0, saved.floor)
 		for _, r := range saved.above {
 			committed.Done(r.From, r.To)
@@ -114,6 +147,19 @@ func (f *Facts) withCopy(saved, committed *Position) Decision {
 		committed.Delivered = saved.Delivered
 	}
 	return Decision{Position: *committed, Why: fmt.Sprintf("committed to group %q", f.GroupID)}
+}
+
+// laterReceipt goes by the count within one target. A position that went back with its target may have been saved in
+// only one place. The two then add up to the old position again, and only the old count shows that writes are lost.
+func laterReceipt(a, b *storev1.Receipt) *storev1.Receipt {
+	later := b.GetWriteTime() > a.GetWriteTime()
+	if a.GetTarget() == b.GetTarget() {
+		later = b.GetDoneCount() > a.GetDoneCount()
+	}
+	if later {
+		return b
+	}
+	return a
 }
 
 // Skip gives up on the offsets from..oldest-1, which retention has removed.

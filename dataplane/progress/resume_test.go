@@ -14,7 +14,7 @@ var (
 	us        = progress.Identity{SubscriptionUID: "us", ClusterID: "cluster", TopicID: "topic"}
 	them      = progress.Identity{SubscriptionUID: "them", ClusterID: "cluster", TopicID: "topic"}
 	oldTopic  = progress.Identity{SubscriptionUID: "us", ClusterID: "cluster", TopicID: "old"}
-	elsewhere = progress.Identity{SubscriptionUID: "us", ClusterID: "other", TopicID: "topic"}
+	elsewhere = progress.Identity{SubscriptionUID: "us", ClusterID: "other", TopicID: "mirrored"}
 )
 
 func record(id progress.Identity, generation uint64, offset int64, done ...int64) *storev1.Position {
@@ -69,8 +69,14 @@ func TestResume(t *testing.T) {
 		"a topic created again": {
 			facts: progress.Facts{Copy: record(oldTopic, 0, 50), Commit: commit(record(oldTopic, 0, 50))}, floor: 10, generation: 1, notice: "created again",
 		},
-		"another cluster": {facts: progress.Facts{Copy: record(elsewhere, 0, 50)}, floor: 10, generation: 1, notice: "another Kafka cluster"},
-		"retention":       {facts: progress.Facts{Copy: record(us, 0, 3, 5)}, floor: 10, notice: "removed 6 unread"},
+		"a mirrored commit has no ranges": {facts: progress.Facts{Commit: commit(record(elsewhere, 3, 40, 45))}, floor: 40},
+		"a commit that is mirrored back": {
+			facts: progress.Facts{Copy: record(us, 0, 50), Commit: commit(record(elsewhere, 0, 70))}, floor: 70, generation: 1, notice: "reset to offset 70",
+		},
+		"a late start":                       {facts: progress.Facts{Enabled: &progress.Moment{Offset: 80}}, floor: 80},
+		"a late start takes over a commit":   {facts: progress.Facts{Enabled: &progress.Moment{Offset: 80}, Commit: &progress.Commit{Offset: 40}}, floor: 40},
+		"a new partition on a later cluster": {facts: progress.Facts{LaterCluster: true, Start: started, Partition: 1}, floor: 10},
+		"retention":                          {facts: progress.Facts{Copy: record(us, 0, 3, 5)}, floor: 10, notice: "removed 6 unread"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.facts.Identity, c.facts.Oldest, c.facts.End = us, 10, 100
@@ -78,13 +84,44 @@ func TestResume(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if d.Floor() != c.floor || !slices.Equal(d.Above(), c.above) || d.Generation != c.generation || d.Identity != us || d.Why == "" {
+			if d.Floor() != c.floor || !slices.Equal(d.Above(), c.above) || d.Generation != c.generation || d.Identity != us || d.Why == "" || d.NeedsReset {
 				t.Errorf("got %+v", d)
 			}
 			if notices := strings.Join(d.Notices, ";"); (notices == "") != (c.notice == "") || !strings.Contains(notices, c.notice) {
 				t.Errorf("the notices are %q, want %q", notices, c.notice)
 			}
 		})
+	}
+}
+
+func TestALaterClusterNeedsACommitOrAnEmptyTopic(t *testing.T) {
+	f := progress.Facts{Identity: us, LaterCluster: true, StartFrom: v1.Subscription_EARLIEST, Oldest: 10, End: 10}
+	if d := resume(t, f); d.NeedsReset || d.Floor() != 10 {
+		t.Errorf("an empty partition gives %+v", d)
+	}
+	f.End = 100
+	if d := resume(t, f); !d.NeedsReset {
+		t.Errorf("a partition with messages gives %+v", d)
+	}
+	reset(t, &f, 60)
+	if d := resume(t, f); d.NeedsReset || d.Floor() != 60 {
+		t.Errorf("a reset gives %+v", d)
+	}
+}
+
+func TestARewindThatWasSavedInOnePlaceIsFoundAgain(t *testing.T) {
+	old := progress.At(us, 0, 200)
+	old.Done(210, 220)
+	old.Receipt = &storev1.Receipt{Target: 1, DoneCount: 210, WriteTime: 1}
+	rewound := old
+	if undone := rewound.KeepOnly(progress.Ranges{{To: 100}, {From: 215, To: 230}}); undone != 105 || rewound.Floor() != 100 ||
+		!slices.Equal(rewound.Above(), progress.Ranges{{From: 215, To: 220}}) {
+		t.Fatalf("the rewind undoes %d, and leaves %+v", undone, rewound)
+	}
+	rewound.Receipt = &storev1.Receipt{Target: 1, DoneCount: 115, WriteTime: 2}
+	d := resume(t, progress.Facts{Identity: us, End: 300, Copy: rewound.Record(), Commit: commit(old.Record())})
+	if d.Floor() != 200 || d.Receipt.GetDoneCount() != 210 {
+		t.Errorf("it resumes at %d with the receipt %v", d.Floor(), d.Receipt)
 	}
 }
 
@@ -105,7 +142,7 @@ func TestMetadataLeavesOutOnlyTheHighestRanges(t *testing.T) {
 
 func TestACommitOfANewerFormatIsRefused(t *testing.T) {
 	c := &progress.Commit{Offset: 5, Metadata: "millrace:2:abc"}
-	if _, err := progress.Resume(progress.Facts{Identity: us, Commit: c}); err == nil || c.Outside() {
+	if _, err := progress.Resume(progress.Facts{Identity: us, Commit: c}); err == nil || c.Outside(us.ClusterID) {
 		t.Errorf("it was read as something else: %v", err)
 	}
 }

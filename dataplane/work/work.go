@@ -41,6 +41,8 @@ type Task struct {
 	// Filter is nil where every message runs.
 	Filter *filter.Filter
 	Action action.Action
+	// Positions is nil unless the action is of a kind that keeps a position of its own.
+	Positions action.PositionKeeper
 }
 
 // Setup returns what the actions are made from. The caller says how they will be run.
@@ -57,9 +59,12 @@ func (w *Work) Prepare(setup action.Setup) (t Task, err error) {
 	if err != nil {
 		return t, err
 	}
-	if t.Action, err = w.newAction(w.Action, setup); err != nil {
+	a, err := actions.New(w.Action, setup)
+	if err != nil {
 		return t, fmt.Errorf("the action cannot run: %w", err)
 	}
+	t.Action = w.traced(a, w.Action)
+	t.Positions, _ = a.(action.PositionKeeper)
 	return t, nil
 }
 
@@ -74,14 +79,16 @@ func (w *Work) Handler() (action.Action, *event.Source, error) {
 		return nil, setup.Source, err
 	}
 	setup.Batched, setup.Handler, setup.Locals = false, true, expr.HandlerLocals
-	a, err := w.newAction(w.OnError, setup)
-	return a, setup.Source, err
+	a, err := actions.New(w.OnError, setup)
+	if err != nil {
+		return nil, setup.Source, err
+	}
+	return w.traced(a, w.OnError), setup.Source, nil
 }
 
-func (w *Work) newAction(definition *v1.Action, setup action.Setup) (action.Action, error) {
-	a, err := actions.New(definition, setup)
-	if err != nil || w.Trace == nil {
-		return a, err
+func (w *Work) traced(a action.Action, definition *v1.Action) action.Action {
+	if w.Trace == nil {
+		return a
 	}
-	return w.Trace.Action(a, definition, w.Spans), nil
+	return w.Trace.Action(a, definition, w.Spans)
 }

@@ -46,9 +46,17 @@ func (s *Server) unary(method string, handler grpc.MethodHandler) grpc.MethodHan
 				return nil, err
 			}
 			response, err := underWay.admit(ctx, request, run)
-			return response, s.config.Status(ctx, err)
+			return response, s.logUnexpected(method, s.config.Status(ctx, err))
 		})
 	}
+}
+
+// logUnexpected logs an error that is no answer of the API's, and so points to a fault of the server or of its data.
+func (s *Server) logUnexpected(method string, err error) error {
+	if code := status.Code(err); code == codes.Unknown || code == codes.Internal {
+		s.config.Log.Error("a call failed", "method", method, "cause", err)
+	}
+	return err
 }
 
 func (s *Server) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {

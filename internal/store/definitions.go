@@ -93,12 +93,17 @@ type Ref struct {
 	name, uid, topic, deadLetterTopic string
 	revisions
 	reset int64
+	// laterCluster is set where the Ref is for the positions on another cluster than the subscription's first.
+	laterCluster string
 }
 
 // Ref returns the pin of a stored subscription.
 func (d *Definitions) Ref(name string) Ref {
 	sub := d.Subscriptions[name]
-	return Ref{name, sub.GetUid(), sub.GetTopic(), resource.SettingsOf(sub, nil).DeadLetterTopic, d.revisions[name], d.resets[sub.GetUid()]}
+	return Ref{
+		name: name, uid: sub.GetUid(), topic: sub.GetTopic(), deadLetterTopic: resource.SettingsOf(sub, nil).DeadLetterTopic,
+		revisions: d.revisions[name], reset: d.resets[sub.GetUid()],
+	}
 }
 
 func (r Ref) exists() clientv3.Cmp { return createdAt(definitionsPrefix+r.name, r.create) }

@@ -1,12 +1,15 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 )
@@ -16,29 +19,68 @@ const (
 	maxPositionsBytes = 512 << 10
 )
 
-// Positions are etcd's copy of how far a subscription is in its topic.
+// Positions are etcd's copy of how far a subscription is in its topic, on one Kafka cluster.
 type Positions struct {
-	// Start is nil until the subscription's first start.
-	Start       *storev1.Start
+	// Ref is for writing these positions.
+	Ref Ref
+	// Start is nil until the subscription's first start on the cluster.
+	Start *storev1.Start
+	// EnableTime is nil unless the first start is to be found by that time.
+	EnableTime  *timestamppb.Timestamp
 	ByPartition map[int32]*storev1.Position
 	// Reset is nil until the first.
 	Reset *storev1.Reset
 }
 
-// Positions are kept by topic name: pointing a subscription at another topic is a first start there.
-func (r Ref) positions() string { return positionsPrefix + r.uid + "/" + r.topic + "/" }
-
-func (r Ref) positionKey(partition int32) string { return r.positions() + strconv.Itoa(int(partition)) }
-
-// Positions reads the start, the last reset, and the copies of the given partitions.
-func (s *Store) Positions(ctx context.Context, ref Ref, partitions []int32) (Positions, error) {
-	positions := Positions{ByPartition: map[int32]*storev1.Position{}}
-	ops := []clientv3.Op{clientv3.OpGet(ref.positions() + "start"), clientv3.OpGet(ref.resetKey())}
-	byKey := map[string]int32{}
-	for _, partition := range partitions {
-		byKey[ref.positionKey(partition)] = partition
-		ops = append(ops, clientv3.OpGet(ref.positionKey(partition)))
+// positionsKey returns the key of one of a subscription's records about its topic.
+//
+// Positions are kept by topic name, so pointing a subscription at another topic is a first start there. They are also
+// kept by cluster, so that a subscription which comes back to a cluster goes on where it was. The keys of the first
+// cluster have no cluster id. Adding it would take a migration that workers of two versions could not share.
+func (r Ref) positionsKey(name string) string {
+	key := positionsPrefix + r.uid + "/" + r.topic + "/" + name
+	if r.laterCluster != "" {
+		key += "/" + r.laterCluster
 	}
+	return key
+}
+
+func (r Ref) startKey() string      { return r.positionsKey("start") }
+func (r Ref) enableTimeKey() string { return r.positionsKey("enabled") }
+
+func (r Ref) copyKey(partition int32) string { return r.positionsKey(strconv.Itoa(int(partition))) }
+
+// LaterCluster returns the id of the cluster that a Ref from Positions is for, or "" for the subscription's first cluster.
+func (r Ref) LaterCluster() string { return r.laterCluster }
+
+// Positions reads the start, the last reset, and the copies of the given partitions, as they are on a cluster.
+// An empty clusterID stands for the first cluster.
+func (s *Store) Positions(ctx context.Context, ref Ref, clusterID string, partitions []int32) (Positions, error) {
+	ref.laterCluster = ""
+	positions, err := s.readPositions(ctx, ref, partitions)
+	if err != nil {
+		return Positions{}, err
+	}
+	// The copy counts most: version 0.1.0 replaces it on a change of cluster, and leaves the start as it is.
+	first := cmp.Or(positions.ByPartition[0].GetClusterId(), positions.Start.GetClusterId(), positions.Reset.GetClusterId())
+	if first == "" || clusterID == "" || first == clusterID {
+		return positions, nil
+	}
+	ref.laterCluster = clusterID
+	return s.readPositions(ctx, ref, partitions)
+}
+
+// readPositions also reads the copy of partition 0.
+func (s *Store) readPositions(ctx context.Context, ref Ref, partitions []int32) (Positions, error) {
+	byKey := map[string]int32{ref.copyKey(0): 0}
+	for _, partition := range partitions {
+		byKey[ref.copyKey(partition)] = partition
+	}
+	ops := []clientv3.Op{clientv3.OpGet(ref.startKey()), clientv3.OpGet(ref.enableTimeKey()), clientv3.OpGet(ref.resetKey())}
+	for key := range byKey {
+		ops = append(ops, clientv3.OpGet(key))
+	}
+	positions := Positions{Ref: ref, ByPartition: map[int32]*storev1.Position{}}
 	for chunk := range slices.Chunk(ops, maxTxnOps) {
 		resp, err := s.txn(ctx, "reading positions", nil, chunk)
 		if err != nil {
@@ -50,12 +92,15 @@ func (s *Store) Positions(ctx context.Context, ref Ref, partitions []int32) (Pos
 				if err != nil {
 					return Positions{}, err
 				}
-				if partition, ok := byKey[string(kv.Key)]; ok {
-					positions.ByPartition[partition] = record.GetPosition()
-				} else if reset := record.GetLastReset(); reset != nil {
-					positions.Reset = reset
-				} else {
+				switch key := string(kv.Key); key {
+				case ref.startKey():
 					positions.Start = record.GetStart()
+				case ref.enableTimeKey():
+					positions.EnableTime = record.GetEnableTime()
+				case ref.resetKey():
+					positions.Reset = record.GetLastReset()
+				default:
+					positions.ByPartition[byKey[key]] = record.GetPosition()
 				}
 			}
 		}
@@ -63,13 +108,34 @@ func (s *Store) Positions(ctx context.Context, ref Ref, partitions []int32) (Pos
 	return positions, nil
 }
 
-// Begin records the first start, unless one is recorded or the subscription is gone.
-func (s *Store) Begin(ctx context.Context, ref Ref, start *storev1.Start) error {
-	key := ref.positions() + "start"
-	_, err := s.txn(ctx, "recording the start",
-		[]clientv3.Cmp{absent(key), ref.exists()},
-		[]clientv3.Op{put(key, &storev1.Record{Kind: &storev1.Record_Start{Start: start}})})
-	return err
+// Begin records the start that was worked out from the positions, unless one is recorded or the subscription is gone.
+// It reports false if an enable time has been recorded since they were read. The start must then be worked out again.
+func (s *Store) Begin(ctx context.Context, from Positions, start *storev1.Start) (settled bool, err error) {
+	ref := from.Ref
+	record := put(ref.startKey(), &storev1.Record{Kind: &storev1.Record_Start{Start: start}})
+	write := clientv3.OpTxn([]clientv3.Cmp{absent(ref.startKey()), ref.exists()}, []clientv3.Op{record}, nil)
+	var guards []clientv3.Cmp
+	if from.EnableTime == nil {
+		guards = append(guards, absent(ref.enableTimeKey()))
+	}
+	resp, err := s.txn(ctx, "recording the start", guards, []clientv3.Op{write})
+	return err == nil && resp.Succeeded, err
+}
+
+// BeginAt records when subscriptions were enabled, for those that have neither a start nor such a time.
+func (s *Store) BeginAt(ctx context.Context, refs []Ref, enabled time.Time) error {
+	for chunk := range slices.Chunk(refs, opsPerNestedTxn) {
+		var ops []clientv3.Op
+		for _, ref := range chunk {
+			record := put(ref.enableTimeKey(), &storev1.Record{Kind: &storev1.Record_EnableTime{EnableTime: timestamppb.New(enabled)}})
+			guards := []clientv3.Cmp{absent(ref.startKey()), absent(ref.enableTimeKey()), ref.exists()}
+			ops = append(ops, clientv3.OpTxn(guards, []clientv3.Op{record}, nil))
+		}
+		if _, err := s.txn(ctx, "recording the time to start from", nil, ops); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // SavePositions writes copies under a claim. It fails with ErrNotOwner once the claim or the subscription is gone.
@@ -77,8 +143,9 @@ func (s *Store) SavePositions(ctx context.Context, claim Claim, ref Ref, positio
 	var ops []clientv3.Op
 	size := 0
 	for i, partition := range slices.Sorted(maps.Keys(positions)) {
-		op := put(ref.positionKey(partition), &storev1.Record{Kind: &storev1.Record_Position{Position: positions[partition]}})
-		ops, size = append(ops, op), size+len(op.ValueBytes())
+		op := put(ref.copyKey(partition), &storev1.Record{Kind: &storev1.Record_Position{Position: positions[partition]}})
+		ops = append(ops, op)
+		size += len(op.ValueBytes())
 		if i < len(positions)-1 && len(ops) < maxTxnOps && size < maxPositionsBytes {
 			continue
 		}

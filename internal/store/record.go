@@ -24,7 +24,7 @@ const (
 	workersPrefix     = livePrefix + "workers/"     // + id
 	claimsPrefix      = livePrefix + "claims/"      // + subscription name/count/index
 	streaksPrefix     = livePrefix + "streaks/"     // + subscription uid
-	positionsPrefix   = "/millrace/positions/"      // + subscription uid/topic/partition, or /start
+	positionsPrefix   = "/millrace/positions/"      // + subscription uid/topic/…: see positionsKey
 )
 
 // NewEtag returns an etag for a resource that has just changed.

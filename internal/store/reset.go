@@ -12,7 +12,7 @@ import (
 // the mirrors of a new reset. The offsets are kept with the positions, which not every process needs.
 const resetsPrefix = livePrefix + "resets/" // + subscription uid
 
-func (r Ref) resetKey() string { return r.positions() + "reset" }
+func (r Ref) resetKey() string { return r.positionsKey("reset") }
 
 // ResetRevision rises with each reset of the subscription.
 func (r Ref) ResetRevision() int64 { return r.reset }
@@ -21,7 +21,22 @@ func putReset(key string, reset *storev1.Reset) clientv3.Op {
 	return put(key, &storev1.Record{Kind: &storev1.Record_LastReset{LastReset: reset}})
 }
 
-// Reset makes a reset part of the change.
+// ResetByRequest returns the last reset on any of the subscription's clusters that has this request id, or nil.
+func (s *Store) ResetByRequest(ctx context.Context, ref Ref, requestID string) (*storev1.Reset, error) {
+	resp, err := s.get(ctx, "reading the last resets", ref.resetKey(), clientv3.WithPrefix())
+	if err != nil {
+		return nil, err
+	}
+	for _, kv := range resp.Kvs {
+		record, err := decode(kv)
+		if err != nil || record.GetLastReset().GetRequestId() == requestID {
+			return record.GetLastReset(), err
+		}
+	}
+	return nil, nil
+}
+
+// Reset makes a reset part of the change. ref comes from the Positions of the reset's cluster.
 func (d *Draft) Reset(ref Ref, reset *storev1.Reset) {
 	d.resetOps = append(d.resetOps, putReset(ref.resetKey(), reset), putReset(resetsPrefix+ref.uid, new(storev1.Reset)))
 }

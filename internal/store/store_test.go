@@ -127,8 +127,11 @@ func TestPositionsGoWithTheirSubscription(t *testing.T) {
 	for p := range int32(300) {
 		positions[p], partitions = &storev1.Position{Offset: int64(p), Done: make([]uint64, 10_000)}, append(partitions, p)
 	}
-	err := errors.Join(r.Begin(ctx, ref, &storev1.Start{TopicId: "first"}), r.Begin(ctx, ref, &storev1.Start{TopicId: "second"}), r.SavePositions(ctx, claim, ref, positions))
-	if got := must(r.Positions(ctx, ref, partitions)); err != nil || got.Start.GetTopicId() != "first" || !proto.Equal(got.ByPartition[299], positions[299]) {
+	for _, topicID := range []string{"first", "second"} {
+		must(r.Begin(ctx, Positions{Ref: ref}, &storev1.Start{TopicId: topicID}))
+	}
+	err := r.SavePositions(ctx, claim, ref, positions)
+	if got := must(r.Positions(ctx, ref, "", partitions)); err != nil || got.Start.GetTopicId() != "first" || !proto.Equal(got.ByPartition[299], positions[299]) {
 		t.Fatalf("the start is %v, and there are %d positions: %v", got.Start, len(got.ByPartition), err)
 	}
 	r.change(subName, nil)

@@ -48,6 +48,7 @@ func TestCluster(t *testing.T) {
 		"letters-expire":       c.lettersUnderRetention,
 		"letters-unreadable":   c.lettersUnreadable,
 		"markers":              c.transactionMarkers,
+		"late-start":           c.lateStart,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

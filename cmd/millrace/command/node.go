@@ -88,7 +88,7 @@ func (n *node) build(ctx context.Context) (err error) {
 		}
 		planeConfig := controlplane.Config{
 			Store: n.store, Mirror: n.mirror, Key: n.credentials.Key, WorkerTLS: n.workerTLS, Tokens: n.tokens,
-			SignIn: n.oidc.SignIn(), Stopping: n.server.Stopping(),
+			SignIn: n.oidc.SignIn(), Stopping: n.server.Stopping(), Log: n.log,
 		}
 		if n.worker != nil {
 			planeConfig.Local = n.server.Self

@@ -70,6 +70,54 @@ func (SqlAction_OnConflict) EnumDescriptor() ([]byte, []int) {
 	return file_millrace_v1_sql_action_proto_rawDescGZIP(), []int{0, 0}
 }
 
+type SqlAction_OnAbsent int32
+
+const (
+	// The column takes its default.
+	SqlAction_DEFAULT SqlAction_OnAbsent = 0
+	// The column stays as it is.
+	SqlAction_KEEP SqlAction_OnAbsent = 1
+)
+
+// Enum value maps for SqlAction_OnAbsent.
+var (
+	SqlAction_OnAbsent_name = map[int32]string{
+		0: "DEFAULT",
+		1: "KEEP",
+	}
+	SqlAction_OnAbsent_value = map[string]int32{
+		"DEFAULT": 0,
+		"KEEP":    1,
+	}
+)
+
+func (x SqlAction_OnAbsent) Enum() *SqlAction_OnAbsent {
+	p := new(SqlAction_OnAbsent)
+	*p = x
+	return p
+}
+
+func (x SqlAction_OnAbsent) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SqlAction_OnAbsent) Descriptor() protoreflect.EnumDescriptor {
+	return file_millrace_v1_sql_action_proto_enumTypes[1].Descriptor()
+}
+
+func (SqlAction_OnAbsent) Type() protoreflect.EnumType {
+	return &file_millrace_v1_sql_action_proto_enumTypes[1]
+}
+
+func (x SqlAction_OnAbsent) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SqlAction_OnAbsent.Descriptor instead.
+func (SqlAction_OnAbsent) EnumDescriptor() ([]byte, []int) {
+	return file_millrace_v1_sql_action_proto_rawDescGZIP(), []int{0, 1}
+}
+
 // Writes a record for each message.
 type SqlAction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -97,8 +145,10 @@ type SqlAction struct {
 	Tls *Tls `protobuf:"bytes,11,opt,name=tls,proto3" json:"tls,omitempty"`
 	// For the subscription on each worker, 1 to 100. Default 8. A SQLite file has one.
 	MaxConnections *int32 `protobuf:"varint,12,opt,name=max_connections,json=maxConnections,proto3,oneof" json:"max_connections,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// What an upsert does to a column whose field is absent, in a row that has the key already.
+	OnAbsent      SqlAction_OnAbsent `protobuf:"varint,13,opt,name=on_absent,json=onAbsent,proto3,enum=millrace.v1.SqlAction_OnAbsent" json:"on_absent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SqlAction) Reset() {
@@ -215,11 +265,18 @@ func (x *SqlAction) GetMaxConnections() int32 {
 	return 0
 }
 
+func (x *SqlAction) GetOnAbsent() SqlAction_OnAbsent {
+	if x != nil {
+		return x.OnAbsent
+	}
+	return SqlAction_DEFAULT
+}
+
 var File_millrace_v1_sql_action_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_sql_action_proto_rawDesc = "" +
 	"\n" +
-	"\x1cmillrace/v1/sql_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1amillrace/v1/security.proto\"\xda\x04\n" +
+	"\x1cmillrace/v1/sql_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1amillrace/v1/security.proto\"\xbb\x05\n" +
 	"\tSqlAction\x12\x10\n" +
 	"\x03dsn\x18\x01 \x01(\tR\x03dsn\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12=\n" +
@@ -234,7 +291,8 @@ const file_millrace_v1_sql_action_proto_rawDesc = "" +
 	"\fcreate_table\x18\n" +
 	" \x01(\bR\vcreateTable\x12\"\n" +
 	"\x03tls\x18\v \x01(\v2\x10.millrace.v1.TlsR\x03tls\x12,\n" +
-	"\x0fmax_connections\x18\f \x01(\x05H\x00R\x0emaxConnections\x88\x01\x01\x1a:\n" +
+	"\x0fmax_connections\x18\f \x01(\x05H\x00R\x0emaxConnections\x88\x01\x01\x12<\n" +
+	"\ton_absent\x18\r \x01(\x0e2\x1f.millrace.v1.SqlAction.OnAbsentR\bonAbsent\x1a:\n" +
 	"\fColumnsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"$\n" +
@@ -243,7 +301,10 @@ const file_millrace_v1_sql_action_proto_rawDesc = "" +
 	"\n" +
 	"\x06UPDATE\x10\x00\x12\n" +
 	"\n" +
-	"\x06IGNORE\x10\x01B\x12\n" +
+	"\x06IGNORE\x10\x01\"!\n" +
+	"\bOnAbsent\x12\v\n" +
+	"\aDEFAULT\x10\x00\x12\b\n" +
+	"\x04KEEP\x10\x01B\x12\n" +
 	"\x10_max_connectionsB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
 
 var (
@@ -258,25 +319,27 @@ func file_millrace_v1_sql_action_proto_rawDescGZIP() []byte {
 	return file_millrace_v1_sql_action_proto_rawDescData
 }
 
-var file_millrace_v1_sql_action_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_millrace_v1_sql_action_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_millrace_v1_sql_action_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_millrace_v1_sql_action_proto_goTypes = []any{
 	(SqlAction_OnConflict)(0),   // 0: millrace.v1.SqlAction.OnConflict
-	(*SqlAction)(nil),           // 1: millrace.v1.SqlAction
-	nil,                         // 2: millrace.v1.SqlAction.ColumnsEntry
-	(*durationpb.Duration)(nil), // 3: google.protobuf.Duration
-	(*Tls)(nil),                 // 4: millrace.v1.Tls
+	(SqlAction_OnAbsent)(0),     // 1: millrace.v1.SqlAction.OnAbsent
+	(*SqlAction)(nil),           // 2: millrace.v1.SqlAction
+	nil,                         // 3: millrace.v1.SqlAction.ColumnsEntry
+	(*durationpb.Duration)(nil), // 4: google.protobuf.Duration
+	(*Tls)(nil),                 // 5: millrace.v1.Tls
 }
 var file_millrace_v1_sql_action_proto_depIdxs = []int32{
-	2, // 0: millrace.v1.SqlAction.columns:type_name -> millrace.v1.SqlAction.ColumnsEntry
-	3, // 1: millrace.v1.SqlAction.timeout:type_name -> google.protobuf.Duration
+	3, // 0: millrace.v1.SqlAction.columns:type_name -> millrace.v1.SqlAction.ColumnsEntry
+	4, // 1: millrace.v1.SqlAction.timeout:type_name -> google.protobuf.Duration
 	0, // 2: millrace.v1.SqlAction.on_conflict:type_name -> millrace.v1.SqlAction.OnConflict
-	4, // 3: millrace.v1.SqlAction.tls:type_name -> millrace.v1.Tls
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	5, // 3: millrace.v1.SqlAction.tls:type_name -> millrace.v1.Tls
+	1, // 4: millrace.v1.SqlAction.on_absent:type_name -> millrace.v1.SqlAction.OnAbsent
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_sql_action_proto_init() }
@@ -291,7 +354,7 @@ func file_millrace_v1_sql_action_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_sql_action_proto_rawDesc), len(file_millrace_v1_sql_action_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -46,7 +46,7 @@ type SubscriptionServiceClient interface {
 	UpdateSubscription(ctx context.Context, in *UpdateSubscriptionRequest, opts ...grpc.CallOption) (*Subscription, error)
 	// Leaves the group's offsets and the dead letters in Kafka.
 	DeleteSubscription(ctx context.Context, in *DeleteSubscriptionRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
-	// Once this returns with a worker and the broker up, no later message is missed.
+	// Once this has succeeded, no later message is missed.
 	EnableSubscription(ctx context.Context, in *EnableSubscriptionRequest, opts ...grpc.CallOption) (*Subscription, error)
 	// Keeps the definition and the position. Runs under way finish.
 	DisableSubscription(ctx context.Context, in *DisableSubscriptionRequest, opts ...grpc.CallOption) (*Subscription, error)
@@ -203,7 +203,7 @@ type SubscriptionServiceServer interface {
 	UpdateSubscription(context.Context, *UpdateSubscriptionRequest) (*Subscription, error)
 	// Leaves the group's offsets and the dead letters in Kafka.
 	DeleteSubscription(context.Context, *DeleteSubscriptionRequest) (*emptypb.Empty, error)
-	// Once this returns with a worker and the broker up, no later message is missed.
+	// Once this has succeeded, no later message is missed.
 	EnableSubscription(context.Context, *EnableSubscriptionRequest) (*Subscription, error)
 	// Keeps the definition and the position. Runs under way finish.
 	DisableSubscription(context.Context, *DisableSubscriptionRequest) (*Subscription, error)

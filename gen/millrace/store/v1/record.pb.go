@@ -40,6 +40,7 @@ type Record struct {
 	//	*Record_Start
 	//	*Record_Position
 	//	*Record_Streak
+	//	*Record_EnableTime
 	//	*Record_Schema
 	//	*Record_Flow
 	//	*Record_RevisionHead
@@ -186,6 +187,15 @@ func (x *Record) GetStreak() *Streak {
 	if x != nil {
 		if x, ok := x.Kind.(*Record_Streak); ok {
 			return x.Streak
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetEnableTime() *timestamppb.Timestamp {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_EnableTime); ok {
+			return x.EnableTime
 		}
 	}
 	return nil
@@ -343,6 +353,11 @@ type Record_Streak struct {
 	Streak *Streak `protobuf:"bytes,11,opt,name=streak,proto3,oneof"`
 }
 
+type Record_EnableTime struct {
+	// When a subscription was enabled, where its start could not be settled before that call returned.
+	EnableTime *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=enable_time,json=enableTime,proto3,oneof"`
+}
+
 type Record_Schema struct {
 	Schema *v1.Schema `protobuf:"bytes,12,opt,name=schema,proto3,oneof"`
 }
@@ -411,6 +426,8 @@ func (*Record_Start) isRecord_Kind() {}
 func (*Record_Position) isRecord_Kind() {}
 
 func (*Record_Streak) isRecord_Kind() {}
+
+func (*Record_EnableTime) isRecord_Kind() {}
 
 func (*Record_Schema) isRecord_Kind() {}
 
@@ -696,14 +713,16 @@ func (x *Claim) GetWorker() string {
 	return ""
 }
 
-// Where a subscription first started on a topic. Written once.
+// Where a subscription first started on a topic of one cluster. Written once.
 type Start struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	ClusterId string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	// Empty where the topic did not exist yet.
 	TopicId string `protobuf:"bytes,2,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
 	// By partition.
-	Offsets       []int64 `protobuf:"varint,3,rep,packed,name=offsets,proto3" json:"offsets,omitempty"`
+	Offsets []int64 `protobuf:"varint,3,rep,packed,name=offsets,proto3" json:"offsets,omitempty"`
+	// What the status says of it, if anything.
+	Notice        string `protobuf:"bytes,4,opt,name=notice,proto3" json:"notice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -759,6 +778,13 @@ func (x *Start) GetOffsets() []int64 {
 	return nil
 }
 
+func (x *Start) GetNotice() string {
+	if x != nil {
+		return x.Notice
+	}
+	return ""
+}
+
 // How far a subscription is in one partition. Kafka's commit metadata holds one too.
 type Position struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
@@ -776,8 +802,10 @@ type Position struct {
 	// Only in etcd.
 	Notices []*v1.Notice `protobuf:"bytes,8,rep,name=notices,proto3" json:"notices,omitempty"`
 	// How far the log had been read, and under which leader. Only in etcd.
-	LeaderEpoch   *int32 `protobuf:"varint,9,opt,name=leader_epoch,json=leaderEpoch,proto3,oneof" json:"leader_epoch,omitempty"`
-	ReadOffset    int64  `protobuf:"varint,10,opt,name=read_offset,json=readOffset,proto3" json:"read_offset,omitempty"`
+	LeaderEpoch *int32 `protobuf:"varint,9,opt,name=leader_epoch,json=leaderEpoch,proto3,oneof" json:"leader_epoch,omitempty"`
+	ReadOffset  int64  `protobuf:"varint,10,opt,name=read_offset,json=readOffset,proto3" json:"read_offset,omitempty"`
+	// Only where the action keeps a position of its own, and has written in this generation.
+	Receipt       *Receipt `protobuf:"bytes,11,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -882,6 +910,86 @@ func (x *Position) GetReadOffset() int64 {
 	return 0
 }
 
+func (x *Position) GetReceipt() *Receipt {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
+}
+
+// What an action that keeps a position in its target last wrote there. A target that shows less has lost writes.
+type Receipt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A hash of where the action keeps its position.
+	Target uint64 `protobuf:"fixed64,1,opt,name=target,proto3" json:"target,omitempty"`
+	// How many offsets that position called done. Every write raises it.
+	DoneCount int64 `protobuf:"varint,2,opt,name=done_count,json=doneCount,proto3" json:"done_count,omitempty"`
+	// The partition's first offset that was not done before the first write.
+	FirstOffset int64 `protobuf:"varint,3,opt,name=first_offset,json=firstOffset,proto3" json:"first_offset,omitempty"`
+	// Of the last write, in Unix seconds.
+	WriteTime     int64 `protobuf:"varint,4,opt,name=write_time,json=writeTime,proto3" json:"write_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Receipt) Reset() {
+	*x = Receipt{}
+	mi := &file_millrace_store_v1_record_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Receipt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Receipt) ProtoMessage() {}
+
+func (x *Receipt) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_store_v1_record_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
+func (*Receipt) Descriptor() ([]byte, []int) {
+	return file_millrace_store_v1_record_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Receipt) GetTarget() uint64 {
+	if x != nil {
+		return x.Target
+	}
+	return 0
+}
+
+func (x *Receipt) GetDoneCount() int64 {
+	if x != nil {
+		return x.DoneCount
+	}
+	return 0
+}
+
+func (x *Receipt) GetFirstOffset() int64 {
+	if x != nil {
+		return x.FirstOffset
+	}
+	return 0
+}
+
+func (x *Receipt) GetWriteTime() int64 {
+	if x != nil {
+		return x.WriteTime
+	}
+	return 0
+}
+
 // Messages of one subscription that used up their attempts with no success in between.
 type Streak struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -893,7 +1001,7 @@ type Streak struct {
 
 func (x *Streak) Reset() {
 	*x = Streak{}
-	mi := &file_millrace_store_v1_record_proto_msgTypes[8]
+	mi := &file_millrace_store_v1_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +1013,7 @@ func (x *Streak) String() string {
 func (*Streak) ProtoMessage() {}
 
 func (x *Streak) ProtoReflect() protoreflect.Message {
-	mi := &file_millrace_store_v1_record_proto_msgTypes[8]
+	mi := &file_millrace_store_v1_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +1026,7 @@ func (x *Streak) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Streak.ProtoReflect.Descriptor instead.
 func (*Streak) Descriptor() ([]byte, []int) {
-	return file_millrace_store_v1_record_proto_rawDescGZIP(), []int{8}
+	return file_millrace_store_v1_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Streak) GetCount() uint32 {
@@ -939,7 +1047,7 @@ var File_millrace_store_v1_record_proto protoreflect.FileDescriptor
 
 const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x1emillrace/store/v1/record.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1emillrace/store/v1/ledger.proto\x1a\x1dmillrace/store/v1/reset.proto\x1a millrace/store/v1/revision.proto\x1a\x17millrace/v1/audit.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x1dmillrace/v1/environment.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/schema.proto\x1a\x18millrace/v1/secret.proto\x1a\x18millrace/v1/status.proto\x1a\x1emillrace/v1/subscription.proto\x1a\x17millrace/v1/token.proto\x1a\x17millrace/v1/trace.proto\x1a\x18millrace/v1/worker.proto\"\xa6\n" +
+	"\x1emillrace/store/v1/record.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1emillrace/store/v1/ledger.proto\x1a\x1dmillrace/store/v1/reset.proto\x1a millrace/store/v1/revision.proto\x1a\x17millrace/v1/audit.proto\x1a\x1cmillrace/v1/connection.proto\x1a\x1dmillrace/v1/environment.proto\x1a\x16millrace/v1/flow.proto\x1a\x18millrace/v1/schema.proto\x1a\x18millrace/v1/secret.proto\x1a\x18millrace/v1/status.proto\x1a\x1emillrace/v1/subscription.proto\x1a\x17millrace/v1/token.proto\x1a\x17millrace/v1/trace.proto\x1a\x18millrace/v1/worker.proto\"\xe5\n" +
 	"\n" +
 	"\x06Record\x12%\n" +
 	"\x0eformat_version\x18\x01 \x01(\rR\rformatVersion\x12E\n" +
@@ -955,7 +1063,9 @@ const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"\x05start\x18\t \x01(\v2\x18.millrace.store.v1.StartH\x00R\x05start\x129\n" +
 	"\bposition\x18\n" +
 	" \x01(\v2\x1b.millrace.store.v1.PositionH\x00R\bposition\x123\n" +
-	"\x06streak\x18\v \x01(\v2\x19.millrace.store.v1.StreakH\x00R\x06streak\x12-\n" +
+	"\x06streak\x18\v \x01(\v2\x19.millrace.store.v1.StreakH\x00R\x06streak\x12=\n" +
+	"\venable_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampH\x00R\n" +
+	"enableTime\x12-\n" +
 	"\x06schema\x18\f \x01(\v2\x13.millrace.v1.SchemaH\x00R\x06schema\x12'\n" +
 	"\x04flow\x18\x1e \x01(\v2\x11.millrace.v1.FlowH\x00R\x04flow\x12F\n" +
 	"\rrevision_head\x182 \x01(\v2\x1f.millrace.store.v1.RevisionHeadH\x00R\frevisionHead\x12%\n" +
@@ -985,12 +1095,13 @@ const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"\x06worker\x18\x01 \x01(\v2\x13.millrace.v1.WorkerR\x06worker\x12\x19\n" +
 	"\x05token\x18\x02 \x01(\tB\x03\x80\x01\x01R\x05token\"\x1f\n" +
 	"\x05Claim\x12\x16\n" +
-	"\x06worker\x18\x01 \x01(\tR\x06worker\"[\n" +
+	"\x06worker\x18\x01 \x01(\tR\x06worker\"s\n" +
 	"\x05Start\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x19\n" +
 	"\btopic_id\x18\x02 \x01(\tR\atopicId\x12\x18\n" +
-	"\aoffsets\x18\x03 \x03(\x03R\aoffsets\"\xe2\x02\n" +
+	"\aoffsets\x18\x03 \x03(\x03R\aoffsets\x12\x16\n" +
+	"\x06notice\x18\x04 \x01(\tR\x06notice\"\x98\x03\n" +
 	"\bPosition\x12)\n" +
 	"\x10subscription_uid\x18\x01 \x01(\tR\x0fsubscriptionUid\x12\x1d\n" +
 	"\n" +
@@ -1006,8 +1117,16 @@ const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"\fleader_epoch\x18\t \x01(\x05H\x00R\vleaderEpoch\x88\x01\x01\x12\x1f\n" +
 	"\vread_offset\x18\n" +
 	" \x01(\x03R\n" +
-	"readOffsetB\x0f\n" +
-	"\r_leader_epoch\"W\n" +
+	"readOffset\x124\n" +
+	"\areceipt\x18\v \x01(\v2\x1a.millrace.store.v1.ReceiptR\areceiptB\x0f\n" +
+	"\r_leader_epoch\"\x82\x01\n" +
+	"\aReceipt\x12\x16\n" +
+	"\x06target\x18\x01 \x01(\x06R\x06target\x12\x1d\n" +
+	"\n" +
+	"done_count\x18\x02 \x01(\x03R\tdoneCount\x12!\n" +
+	"\ffirst_offset\x18\x03 \x01(\x03R\vfirstOffset\x12\x1d\n" +
+	"\n" +
+	"write_time\x18\x04 \x01(\x03R\twriteTime\"W\n" +
 	"\x06Streak\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x127\n" +
 	"\tlast_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\blastTimeB?Z=github.com/millrace-io/millrace/gen/millrace/store/v1;storev1b\x06proto3"
@@ -1024,7 +1143,7 @@ func file_millrace_store_v1_record_proto_rawDescGZIP() []byte {
 	return file_millrace_store_v1_record_proto_rawDescData
 }
 
-var file_millrace_store_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_millrace_store_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_millrace_store_v1_record_proto_goTypes = []any{
 	(*Record)(nil),                // 0: millrace.store.v1.Record
 	(*Installation)(nil),          // 1: millrace.store.v1.Installation
@@ -1034,56 +1153,59 @@ var file_millrace_store_v1_record_proto_goTypes = []any{
 	(*Claim)(nil),                 // 5: millrace.store.v1.Claim
 	(*Start)(nil),                 // 6: millrace.store.v1.Start
 	(*Position)(nil),              // 7: millrace.store.v1.Position
-	(*Streak)(nil),                // 8: millrace.store.v1.Streak
-	(*v1.Environment)(nil),        // 9: millrace.v1.Environment
-	(*v1.Connection)(nil),         // 10: millrace.v1.Connection
-	(*v1.Subscription)(nil),       // 11: millrace.v1.Subscription
-	(*v1.Schema)(nil),             // 12: millrace.v1.Schema
-	(*v1.Flow)(nil),               // 13: millrace.v1.Flow
-	(*RevisionHead)(nil),          // 14: millrace.store.v1.RevisionHead
-	(*StagedPart)(nil),            // 15: millrace.store.v1.StagedPart
-	(*Ledger)(nil),                // 16: millrace.store.v1.Ledger
-	(*LedgerSummary)(nil),         // 17: millrace.store.v1.LedgerSummary
-	(*Reset)(nil),                 // 18: millrace.store.v1.Reset
-	(*v1.AuditEntry)(nil),         // 19: millrace.v1.AuditEntry
-	(*v1.CategoryLevels)(nil),     // 20: millrace.v1.CategoryLevels
-	(*v1.Secret)(nil),             // 21: millrace.v1.Secret
-	(*v1.Token)(nil),              // 22: millrace.v1.Token
-	(*v1.Worker)(nil),             // 23: millrace.v1.Worker
-	(*v1.Notice)(nil),             // 24: millrace.v1.Notice
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*Receipt)(nil),               // 8: millrace.store.v1.Receipt
+	(*Streak)(nil),                // 9: millrace.store.v1.Streak
+	(*v1.Environment)(nil),        // 10: millrace.v1.Environment
+	(*v1.Connection)(nil),         // 11: millrace.v1.Connection
+	(*v1.Subscription)(nil),       // 12: millrace.v1.Subscription
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*v1.Schema)(nil),             // 14: millrace.v1.Schema
+	(*v1.Flow)(nil),               // 15: millrace.v1.Flow
+	(*RevisionHead)(nil),          // 16: millrace.store.v1.RevisionHead
+	(*StagedPart)(nil),            // 17: millrace.store.v1.StagedPart
+	(*Ledger)(nil),                // 18: millrace.store.v1.Ledger
+	(*LedgerSummary)(nil),         // 19: millrace.store.v1.LedgerSummary
+	(*Reset)(nil),                 // 20: millrace.store.v1.Reset
+	(*v1.AuditEntry)(nil),         // 21: millrace.v1.AuditEntry
+	(*v1.CategoryLevels)(nil),     // 22: millrace.v1.CategoryLevels
+	(*v1.Secret)(nil),             // 23: millrace.v1.Secret
+	(*v1.Token)(nil),              // 24: millrace.v1.Token
+	(*v1.Worker)(nil),             // 25: millrace.v1.Worker
+	(*v1.Notice)(nil),             // 26: millrace.v1.Notice
 }
 var file_millrace_store_v1_record_proto_depIdxs = []int32{
 	1,  // 0: millrace.store.v1.Record.installation:type_name -> millrace.store.v1.Installation
-	9,  // 1: millrace.store.v1.Record.environment:type_name -> millrace.v1.Environment
-	10, // 2: millrace.store.v1.Record.connection:type_name -> millrace.v1.Connection
+	10, // 1: millrace.store.v1.Record.environment:type_name -> millrace.v1.Environment
+	11, // 2: millrace.store.v1.Record.connection:type_name -> millrace.v1.Connection
 	2,  // 3: millrace.store.v1.Record.secret:type_name -> millrace.store.v1.SealedSecret
-	11, // 4: millrace.store.v1.Record.subscription:type_name -> millrace.v1.Subscription
+	12, // 4: millrace.store.v1.Record.subscription:type_name -> millrace.v1.Subscription
 	4,  // 5: millrace.store.v1.Record.registration:type_name -> millrace.store.v1.Registration
 	5,  // 6: millrace.store.v1.Record.claim:type_name -> millrace.store.v1.Claim
 	6,  // 7: millrace.store.v1.Record.start:type_name -> millrace.store.v1.Start
 	7,  // 8: millrace.store.v1.Record.position:type_name -> millrace.store.v1.Position
-	8,  // 9: millrace.store.v1.Record.streak:type_name -> millrace.store.v1.Streak
-	12, // 10: millrace.store.v1.Record.schema:type_name -> millrace.v1.Schema
-	13, // 11: millrace.store.v1.Record.flow:type_name -> millrace.v1.Flow
-	14, // 12: millrace.store.v1.Record.revision_head:type_name -> millrace.store.v1.RevisionHead
-	15, // 13: millrace.store.v1.Record.staged_part:type_name -> millrace.store.v1.StagedPart
-	16, // 14: millrace.store.v1.Record.ledger:type_name -> millrace.store.v1.Ledger
-	17, // 15: millrace.store.v1.Record.ledger_summary:type_name -> millrace.store.v1.LedgerSummary
-	18, // 16: millrace.store.v1.Record.last_reset:type_name -> millrace.store.v1.Reset
-	3,  // 17: millrace.store.v1.Record.token:type_name -> millrace.store.v1.HashedToken
-	19, // 18: millrace.store.v1.Record.audit_entry:type_name -> millrace.v1.AuditEntry
-	20, // 19: millrace.store.v1.Record.trace_levels:type_name -> millrace.v1.CategoryLevels
-	21, // 20: millrace.store.v1.SealedSecret.secret:type_name -> millrace.v1.Secret
-	22, // 21: millrace.store.v1.HashedToken.token:type_name -> millrace.v1.Token
-	23, // 22: millrace.store.v1.Registration.worker:type_name -> millrace.v1.Worker
-	24, // 23: millrace.store.v1.Position.notices:type_name -> millrace.v1.Notice
-	25, // 24: millrace.store.v1.Streak.last_time:type_name -> google.protobuf.Timestamp
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	9,  // 9: millrace.store.v1.Record.streak:type_name -> millrace.store.v1.Streak
+	13, // 10: millrace.store.v1.Record.enable_time:type_name -> google.protobuf.Timestamp
+	14, // 11: millrace.store.v1.Record.schema:type_name -> millrace.v1.Schema
+	15, // 12: millrace.store.v1.Record.flow:type_name -> millrace.v1.Flow
+	16, // 13: millrace.store.v1.Record.revision_head:type_name -> millrace.store.v1.RevisionHead
+	17, // 14: millrace.store.v1.Record.staged_part:type_name -> millrace.store.v1.StagedPart
+	18, // 15: millrace.store.v1.Record.ledger:type_name -> millrace.store.v1.Ledger
+	19, // 16: millrace.store.v1.Record.ledger_summary:type_name -> millrace.store.v1.LedgerSummary
+	20, // 17: millrace.store.v1.Record.last_reset:type_name -> millrace.store.v1.Reset
+	3,  // 18: millrace.store.v1.Record.token:type_name -> millrace.store.v1.HashedToken
+	21, // 19: millrace.store.v1.Record.audit_entry:type_name -> millrace.v1.AuditEntry
+	22, // 20: millrace.store.v1.Record.trace_levels:type_name -> millrace.v1.CategoryLevels
+	23, // 21: millrace.store.v1.SealedSecret.secret:type_name -> millrace.v1.Secret
+	24, // 22: millrace.store.v1.HashedToken.token:type_name -> millrace.v1.Token
+	25, // 23: millrace.store.v1.Registration.worker:type_name -> millrace.v1.Worker
+	26, // 24: millrace.store.v1.Position.notices:type_name -> millrace.v1.Notice
+	8,  // 25: millrace.store.v1.Position.receipt:type_name -> millrace.store.v1.Receipt
+	13, // 26: millrace.store.v1.Streak.last_time:type_name -> google.protobuf.Timestamp
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_millrace_store_v1_record_proto_init() }
@@ -1105,6 +1227,7 @@ func file_millrace_store_v1_record_proto_init() {
 		(*Record_Start)(nil),
 		(*Record_Position)(nil),
 		(*Record_Streak)(nil),
+		(*Record_EnableTime)(nil),
 		(*Record_Schema)(nil),
 		(*Record_Flow)(nil),
 		(*Record_RevisionHead)(nil),
@@ -1125,7 +1248,7 @@ func file_millrace_store_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_store_v1_record_proto_rawDesc), len(file_millrace_store_v1_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
