@@ -58,6 +58,10 @@ func (f *Faults) sqlColumns(action *v1.SqlAction) {
 	if f.enum("onConflict", action.GetOnConflict()); action.GetOnConflict() == v1.SqlAction_IGNORE && len(action.GetKey()) == 0 {
 		f.Add("onConflict", "needs key: name the columns of a unique index")
 	}
+	f.enum("onAbsent", action.GetOnAbsent())
+	if action.GetOnAbsent() == v1.SqlAction_KEEP && (len(action.GetKey()) == 0 || action.GetOnConflict() == v1.SqlAction_IGNORE) {
+		f.Add("onAbsent", "is for an upsert that updates: give a key, and leave onConflict out")
+	}
 }
 
 // dsn returns the kind of database, or "" where only a worker can tell. No fault quotes the text.

@@ -43,23 +43,51 @@ type Database struct {
 func StartPostgres(t testing.TB) *DatabaseServer {
 	t.Helper()
 	s, dir := newDatabaseServer(t, database.Postgres)
-	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin") // The pattern is valid.
-	data, port := filepath.Join(dir, "data"), s.Addr[strings.LastIndex(s.Addr, ":")+1:]
-	setUp(t, unprivileged(dir, debian, "initdb", "-D", data, "-U", "admin", "-E", "UTF8", "--locale=C", "--no-sync"))
-	rules := "host all admin 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+	data := filepath.Join(dir, "data")
+	setUp(t, postgresProgram(dir, "initdb", "-D", data, "-U", "admin", "-E", "UTF8", "--locale=C", "--no-sync"))
+	rules := "host all,replication admin 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
 	Must(t, "write pg_hba.conf", os.WriteFile(filepath.Join(data, "pg_hba.conf"), []byte(rules), 0o600))
+	s.startPostgres(t, dir)
+	return s
+}
+
+// StartStandby starts a read-only copy of PostgreSQL that follows it by streaming replication.
+func (s *DatabaseServer) StartStandby(t testing.TB) *DatabaseServer {
+	t.Helper()
+	standby, dir := newDatabaseServer(t, database.Postgres)
+	setUp(t, postgresProgram(dir, "pg_basebackup", "-D", filepath.Join(dir, "data"), "-d", "postgres://admin@"+s.Addr+"?sslmode=disable",
+		"--write-recovery-conf", "--checkpoint=fast", "--no-sync"))
+	standby.startPostgres(t, dir)
+	return standby
+}
+
+// Open returns a standby's copy of a database.
+func (s *DatabaseServer) Open(t testing.TB, original *Database) *Database {
+	return &Database{DB: s.open(t, original.Name), Kind: s.Kind, Name: original.Name}
+}
+
+func postgresProgram(dir, program string, args ...string) *exec.Cmd {
+	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin") // The pattern is valid.
+	return unprivileged(dir, debian, program, args...)
+}
+
+func (s *DatabaseServer) startPostgres(t testing.TB, dir string) {
+	t.Helper()
+	data, port := filepath.Join(dir, "data"), s.Addr[strings.LastIndex(s.Addr, ":")+1:]
 	s.Process = StartProcess(t, "PostgreSQL", func() *exec.Cmd {
-		return unprivileged(dir, debian, "postgres", "-D", data, "-h", "127.0.0.1", "-p", port, "-k", "", "-c", "TimeZone=Asia/Tokyo",
+		return postgresProgram(dir, "postgres", "-D", data, "-h", "127.0.0.1", "-p", port, "-k", "", "-c", "TimeZone=Asia/Tokyo",
 			"-c", "ssl=on", "-c", "ssl_cert_file="+filepath.Join(dir, "cert.pem"), "-c", "ssl_key_file="+filepath.Join(dir, "key.pem"))
 	}, s.open(t, "postgres").Ping)
-	// Unlike SIGKILL, this ends its children and frees its shared memory.
-	t.Cleanup(func() {
-		if s.Running() {
-			s.signal(t, syscall.SIGQUIT)
-			s.Wait(t)
-		}
-	})
-	return s
+	t.Cleanup(func() { s.Crash(t) })
+}
+
+// Crash ends PostgreSQL at once. Unlike Kill, it ends its children and frees its shared memory.
+func (s *DatabaseServer) Crash(t testing.TB) {
+	t.Helper()
+	if s.Running() {
+		s.signal(t, syscall.SIGQUIT)
+		s.Wait(t)
+	}
 }
 
 // StartMariaDB needs Debian's mariadb-server, or its like. Its defaults are lax, as an old server's are.
@@ -95,7 +123,7 @@ func StartMySQL(t testing.TB) *DatabaseServer {
 	s.Process = StartProcess(t, "MySQL", func() *exec.Cmd {
 		return exec.Command(program, append(shared, "--bind-address=127.0.0.1", "--port="+port, "--socket="+filepath.Join(dir, "socket"),
 			"--mysqlx=OFF", "--performance-schema=OFF", "--skip-log-bin", "--init-file="+accounts, "--sql-mode=", "--default-time-zone=+09:00",
-			"--ssl-cert="+filepath.Join(dir, "cert.pem"), "--ssl-key="+filepath.Join(dir, "key.pem"))...)
+			"--character-set-server=utf8mb4", "--ssl-cert="+filepath.Join(dir, "cert.pem"), "--ssl-key="+filepath.Join(dir, "key.pem"))...)
 	}, s.open(t, "").Ping)
 	return s
 }

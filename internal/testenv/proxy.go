@@ -39,6 +39,14 @@ func (p *Proxy) Cut(t testing.TB) {
 // Refuse closes the port and every connection.
 func (p *Proxy) Refuse() { p.proxy.Stop() }
 
+// Redirect sends new connections to another address, and leaves the open ones as they are, as a change in DNS does.
+func (p *Proxy) Redirect(upstream string) {
+	p.upstream = upstream
+	p.proxy.Lock()
+	defer p.proxy.Unlock()
+	p.proxy.Upstream = upstream
+}
+
 // Restore undoes Cut and Refuse. It closes the old connections, whose streams have lost bytes.
 func (p *Proxy) Restore(t testing.TB) {
 	t.Helper()
@@ -50,5 +58,6 @@ func (p *Proxy) start(t testing.TB) {
 	t.Helper()
 	server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
 	p.proxy = toxiproxy.NewProxy(server, p.upstream, p.Addr, p.upstream)
-	Must(t, "start a proxy to "+p.upstream, p.proxy.Start())
+	// A process that another test is starting may hold the old listener for a moment.
+	Eventually(t, "a proxy to "+p.upstream+" to start", p.proxy.Start)
 }

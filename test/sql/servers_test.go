@@ -20,21 +20,29 @@ import (
 
 var onServers = slices.Concat([]scenario{
 	{"workers killed", workersKilled}, {"worker frozen", workerFrozen}, {"tls", secured}, {"few rights", fewRights}, {"connections", connections},
+	{"restored", restored},
 }, everywhere)
+
+var onMySQL = slices.Concat([]scenario{
+	{"prefix index", prefixIndex}, {"few numbers", fewNumbers}, {"key types", keyTypes}, {"narrow charset", narrowCharset},
+}, onServers)
 
 func TestPostgres(t *testing.T) {
 	t.Parallel()
-	runAll(t, testenv.StartPostgres(t), append([]scenario{{"frozen in a statement", frozenInStatement}, {"example", example}, {"worker's variables", variables}}, onServers...))
+	runAll(t, testenv.StartPostgres(t), append([]scenario{
+		{"frozen in a statement", frozenInStatement}, {"example", example}, {"worker's variables", variables},
+		{"partial index", partialIndex}, {"odd error codes", oddErrorCodes},
+	}, onServers...))
 }
 
 func TestMariaDB(t *testing.T) {
 	t.Parallel()
-	runAll(t, testenv.StartMariaDB(t), onServers)
+	runAll(t, testenv.StartMariaDB(t), onMySQL)
 }
 
 func TestMySQL(t *testing.T) {
 	t.Parallel()
-	runAll(t, testenv.StartMySQL(t), onServers)
+	runAll(t, testenv.StartMySQL(t), onMySQL)
 }
 
 func secured(r *rig) {

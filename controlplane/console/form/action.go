@@ -86,7 +86,7 @@ func (k Known) sql(at string) []*Part {
 		check(at+"createTable", "Create the file and the table (SQLite only)"),
 		fold("More options", "Upserts, positions, timeout, TLS",
 			list(at+"key", "Unique key", "Column").hint("With one, a write is an upsert."),
-			enum(at+"onConflict", "A row that has the key", ""), timeout(at),
+			enum(at+"onConflict", "A row that has the key", ""), enum(at+"onAbsent", "Its columns whose fields are absent", ""), timeout(at),
 			text(at+"positionTable", "Position table", "millrace_positions"), text(at+"maxConnections", "Most connections", "8"),
 			check(at+"atLeastOnce", "Keep no position, so that a crash may write a message again"), k.tls(at+"tls", "TLS", false)),
 	}

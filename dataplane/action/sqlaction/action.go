@@ -57,7 +57,7 @@ func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
 		return nil, fmt.Errorf("sql.columns%s", a.redactor.Hide(err.Error()))
 	}
 	if !spec.GetAtLeastOnce() && !setup.Handler && len(setup.Locals) == 0 {
-		a.positions = newPositions(a.kind, cmp.Or(spec.GetPositionTable(), database.PositionTable), setup.Settings)
+		a.positions = newPositions(t.dsn, cmp.Or(spec.GetPositionTable(), database.PositionTable), setup.Settings)
 	}
 	if a.pool, err = openPool(t); err != nil {
 		return nil, a.hide(err)
@@ -73,13 +73,10 @@ func (a *Action) Close() { a.pool.release() }
 func (a *Action) Run(ctx context.Context, events []event.Event) action.Result {
 	once := a.live && a.positions != nil && events[0].Origin != nil
 	if once {
-		// Runs would queue for their position's lock anyway, each holding a connection.
-		select {
-		case a.positions.turn <- struct{}{}:
-			defer func() { <-a.positions.turn }()
-		case <-ctx.Done():
-			return action.Result{Outcome: action.Unavailable(ctx.Err(), 0)}
+		if err := a.positions.takeTurn(ctx); err != nil {
+			return action.Result{Outcome: action.Unavailable(err, 0)}
 		}
+		defer a.positions.endTurn()
 	}
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
@@ -107,7 +104,10 @@ func (a *Action) runOn(ctx context.Context, t *table, events []event.Event, once
 	result.Outcome = action.Succeeded()
 	if len(rows) > 0 {
 		var err error
-		w := write{Action: a, table: t, events: events[:len(rows)], rows: rows, once: once}
+		w := write{Action: a, table: t, events: events[:len(rows)], rows: rows}
+		if once {
+			w.origins = originsOf(w.events)
+		}
 		if result.Output, err = w.commit(ctx); err != nil {
 			if result.Outcome = a.outcomeOf(ctx, err); result.Kind != v1.Outcome_REJECTED {
 				a.table.Store(nil)
@@ -136,12 +136,31 @@ func (a *Action) connect(ctx context.Context) (*sql.Conn, error) {
 	return nil, targetError{fmt.Errorf("connecting: %w", err)}
 }
 
+// connectToWrite refuses a server that takes no writes. After a fail-over the address may lead to the primary again while
+// the pool's connections still lead to the old one, so it drops those. Each write that fails is followed by this check.
+func (a *Action) connectToWrite(ctx context.Context) (*sql.Conn, error) {
+	conn, err := a.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var readOnly bool
+	err = conn.QueryRowContext(ctx, a.dialect.readOnly()).Scan(&readOnly)
+	if err == nil && !readOnly {
+		return conn, nil
+	}
+	discard(conn)
+	a.pool.dropIdle()
+	return nil, targetError{cmp.Or(err, errReadOnly)}
+}
+
+var errReadOnly = errors.New("the server is read-only, as a standby or a replica is: give the DSN the address of the primary")
+
 // prepare reads the table, after creating it if the action does that.
 func (a *Action) prepare(ctx context.Context) (*table, error) {
 	if err := a.findFile(a.spec.GetCreateTable()); err != nil {
 		return nil, err
 	}
-	conn, err := a.connect(ctx)
+	conn, err := a.connectToWrite(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -175,8 +194,9 @@ func (e valueError) Error() string { return fmt.Sprintf("column %q: %v", e.colum
 func (a *Action) outcomeOf(ctx context.Context, err error) action.Outcome {
 	kind := a.dialect.classify(err)
 	late := errors.Is(ctx.Err(), context.DeadlineExceeded)
+	blameless := errors.As(err, new(targetError))
 	switch {
-	case errors.As(err, new(targetError)):
+	case blameless:
 		kind = v1.Outcome_UNAVAILABLE
 	case errors.As(err, new(valueError)):
 		kind = v1.Outcome_REJECTED
@@ -188,7 +208,7 @@ func (a *Action) outcomeOf(ctx context.Context, err error) action.Outcome {
 	if late && kind != v1.Outcome_REJECTED {
 		err = fmt.Errorf("the database did not finish within %v: %w", a.timeout, err)
 	}
-	return action.Outcome{Kind: kind, Err: a.hide(err)}
+	return action.Outcome{Kind: kind, Err: a.hide(err), Blameless: blameless}
 }
 
 func (a *Action) hide(err error) error {

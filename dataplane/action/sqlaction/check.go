@@ -19,7 +19,7 @@ func (a *Action) inspect(ctx context.Context, withPositions bool) (t *table, not
 	var conn *sql.Conn
 	err := a.findFile(false)
 	if err == nil {
-		conn, err = a.connect(ctx)
+		conn, err = a.connectToWrite(ctx)
 	}
 	if err == nil {
 		defer conn.Close()

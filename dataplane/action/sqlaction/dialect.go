@@ -19,9 +19,11 @@ type dialect interface {
 	connector(target) (driver.Connector, error)
 	// begin returns the statement that starts a transaction.
 	begin() string
+	// readOnly returns a query that says whether the server refuses writes.
+	readOnly() string
 	// describe returns no columns for a table that is not there.
 	describe(ctx context.Context, conn *sql.Conn, table string) ([]column, error)
-	// vet finds the faults of a table that a write would not report.
+	// vet finds the faults of a table that a write would not report. It also tells the table of its indexes and numbered columns.
 	vet(ctx context.Context, conn *sql.Conn, t *table) error
 	// bind turns a column's value, as text, into a parameter.
 	bind(c *column, v cell) any
@@ -35,6 +37,26 @@ type dialect interface {
 
 var dialects = map[database.Kind]dialect{database.Postgres: postgres{}, database.MySQL: mySQL{}, database.SQLite: sqLite{}}
 
+// eachRow runs a query, and calls visit after it has scanned each row.
+func eachRow(ctx context.Context, conn *sql.Conn, query string, args, into []any, visit func()) error {
+	rows, err := conn.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	return scanEach(rows, into, visit)
+}
+
+func scanEach(rows *sql.Rows, into []any, visit func()) error {
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(into...); err != nil {
+			return err
+		}
+		visit()
+	}
+	return rows.Err()
+}
+
 // statements are those that one batch has prepared, by their text. Each set of absent columns makes another.
 type statements map[string]*sql.Stmt
 
@@ -47,6 +69,19 @@ func (s statements) get(ctx context.Context, conn *sql.Conn, text string) (*sql.
 		s[text] = statement
 	}
 	return s[text], nil
+}
+
+// write runs the table's statement for the rows.
+func (s statements) write(ctx context.Context, conn *sql.Conn, t *table, rows []row) (sql.Result, error) {
+	if len(rows) == 0 {
+		return driver.ResultNoRows, nil
+	}
+	text, args := t.statement(rows)
+	statement, err := s.get(ctx, conn, text) //nolint:sqlclosecheck // They are closed together.
+	if err != nil {
+		return nil, err
+	}
+	return statement.ExecContext(ctx, args...)
 }
 
 func (s statements) close() {

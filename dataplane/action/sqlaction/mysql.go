@@ -1,9 +1,11 @@
 package sqlaction
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net"
@@ -27,11 +29,12 @@ func (mySQL) connector(t target) (driver.Connector, error) {
 	config.User, config.Passwd, config.DBName = t.dsn.User, t.dsn.Password, t.dsn.Name
 	config.TLS, config.AllowFallbackToPlaintext = t.tls, t.dsn.SSLMode == database.Prefer
 	config.DialFunc, config.Timeout, config.Logger = t.host.Dial, connectTimeout, new(mysql.NopLogger)
-	config.MaxAllowedPacket = 0 // The server's.
+	config.MaxAllowedPacket = 0   // The server's.
+	config.ClientFoundRows = true // An update that changes nothing has still found its row.
 	stall := fmt.Sprint(stallLimit.Seconds())
 	config.Params = map[string]string{
-		// Without strict mode, a value that does not fit is cut or made zero.
-		"sql_mode":  "CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES')",
+		// Without strict mode, a value that does not fit is cut or made zero. Without the other, an id of 0 is replaced by a new one.
+		"sql_mode":  "CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')",
 		"time_zone": "'+00:00'", "autocommit": "1",
 		"wait_timeout": stall, "net_read_timeout": stall, "net_write_timeout": stall,
 		"innodb_lock_wait_timeout": stall, "lock_wait_timeout": stall,
@@ -43,6 +46,11 @@ func (mySQL) connector(t target) (driver.Connector, error) {
 }
 
 func (mySQL) begin() string { return "BEGIN" }
+
+// readOnly holds for an administrator too, who could write to a replica, and so split it from its primary.
+func (mySQL) readOnly() string {
+	return "SELECT CAST(@@read_only AS CHAR) NOT IN ('0', 'OFF') OR @@innodb_read_only"
+}
 
 const ofTable = "TABLE_SCHEMA = COALESCE(NULLIF(?, ''), DATABASE()) AND TABLE_NAME = ?"
 
@@ -58,10 +66,10 @@ func (mySQL) vet(ctx context.Context, conn *sql.Conn, t *table) error {
 	}
 	if len(t.key) > 0 {
 		// With no such index, every upsert would quietly be an insert.
-		var key []string
-		args := []any{schema, name, len(t.key)}
-		for _, i := range t.key {
-			key, args = append(key, t.columns[i].name), append(args, t.columns[i].name)
+		key := t.keyNames()
+		args := []any{schema, name, len(key)}
+		for _, column := range key {
+			args = append(args, column)
 		}
 		var index string
 		err := conn.QueryRowContext(ctx, "SELECT INDEX_NAME FROM information_schema.STATISTICS WHERE NON_UNIQUE = 0 AND "+ofTable+
@@ -72,25 +80,32 @@ func (mySQL) vet(ctx context.Context, conn *sql.Conn, t *table) error {
 			return err
 		}
 	}
-	// Preparing checks the rights.
-	text, _ := t.statement([]row{make(row, len(t.columns))})
-	statement, err := conn.PrepareContext(ctx, text)
-	if err != nil {
+	if err := readCounter(ctx, conn, t); err != nil {
 		return err
 	}
-	return statement.Close() //nolint:sqlclosecheck // It is never run.
+	// Preparing checks the rights.
+	example := []row{make(row, len(t.columns))}
+	text, _ := t.statement(example)
+	prepared := statements{}
+	defer prepared.close()
+	_, err = prepared.get(ctx, conn, text) //nolint:sqlclosecheck // They are closed together.
+	if err == nil && t.needsNumbers(example[0]) {
+		text, _ = t.numbersQuery(example)
+		_, err = prepared.get(ctx, conn, text) //nolint:sqlclosecheck // Likewise.
+	}
+	return err
 }
 
-func (mySQL) insert(ctx context.Context, conn *sql.Conn, t *table, rows []row) (result sql.Result, _ error) {
+func (mySQL) insert(ctx context.Context, conn *sql.Conn, t *table, rows []row) (result sql.Result, err error) {
 	// Preparing costs as much for each row as inserting does, so a statement is short enough to be used again.
 	const rowsEach = 128
 	prepared := statements{}
 	defer prepared.close()
-	for chunk := range slices.Chunk(rows, min(rowsEach, t.rowsPerStatement())) {
-		text, args := t.statement(chunk)
-		statement, err := prepared.get(ctx, conn, text) //nolint:sqlclosecheck // They are closed together.
-		if err == nil {
-			result, err = statement.ExecContext(ctx, args...)
+	for chunk := range t.chunks(rows, rowsEach) {
+		if t.needsNumbers(chunk[0]) {
+			err = upsertKeepingNumbers(ctx, conn, prepared, t, chunk)
+		} else {
+			result, err = prepared.write(ctx, conn, t, chunk)
 		}
 		if err != nil {
 			return nil, err
@@ -104,13 +119,22 @@ var mySQLRejections = []uint16{
 	1118, // The row is too large.
 	1153, // The packet is too large.
 	1265, // Data would be cut.
+	mySQLMixedCollations,
 	1364, // A column has no default.
 	1366, // A value is of the wrong type.
 	3819, // A check fails.
+	mySQLNoConversion,
 }
 
-// mariaDBIDsExhausted has the SQLSTATE of a bad value, but says that AUTO_INCREMENT has no more, for any row.
-const mariaDBIDsExhausted = 167
+const (
+	// mariaDBIDsExhausted has the SQLSTATE of a bad value, but says that AUTO_INCREMENT has no more, for any row.
+	mariaDBIDsExhausted = 167
+	mySQLDuplicate      = 1062
+	mySQLOverflow       = 1690
+	// These two mean that a column's character set lacks a character of the text. They do not name the column.
+	mySQLMixedCollations = 1267
+	mySQLNoConversion    = 3988
+)
 
 func (mySQL) classify(err error) v1.Outcome_Value {
 	e, ok := errors.AsType[*mysql.MySQLError](err)
@@ -130,5 +154,42 @@ func (mySQL) classify(err error) v1.Outcome_Value {
 	return v1.Outcome_UNAVAILABLE
 }
 
-// followUp has nothing to add, for MySQL names the column.
-func (mySQL) followUp(_ context.Context, _ *sql.Conn, _ *table, _ []row, err error) error { return err }
+// followUp explains the errors that do not name their cause.
+func (mySQL) followUp(ctx context.Context, conn *sql.Conn, t *table, rows []row, err error) error {
+	e, ok := errors.AsType[*mysql.MySQLError](err)
+	switch {
+	case !ok:
+		return err
+	case len(rows) == 1 && (e.Number == mySQLMixedCollations || e.Number == mySQLNoConversion):
+		return cmp.Or(unfitText(ctx, conn, t, rows[0]), err)
+	case e.Number == mySQLDuplicate:
+		return cmp.Or(t.counter.check(ctx, conn, t, rows), err)
+	case e.Number == mySQLOverflow && len(t.key) > 0:
+		return cmp.Or(t.counter.check(ctx, conn, t, rows), anotherKeyError(ctx, conn, t, e))
+	}
+	return err
+}
+
+// unfitText returns the error for the first column whose character set cannot hold its text, or nil if it finds none.
+func unfitText(ctx context.Context, conn *sql.Conn, t *table, r row) error {
+	schema, table := database.SplitTable(t.name)
+	charsets := map[string]string{}
+	var name, charset string
+	err := eachRow(ctx, conn, "SELECT COLUMN_NAME, CHARACTER_SET_NAME FROM information_schema.COLUMNS WHERE CHARACTER_SET_NAME <> 'utf8mb4' AND "+ofTable,
+		[]any{schema, table}, []any{&name, &charset}, func() { charsets[name] = charset })
+	if err != nil {
+		return targetError{err}
+	}
+	for i, c := range t.columns {
+		text, isText := r[i].(string)
+		if !isText || charsets[c.name] == "" {
+			continue
+		}
+		var back string
+		err := conn.QueryRowContext(ctx, "SELECT CONVERT(CONVERT(UNHEX(?) USING utf8mb4) USING "+t.kind.Quote(charsets[c.name])+")", hex.EncodeToString([]byte(text))).Scan(&back)
+		if err == nil && back != text {
+			return valueError{c.name, fmt.Errorf("its character set %s lacks a character of the text: convert the column to utf8mb4", charsets[c.name])}
+		}
+	}
+	return nil
+}

@@ -72,6 +72,12 @@ func openPool(t target) (*pool, error) {
 	return p, nil
 }
 
+// dropIdle closes the connections that nobody is using.
+func (p *pool) dropIdle() {
+	p.SetMaxIdleConns(0)
+	p.SetMaxIdleConns(p.key.connections)
+}
+
 func (p *pool) release() {
 	pools.Lock()
 	p.users--

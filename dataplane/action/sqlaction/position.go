@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/progress"
 	"github.com/millrace-io/millrace/internal/database"
@@ -31,14 +33,37 @@ type positions struct {
 	kind     database.Kind
 	table    string
 	settings *resource.Settings
+	// target stands for the database and the table in receipts.
+	target uint64
 	// turn is held through a run, and guards tidied.
 	turn chan struct{}
 	// tidied is zero until the table is known to be there.
 	tidied time.Time
 }
 
-func newPositions(kind database.Kind, table string, settings *resource.Settings) *positions {
-	return &positions{kind: kind, table: table, settings: settings, turn: make(chan struct{}, 1)}
+func newPositions(dsn database.DSN, table string, settings *resource.Settings) *positions {
+	target := xxhash.Sum64String(fmt.Sprintf("%s/%s/%d/%s/%s", dsn.Kind, dsn.Host, dsn.Port, dsn.Name, table))
+	return &positions{kind: dsn.Kind, table: table, settings: settings, target: target, turn: make(chan struct{}, 1)}
+}
+
+// takeTurn makes runs queue here. They would queue for their position's lock anyway, each holding a connection.
+func (p *positions) takeTurn(ctx context.Context) error {
+	select {
+	case p.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (p *positions) endTurn() { <-p.turn }
+
+// owner is a row's subscription_uid. Each Kafka cluster has rows of its own, which still hold when the subscription comes back to it.
+func (p *positions) owner(origin *event.Origin) string {
+	if origin.LaterCluster == "" {
+		return p.settings.UID
+	}
+	return fmt.Sprintf("%s/%016x", p.settings.UID, xxhash.Sum64String(origin.LaterCluster))
 }
 
 // sql puts in the table for {table}, the server's clock for {now}, and the database's own marks for parameters.
@@ -109,93 +134,98 @@ func (p *positions) tidy(ctx context.Context, conn *sql.Conn) {
 
 const whereRow = " WHERE subscription_uid = ? AND topic = ? AND partition_id = ?"
 
-// noPositionError lists the partitions of a batch, of which one at least has no row yet.
-type noPositionError []int32
+var errNoPosition = errors.New("a partition has no position yet")
 
-func (noPositionError) Error() string { return "a partition has no position yet" }
+// origins are the partitions of one transaction.
+type origins = map[int32]*event.Origin
+
+func originsOf(events []event.Event) origins {
+	all := origins{}
+	for i := range events {
+		partition, _ := events[i].Position()
+		all[partition] = events[i].Origin
+	}
+	return all
+}
 
 // add makes the missing rows, with nothing done.
-func (p *positions) add(ctx context.Context, conn *sql.Conn, partitions []int32) error {
+func (p *positions) add(ctx context.Context, conn *sql.Conn, all origins) error {
 	conflict := " ON CONFLICT DO NOTHING"
 	if p.kind == database.MySQL {
 		conflict = " ON DUPLICATE KEY UPDATE topic = topic"
 	}
 	insert := p.sql("INSERT INTO {table} (subscription_uid, topic, partition_id, subscription, format_version, " +
 		"topic_id, generation, floor_offset, done_ranges, updated_unix) VALUES (?, ?, ?, ?, ?, '', 0, 0, '[]', {now})" + conflict)
-	for _, partition := range partitions {
+	for _, partition := range slices.Sorted(maps.Keys(all)) {
 		name := p.settings.Name.Env + "/" + p.settings.Name.ID
-		if _, err := conn.ExecContext(ctx, insert, p.settings.UID, p.settings.Topic, partition, name, positionVersion); err != nil {
+		if _, err := conn.ExecContext(ctx, insert, p.owner(all[partition]), p.settings.Topic, partition, name, positionVersion); err != nil {
 			return fmt.Errorf("the position table %q: %w", p.table, err)
 		}
 	}
 	return nil
 }
 
-// advance marks the events as written, and returns the rows of those that were not before.
-func (p *positions) advance(ctx context.Context, conn *sql.Conn, events []event.Event, rows []row) (fresh []row, err error) {
-	origins := map[int32]*event.Origin{}
-	for i := range events {
-		partition, _ := events[i].Position()
-		origins[partition] = events[i].Origin
-	}
-	done, err := p.lock(ctx, conn, origins)
-	if err == nil {
-		fresh = make([]row, 0, len(rows))
-		for i := range events {
-			if partition, offset := events[i].Position(); !done[partition].IsDone(offset) {
-				done[partition].Done(offset, offset+1)
-				fresh = append(fresh, rows[i])
-			}
-		}
-		err = p.save(ctx, conn, origins, done)
-	}
-	if err != nil {
-		p.tidied = time.Time{} // The table may be gone.
-		return nil, fmt.Errorf("the position table %q: %w", p.table, err)
-	}
-	return fresh, nil
-}
-
-// lock reads what is done in each partition.
-func (p *positions) lock(ctx context.Context, conn *sql.Conn, origins map[int32]*event.Origin) (map[int32]*progress.Tracker, error) {
+// lock reads the row of each partition.
+func (p *positions) lock(ctx context.Context, conn *sql.Conn, all origins) (map[int32]*position, error) {
 	query := p.sql("SELECT format_version, topic_id, generation, floor_offset, done_ranges FROM {table}" + whereRow)
 	if p.kind != database.SQLite {
 		query += " FOR UPDATE"
 	}
-	done := map[int32]*progress.Tracker{}
+	held := map[int32]*position{}
 	// All take the locks in one order, so none deadlock.
-	partitions := slices.Sorted(maps.Keys(origins))
-	for _, partition := range partitions {
+	for _, partition := range slices.Sorted(maps.Keys(all)) {
 		var s stored
-		err := conn.QueryRowContext(ctx, query, p.settings.UID, p.settings.Topic, partition).Scan(&s.version, &s.topicID, &s.generation, &s.floor, &s.ranges)
+		origin := all[partition]
+		err := conn.QueryRowContext(ctx, query, p.owner(origin), p.settings.Topic, partition).Scan(&s.version, &s.topicID, &s.generation, &s.floor, &s.ranges)
 		if errors.Is(err, sql.ErrNoRows) {
-			return nil, noPositionError(partitions)
+			return nil, errNoPosition
 		}
 		if err == nil {
-			done[partition], err = s.tracker(origins[partition])
+			held[partition], err = s.position(origin)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("partition %d: %w", partition, err)
+			return nil, p.failed(fmt.Errorf("partition %d: %w", partition, err))
 		}
 	}
-	return done, nil
+	return held, nil
 }
 
-func (p *positions) save(ctx context.Context, conn *sql.Conn, origins map[int32]*event.Origin, done map[int32]*progress.Tracker) error {
-	update := p.sql("UPDATE {table} SET topic_id = ?, generation = ?, floor_offset = ?, done_ranges = ?, updated_unix = {now}" + whereRow)
-	for partition, origin := range origins {
-		tracker := done[partition]
-		// What the subscription has filtered or given up on closes the gaps.
-		for _, r := range origin.Done() {
-			tracker.Done(r.From, r.To)
-		}
-		ranges, _ := json.Marshal(append([]uint64{}, tracker.Above().Lengths(tracker.Floor())...)) // Numbers always encode.
-		if _, err := conn.ExecContext(ctx, update, origin.TopicID, int64(origin.Generation), tracker.Floor(), string(ranges),
-			p.settings.UID, p.settings.Topic, partition); err != nil {
-			return err
+// advance marks the events as written, and returns the rows of those that were not before.
+func (p *positions) advance(ctx context.Context, conn *sql.Conn, held map[int32]*position, events []event.Event, rows []row) ([]row, error) {
+	fresh := make([]row, 0, len(rows))
+	for i := range events {
+		if partition, offset := events[i].Position(); !held[partition].IsDone(offset) {
+			held[partition].Done(offset, offset+1)
+			fresh = append(fresh, rows[i])
 		}
 	}
-	return nil
+	update := p.sql("UPDATE {table} SET topic_id = ?, generation = ?, floor_offset = ?, done_ranges = ?, updated_unix = {now}" + whereRow)
+	for partition, at := range held {
+		// What the subscription has filtered or given up on closes the gaps.
+		for _, r := range at.origin.Done() {
+			at.Done(r.From, r.To)
+		}
+		ranges, _ := json.Marshal(append([]uint64{}, at.Above().Lengths(at.Floor())...)) // Numbers always encode.
+		if _, err := conn.ExecContext(ctx, update, at.origin.TopicID, int64(at.origin.Generation), at.Floor(), string(ranges),
+			p.owner(at.origin), p.settings.Topic, partition); err != nil {
+			return nil, p.failed(err)
+		}
+	}
+	return fresh, nil
+}
+
+// failed has the next transaction prepare the table again, since it may be gone.
+func (p *positions) failed(err error) error {
+	p.tidied = time.Time{}
+	return fmt.Errorf("the position table %q: %w", p.table, err)
+}
+
+// position is what a row says of the generation that is being read.
+type position struct {
+	progress.Tracker
+	origin *event.Origin
+	// unused means that no write of any generation has been recorded in the row.
+	unused bool
 }
 
 // stored is a row of the table.
@@ -207,8 +237,8 @@ type stored struct {
 	ranges     []byte
 }
 
-func (s *stored) tracker(origin *event.Origin) (*progress.Tracker, error) {
-	tracker := new(progress.Tracker)
+func (s *stored) position(origin *event.Origin) (*position, error) {
+	at := &position{origin: origin, unused: s.topicID == ""}
 	switch {
 	case s.version > positionVersion:
 		return nil, fmt.Errorf("its row has format version %d, and this Millrace reads up to %d: upgrade it", s.version, positionVersion)
@@ -216,17 +246,17 @@ func (s *stored) tracker(origin *event.Origin) (*progress.Tracker, error) {
 		// This is an old owner that has slept through a reset.
 		return nil, fmt.Errorf("its row is of generation %d, and this worker reads generation %d: if that lasts, reset the subscription to where it should go on", s.generation, origin.Generation)
 	case s.generation < origin.Generation || s.topicID != origin.TopicID:
-		return tracker, nil
+		return at, nil
 	}
 	var lengths []uint64
 	jsonErr := json.Unmarshal(s.ranges, &lengths)
 	above, err := progress.FromLengths(s.floor, lengths)
 	if jsonErr != nil || err != nil {
-		return nil, errors.New("its row is damaged: delete it, at the price of writing the last batch again")
+		return nil, errors.New("its row is damaged: delete it, and reset the subscription to where it should go on")
 	}
-	tracker.Done(0, s.floor)
+	at.Done(0, s.floor)
 	for _, r := range above {
-		tracker.Done(r.From, r.To)
+		at.Done(r.From, r.To)
 	}
-	return tracker, nil
+	return at, nil
 }

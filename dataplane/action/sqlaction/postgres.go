@@ -47,27 +47,72 @@ var postgresBegin = fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED; "+
 
 func (postgres) begin() string { return postgresBegin }
 
+func (postgres) readOnly() string { return "SELECT current_setting('transaction_read_only')::bool" }
+
 // vet plans an insert, which checks the rights and the key's index.
 func (p postgres) vet(ctx context.Context, conn *sql.Conn, t *table) error {
-	text, _ := t.statement([]row{t.blank()})
-	_, err := conn.ExecContext(ctx, "EXPLAIN "+text)
+	if err := p.readIdentities(ctx, conn, t); err != nil {
+		return err
+	}
+	indexes, err := queryUniqueIndexes(ctx, conn, `
+		SELECT i.indexrelid::text, coalesce(a.attname, ''), coalesce(pg_get_expr(i.indpred, i.indrelid), '')
+		FROM pg_index i CROSS JOIN unnest(i.indkey) WITH ORDINALITY k (attnum, place)
+			LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
+		WHERE i.indrelid = to_regclass($1) AND i.indisunique AND i.indisvalid AND k.place <= i.indnkeyatts`, t.kind.QuoteTable(t.name))
+	if err != nil {
+		return err
+	}
+	if err := t.choosePredicate(indexes); err != nil {
+		return err
+	}
+	text, _ := t.insertion([]row{t.blank()})
+	_, err = conn.ExecContext(ctx, "EXPLAIN "+text+t.conflictClause(make(row, len(t.columns))))
 	if p.classify(err) == v1.Outcome_REJECTED {
 		return nil // A domain has refused the blank.
 	}
 	return err
 }
 
+func (postgres) readIdentities(ctx context.Context, conn *sql.Conn, t *table) error {
+	const query = `SELECT attname, attidentity = 'a' FROM pg_attribute WHERE attrelid = to_regclass($1) AND NOT attisdropped
+		AND (attidentity <> '' OR atthasdef AND pg_get_serial_sequence(attrelid::regclass::text, attname) IS NOT NULL)`
+	var name string
+	var always bool
+	return eachRow(ctx, conn, query, []any{t.kind.QuoteTable(t.name)}, []any{&name, &always}, func() {
+		i := slices.Index(names(t.columns), name)
+		if i >= 0 {
+			t.numbered = append(t.numbered, i)
+		}
+		if i >= 0 && always {
+			t.fixed = append(t.fixed, i)
+		}
+	})
+}
+
+// identityCheck is the condition that an upsert gives a column which is GENERATED ALWAYS the value that it has, since it can
+// get no other. Otherwise it fails, by a cast whose error says why. Plain SQL has no other way to raise an error.
+func (t *table) identityCheck(i int) string {
+	_, name := database.SplitTable(t.name)
+	stored := t.kind.Quote(name) + "." + t.quoted(i)
+	return fmt.Sprintf("CASE WHEN %s = excluded.%s THEN true ELSE ('an identity column cannot be updated, and the row has ' || %[1]s)::bool END", stored, t.quoted(i))
+}
+
 // insert goes below database/sql and pgx, which would each copy every value.
 func (postgres) insert(ctx context.Context, conn *sql.Conn, t *table, rows []row) (sql.Result, error) {
-	if len(t.key) > 0 && !t.ignore && len(rows) > 1 {
-		rows = lastOfEachKey(t, rows)
+	most := pipelinedRows
+	switch {
+	case len(t.key) == 0 || t.ignore || len(rows) == 1:
+	case t.predicate == "":
+		rows = oneForEachKey(t, rows)
+	default:
+		most = 1 // Only the database knows which rows a partial index covers, and so which are the same row.
 	}
 	return driver.ResultNoRows, conn.Raw(func(raw any) error {
 		own, _ := raw.(*stdlib.Conn)
 		// With each statement sent as it is made, the server works on one while the next is encoded.
 		pipeline := own.Conn().PgConn().StartPipeline(ctx)
 		var values [][]byte
-		for chunk := range slices.Chunk(rows, min(pipelinedRows, t.rowsPerStatement())) {
+		for chunk := range t.chunks(rows, most) {
 			text, args := t.statement(chunk)
 			values = values[:0]
 			for _, arg := range args {
@@ -96,19 +141,26 @@ func textOf(parameter any) []byte {
 	return unsafe.Slice(unsafe.StringData(text), len(text)) // It is only read.
 }
 
-// lastOfEachKey is needed because one statement cannot change a row twice. Keys that only
-// the database knows to be equal, such as 1.0 and 1, get the batch rejected and so halved.
-func lastOfEachKey(t *table, rows []row) []row {
-	kept, seen := make([]row, 0, len(rows)), make(map[string]bool, len(rows))
-	var key []byte
-	for _, r := range slices.Backward(rows) {
-		key = key[:0]
-		for _, i := range t.key {
-			key = fmt.Appendf(key, "%q", r[i])
+// oneForEachKey is needed because one statement cannot change a row twice. A key's last row takes the place of its others,
+// with their values for the columns that it leaves alone. Keys that only the database knows to be equal, such as 1.0 and 1,
+// get the batch rejected and so halved.
+func oneForEachKey(t *table, rows []row) []row {
+	kept, places := make([]row, 0, len(rows)), make(map[string]int, len(rows))
+	for _, earlier := range slices.Backward(rows) {
+		key := t.keyText(earlier)
+		place, seen := places[key]
+		if !seen {
+			places[key] = len(kept)
+			kept = append(kept, earlier)
+			continue
 		}
-		if !seen[string(key)] {
-			seen[string(key)], kept = true, append(kept, r)
+		merged := slices.Clone(kept[place])
+		for i := range merged {
+			if t.leavesAlone(merged, i) {
+				merged[i] = earlier[i]
+			}
 		}
+		kept[place] = merged
 	}
 	slices.Reverse(kept)
 	return kept
@@ -155,18 +207,43 @@ func (p postgres) followUp(ctx context.Context, conn *sql.Conn, t *table, rows [
 		_, _ = conn.ExecContext(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 			WHERE application_name = 'millrace' AND usename = session_user AND datname = current_database() AND backend_xid IS NOT NULL
 				AND wait_event = 'ClientRead' AND state_change < now() - $1 * interval '1 second'`, stallLimit.Seconds()) // The run is tried again either way.
-	case len(rows) == 1 && strings.HasPrefix(e.Code, "22") && p.classify(err) == v1.Outcome_REJECTED && !errors.As(err, new(targetError)):
-		// PostgreSQL does not say which value it could not read. Planning an insert reads one, and writes nothing.
-		for i, value := range rows[0] {
-			probe := t.blank()
-			probe[i] = value
-			text, args := t.statement([]row{probe})
-			if _, probeErr := conn.ExecContext(ctx, "EXPLAIN "+text, args...); probeErr != nil {
-				if found, ok := errors.AsType[*pgconn.PgError](probeErr); ok && found.Code == e.Code {
-					return valueError{t.columns[i].name, err}
-				}
-			}
+	case errors.As(err, new(targetError)) || ctx.Err() != nil:
+	case p.classify(err) != v1.Outcome_REJECTED || len(rows) == 1 && strings.HasPrefix(e.Code, "22"):
+		if i := unreadableColumn(ctx, conn, t, rows, e.Code); i >= 0 {
+			return valueError{t.columns[i].name, err}
 		}
 	}
 	return err
+}
+
+// unreadableColumn returns the column with a value that fails with an error code, or -1.
+//
+// PostgreSQL does not say which value it could not read, and a type may use any code for that: hstore uses that of an internal
+// error, and tsquery that of bad SQL. Planning an insert reads the values and writes nothing. So a value is at fault
+// if the plan fails with it in the same way, and not without it.
+func unreadableColumn(ctx context.Context, conn *sql.Conn, t *table, rows []row, code string) int {
+	fails := func(rows []row) bool {
+		for chunk := range slices.Chunk(rows, t.rowsPerStatement()) {
+			text, args := t.insertion(chunk)
+			_, err := conn.ExecContext(ctx, "EXPLAIN "+text, args...)
+			if found, ok := errors.AsType[*pgconn.PgError](err); ok && found.Code == code {
+				return true
+			}
+		}
+		return false
+	}
+	if fails([]row{t.blank()}) || !fails(rows) {
+		return -1
+	}
+	for i := range t.columns {
+		probes := make([]row, len(rows))
+		for n, r := range rows {
+			probes[n] = t.blank()
+			probes[n][i] = r[i]
+		}
+		if fails(probes) {
+			return i
+		}
+	}
+	return -1
 }

@@ -20,7 +20,7 @@ func (postgres) describe(ctx context.Context, conn *sql.Conn, table string) ([]c
 		SELECT a.attname, format_type(a.atttypid, a.atttypmod), a.atttypid::text,
 			a.attnotnull AND NOT a.atthasdef AND a.attidentity = '' AND t.typdefault IS NULL
 				AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = a.attrelid AND tgtype & 7 = 7),
-			a.attgenerated <> '' OR a.attidentity = 'a',
+			a.attgenerated <> '',
 			EXISTS (SELECT FROM pg_constraint WHERE conrelid = a.attrelid AND contype = 'p' AND conkey = ARRAY[a.attnum])
 				AND has_column_privilege(a.attrelid, a.attnum, 'SELECT')
 		FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid

@@ -129,7 +129,7 @@ func (t *table) parameter(i int, e *event.Event, seen *expr.Event) (parameter an
 	case missing && e.Value == nil && t.sources[i].needsValue:
 		// Defaults would make an empty row of it, or wipe the row that has its key.
 		return nil, errors.New("reads a field, and the message is a tombstone: drop those with the filter condition value != null")
-	case missing && c.required:
+	case missing && c.required && !t.keep:
 		return nil, fmt.Errorf("is NOT NULL and has no default: %w", err)
 	case missing:
 		return absent{}, nil

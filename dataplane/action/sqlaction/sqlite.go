@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -96,9 +97,34 @@ func (a *Action) createdColumns() (columns []column) {
 
 func (sqLite) begin() string { return "BEGIN IMMEDIATE" }
 
+func (sqLite) readOnly() string { return "PRAGMA query_only" }
+
+// indexPredicate finds the condition in the statement that created a partial index. SQLite keeps it nowhere else.
+var indexPredicate = regexp.MustCompile(`(?is)\)\s*WHERE\b(.*)`)
+
 func (sqLite) vet(ctx context.Context, conn *sql.Conn, t *table) error {
+	_, name := database.SplitTable(t.name)
+	indexes, err := queryUniqueIndexes(ctx, conn, `
+		SELECT l.name, coalesce(i.name, ''), iif(l.partial, s.sql, '')
+		FROM pragma_index_list(?) l JOIN pragma_index_info(l.name) i LEFT JOIN sqlite_schema s ON s.name = l.name WHERE l."unique"`, name)
+	if err != nil {
+		return err
+	}
+	for i := range indexes {
+		if found := indexPredicate.FindStringSubmatch(indexes[i].predicate); found != nil {
+			indexes[i].predicate = strings.TrimSpace(found[1]) + "\n" // It may end in a comment.
+		}
+	}
+	if err := t.choosePredicate(indexes); err != nil {
+		return err
+	}
+	for i, c := range t.columns {
+		if c.identifies && strings.EqualFold(c.typeName, "INTEGER") {
+			t.numbered = append(t.numbered, i)
+		}
+	}
 	text, args := t.statement([]row{make(row, len(t.columns))})
-	_, err := conn.ExecContext(ctx, "EXPLAIN "+text, args...)
+	_, err = conn.ExecContext(ctx, "EXPLAIN "+text, args...)
 	return err
 }
 
@@ -110,7 +136,7 @@ func (sqLite) insert(ctx context.Context, conn *sql.Conn, t *table, rows []row) 
 	var statement *sql.Stmt
 	args := make([]any, 0, len(t.columns))
 	for n, r := range rows {
-		if n == 0 || !slices.EqualFunc(r, rows[n-1], func(a, b any) bool { return isAbsent(a) == isAbsent(b) }) {
+		if n == 0 || !slices.EqualFunc(r, rows[n-1], func(a, b any) bool { return isAbsent(a) == isAbsent(b) }) || !t.updateAlike(r, rows[n-1]) {
 			text, _ := t.statement(rows[n : n+1])
 			statement, err = prepared.get(ctx, conn, text) //nolint:sqlclosecheck // They are closed together.
 		}

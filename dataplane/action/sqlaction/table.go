@@ -16,7 +16,7 @@ import (
 
 var errNoTable = errors.New("does not exist, or the account cannot see it")
 
-// table is a mapping laid over a real table. It never changes.
+// table is a mapping laid over a real table. It never changes once it has been vetted.
 type table struct {
 	kind    database.Kind
 	dialect dialect
@@ -25,13 +25,9 @@ type table struct {
 	// columns are those that are written, each from the source of the same index.
 	columns []column
 	sources []source
-	// key holds indexes of columns. ignore says that a row which has the key stays as it is.
-	key    []int
-	ignore bool
+	upsert
 	// id is the primary key, or nil.
 	id *column
-	// conflict ends an insert.
-	conflict string
 	// indexed means that several columns read fields of the value, so that one pass over it pays.
 	indexed bool
 }
@@ -66,7 +62,8 @@ func (a *Action) howToCreate() string {
 func (a *Action) lay(all []column) (*table, error) {
 	t := &table{
 		kind: a.kind, dialect: a.dialect, name: a.spec.GetTable(), read: time.Now(),
-		sources: a.sources, ignore: a.spec.GetOnConflict() == v1.SqlAction_IGNORE,
+		sources: a.sources,
+		upsert:  upsert{ignore: a.spec.GetOnConflict() == v1.SqlAction_IGNORE, keep: a.spec.GetOnAbsent() == v1.SqlAction_KEEP},
 	}
 	for _, s := range a.sources {
 		i := indexOf(all, s.name)
@@ -99,7 +96,7 @@ func (a *Action) lay(all []column) (*table, error) {
 			readers++
 		}
 	}
-	t.conflict, t.indexed = t.conflictClause(), readers > 1
+	t.indexed = readers > 1
 	return t, nil
 }
 
@@ -120,37 +117,14 @@ func names(columns []column) (list []string) {
 
 func (t *table) quoted(i int) string { return t.kind.Quote(t.columns[i].name) }
 
-func (t *table) conflictClause() string {
-	if len(t.key) == 0 {
-		return ""
-	}
-	assignment := "%s = excluded.%[1]s"
-	if t.kind == database.MySQL {
-		assignment = "%s = VALUES(%[1]s)"
-	}
-	var key, updates []string
-	for i := range t.columns {
-		if slices.Contains(t.key, i) {
-			key = append(key, t.quoted(i))
-		} else if !t.ignore {
-			updates = append(updates, fmt.Sprintf(assignment, t.quoted(i)))
-		}
-	}
-	switch {
-	case t.kind == database.MySQL && updates == nil:
-		// INSERT IGNORE would also pass over bad values.
-		return " ON DUPLICATE KEY UPDATE " + key[0] + " = " + key[0]
-	case t.kind == database.MySQL:
-		return " ON DUPLICATE KEY UPDATE " + strings.Join(updates, ", ")
-	case updates == nil:
-		return " ON CONFLICT (" + strings.Join(key, ", ") + ") DO NOTHING"
-	}
-	return " ON CONFLICT (" + strings.Join(key, ", ") + ") DO UPDATE SET " + strings.Join(updates, ", ")
+// statement returns an insert or an upsert of rows that update the same columns.
+func (t *table) statement(rows []row) (text string, args []any) {
+	text, args = t.insertion(rows)
+	return text + t.conflictClause(rows[0]), args
 }
 
-// statement returns an insert of the rows. SQLite has no DEFAULT among
-// values, so it takes one row at a time, which leaves out its absent columns.
-func (t *table) statement(rows []row) (text string, args []any) {
+// insertion returns a plain insert. SQLite has no DEFAULT among values, so it takes one row at a time, which leaves out its absent columns.
+func (t *table) insertion(rows []row) (text string, args []any) {
 	var written []int
 	var list []string
 	for i := range t.columns {
@@ -162,7 +136,11 @@ func (t *table) statement(rows []row) (text string, args []any) {
 	if written == nil {
 		return into + " DEFAULT VALUES", nil
 	}
-	b := []byte(into + " (" + strings.Join(list, ", ") + ") VALUES ")
+	values := "VALUES "
+	if len(t.fixed) > 0 {
+		values = "OVERRIDING SYSTEM VALUE VALUES "
+	}
+	b := []byte(into + " (" + strings.Join(list, ", ") + ") " + values)
 	args = make([]any, 0, len(rows)*len(written))
 	for _, r := range rows {
 		b = append(b, '(')
@@ -177,7 +155,7 @@ func (t *table) statement(rows []row) (text string, args []any) {
 		}
 		b = append(b[:len(b)-1], "),"...)
 	}
-	return string(append(b[:len(b)-1], t.conflict...)), args
+	return string(b[:len(b)-1]), args
 }
 
 // appendMark appends the place of the nth parameter.
@@ -201,12 +179,8 @@ func (t *table) idText() string {
 
 // lookUp returns a query for the id of the row with r's key.
 func (t *table) lookUp(r row) (text string, args []any) {
-	var conditions []string
-	for _, i := range t.key {
-		args = append(args, r[i])
-		conditions = append(conditions, t.quoted(i)+" = "+string(appendMark(nil, t.kind, len(args))))
-	}
-	return "SELECT " + t.idText() + " FROM " + t.kind.QuoteTable(t.name) + " WHERE " + strings.Join(conditions, " AND "), args
+	where, args := t.whereKey(r, nil)
+	return "SELECT " + t.idText() + " FROM " + t.kind.QuoteTable(t.name) + where, args
 }
 
 // maxParameters is what the protocols of PostgreSQL and MySQL can count.

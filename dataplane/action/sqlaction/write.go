@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/millrace-io/millrace/dataplane/event"
@@ -20,7 +21,8 @@ type write struct {
 	table  *table
 	events []event.Event
 	rows   []row
-	once   bool
+	// origins is nil where no position is kept. A write that has no events only compares their positions.
+	origins origins
 }
 
 // commit returns the output, if that is read.
@@ -29,7 +31,7 @@ func (w *write) commit(ctx context.Context) (output []byte, err error) {
 		return nil, err
 	}
 	defer w.conn.Close()
-	if w.once {
+	if w.origins != nil {
 		if err := w.positions.prepare(ctx, w.conn); err != nil {
 			return nil, targetError{err}
 		}
@@ -42,12 +44,11 @@ func (w *write) commit(ctx context.Context) (output []byte, err error) {
 			discard(w.conn)
 			return nil, err
 		}
-		missing, ok := errors.AsType[noPositionError](err)
-		if !ok {
+		if !errors.Is(err, errNoPosition) {
 			return nil, w.dialect.followUp(ctx, w.conn, w.table, w.rows, err)
 		}
 		// Outside the transaction, where two of them would deadlock on MySQL's lock of the gap.
-		if err := w.positions.add(ctx, w.conn, missing); err != nil {
+		if err := w.positions.add(ctx, w.conn, w.origins); err != nil {
 			return nil, targetError{err}
 		}
 	}
@@ -57,25 +58,61 @@ func (w *write) attempt(ctx context.Context) (output []byte, err error) {
 	if _, err := w.conn.ExecContext(ctx, w.dialect.begin()); err != nil {
 		return nil, targetError{fmt.Errorf("starting a transaction: %w", err)}
 	}
-	rows := w.rows
-	if w.once {
-		if rows, err = w.positions.advance(ctx, w.conn, w.events, rows); err != nil {
-			return nil, targetError{err}
-		}
+	rows, advanced, err := w.movePositions(ctx)
+	if err != nil {
+		return nil, targetError{err}
 	}
 	if w.output && len(rows) == 1 {
 		output, err = w.insertOne(ctx, rows[0])
-	} else if len(rows) > 0 {
-		_, err = w.dialect.insert(ctx, w.conn, w.table, rows)
+	} else {
+		_, err = w.insert(ctx, rows)
 	}
 	if err != nil {
 		return nil, err
 	}
 	// A deferred constraint speaks now. With no answer the rows may be there, and must not become dead letters.
-	if _, err = w.conn.ExecContext(ctx, "COMMIT"); err != nil && w.dialect.classify(err) == v1.Outcome_VALUE_UNSPECIFIED {
+	_, err = w.conn.ExecContext(ctx, "COMMIT")
+	if err != nil && w.dialect.classify(err) == v1.Outcome_VALUE_UNSPECIFIED {
 		return nil, targetError{fmt.Errorf("committing: %w", err)}
 	}
+	if err == nil && advanced != nil {
+		w.positions.leaveReceipts(advanced)
+	}
 	return output, err
+}
+
+// movePositions returns the rows that have not been written before, and the positions that it has changed.
+func (w *write) movePositions(ctx context.Context) ([]row, map[int32]*position, error) {
+	if w.origins == nil {
+		return w.rows, nil, nil
+	}
+	held, err := w.positions.lock(ctx, w.conn, w.origins)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := w.findLoss(ctx, held); err != nil || len(w.events) == 0 {
+		return nil, nil, err
+	}
+	rows, err := w.positions.advance(ctx, w.conn, held, w.events, w.rows)
+	return rows, held, err
+}
+
+// insert writes the rows in order, and returns the result of the last statement.
+func (w *write) insert(ctx context.Context, rows []row) (result sql.Result, err error) {
+	for len(rows) > 0 && err == nil {
+		count := slices.IndexFunc(rows, w.table.canOnlyUpdate)
+		if count < 0 {
+			count = len(rows)
+		}
+		if count == 0 {
+			count = 1
+			result, err = w.table.update(ctx, w.conn, rows[0])
+		} else {
+			result, err = w.dialect.insert(ctx, w.conn, w.table, rows[:count])
+		}
+		rows = rows[count:]
+	}
+	return result, err
 }
 
 // insertOne returns {"id": …}, the primary key of the row. With a key, a repeat gives the same.
@@ -83,12 +120,16 @@ func (w *write) insertOne(ctx context.Context, r row) ([]byte, error) {
 	t := w.table
 	var id sql.NullString
 	var err error
-	if t.id != nil && len(t.key) == 0 && w.kind != database.MySQL {
+	if t.id != nil && w.kind != database.MySQL && !t.canOnlyUpdate(r) {
 		text, args := t.statement([]row{r})
 		err = w.conn.QueryRowContext(ctx, text+" RETURNING "+t.idText(), args...).Scan(&id)
+		// An upsert that changes nothing returns no row.
+		if errors.Is(err, sql.ErrNoRows) && len(t.key) > 0 {
+			id, err = w.findID(ctx, r, nil)
+		}
 	} else {
 		var result sql.Result
-		if result, err = w.dialect.insert(ctx, w.conn, t, []row{r}); err == nil && t.id != nil {
+		if result, err = w.insert(ctx, []row{r}); err == nil && t.id != nil {
 			id, err = w.findID(ctx, r, result)
 		}
 	}
