@@ -83,7 +83,8 @@ func wholeMessage(r *rig) {
 	list := events(`{"a": 1.10}`, "")
 	list[1].Value, list[1].Body = nil, nil
 	r.write(list)
-	r.expect("SELECT body, doc FROM t ORDER BY seq", `{"a": 1.10}|{"a": 1.10}`, "NULL|NULL")
+	// MySQL's JSON type keeps a number, and not its spelling.
+	r.expect("SELECT body, replace(CAST(doc AS CHAR(11)), '1.10', '1.1') FROM t ORDER BY seq", `{"a": 1.10}|{"a": 1.1}`, "NULL|NULL")
 
 	r.setup.Handler, r.setup.Locals = true, expr.HandlerLocals
 	r.write(list[:1])
