@@ -71,6 +71,7 @@ func (e *edit) deploy(c cargo) (*v1.Difference, error) {
 		c.resources = definitionsOf(e.before, resource.Split(c.source).Env)
 	}
 	e.deploying = true
+	e.rollingBack = c.origin == v1.Deployment_ROLLBACK
 	// Named even where it does not change, so that nothing which its error handler needs is removed.
 	e.named, e.paths[env.String()] = append(e.named, env.String()), pathOf(env)
 	for _, i := range applyOrder(c.resources) {

@@ -32,6 +32,7 @@ type edit struct {
 
 	// deploying is set for a deployment or a rollback. deployments are the revisions to make, by environment id.
 	deploying   bool
+	rollingBack bool
 	deployments map[string]*v1.Deployment
 	// By a schema's name: the versions that the request gave, and the first stored one that the edit replaces.
 	histories map[string][]*v1.Schema_Version

@@ -14,9 +14,9 @@ import (
 // checkFilters refuses a filter that reads a field which its standalone schema does not have.
 //
 // It refuses only what the change itself brings about, so that a filter which was stored before this check existed
-// stands in the way of no other change. A deployment or a rollback is not checked: it brings what was saved before.
+// stands in the way of no other change. A rollback is not checked, for it must be able to bring such a filter back.
 func (e *edit) checkFilters() {
-	if e.deploying {
+	if e.rollingBack {
 		return
 	}
 	after, before := newFilterCheck(e.Definitions), newFilterCheck(e.before)

@@ -90,22 +90,22 @@ func (r relayService) showDeadLetter(desk deadletter.Desk, ctx context.Context, 
 	job, _ := r.workOf(snapshot.Definitions, sub, r.connections.get(snapshot.Definitions, snapshot.Settings(sub).Connection.String()))
 	letter, m := stored.Summary(name), stored.Message()
 	letter.Open = open
-	letter.Key = contentOf(ctx, m.LastHeader(format.KeySchemaHeader), m.Key, job.Source.KeyFormat, job.FormatErr)
-	letter.Value = contentOf(ctx, m.LastHeader(format.ValueSchemaHeader), m.Value, job.Source.Format, job.FormatErr)
+	letter.Key = contentOf(ctx, format.Key, m, m.Key, job.Source.KeyFormat, job.FormatErr)
+	letter.Value = contentOf(ctx, format.Value, m, m.Value, job.Source.Format, job.FormatErr)
 	for _, h := range m.Headers {
-		letter.Headers = append(letter.Headers, &v1.DeadLetter_Header{Key: strings.ToValidUTF8(string(h.Key), "\uFFFD"), Value: contentOf(ctx, nil, h.Value, format.Text, nil)})
+		letter.Headers = append(letter.Headers, &v1.DeadLetter_Header{Key: strings.ToValidUTF8(string(h.Key), "\uFFFD"), Value: contentOf(ctx, format.Value, m, h.Value, format.Text, nil)})
 	}
 	return letter, nil
 }
 
-func contentOf(ctx context.Context, schemaHeader, data []byte, f format.Format, formatErr error) *v1.DeadLetter_Content {
+func contentOf(ctx context.Context, part *format.Part, headers format.Headers, data []byte, f format.Format, formatErr error) *v1.DeadLetter_Content {
 	if data == nil {
 		return nil
 	}
 	var decoded format.Body
 	err := formatErr
 	if f != nil {
-		decoded, err = format.DecodeWithHeader(ctx, f, schemaHeader, data)
+		decoded, err = part.Decode(ctx, f, headers, data)
 	}
 	if err != nil {
 		return &v1.DeadLetter_Content{Data: data, DecodeError: strings.ToValidUTF8(err.Error(), "\uFFFD")}

@@ -39,7 +39,17 @@ type formatChoice struct {
 	name        v1.Format_Value
 	// schema may be nil.
 	schema *v1.SchemaRef
+	// reader is zero for a publisher.
+	reader format.Reader
 }
+
+// readerOf takes "value" or "key" as the part.
+func readerOf(topic, part string, allowCiphertext bool) format.Reader {
+	return format.Reader{TopicSubject: topicSubject(topic, part), AllowCiphertext: allowCiphertext}
+}
+
+// topicSubject is the subject that Confluent's serializers use, such as payments-value.
+func topicSubject(topic, part string) string { return topic + "-" + part }
 
 // version changes when a subscription must start again to get the format that the choice now means.
 // A version of a schema pins those of its references, so they need no look.
@@ -48,6 +58,10 @@ func (c formatChoice) version() string {
 		return ""
 	}
 	s, version, _ := c.standalone() // get reports the error.
+	if c.name == v1.Format_AVRO {
+		// A single object may name any version.
+		return fmt.Sprint(s.GetUid(), "/", version.GetVersion(), "/", s.GetVersion())
+	}
 	return fmt.Sprint(s.GetUid(), "/", version.GetVersion())
 }
 
@@ -55,13 +69,13 @@ func (c formatChoice) standalone() (*v1.Schema, *v1.Schema_Version, error) {
 	return schema.Catalog(c.definitions.Schemas).Find(c.env, c.schema.GetId(), c.name, c.schema.GetVersion())
 }
 
-// publishedSchema falls back on the subject that Confluent's serializers use, such as payments-value.
+// publishedSchema falls back on the topic's subject.
 func publishedSchema(ref *v1.SchemaRef, name v1.Format_Value, topic, part string) *v1.SchemaRef {
 	if ref.GetSource() != nil || ref == nil && !schema.Needs(name) {
 		return ref
 	}
 	ref = proto.CloneOf(cmp.Or(ref, new(v1.SchemaRef)))
-	ref.Source = &v1.SchemaRef_Subject{Subject: topic + "-" + part}
+	ref.Source = &v1.SchemaRef_Subject{Subject: topicSubject(topic, part)}
 	return ref
 }
 
@@ -70,14 +84,14 @@ type formats struct {
 	guard guard.Guard
 
 	mu       sync.Mutex
-	compiled map[schemaVersion]func() (*schema.Schema, error)
+	compiled map[schemaVersion]func() ([]*schema.Schema, error)
 	// registries are by the connection's name.
 	registries map[string]*openRegistry
 }
 
 type schemaVersion struct {
-	name, uid string
-	version   int32
+	name, uid       string
+	version, latest int32
 }
 
 type openRegistry struct {
@@ -88,7 +102,7 @@ type openRegistry struct {
 }
 
 func newFormats(g guard.Guard) *formats {
-	return &formats{guard: g, compiled: map[schemaVersion]func() (*schema.Schema, error){}, registries: map[string]*openRegistry{}}
+	return &formats{guard: g, compiled: map[schemaVersion]func() ([]*schema.Schema, error){}, registries: map[string]*openRegistry{}}
 }
 
 func (fs *formats) close() {
@@ -119,7 +133,7 @@ func (fs *formats) get(c formatChoice) (format.Format, error) {
 		if err != nil {
 			return nil, err
 		}
-		return format.Framed(client, c.name, c.schema), nil
+		return c.reader.Framed(client, c.name, c.schema), nil
 	case c.schema == nil && plain != nil:
 		return plain, nil
 	}
@@ -131,23 +145,23 @@ func (fs *formats) standalone(c formatChoice) (format.Format, error) {
 	if err != nil {
 		return nil, err
 	}
-	key, catalog := schemaVersion{s.GetName(), s.GetUid(), version.GetVersion()}, schema.Catalog(c.definitions.Schemas)
+	key, catalog := schemaVersion{s.GetName(), s.GetUid(), version.GetVersion(), s.GetVersion()}, schema.Catalog(c.definitions.Schemas)
 	fs.mu.Lock()
 	compile := fs.compiled[key]
 	if compile == nil {
-		maps.DeleteFunc(fs.compiled, func(old schemaVersion, _ func() (*schema.Schema, error)) bool {
-			return catalog[old.name].GetUid() != old.uid
+		maps.DeleteFunc(fs.compiled, func(old schemaVersion, _ func() ([]*schema.Schema, error)) bool {
+			return catalog[old.name].GetUid() != old.uid || catalog[old.name].GetVersion() != old.latest
 		})
 		// Run outside the lock, so that a large schema holds up only those who need it.
-		compile = sync.OnceValues(func() (*schema.Schema, error) { return catalog.Compile(c.env, c.name, version) })
+		compile = sync.OnceValues(func() ([]*schema.Schema, error) { return catalog.Writers(c.env, c.name, c.schema) })
 		fs.compiled[key] = compile
 	}
 	fs.mu.Unlock()
-	compiled, err := compile()
+	writers, err := compile()
 	if err != nil {
 		return nil, fmt.Errorf("schema %q: %w", resource.Split(s.GetName()).ID, err)
 	}
-	return format.Unframed(compiled, c.schema.GetMessage())
+	return format.Unframed(writers[0], c.schema.GetMessage(), writers[1:]...)
 }
 
 // registry keeps a connection's client, and so its schemas, until the registry's own settings change.

@@ -43,7 +43,7 @@ func (w *Worker) outlet(definitions *store.Definitions, name resource.Name) (*ou
 func (o *outlet) Release() { o.worker.links.release(o.link) }
 
 func (o *outlet) Format(name v1.Format_Value, schema *v1.SchemaRef, topic, part string) (format.Format, error) {
-	return o.worker.formats.get(formatChoice{o.definitions, o.connection, o.env, name, publishedSchema(schema, name, topic, part)})
+	return o.worker.formats.get(formatChoice{o.definitions, o.connection, o.env, name, publishedSchema(schema, name, topic, part), format.Reader{}})
 }
 
 func (o *outlet) Publish(ctx context.Context, records []*publish.Record) []publish.Ending {

@@ -1,7 +1,9 @@
 package dataplane
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/millrace-io/millrace/dataplane/guard"
@@ -12,7 +14,7 @@ import (
 
 // testConnectionRegistry adds the registry's step to a connection's test, whatever Kafka answered.
 func testConnectionRegistry(ctx context.Context, g guard.Guard, c *connection, response *v1.TestConnectionResponse) {
-	if check := checkRegistry(ctx, g, c, nil); check != nil {
+	if check := checkRegistry(ctx, g, c, nil, nil); check != nil {
 		response.Checks = append(response.Checks, check)
 		if !check.GetPassed() && response.GetSuccess() {
 			response.Success, response.Error, response.FailedStep = false, check.GetDetail(), check.GetStep().Enum()
@@ -31,7 +33,7 @@ func testSubscriptionRegistry(ctx context.Context, g guard.Guard, c *connection,
 	if len(uses) == 0 {
 		return
 	}
-	if check := checkRegistry(ctx, g, c, uses); check != nil {
+	if check := checkRegistry(ctx, g, c, sub, uses); check != nil {
 		response.Checks = append(response.Checks, check)
 		if !check.GetPassed() && response.GetSuccess() {
 			response.Success, response.Error, response.FailedStep = false, check.GetDetail(), check.GetStep().Enum()
@@ -40,7 +42,7 @@ func testSubscriptionRegistry(ctx context.Context, g guard.Guard, c *connection,
 }
 
 // checkRegistry returns nil where there is none, and none is needed. A new client makes sure that no cache answers.
-func checkRegistry(ctx context.Context, g guard.Guard, c *connection, uses []schema.Use) *v1.Check {
+func checkRegistry(ctx context.Context, g guard.Guard, c *connection, sub *v1.Subscription, uses []schema.Use) *v1.Check {
 	config := c.opened.GetSchemaRegistry()
 	if config == nil {
 		// Only an unsaved subscription gets this far without the registry that it needs.
@@ -55,12 +57,29 @@ func checkRegistry(ctx context.Context, g guard.Guard, c *connection, uses []sch
 		err = client.Check(ctx)
 	}
 	for _, use := range uses {
-		if subject := use.Ref.GetSubject(); subject != "" && err == nil {
-			_, _, err = client.BySubject(ctx, use.Format, subject, use.Ref.GetVersion())
+		if err == nil {
+			err = checkSubject(ctx, client, sub, use)
 		}
 	}
 	if err != nil {
 		return &v1.Check{Step: v1.Check_SCHEMA_REGISTRY, Detail: err.Error()}
 	}
 	return &v1.Check{Step: v1.Check_SCHEMA_REGISTRY, Passed: true, Detail: "the schema registry answers, and may be read"}
+}
+
+// checkSubject needs a subject that the subscription names. The topic's own may be missing: producers can name theirs otherwise.
+func checkSubject(ctx context.Context, client *registry.Client, sub *v1.Subscription, use schema.Use) error {
+	subject := subjectOf(sub, use)
+	_, s, err := client.BySubject(ctx, use.Format, subject, use.Ref.GetVersion())
+	switch {
+	case err != nil && use.Ref.GetSubject() != "":
+		return err
+	case err == nil && s.Encryption.Rule != "" && !sub.GetAllowCiphertext():
+		return fmt.Errorf("subject %.200q: %w", subject, s.Encryption.Refusal())
+	}
+	return nil
+}
+
+func subjectOf(sub *v1.Subscription, use schema.Use) string {
+	return cmp.Or(use.Ref.GetSubject(), topicSubject(sub.GetTopic(), use.Part()))
 }

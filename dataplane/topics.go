@@ -35,8 +35,12 @@ func (r relayService) Peek(ctx context.Context, request *v1.PeekTopicRequest) (*
 	response := new(v1.PeekResponse)
 	return response, r.useSaved(ctx, request.GetName(), func(definitions *store.Definitions, c *connection, l *link) error {
 		env := resource.Split(request.GetName()).Env
-		value, valueErr := r.formats.get(formatChoice{definitions, c, env, cmp.Or(request.GetFormat(), v1.Format_TEXT), request.GetSchema()})
-		key, keyErr := r.formats.get(formatChoice{definitions, c, env, cmp.Or(request.GetKeyFormat(), v1.Format_TEXT), request.GetKeySchema()})
+		// A peek delivers nothing, and shows ciphertext as it stands in the topic.
+		const allowCiphertext = true
+		value, valueErr := r.formats.get(formatChoice{definitions, c, env, cmp.Or(request.GetFormat(), v1.Format_TEXT), request.GetSchema(),
+			readerOf(request.GetTopic(), "value", allowCiphertext)})
+		key, keyErr := r.formats.get(formatChoice{definitions, c, env, cmp.Or(request.GetKeyFormat(), v1.Format_TEXT), request.GetKeySchema(),
+			readerOf(request.GetTopic(), "key", allowCiphertext)})
 		if err := errors.Join(valueErr, keyErr); err != nil {
 			return err
 		}

@@ -57,6 +57,9 @@ func (r relayService) TestSubscription(ctx context.Context, request *v1.TestSubs
 		return response, nil
 	}
 	defer task.Action.Close()
+	if task.Filter != nil {
+		r.checkFilter(ctx, definitions, c, sub, task.Filter, response)
+	}
 	checkActions(ctx, job, task.Action, response)
 	if request.GetMessage() == nil {
 		return response, nil
@@ -108,7 +111,7 @@ func (w *Worker) madeUp(ctx context.Context, definitions *store.Definitions, sub
 		if !schema.IsBinary(name) {
 			return format.Bytes, nil
 		}
-		return w.formats.get(formatChoice{definitions, c, resource.Split(sub.GetName()).Env, name, publishedSchema(ref, name, sub.GetTopic(), part)})
+		return w.formats.get(formatChoice{definitions, c, resource.Split(sub.GetName()).Env, name, publishedSchema(ref, name, sub.GetTopic(), part), format.Reader{}})
 	}
 	value, key := format.Bytes, format.Bytes
 	var valueErr, keyErr error

@@ -39,8 +39,8 @@ func (w *Worker) workOf(definitions *store.Definitions, sub *v1.Subscription, c 
 	job.Secrets = secrets.open
 
 	// Made now, so that work which outlives many revisions does not keep its own in memory.
-	value := formatChoice{definitions, c, name.Env, settings.Format, sub.GetSchema()}
-	key := formatChoice{definitions, c, name.Env, settings.KeyFormat, sub.GetKeySchema()}
+	value := formatChoice{definitions, c, name.Env, settings.Format, sub.GetSchema(), readerOf(settings.Topic, "value", sub.GetAllowCiphertext())}
+	key := formatChoice{definitions, c, name.Env, settings.KeyFormat, sub.GetKeySchema(), readerOf(settings.Topic, "key", sub.GetAllowCiphertext())}
 	var valueErr, keyErr error
 	job.Source.Format, valueErr = w.formats.get(value)
 	job.Source.KeyFormat, keyErr = w.formats.get(key)

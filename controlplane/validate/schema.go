@@ -73,6 +73,11 @@ func schemaRegistry(r *v1.SchemaRegistry) (f Faults) {
 			f.Add("url", "must start with https:// for the certificates to have any effect")
 		}
 	}
+	f.enum("ids", r.GetIds())
+	apicurioIDs := r.GetIds() == v1.SchemaRegistry_GLOBAL || r.GetIds() == v1.SchemaRegistry_CONTENT
+	if apicurioIDs && !strings.Contains(r.GetUrl(), schema.ApicurioPath) && !strings.Contains(r.GetUrl(), "${secret.") {
+		f.Add("ids", "is for Apicurio Registry: end the url with /apis/ccompat/v7, or leave this out")
+	}
 	f.plainField("username", r.GetUsername(), r.GetPassword() != "")
 	f.secretField("password", r.GetPassword(), r.GetUsername() != "")
 	f.secretField("bearerToken", r.GetBearerToken(), false)

@@ -122,14 +122,14 @@ type Memo struct {
 // Decode fills in the bodies and their types.
 func (e *Event) Decode(ctx context.Context) error {
 	if e.Key != nil {
-		key, err := format.DecodeWithHeader(ctx, e.Source.KeyFormat, e.LastHeader(format.KeySchemaHeader), e.Key)
+		key, err := format.Key.Decode(ctx, e.Source.KeyFormat, e.Message, e.Key)
 		if err != nil {
 			return fmt.Errorf("the key: %w", err)
 		}
 		e.KeyBody, e.KeyType = key.Data, key.Type
 	}
 	if e.Value != nil {
-		body, err := format.DecodeWithHeader(ctx, e.Source.Format, e.LastHeader(format.ValueSchemaHeader), e.Value)
+		body, err := format.Value.Decode(ctx, e.Source.Format, e.Message, e.Value)
 		if err != nil {
 			return err
 		}

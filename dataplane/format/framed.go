@@ -1,11 +1,11 @@
 package format
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	"github.com/twmb/avro/atype"
@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/schema"
+	"github.com/millrace-io/millrace/internal/typed"
 )
 
 // headerSize is a zero byte and a schema id of four bytes, big-endian.
@@ -35,10 +36,33 @@ type Registry interface {
 	ToWrite(ctx context.Context, format v1.Format_Value, subject string, version int32) (id uint32, _ *schema.Schema, _ error)
 }
 
-// Framed returns the format of Confluent's wire format. ref may be nil; its subject is
-// the schema to write with, and the one for messages that have no framing.
+// BlockedError is a failure that only a change of a definition or of the registry mends. Every message with
+// the same schema would meet it, so it counts as ErrUnavailable, and no dead letter is made.
+type BlockedError struct{ Cause error }
+
+func (e BlockedError) Error() string        { return e.Cause.Error() }
+func (e BlockedError) Is(target error) bool { return target == ErrUnavailable }
+
+// Reader is what a format needs to know of the one who reads with it.
+type Reader struct {
+	// TopicSubject is the subject that Confluent's serializers use for the topic, such as payments-value.
+	TopicSubject string
+	// AllowCiphertext passes on what a rule of the registry has encrypted.
+	AllowCiphertext bool
+}
+
+// Framed returns the format of messages that name their schema in a registry. It writes Confluent's wire format.
+// ref may be nil; its subject is the schema to write with, and the one for messages that have no framing.
 func Framed(registry Registry, format v1.Format_Value, ref *v1.SchemaRef) Format {
-	return &framed{registry: registry, format: format, ref: ref, turns: newTurns()}
+	return Reader{}.Framed(registry, format, ref)
+}
+
+// Framed is the function Framed, for this reader.
+func (r Reader) Framed(registry Registry, format v1.Format_Value, ref *v1.SchemaRef) Format {
+	return &framed{
+		registry: registry, format: format, ref: ref, turns: newTurns(),
+		subject: cmp.Or(ref.GetSubject(), r.TopicSubject), allowCiphertext: r.AllowCiphertext,
+	}
 }
 
 type framed struct {
@@ -46,8 +70,13 @@ type framed struct {
 	format   v1.Format_Value
 	ref      *v1.SchemaRef
 	turns    turns
+	// subject goes with each id to the registry.
+	subject         string
+	allowCiphertext bool
 	// bare is kept once found, so that a retry reads a message as its first attempt did.
 	bare atomic.Pointer[Format]
+	// hasLongIDs spares asking the registry for the id 0 again.
+	hasLongIDs atomic.Bool
 }
 
 func isFramed(value []byte) bool { return len(value) >= headerSize && value[0] == 0 }
@@ -58,47 +87,106 @@ func isRawBytes(s *schema.Schema) bool { return s.Avro != nil && s.Avro.Kind == 
 func (*framed) ContentType() string { return JSONType }
 
 func (f *framed) Decode(ctx context.Context, value []byte) (Body, error) {
-	if !isFramed(value) {
-		return f.decodeBare(ctx, value)
+	if isFramed(value) {
+		id, rest, _ := readSchemaID(value)
+		if id.Number == 0 && len(rest) >= numberSize {
+			return f.decodeLongID(ctx, rest)
+		}
+		id.Kind = ShortID
+		return f.decodeAs(ctx, id, rest)
 	}
-	id, rest, _ := readSchemaID(value)
-	return f.decodeAs(ctx, id, rest, nil)
+	if fingerprint, datum, ok := readSingleObject(value); ok && f.format == v1.Format_AVRO {
+		return f.decodeSingleObject(ctx, SchemaID{Kind: Fingerprint, Fingerprint: fingerprint}, datum, value)
+	}
+	return f.decodeBare(ctx, value)
 }
 
-func (f *framed) decodeByHeader(ctx context.Context, header, value []byte) (Body, error) {
-	id, indexes, ok := readSchemaID(header)
-	if !ok {
-		return Body{}, errors.New("its schema header holds neither a schema's id nor its GUID")
-	}
-	if len(indexes) == 0 {
-		indexes = []byte{0}
-	}
-	return f.decodeAs(ctx, id, indexes, value)
-}
-
-// decodeAs takes what follows the id. The datum is nil unless it stands apart from that.
-func (f *framed) decodeAs(ctx context.Context, id SchemaID, rest, datum []byte) (Body, error) {
-	id.Subject = f.ref.GetSubject()
+func (f *framed) lookUp(ctx context.Context, id SchemaID) (*schema.Schema, error) {
+	id.Subject = f.subject
 	s, err := f.registry.ByID(ctx, f.format, id)
 	if errors.Is(err, ErrNotCompiled) {
 		// Every message that was written with it would become a dead letter.
-		return Body{}, fmt.Errorf("the schema is %w: %w", ErrUnavailable, err)
-	} else if err != nil {
+		return nil, fmt.Errorf("the schema is %w: %w", ErrUnavailable, err)
+	}
+	return s, err
+}
+
+// decodeAs takes what follows an id at the start of a message.
+func (f *framed) decodeAs(ctx context.Context, id SchemaID, datum []byte) (Body, error) {
+	s, err := f.lookUp(ctx, id)
+	if err != nil {
 		return Body{}, err
 	}
 	var message protoreflect.MessageDescriptor
 	if s.Protobuf != nil {
-		message, rest, err = readIndexes(s.Protobuf.File, rest)
+		if name, rest, named := cutMessageName(datum); named {
+			datum = rest
+			message, err = s.Protobuf.Message(name)
+		} else {
+			message, datum, err = readIndexes(s.Protobuf.File, datum)
+		}
 	}
-	if datum == nil {
-		datum = rest
+	if err != nil {
+		return Body{}, fmt.Errorf("%v: %w", id, err)
 	}
-	if isRawBytes(s) {
-		datum = append(binary.AppendVarint(nil, int64(len(datum))), datum...)
+	if id.Kind == ShortID {
+		datum = withLength(s, datum)
 	}
-	var body Body
+	return f.decodeDatum(ctx, id, s, message, datum)
+}
+
+func (f *framed) decodeByHeader(ctx context.Context, header, datum []byte) (Body, error) {
+	id, indexes, ok := readSchemaID(header)
+	if !ok {
+		return Body{}, errors.New("its schema header holds neither a schema's id nor its GUID")
+	}
+	s, err := f.lookUp(ctx, id)
+	if err != nil {
+		return Body{}, err
+	}
+	if len(indexes) == 0 {
+		indexes = []byte{0}
+	}
+	var message protoreflect.MessageDescriptor
+	if s.Protobuf != nil {
+		if message, _, err = readIndexes(s.Protobuf.File, indexes); err != nil {
+			return Body{}, fmt.Errorf("%v: %w", id, err)
+		}
+	}
+	return f.decodeDatum(ctx, id, s, message, withLength(s, datum))
+}
+
+// withLength puts back the length that Confluent's serializers leave out.
+func withLength(s *schema.Schema, datum []byte) []byte {
+	if !isRawBytes(s) || s.Encryption.Payload {
+		return datum
+	}
+	return append(binary.AppendVarint(nil, int64(len(datum))), datum...)
+}
+
+// decodeSingleObject reads the whole value as a datum where no version has the fingerprint, for a datum may start with any bytes.
+func (f *framed) decodeSingleObject(ctx context.Context, id SchemaID, datum, value []byte) (Body, error) {
+	s, err := f.lookUp(ctx, id)
 	if err == nil {
-		body, err = datumFormat(s, message, f.turns).Decode(ctx, datum)
+		return f.decodeDatum(ctx, id, s, nil, datum)
+	}
+	if errors.Is(err, ErrUnavailable) {
+		return Body{}, err
+	}
+	if f.ref.GetSubject() != "" {
+		body, bareErr := f.decodeBare(ctx, value)
+		if bareErr == nil || errors.Is(bareErr, ErrUnavailable) {
+			return body, bareErr
+		}
+	}
+	return Body{}, fmt.Errorf("it is in Avro's single-object encoding, and %w: name the subject that has the writer's schema", err)
+}
+
+func (f *framed) decodeDatum(ctx context.Context, id SchemaID, s *schema.Schema, message protoreflect.MessageDescriptor, datum []byte) (Body, error) {
+	var body Body
+	reader, err := f.readerOf(s, message)
+	if err == nil {
+		body, err = reader.Decode(ctx, datum)
 	}
 	if err != nil {
 		return Body{}, fmt.Errorf("%v: %w", id, err)
@@ -106,25 +194,56 @@ func (f *framed) decodeAs(ctx context.Context, id SchemaID, rest, datum []byte) 
 	return body, nil
 }
 
+// readerOf returns the format of a datum, or why it must not be read.
+func (f *framed) readerOf(s *schema.Schema, message protoreflect.MessageDescriptor) (Format, error) {
+	switch {
+	case s.Encryption.Rule == "":
+	case !f.allowCiphertext:
+		return nil, BlockedError{Cause: s.Encryption.Refusal()}
+	case s.Encryption.Payload:
+		return ciphertext{JSON}, nil
+	case s.JSON != nil:
+		// The schema describes the fields in the clear.
+		return JSON, nil
+	}
+	return datumFormat(s, message, f.turns), nil
+}
+
+// ciphertext reads a datum that is encrypted as a whole, as a JSON string in base64.
+type ciphertext struct{ Format }
+
+func (ciphertext) Decode(_ context.Context, datum []byte) (Body, error) {
+	return Body{Data: AppendJSON(nil, Bytes, datum), Type: typed.Bytes}, nil
+}
+
 func (f *framed) decodeBare(ctx context.Context, value []byte) (Body, error) {
 	if f.ref.GetSubject() == "" && f.format == v1.Format_JSON {
 		return JSON.Decode(ctx, value)
 	} else if f.ref.GetSubject() == "" {
-		return Body{}, errors.New("it does not start with Confluent's framing, a zero byte and a schema id: for messages with none, name their schema")
+		return Body{}, explainFraming(value, errors.New("it does not start with Confluent's framing, a zero byte and a schema id: for messages with none, name their schema"))
 	}
 	if f.bare.Load() == nil {
-		var message protoreflect.MessageDescriptor
-		_, s, err := f.registry.BySubject(ctx, f.format, f.ref.GetSubject(), f.ref.GetVersion())
-		if err == nil {
-			message, err = messageOf(s, f.ref.GetMessage())
-		}
+		reader, err := f.readerOfSubject(ctx)
 		if err != nil {
-			// The subscription names it, so every message would fail alike until someone registers it.
-			return Body{}, fmt.Errorf("the schema is %w: %w", ErrUnavailable, err)
+			return Body{}, err
 		}
-		f.bare.CompareAndSwap(nil, new(datumFormat(s, message, f.turns)))
+		f.bare.CompareAndSwap(nil, &reader)
 	}
-	return (*f.bare.Load()).Decode(ctx, value)
+	body, err := (*f.bare.Load()).Decode(ctx, value)
+	return body, explainFraming(value, err)
+}
+
+func (f *framed) readerOfSubject(ctx context.Context) (Format, error) {
+	var message protoreflect.MessageDescriptor
+	_, s, err := f.registry.BySubject(ctx, f.format, f.ref.GetSubject(), f.ref.GetVersion())
+	if err == nil {
+		message, err = messageOf(s, f.ref.GetMessage())
+	}
+	if err != nil {
+		// The subscription names it, so every message would fail alike until someone registers it.
+		return nil, fmt.Errorf("the schema is %w: %w", ErrUnavailable, err)
+	}
+	return f.readerOf(s, message)
 }
 
 func (f *framed) Encode(ctx context.Context, body Body) ([]byte, error) {
@@ -157,46 +276,4 @@ func (f *framed) toWrite(ctx context.Context) (id uint32, s *schema.Schema, mess
 		message, err = messageOf(s, f.ref.GetMessage())
 	}
 	return id, s, message, err
-}
-
-// readIndexes reads the path from the file to the message: a count and that many indexes,
-// all zigzag varints. The count 0 stands for the first message.
-func readIndexes(file protoreflect.FileDescriptor, value []byte) (message protoreflect.MessageDescriptor, datum []byte, err error) {
-	errIndexes := errors.New("the message indexes after the id name no message of the schema")
-	count, size := binary.Varint(value)
-	if size <= 0 || count < 0 {
-		return nil, nil, errIndexes
-	}
-	value = value[size:]
-	choices := file.Messages()
-	for range max(count, 1) {
-		var index int64
-		if count > 0 {
-			if index, size = binary.Varint(value); size <= 0 {
-				return nil, nil, errIndexes
-			}
-			value = value[size:]
-		}
-		if index < 0 || index >= int64(choices.Len()) || choices.Get(int(index)).IsMapEntry() {
-			return nil, nil, errIndexes
-		}
-		message = choices.Get(int(index))
-		choices = message.Messages()
-	}
-	return message, value, nil
-}
-
-func appendIndexes(dst []byte, message protoreflect.MessageDescriptor) []byte {
-	var path []int64
-	for d := protoreflect.Descriptor(message); d.Parent() != nil; d = d.Parent() {
-		path = append(path, int64(d.Index()))
-	}
-	if len(path) == 1 && path[0] == 0 {
-		return append(dst, 0)
-	}
-	dst = binary.AppendVarint(dst, int64(len(path)))
-	for _, index := range slices.Backward(path) {
-		dst = binary.AppendVarint(dst, index)
-	}
-	return dst
 }

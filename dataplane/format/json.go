@@ -22,7 +22,11 @@ func (jsonFormat) ContentType() string { return JSONType }
 
 func (jsonFormat) Decode(_ context.Context, value []byte) (Body, error) {
 	value = WithoutBOM(value)
-	return Body{Data: value}, CheckJSON(value)
+	err := CheckJSON(value)
+	if err != nil && isFramed(value) {
+		return Body{}, fmt.Errorf("%w; %s", err, confluentHint)
+	}
+	return Body{Data: value}, explainFraming(value, err)
 }
 
 func (jsonFormat) Encode(_ context.Context, body Body) ([]byte, error) {

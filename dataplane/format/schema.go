@@ -11,24 +11,52 @@ import (
 )
 
 // Unframed returns the format of messages that hold only the datum. message picks one of a Protobuf file.
-func Unframed(s *schema.Schema, message string) (Format, error) {
+// A message in Avro's single-object encoding is read with the schema that it names: s, or one of its other versions.
+func Unframed(s *schema.Schema, message string, otherVersions ...*schema.Schema) (Format, error) {
 	descriptor, err := messageOf(s, message)
 	if err != nil {
 		return nil, err
 	}
-	return unframed{datumFormat(s, descriptor, newTurns())}, nil
+	t := newTurns()
+	return &unframed{Format: datumFormat(s, descriptor, t), schema: s, otherVersions: otherVersions, turns: t}, nil
 }
 
-// unframed names the likeliest cause of a message that it cannot read.
-type unframed struct{ Format }
+type unframed struct {
+	Format
+	schema        *schema.Schema
+	otherVersions []*schema.Schema
+	turns         turns
+}
 
-func (u unframed) Decode(ctx context.Context, value []byte) (Body, error) {
-	body, err := u.Format.Decode(ctx, value)
-	if err != nil && isFramed(value) && !errors.Is(err, ErrUnavailable) {
-		err = fmt.Errorf("%w; if it has Confluent's framing, give the connection a schemaRegistry, and name no standalone schema", err)
+// Decode names the likeliest cause of a message that it cannot read.
+func (u *unframed) Decode(ctx context.Context, value []byte) (Body, error) {
+	fingerprint, datum, isSingleObject := readSingleObject(value)
+	isSingleObject = isSingleObject && u.schema.Avro != nil
+	if isSingleObject && fingerprint == u.schema.Fingerprint {
+		return u.Format.Decode(ctx, datum)
 	}
-	return body, err
+	if isSingleObject {
+		writer, err := schema.ByFingerprint(u.otherVersions, fingerprint)
+		if err != nil {
+			return Body{}, err
+		} else if writer != nil {
+			return datumFormat(writer, nil, u.turns).Decode(ctx, datum)
+		}
+	}
+	// A datum may start with any bytes, so only one that does not fit is taken to be framed.
+	body, err := u.Format.Decode(ctx, value)
+	switch {
+	case err == nil || errors.Is(err, ErrUnavailable):
+		return body, err
+	case isSingleObject:
+		return Body{}, fmt.Errorf("it is in Avro's single-object encoding, and no version of the schema has its fingerprint %016x: save the writer's schema as a version", fingerprint)
+	case isFramed(value):
+		return Body{}, fmt.Errorf("%w; %s", err, confluentHint)
+	}
+	return Body{}, explainFraming(value, err)
 }
+
+const confluentHint = "if it has Confluent's framing, give the connection a schemaRegistry, and name no standalone schema"
 
 // messageOf returns nil for a schema that is not Protobuf.
 func messageOf(s *schema.Schema, name string) (descriptor protoreflect.MessageDescriptor, err error) {

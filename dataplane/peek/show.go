@@ -27,10 +27,10 @@ func Show(ctx context.Context, messages []event.Message, value, key format.Forma
 		m := &messages[i]
 		p := &v1.PeekedMessage{Partition: m.Partition, Offset: m.Offset, Timestamp: m.Time(), Size: int32(len(m.Value))}
 		var keyErr, valueErr error
-		if p.Key, keyErr = decode(ctx, key, m.LastHeader(format.KeySchemaHeader), m.Key, &p.Truncated); keyErr != nil {
+		if p.Key, keyErr = decode(ctx, key, format.Key, m, m.Key, &p.Truncated); keyErr != nil {
 			keyErr = fmt.Errorf("the key: %w", keyErr)
 		}
-		p.Value, valueErr = decode(ctx, value, m.LastHeader(format.ValueSchemaHeader), m.Value, &p.Truncated)
+		p.Value, valueErr = decode(ctx, value, format.Value, m, m.Value, &p.Truncated)
 		if err := errors.Join(keyErr, valueErr); err != nil {
 			p.Error = valid(err.Error())
 		}
@@ -52,11 +52,11 @@ func Show(ctx context.Context, messages []event.Message, value, key format.Forma
 
 func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
-func decode(ctx context.Context, f format.Format, schemaHeader, data []byte, truncated *bool) (text *string, err error) {
+func decode(ctx context.Context, f format.Format, part *format.Part, headers format.Headers, data []byte, truncated *bool) (text *string, err error) {
 	if data == nil {
 		return text, nil
 	}
-	decoded, err := format.DecodeWithHeader(ctx, f, schemaHeader, data)
+	decoded, err := part.Decode(ctx, f, headers, data)
 	body := decoded.Data
 	if err != nil {
 		body = data

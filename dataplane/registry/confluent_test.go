@@ -20,7 +20,9 @@ func answering(t *testing.T, replies map[string]string) *registry.Client {
 	r := testenv.StartRegistry(t, nil)
 	r.Intercept(func(w http.ResponseWriter, request *http.Request) bool {
 		reply, ok := replies[strings.TrimSpace(request.URL.Path+" "+request.URL.Query().Get("subject"))]
-		fmt.Fprint(w, reply)
+		if ok {
+			fmt.Fprint(w, reply)
+		}
 		return ok
 	})
 	return open(t, &v1.SchemaRegistry{Url: r.URL})
@@ -80,7 +82,7 @@ func TestEachContextHasItsOwnIDsAndReferences(t *testing.T) {
 	const root = `{"id": 1, "schema": "[\"null\", \"R\"]", "references": [{"name": "R", "subject": "r", "version": 1}]}`
 	client := answering(t, map[string]string{
 		"/schemas/ids/1": root, "/subjects/r/versions/1": record("plain"),
-		"/schemas/ids/1 :.eu:": root, "/subjects/:.eu:r/versions/1": record("eu"),
+		"/schemas/ids/1 :.eu:orders": root, "/subjects/:.eu:r/versions/1": record("eu"),
 		"/subjects/:.us:orders/versions/latest": root, "/subjects/:.us:r/versions/1": record("us"),
 	})
 	value, err := format.Framed(client, v1.Format_AVRO, subject(":.us:orders")).Encode(t.Context(), format.Body{Data: []byte(`{"us":1}`)})
@@ -92,22 +94,77 @@ func TestEachContextHasItsOwnIDsAndReferences(t *testing.T) {
 	}
 }
 
-func TestWhatMustBeEncryptedIsNotWritten(t *testing.T) {
-	for rules, refused := range map[string]bool{
-		`"domainRules": [{"name": "pii", "type": "ENCRYPT", "mode": "WRITEREAD"}]`:                   true,
-		`"encodingRules": [{"name": "pii", "type": "ENCRYPT_PAYLOAD", "mode": "WRITEREAD"}]`:         true,
-		`"domainRules": [{"name": "pii", "type": "ENCRYPT", "mode": "WRITEREAD", "disabled": true}]`: false,
-		`"domainRules": [{"name": "short", "type": "CEL", "mode": "WRITE"}]`:                         false,
+func TestWhatIsEncryptedIsNeitherWrittenNorRead(t *testing.T) {
+	const byTag = `"ruleSet": {"domainRules": [{"name": "pii", "type": "ENCRYPT", "mode": "WRITEREAD", "tags": [%q]}]}`
+	for contract, asItIs := range map[string]string{
+		`"ruleSet": {"domainRules": [{"name": "pii", "type": "ENCRYPT", "mode": "WRITEREAD"}]}`:           `{"a":"x"}`,
+		`"ruleSet": {"encodingRules": [{"name": "pii", "type": "ENCRYPT_PAYLOAD", "mode": "WRITEREAD"}]}`: `"Ang="`,
+		fmt.Sprintf(byTag, "PII"): `{"a":"x"}`,
+		fmt.Sprintf(byTag, "SECRET") + `, "metadata": {"tags": {"R.a": ["SECRET"]}}`: `{"a":"x"}`,
+		// Nothing is encrypted under these.
+		fmt.Sprintf(byTag, "SECRET"): "",
+		`"ruleSet": {"domainRules": [{"name": "pii", "type": "ENCRYPT", "mode": "WRITEREAD", "disabled": true}]}`: "",
+		`"ruleSet": {"domainRules": [{"name": "short", "type": "CEL", "mode": "WRITE"}]}`:                         "",
 	} {
-		client := answering(t, map[string]string{"/subjects/s/versions/latest": `{"id": 1, "schema": "\"string\"", "ruleSet": {` + rules + `}}`})
-		f := format.Framed(client, v1.Format_AVRO, subject("s"))
-		if _, err := f.Encode(t.Context(), format.Body{Data: []byte(`"x"`)}); errors.As(err, new(format.NoSchemaError)) != refused || !refused && err != nil {
-			t.Errorf("writing under %s: %v", rules, err)
+		reply := fmt.Sprintf(`{"id": 1, "schema": %q, %s}`, `{"type":"record","name":"R","fields":[{"name":"a","type":"string","confluent:tags":["PII"]}]}`, contract)
+		client := answering(t, map[string]string{"/subjects/s/versions/latest": reply, "/schemas/ids/1 s": reply})
+		f, encrypted := format.Framed(client, v1.Format_AVRO, subject("s")), asItIs != ""
+		if _, err := f.Encode(t.Context(), format.Body{Data: []byte(`{"a":"x"}`)}); errors.As(err, new(format.NoSchemaError)) != encrypted || !encrypted && err != nil {
+			t.Errorf("writing under %s: %v", contract, err)
 		}
-		if _, err := f.Decode(t.Context(), []byte("\x02x")); err != nil {
-			t.Errorf("reading under %s: %v", rules, err)
+		for _, value := range []string{"\x02x", "\x00\x00\x00\x00\x01\x02x"} {
+			if _, err := f.Decode(t.Context(), []byte(value)); encrypted {
+				expectError(t, err, true, `rule "pii" encrypts`)
+			} else if err != nil {
+				t.Errorf("reading under %s: %v", contract, err)
+			}
+			allowed := format.Reader{AllowCiphertext: true}.Framed(client, v1.Format_AVRO, subject("s"))
+			if body, err := allowed.Decode(t.Context(), []byte(value)); err != nil || encrypted && string(body.Data) != asItIs {
+				t.Errorf("reading as it is under %s: %s, %v", contract, body.Data, err)
+			}
 		}
 	}
+}
+
+func TestAnIDIsLookedUpUnderTheTopicsSubject(t *testing.T) {
+	r := testenv.StartRegistry(t, nil)
+	for _, name := range []string{"payments-value", ":.eu:orders-value", ":.us:refunds-value"} {
+		r.Register(testenv.Registered{Subject: name, Text: fmt.Sprintf(`{"type":"record","name":"R","fields":[{"name":%q,"type":"int"}]}`, name)})
+	}
+	client := open(t, &v1.SchemaRegistry{Url: r.URL})
+	for _, c := range [][2]string{
+		{"payments-value", "payments-value"}, {"orders-value", ":.eu:orders-value"}, {"refunds-value", ":.us:refunds-value"},
+		{"unknown-value", "payments-value"}, {":.us:unknown-value", ":.us:refunds-value"},
+	} {
+		body, err := format.Reader{TopicSubject: c[0]}.Framed(client, v1.Format_AVRO, nil).Decode(t.Context(), []byte("\x00\x00\x00\x00\x01\x02"))
+		if err != nil || string(body.Data) != `{"`+c[1]+`":1}` {
+			t.Errorf("%s: got %s, %v", c[0], body.Data, err)
+		}
+	}
+}
+
+func TestReferencesAreInTheContextThatAnOlderRegistryFoundTheIDIn(t *testing.T) {
+	client := answering(t, map[string]string{
+		"/schemas/ids/1 orders-value":          `{"schema": "\"E\"", "references": [{"name": "E", "subject": "e", "version": 1}]}`,
+		"/schemas/ids/1/versions orders-value": `[{"subject": ":.eu:orders-value", "version": 1}]`,
+		"/subjects/e/versions/1":               `{"schema": "{\"type\":\"enum\",\"name\":\"E\",\"symbols\":[\"DEFAULT\"]}"}`,
+		"/subjects/:.eu:e/versions/1":          `{"schema": "{\"type\":\"enum\",\"name\":\"E\",\"symbols\":[\"EU\"]}"}`,
+	})
+	body, err := format.Reader{TopicSubject: "orders-value"}.Framed(client, v1.Format_AVRO, nil).Decode(t.Context(), []byte("\x00\x00\x00\x00\x01\x00"))
+	if err != nil || string(body.Data) != `"EU"` {
+		t.Errorf("got %s, %v", body.Data, err)
+	}
+}
+
+func TestAJSONSchemaThatDoesNotCompileIsReadButNotWritten(t *testing.T) {
+	r := testenv.StartRegistry(t, nil)
+	registered := r.Register(testenv.Registered{Subject: "s", Type: "JSON", Text: `{"properties":{"a":{"required":true}}}`})
+	f := format.Framed(open(t, &v1.SchemaRegistry{Url: r.URL}), v1.Format_JSON, subject("s"))
+	if body, err := f.Decode(t.Context(), []byte(registered.Frame(`{"a":1}`))); err != nil || string(body.Data) != `{"a":1}` {
+		t.Errorf("got %s, %v", body.Data, err)
+	}
+	_, err := f.Encode(t.Context(), format.Body{Data: []byte(`{"a":1}`)})
+	expectError(t, err, false, "does not compile")
 }
 
 func TestAMessageThatOutrunsItsSchemaIsRead(t *testing.T) {

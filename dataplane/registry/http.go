@@ -31,6 +31,23 @@ const (
 // errNotFound is the registry's own word that it has no such schema, subject or version. Its name follows.
 var errNotFound = errors.New("the schema registry has no")
 
+// notFoundError is errNotFound with the registry's own words, which are not shown.
+type notFoundError struct{ message string }
+
+func (notFoundError) Error() string { return errNotFound.Error() }
+func (notFoundError) Unwrap() error { return errNotFound }
+
+// rawText is a reply that is taken as it is, and not as JSON.
+type rawText string
+
+func parseReply[T any](body []byte, reply *T) error {
+	if text, raw := any(reply).(*rawText); raw {
+		*text = rawText(body)
+		return nil
+	}
+	return json.Unmarshal(body, reply)
+}
+
 // api makes the requests, all of them GET.
 type api struct {
 	urls          []string
@@ -105,7 +122,7 @@ func get[T any](ctx context.Context, a *api, path string) (reply T, err error) {
 	for i := range a.urls {
 		at := (first + i) % len(a.urls)
 		var body []byte
-		if body, err = a.getFrom(ctx, a.urls[at], path); err == nil && json.Unmarshal(body, &reply) != nil {
+		if body, err = a.getFrom(ctx, a.urls[at], path); err == nil && parseReply(body, &reply) != nil {
 			err = a.unavailable("%s does not answer as a schema registry does: check schemaRegistry.url", a.urls[at])
 		}
 		if !errors.Is(err, format.ErrUnavailable) {
@@ -122,7 +139,7 @@ func get[T any](ctx context.Context, a *api, path string) (reply T, err error) {
 }
 
 func (a *api) getFrom(ctx context.Context, base, path string) ([]byte, error) {
-	status, body, err := a.request(ctx, base+path)
+	status, body, err := a.request(ctx, addressOf(base, path))
 	if err != nil {
 		if failure, ok := errors.AsType[*url.Error](err); ok {
 			err = failure.Err
@@ -132,6 +149,7 @@ func (a *api) getFrom(ctx context.Context, base, path string) ([]byte, error) {
 	var refusal struct {
 		Code    int    `json:"error_code"`
 		Message string `json:"message"`
+		Name    string `json:"name"`
 	}
 	if status != http.StatusOK {
 		_ = json.Unmarshal(body, &refusal) // A proxy answers with anything.
@@ -139,9 +157,13 @@ func (a *api) getFrom(ctx context.Context, base, path string) ([]byte, error) {
 	switch {
 	case status == http.StatusOK:
 		return body, nil
+	case status == http.StatusNotFound && isApicurioNotFound(path, refusal.Name):
+		return nil, errNotFound
+	case status == http.StatusNotFound && strings.HasPrefix(path, ownAPI):
+		return nil, a.unavailable("%s answered 404 for Apicurio's own API, %s", base, ownAPI)
 	// 40401 to 40403 are a subject, a version and a schema. A bare 404 may come from a wrong URL, and must not make dead letters.
 	case status == http.StatusNotFound && (refusal.Code/100 == http.StatusNotFound || path != probePath && a.isRegistry(ctx, base)):
-		return nil, errNotFound
+		return nil, notFoundError{refusal.Message}
 	// A subject or a version that could never exist.
 	case status == http.StatusUnprocessableEntity && refusal.Code/100 == http.StatusUnprocessableEntity:
 		return nil, errNotFound

@@ -6,27 +6,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/url"
-	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/google/uuid"
 
 	formats "github.com/millrace-io/millrace/dataplane/format"
 	"github.com/millrace-io/millrace/dataplane/guard"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/schema"
-	"github.com/millrace-io/millrace/internal/wait"
 )
 
 const (
 	// latestLife is how long a subject's latest version is used before the registry is asked again.
 	latestLife = time.Minute
-	// replicaLag is the time that a registry's replica gets to hear of a schema that its leader has just taken.
-	replicaLag = time.Second
 	// maxText bounds one schema with all that it refers to.
 	maxText = 32 << 20
 )
@@ -37,14 +31,17 @@ type Client struct {
 	byID   *cache[idKey, *schema.Schema]
 	pinned *cache[subjectKey, *document]
 	latest *cache[subjectKey, *document]
+	// ownVersions are by their paths in Apicurio's own API.
+	ownVersions *cache[string, apicurioVersion]
+	isApicurio  bool
+	ids         v1.SchemaRegistry_Ids
 	// waitedInVain is when an id was last unknown even after replicaLag, or nil.
 	waitedInVain atomic.Pointer[time.Time]
 }
 
 type idKey struct {
 	format v1.Format_Value
-	// id has only the context as its subject.
-	id formats.SchemaID
+	id     formats.SchemaID
 }
 
 type subjectKey struct {
@@ -63,31 +60,21 @@ func (k subjectKey) String() string {
 
 // document is a schema as the registry sends it.
 type document struct {
-	ID         uint32 `json:"id"`
-	Subject    string `json:"subject"`
-	Type       string `json:"schemaType"`
-	Text       string `json:"schema"`
-	References []struct {
-		Name    string `json:"name"`
-		Subject string `json:"subject"`
-		Version int32  `json:"version"`
-	} `json:"references"`
-	Rules struct {
-		Domain   []rule `json:"domainRules"`
-		Encoding []rule `json:"encodingRules"`
-	} `json:"ruleSet"`
+	ID         uint32      `json:"id"`
+	Subject    string      `json:"subject"`
+	Version    int32       `json:"version"`
+	Type       string      `json:"schemaType"`
+	Text       string      `json:"schema"`
+	References []reference `json:"references"`
+	contract
 }
 
-// rule is part of a data contract, which the registry leaves to its clients to carry out.
-type rule struct {
-	Name     string `json:"name"`
-	Type     string `json:"type"`
-	Mode     string `json:"mode"`
-	Disabled bool   `json:"disabled"`
-}
-
-func (r rule) encrypts() bool {
-	return !r.Disabled && r.Mode != "READ" && (r.Type == "ENCRYPT" || r.Type == "ENCRYPT_PAYLOAD")
+type reference struct {
+	Name    string `json:"name"`
+	Subject string `json:"subject"`
+	Version int32  `json:"version"`
+	// ownPath stands in for the subject and the version, in a document from Apicurio's own API.
+	ownPath string
 }
 
 // New does no I/O. config has its secrets put in, and redact takes them out of errors.
@@ -97,10 +84,13 @@ func New(config *v1.SchemaRegistry, g guard.Guard, redact func(string) string) (
 		return nil, err
 	}
 	return &Client{
-		api:    a,
-		byID:   newCache[idKey, *schema.Schema](0),
-		pinned: newCache[subjectKey, *document](0),
-		latest: newCache[subjectKey, *document](latestLife),
+		api:         a,
+		byID:        newCache[idKey, *schema.Schema](0),
+		pinned:      newCache[subjectKey, *document](0),
+		latest:      newCache[subjectKey, *document](latestLife),
+		ownVersions: newCache[string, apicurioVersion](0),
+		isApicurio:  strings.Contains(config.GetUrl(), schema.ApicurioPath),
+		ids:         config.GetIds(),
 	}, nil
 }
 
@@ -117,41 +107,6 @@ func (c *Client) Check(ctx context.Context) error {
 	return err
 }
 
-// ByID returns the schema with an id, which is fetched the first time.
-func (c *Client) ByID(ctx context.Context, format v1.Format_Value, id formats.SchemaID) (*schema.Schema, error) {
-	id.Subject = contextOf(id.Subject)
-	return c.byID.get(ctx, idKey{format, id}, func(ctx context.Context) (*schema.Schema, error) {
-		// Ids are signed, and a registry answers a larger one with an error that would look like an outage.
-		if id.Number > math.MaxInt32 {
-			return nil, fmt.Errorf("%w %v", errNotFound, id)
-		}
-		d, err := c.fetchID(ctx, format, id)
-		// A message can outrun its schema. A topic of random ids must not cost this wait for each.
-		if last := c.waitedInVain.Load(); errors.Is(err, errNotFound) && (last == nil || time.Since(*last) > refusalLife) {
-			if !wait.For(ctx, replicaLag) {
-				return nil, c.api.unavailable("%v", ctx.Err())
-			}
-			if d, err = c.fetchID(ctx, format, id); errors.Is(err, errNotFound) {
-				c.waitedInVain.Store(new(time.Now()))
-			}
-		}
-		if err != nil {
-			return nil, err
-		}
-		return c.compile(ctx, format, id.String(), d)
-	})
-}
-
-func (c *Client) fetchID(ctx context.Context, format v1.Format_Value, id formats.SchemaID) (*document, error) {
-	path, query := fmt.Sprint("/schemas/ids/", id.Number), url.Values{}
-	if id.GUID != uuid.Nil {
-		path = "/schemas/guids/" + id.GUID.String()
-	} else if id.Subject != "" {
-		query.Set("subject", id.Subject)
-	}
-	return c.fetch(ctx, format, id.String(), id.Subject, path, query)
-}
-
 // BySubject returns a subject's version, or with 0 its latest, which may be up to a minute old.
 func (c *Client) BySubject(ctx context.Context, format v1.Format_Value, subject string, version int32) (uint32, *schema.Schema, error) {
 	key := subjectKey{format, subject, version}
@@ -162,24 +117,29 @@ func (c *Client) BySubject(ctx context.Context, format v1.Format_Value, subject 
 	return c.compiled(ctx, key, d)
 }
 
-// ToWrite is BySubject, but refuses a schema whose readers take it that some of the data is encrypted.
+// ToWrite is BySubject, but refuses a schema whose readers take it that some of the data is encrypted, or that checks nothing.
 func (c *Client) ToWrite(ctx context.Context, format v1.Format_Value, subject string, version int32) (uint32, *schema.Schema, error) {
 	key := subjectKey{format, subject, version}
 	d, err := c.version(ctx, key)
 	if err != nil {
 		return 0, nil, err
 	}
-	for _, r := range slices.Concat(d.Rules.Domain, d.Rules.Encoding) {
-		if r.encrypts() {
-			return 0, nil, fmt.Errorf("%v has the encryption rule %.100q, which Millrace cannot apply, and the data must not be written in the clear", key, r.Name)
-		}
+	_, s, err := c.compiled(ctx, key, d)
+	switch {
+	case err != nil:
+		return 0, nil, err
+	case s.Encryption.Rule != "":
+		return 0, nil, fmt.Errorf("%v has the encryption rule %.100q, which Millrace cannot apply, and the data must not be written in the clear", key, s.Encryption.Rule)
+	case s.JSON != nil && s.JSON.Fault != nil:
+		return 0, nil, fmt.Errorf("%v %w: %w", key, formats.ErrNotCompiled, s.JSON.Fault)
 	}
-	return c.compiled(ctx, key, d)
+	id, err := c.idToWrite(ctx, d)
+	return id, s, err
 }
 
 func (c *Client) compiled(ctx context.Context, key subjectKey, d *document) (uint32, *schema.Schema, error) {
 	// The reply's subject counts, for the registry may have found it in another context.
-	id := formats.SchemaID{Number: d.ID, Subject: contextOf(d.Subject)}
+	id := formats.SchemaID{Number: d.ID, Subject: d.Subject}
 	s, err := c.byID.get(ctx, idKey{key.format, id}, func(ctx context.Context) (*schema.Schema, error) {
 		return c.compile(ctx, key.format, key.String(), d)
 	})
@@ -197,12 +157,16 @@ func (c *Client) version(ctx context.Context, key subjectKey) (*document, error)
 			// Messages outlive the soft deletion of a version that their schema refers to.
 			query.Set("deleted", "true")
 		}
-		return c.fetch(ctx, key.format, key.String(), key.subject, "/subjects/"+url.PathEscape(key.subject)+"/versions/"+version, query)
+		d, err := c.fetch(ctx, key.format, key.String(), "/subjects/"+url.PathEscape(key.subject)+"/versions/"+version, query)
+		if err != nil {
+			return nil, err
+		}
+		d.Subject = cmp.Or(d.Subject, key.subject)
+		return d, nil
 	})
 }
 
-// fetch takes the subject to assume where the reply names none.
-func (c *Client) fetch(ctx context.Context, format v1.Format_Value, what, subject, path string, query url.Values) (*document, error) {
+func (c *Client) fetch(ctx context.Context, format v1.Format_Value, what, path string, query url.Values) (*document, error) {
 	if format == v1.Format_PROTOBUF {
 		// The descriptor, as Confluent's own clients ask: message indexes count in it. Others send text regardless.
 		query.Set("format", "serialized")
@@ -221,7 +185,6 @@ func (c *Client) fetch(ctx context.Context, format v1.Format_Value, what, subjec
 	case kind != format.String():
 		return nil, fmt.Errorf("%s is of the type %.20q, and the format is %v", what, kind, format)
 	}
-	d.Subject = cmp.Or(d.Subject, subject)
 	return &d, nil
 }
 
@@ -235,9 +198,12 @@ func (c *Client) compile(ctx context.Context, format v1.Format_Value, what strin
 		for _, r := range d.References {
 			// A reference gives the latest version as -1.
 			key := subjectKey{format, inContext(contextOf(d.Subject), r.Subject), max(r.Version, 0)}
+			if r.ownPath != "" {
+				key.subject = r.ownPath
+			}
 			if sources[key] == nil {
 				sources[key] = new(schema.Source)
-				used, err := c.version(ctx, key)
+				used, err := c.referenced(ctx, key, r)
 				if err != nil {
 					return err
 				} else if err := resolve(used, sources[key]); err != nil {
@@ -256,5 +222,17 @@ func (c *Client) compile(ctx context.Context, format v1.Format_Value, what strin
 	if err != nil {
 		return nil, fmt.Errorf("%s %w: %w", what, formats.ErrNotCompiled, err)
 	}
+	s.Encryption = root.encryption(source)
 	return s, nil
+}
+
+func (c *Client) referenced(ctx context.Context, key subjectKey, r reference) (*document, error) {
+	if r.ownPath == "" {
+		return c.version(ctx, key)
+	}
+	version, err := c.ownVersion(ctx, r.ownPath)
+	if err != nil {
+		return nil, err
+	}
+	return c.fetchOwn(ctx, formats.SchemaID{Kind: formats.GlobalID, Number: version.GlobalID})
 }

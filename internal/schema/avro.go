@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -49,26 +50,31 @@ func (t *AvroType) String() string {
 	return t.Kind
 }
 
-func compileAvro(text string, references []Reference, lenient bool) (*AvroType, error) {
+func compileAvro(text string, references []Reference, lenient bool) (_ *AvroType, fingerprint uint64, _ error) {
 	var cache avro.SchemaCache
 	named, defined := avroNames{}, map[string]bool{}
-	parse := func(text string) (*AvroType, error) {
+	parse := func(text string) (*AvroType, *avro.Schema, error) {
 		var options []avro.SchemaOpt
 		if lenient {
 			text, options = forgiven(text, defined), []avro.SchemaOpt{avro.WithLaxNames(nil)}
 		}
 		parsed, err := cache.Parse(text, options...)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		return named.link(parsed.Root(), "")
+		linked, err := named.link(parsed.Root(), "")
+		return linked, parsed, err
 	}
 	for _, r := range references {
-		if _, err := parse(r.Text); err != nil {
-			return nil, fmt.Errorf("the reference %q: %w", r.Name, err)
+		if _, _, err := parse(r.Text); err != nil {
+			return nil, 0, fmt.Errorf("the reference %q: %w", r.Name, err)
 		}
 	}
-	return parse(text)
+	root, parsed, err := parse(text)
+	if err != nil {
+		return nil, 0, err
+	}
+	return root, binary.BigEndian.Uint64(parsed.Fingerprint(avro.NewRabin())), nil
 }
 
 // avroNames holds the named types by full name.

@@ -39,6 +39,9 @@ type Schema struct {
 	Avro     *AvroType
 	Protobuf *Protobuf
 	JSON     *JSON
+	// Fingerprint is the CRC-64-AVRO of an Avro schema's canonical form, by which a single object names it.
+	Fingerprint uint64
+	Encryption  Encryption
 }
 
 // Takes reports whether a format works with a schema.
@@ -84,8 +87,8 @@ func compile(format v1.Format_Value, source *Source, lenient bool) (_ *Schema, e
 	s := &Schema{Format: format}
 	switch format {
 	case v1.Format_AVRO:
-		if s.Avro, err = compileAvro(text, references, false); err != nil && lenient {
-			s.Avro, err = compileAvro(text, references, true)
+		if s.Avro, s.Fingerprint, err = compileAvro(text, references, false); err != nil && lenient {
+			s.Avro, s.Fingerprint, err = compileAvro(text, references, true)
 		}
 	case v1.Format_PROTOBUF:
 		if s.Protobuf, err = compileProtobuf(text, references, false); err != nil && lenient {

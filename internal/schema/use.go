@@ -11,6 +11,9 @@ import (
 
 const maxName = 500
 
+// ApicurioPath is in the URL of Apicurio Registry's Confluent-compatible API, and so tells that registry from others.
+const ApicurioPath = "/apis/ccompat/"
+
 // Use is how a subscription reads its values, or its keys.
 type Use struct {
 	// Field is the one that holds Ref, which may be nil.

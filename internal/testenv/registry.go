@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -26,6 +27,8 @@ type Registered struct {
 	Type       string      `json:"schemaType,omitempty"`
 	Text       string      `json:"schema"`
 	References []Reference `json:"references,omitempty"`
+	// Rules is the JSON of a data contract's rule set, or nil.
+	Rules json.RawMessage `json:"ruleSet,omitempty"`
 	// Serialized, if set, answers ?format=serialized in place of the text.
 	Serialized string `json:"-"`
 }
@@ -60,6 +63,7 @@ func StartRegistry(t testing.TB, config *tls.Config) *Registry {
 	r, routes := new(Registry), http.NewServeMux()
 	routes.HandleFunc("GET /schemas/ids/{id}", r.byID)
 	routes.HandleFunc("GET /subjects/{subject}/versions/{version}", r.bySubject)
+	routes.HandleFunc("GET /subjects/{subject}/versions", r.versions)
 	routes.HandleFunc("GET /subjects", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, []string{}) })
 	routes.HandleFunc("GET /schemas/types", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, []string{"AVRO"}) })
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
@@ -87,11 +91,15 @@ func StartRegistry(t testing.TB, config *tls.Config) *Registry {
 }
 
 // Register adds the next version of a subject, and returns it with its id and version.
+// A subject such as ":.eu:orders-value" is in a context, which counts its own ids.
 func (r *Registry) Register(s Registered) Registered {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s.ID, s.Version = uint32(len(r.schemas)+1), 1
+	s.ID, s.Version = 1, 1
 	for _, other := range r.schemas {
+		if other.context() == s.context() {
+			s.ID++
+		}
 		if other.Subject == s.Subject {
 			s.Version++
 		}
@@ -122,8 +130,42 @@ func (r *Registry) Requests() []string {
 	return slices.Clone(r.requests)
 }
 
+// context returns such as ":.eu:", or "" for the default context.
+func (s Registered) context() string {
+	if !strings.HasPrefix(s.Subject, ":.") {
+		return ""
+	}
+	return s.Subject[:strings.Index(s.Subject[1:], ":")+2]
+}
+
+// byID searches as Confluent's registry does. It looks for the id under the subject that is given. For a subject
+// with no context, it goes on to that subject in each context, and then to all subjects of the default context.
 func (r *Registry) byID(w http.ResponseWriter, request *http.Request) {
-	r.serve(w, request, 40403, func(s Registered) bool { return strconv.Itoa(int(s.ID)) == request.PathValue("id") })
+	subject := request.URL.Query().Get("subject")
+	context := Registered{Subject: subject}.context()
+	hasID := func(s Registered) bool { return strconv.Itoa(int(s.ID)) == request.PathValue("id") }
+	r.serve(w, request, 40403,
+		func(s Registered) bool { return hasID(s) && s.Subject == subject },
+		func(s Registered) bool { return hasID(s) && s.Subject == s.context()+subject },
+		func(s Registered) bool {
+			return hasID(s) && s.context() == context && (context == "" || context == subject)
+		})
+}
+
+func (r *Registry) versions(w http.ResponseWriter, request *http.Request) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var versions []int32
+	for _, s := range r.schemas {
+		if s.Subject == request.PathValue("subject") {
+			versions = append(versions, s.Version)
+		}
+	}
+	if versions == nil {
+		answer(w, http.StatusNotFound, map[string]int{"error_code": 40401})
+		return
+	}
+	answer(w, http.StatusOK, versions)
 }
 
 func (r *Registry) bySubject(w http.ResponseWriter, request *http.Request) {
@@ -133,11 +175,15 @@ func (r *Registry) bySubject(w http.ResponseWriter, request *http.Request) {
 	})
 }
 
-func (r *Registry) serve(w http.ResponseWriter, request *http.Request, notFound int, matches func(Registered) bool) {
+// serve answers with the newest schema that the earliest of the searches finds.
+func (r *Registry) serve(w http.ResponseWriter, request *http.Request, notFound int, searches ...func(Registered) bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, s := range slices.Backward(r.schemas) {
-		if matches(s) {
+	for _, matches := range searches {
+		for _, s := range slices.Backward(r.schemas) {
+			if !matches(s) {
+				continue
+			}
 			if request.URL.Query().Get("format") == "serialized" {
 				s.Text = cmp.Or(s.Serialized, s.Text)
 			}

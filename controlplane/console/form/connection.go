@@ -47,6 +47,7 @@ func Connection(k Known) Form {
 		),
 		fold("Schema registry", "Confluent-compatible",
 			text("schemaRegistry.url", "URL", "https://"),
+			enum("schemaRegistry.ids", "Ids in messages, for Apicurio", "Default: as the registry shows"),
 			text("schemaRegistry.username", "Username or API key", ""),
 			k.secret("schemaRegistry.password", "Password", Text),
 			k.secret("schemaRegistry.bearerToken", "Or a bearer token", Text),

@@ -33,6 +33,7 @@ func Subscription(k Known) Form {
 			group("Kafka",
 				text("groupId", "Group id", "millrace.<env>.<id>"),
 				enum("keyFormat", "Key format", "Default: TEXT"), k.schemaRef("keyFormat", "keySchema", "Key schema"),
+				check("allowCiphertext", "Deliver what the registry's rules have encrypted as it is"),
 				pairs("properties", "Properties", "Name", "Value"))),
 		fold("Error handler", "Runs for a dead letter, and when blocked", k.action("onError", "Kind", "The environment's")...),
 	}

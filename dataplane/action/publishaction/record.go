@@ -142,10 +142,10 @@ func (m *mapping) partitionOf(seen *expr.Event) (*int32, error) {
 
 // outdates reports whether a header names the schema of bytes that are not passed on. Readers would go by it all the same.
 func (m *mapping) outdates(h event.Header) bool {
-	switch string(h.Key) {
-	case format.KeySchemaHeader:
+	switch name := string(h.Key); {
+	case format.Key.IsDescribedBy(name):
 		return !m.key.forwards()
-	case format.ValueSchemaHeader:
+	case format.Value.IsDescribedBy(name):
 		return !m.value.forwards() || m.handler
 	}
 	return false

@@ -1,0 +1,56 @@
+package dataplane
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/millrace-io/millrace/dataplane/registry"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/filter"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/schema"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+// checkFilter adds a step to a test for each schema that shows whether the filter's fields can exist.
+func (w *Worker) checkFilter(ctx context.Context, definitions *store.Definitions, c *connection, sub *v1.Subscription, f *filter.Filter, response *v1.TestSubscriptionResponse) {
+	ctx, cancel := context.WithTimeout(ctx, actionCheckTimeout)
+	defer cancel()
+	for _, use := range schema.UsesOf(sub) {
+		if !schema.Takes(use.Format) || !f.ReadsPartOf(use) {
+			continue
+		}
+		source := fmt.Sprintf("every version of subject %.200q", subjectOf(sub, use))
+		if id := use.Ref.GetId(); id != "" {
+			source = fmt.Sprintf("schema %q", id)
+		}
+		// Schemas that cannot be had show nothing. Other steps report why.
+		writers, err := w.writersOf(ctx, definitions, c, sub, use)
+		if err != nil || len(writers) == 0 {
+			continue
+		}
+		impossible := f.Impossible(use, writers)
+		for _, fault := range impossible {
+			addCheck(response, v1.Check_FILTER, "", fmt.Errorf("filter.%s reads a field that no message can have: in %s, %w", fault.Field, source, fault.Cause))
+		}
+		if len(impossible) == 0 {
+			addCheck(response, v1.Check_FILTER, fmt.Sprintf("the %s can have the fields that the filter reads", use.Part()), nil)
+		}
+	}
+}
+
+// writersOf returns the schemas that the messages may have been written with. A new client makes sure that no cache answers.
+func (w *Worker) writersOf(ctx context.Context, definitions *store.Definitions, c *connection, sub *v1.Subscription, use schema.Use) ([]*schema.Schema, error) {
+	if use.Ref.GetId() != "" {
+		return schema.Catalog(definitions.Schemas).Writers(resource.Split(sub.GetName()).Env, use.Format, use.Ref)
+	}
+	if c.opened.GetSchemaRegistry() == nil {
+		return nil, errNoRegistry
+	}
+	client, err := registry.New(c.opened.GetSchemaRegistry(), w.Host.Guard, c.redactor.Excerpt)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	return client.Versions(ctx, use.Format, subjectOf(sub, use))
+}
