@@ -33,7 +33,7 @@ func TestFailOver(t *testing.T) {
 	address.Refuse()
 	address.Redirect(standby.Addr)
 	address.Restore(t)
-	testenv.ExpectResult(t, server.CLI(t, "test", "subscription", "s"), 1, "read-only")
+	testenv.ExpectResult(t, server.CLI(t, "test", "subscription", "s"), 7, "read-only")
 	l.produce(100)
 	l.client.WaitStatus(t, "s", "blocked by the standby", func(s *v1.SubscriptionStatus) bool {
 		return s.GetState() == v1.SubscriptionStatus_BLOCKED && strings.Contains(s.GetReason(), "read-only")

@@ -136,21 +136,27 @@ func (a *Action) connect(ctx context.Context) (*sql.Conn, error) {
 	return nil, targetError{fmt.Errorf("connecting: %w", err)}
 }
 
-// connectToWrite refuses a server that takes no writes. After a fail-over the address may lead to the primary again while
-// the pool's connections still lead to the old one, so it drops those. Each write that fails is followed by this check.
+// connectToWrite refuses a server that takes no writes. Each write that fails is followed by this check.
+//
+// After a fail-over the address may lead to the primary again, while the pool's connections still lead to
+// the old one, or to nothing. So where the first connection is of no use, it drops those and opens a new one.
 func (a *Action) connectToWrite(ctx context.Context) (*sql.Conn, error) {
-	conn, err := a.connect(ctx)
-	if err != nil {
-		return nil, err
+	var refusal error
+	for range 2 {
+		conn, err := a.connect(ctx)
+		if err != nil {
+			return nil, err
+		}
+		var readOnly bool
+		err = conn.QueryRowContext(ctx, a.dialect.readOnly()).Scan(&readOnly)
+		if err == nil && !readOnly {
+			return conn, nil
+		}
+		refusal = cmp.Or(err, errReadOnly)
+		discard(conn)
+		a.pool.dropIdle()
 	}
-	var readOnly bool
-	err = conn.QueryRowContext(ctx, a.dialect.readOnly()).Scan(&readOnly)
-	if err == nil && !readOnly {
-		return conn, nil
-	}
-	discard(conn)
-	a.pool.dropIdle()
-	return nil, targetError{cmp.Or(err, errReadOnly)}
+	return nil, targetError{refusal}
 }
 
 var errReadOnly = errors.New("the server is read-only, as a standby or a replica is: give the DSN the address of the primary")
