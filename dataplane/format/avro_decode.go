@@ -82,8 +82,10 @@ func (r *avroReader) value(t *schema.AvroType) error {
 		}
 		return err
 	case atype.String:
-		text, err := r.string()
-		r.text(text)
+		text, err := r.textBytes()
+		if err == nil {
+			r.json = AppendJSON(r.json, Text, text)
+		}
 		return err
 	case atype.Bytes, atype.Fixed:
 		return r.blob(t)
@@ -103,11 +105,11 @@ func (r *avroReader) value(t *schema.AvroType) error {
 		})
 	case atype.Map:
 		return r.blocks("{}", func(int) error {
-			key, err := r.string()
+			key, err := r.textBytes()
 			if err != nil {
 				return err
 			}
-			return r.member(key, t.Element)
+			return r.member(string(key), t.Element)
 		})
 	default:
 		return r.record(t)
@@ -238,10 +240,10 @@ func (r *avroReader) bytes() ([]byte, error) {
 	return r.take(size)
 }
 
-func (r *avroReader) string() (string, error) {
+func (r *avroReader) textBytes() ([]byte, error) {
 	b, err := r.bytes()
 	if err == nil && !utf8.Valid(b) {
-		return "", errNotUTF8
+		return nil, errNotUTF8
 	}
-	return string(b), err
+	return b, err
 }

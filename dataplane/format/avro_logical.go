@@ -45,6 +45,9 @@ var durationParts = []string{"months", "days", "milliseconds"}
 
 // formatAvroTime declines what is out of range, such as the largest long for "never", which then stays a number.
 func formatAvroTime(logical string, n int64) (string, bool) {
+	if logical == "" {
+		return "", false
+	}
 	kind, ok := avroTimes[logical]
 	if !ok {
 		return "", false

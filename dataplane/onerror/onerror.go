@@ -139,17 +139,7 @@ func (h *Handler) once(e event.Event) action.Outcome {
 	defer h.turns.Release(1)
 	// What cannot be decoded is the very thing that a handler must hear of.
 	if e.Decode(h.ctx) != nil {
-		plain := *e.Source
-		plain.Format, plain.KeyFormat = format.Text, format.Text
-		e.Source = &plain
-		// As UTF-8, so that no expression of the handler is refused over it. The event keeps the exact bytes too.
-		e.Body, e.KeyBody, e.BodyType, e.KeyType = nil, nil, nil, nil
-		if e.Value != nil {
-			e.Body = bytes.ToValidUTF8(e.Value, []byte("\uFFFD"))
-		}
-		if e.Key != nil {
-			e.KeyBody = []byte(typed.Escaped(e.Key))
-		}
+		fallBackToText(&e)
 	}
 	result := h.action.Run(h.ctx, []event.Event{e})
 	result.Log(h.log, &e)
@@ -157,6 +147,21 @@ func (h *Handler) once(e event.Event) action.Outcome {
 		return own
 	}
 	return result.Outcome
+}
+
+// fallBackToText gives as text the value, and the key if that was not decoded either.
+// The text is UTF-8, so that no expression of the handler is refused over it. The event keeps the exact bytes too.
+func fallBackToText(e *event.Event) {
+	plain := *e.Source
+	e.Source = &plain
+	plain.Format = format.Text
+	if e.Value != nil {
+		e.Body = bytes.ToValidUTF8(e.Value, []byte("\uFFFD"))
+	}
+	if e.Key != nil && e.KeyBody == nil {
+		plain.KeyFormat = format.Text
+		e.KeyBody = []byte(typed.Escaped(e.Key))
+	}
 }
 
 func (h *Handler) giveUp(e *event.Event, err error) {

@@ -3,6 +3,7 @@ package expr
 import (
 	"encoding/base64"
 	"unicode/utf8"
+	"unsafe"
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -42,7 +43,7 @@ func AppendExactText(dst []byte, name string, text []byte) []byte {
 		return append(dst, null...)
 	}
 	if utf8.Valid(text) {
-		return json.AppendEscape(dst, string(text), 0)
+		return json.AppendEscape(dst, unsafe.String(unsafe.SliceData(text), len(text)), 0) // It is only read, and not kept.
 	}
 	dst = json.AppendEscape(dst, typed.Escaped(text), 0)
 	dst = append(append(append(dst, `,"`...), name...), `Bytes":"`...)

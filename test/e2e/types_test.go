@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -121,5 +122,18 @@ func TestABinaryKeyKeepsItsBytes(t *testing.T) {
 		if result := r.server.CLI(t, args...); result.ExitCode != 0 || !strings.Contains(result.Stdout, want) {
 			t.Errorf("%s printed %q and %q, want %s", args, result.Stdout, result.Stderr, want)
 		}
+	}
+}
+
+func TestAnErrorHandlerHearsOfBytesThatCannotBeDecoded(t *testing.T) {
+	r := standalone(t, 1)
+	r.kafka.Produce(t, topic, &kgo.Record{Key: []byte("\x00\x00\x04\xd2"), Value: []byte("a\xff")}, &kgo.Record{Key: []byte("\xd2"), Value: []byte("{}")})
+	r.applySubscriptions("", map[string]string{
+		"s": `format: JSON, keyFormat: INT32, action: {http: {url: "` + r.target.URL + `"}}, onError: {http: {url: "` + r.target.URL + `", body: "[key, text, payload]"}}`,
+	})
+	got := testenv.Bodies(r.target.Wait(t, 2))
+	slices.Sort(got)
+	if want := []string{`["\\xd2","{}","e30="]`, "[1234,\"a\uFFFD\",\"Yf8=\"]"}; !slices.Equal(got, want) {
+		t.Errorf("the handler got %q, want %q", got, want)
 	}
 }

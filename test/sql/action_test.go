@@ -153,7 +153,7 @@ func badValues(r *rig) {
 	r.expect("SELECT count(*) FROM t", "0")
 
 	// The hint that the error gives for a number must work.
-	r.spec.Columns = map[string]string{"need": "1", "at": `timestamp(0) + duration(string(value.at) + "ms")`}
+	r.spec.Columns = map[string]string{"need": "1", "at": "fromUnixMillis(value.at)"}
 	r.write(events(`{"at":1700000000000}`))
 	r.expect("SELECT substr(CAST(at AS CHAR(30)), 1, 10) FROM t", "2023-11-14")
 }

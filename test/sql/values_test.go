@@ -167,6 +167,7 @@ func unixCounts(r *rig) {
 		count("Micros", `"253402214400000000"`), count("Nanos", "253402214400000000000"))
 	column.stores("0001-01-01 00:00:00", count("Days", "-719162"), count("Millis", "-62135596800000"), count("Nanos", "-62135596800000000000"))
 	column.stores("1969-12-31 23:59:59.999", count("Millis", "-1"), count("Seconds", "-0.001"))
+	column.stores("2023-11-14 22:13:20", fromJSON("1700000000000").through(`timestamp(0) + duration(string(value.v) + "ms")`))
 	column.stores("NULL", count("Millis", "null"))
 	column.rejects("unit", count("Seconds", "1706715000000"))
 	r.column("DATE", "DATE", "DATE").stores("2024-01-31", count("Days", "19753"))
@@ -234,6 +235,10 @@ func nestedValues(r *rig) {
 
 	blobs := r.avro(`{"type":"array","items":["null","bytes"]}`, "04 02 06 00ff10 00 00")
 	column("BYTEA[]").stores(`{"\\x00ff10",NULL}`, blobs, blobs.through("value.v.map(b, b)"), blobs.through("[value.v[0], null]"))
+	r.spec = &v1.SqlAction{Dsn: r.DSN, Table: column("BYTEA[]").table, Columns: map[string]string{"v": `[bytes("${secret.token}")]`}}
+	if preview := r.open().Preview(r.t.Context(), &events(`{}`)[0]); !strings.Contains(string(preview.Request), `{\"(bytes)\"}`) {
+		r.t.Errorf("the preview of a secret as bytes is %s, with %v", preview.Request, preview.Err)
+	}
 	column("blobs").stores(`{"\\x00ff10",NULL}`, blobs)
 	column("BYTEA[]").rejects("element 0: takes bytes", fromJSON(`["AP8Q"]`))
 	column("past").stores("2024-01-31 15:30:00", fromText(athens))

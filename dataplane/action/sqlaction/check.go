@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"regexp"
 	"strings"
 
 	"github.com/millrace-io/millrace/dataplane/action"
@@ -71,20 +72,29 @@ func (a *Action) Preview(ctx context.Context, e *event.Event) action.Preview {
 	}{Values: map[string]any{}}
 	request.Statement, _ = t.statement(rows)
 	for i, value := range rows[0] {
-		// Masked here, for in a JSON or a binary column a secret is encoded twice over.
-		if isAbsent(value) {
-			continue
-		}
-		switch v := value.(type) {
-		case string:
-			if request.Values[t.columns[i].name] = a.redactor.Hide(v); t.columns[i].class == binary {
-				request.Values[t.columns[i].name] = fmt.Sprintf("(%d bytes)", len(v)/2-1) // PostgreSQL's \x and hex.
-			}
-		case []byte:
-			request.Values[t.columns[i].name] = fmt.Sprintf("(%d bytes)", len(v))
-		default:
-			request.Values[t.columns[i].name] = v
+		if !isAbsent(value) {
+			request.Values[t.columns[i].name] = a.shown(&t.columns[i], value)
 		}
 	}
 	return action.Preview{Outcome: action.Succeeded(), Request: action.JSON(request)}
 }
+
+// shown masks a parameter. Masking the whole preview would come too late: in a JSON or a binary column a secret is encoded twice over.
+func (a *Action) shown(c *column, parameter any) any {
+	switch v := parameter.(type) {
+	case []byte:
+		return fmt.Sprintf("(%d bytes)", len(v))
+	case string:
+		if c.class == binary {
+			return fmt.Sprintf("(%d bytes)", len(v)/2-1) // PostgreSQL's \x and hex.
+		}
+		if c.parts != nil {
+			v = postgresBytes.ReplaceAllString(v, "(bytes)")
+		}
+		return a.redactor.Hide(v)
+	}
+	return parameter
+}
+
+// postgresBytes finds bytes inside the literal of an array or a composite, which escapes their backslash.
+var postgresBytes = regexp.MustCompile(`\\{2,}x[0-9a-f]+`)
