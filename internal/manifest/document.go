@@ -28,6 +28,9 @@ type decoder struct {
 }
 
 func (d *decoder) fail(line int, field, format string, args ...any) {
+	if len(d.faults) == maxFaults {
+		return
+	}
 	d.faults = append(d.faults, &Error{File: d.file, Line: line, Field: field, Message: fmt.Sprintf(format, args...)})
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -13,68 +14,115 @@ import (
 	"github.com/millrace-io/millrace/internal/textfile"
 )
 
-// parseJSON reads a stream of JSON values into the nodes that YAML gives. The YAML parser cannot stand
-// in for it: it refuses surrogate pairs, which Python writes, and one value after another, which jq writes.
-func parseJSON(text string) ([]*yaml.Node, error) {
-	// Decode bounds the depth of nesting, and Token does not.
+// checkJSON checks a stream of JSON values. Decode bounds the depth of nesting, and Token does not.
+func checkJSON(text string) error {
 	for check := json.NewDecoder(strings.NewReader(text)); ; {
-		if err := check.Decode(new(json.RawMessage)); errors.Is(err, io.EOF) {
-			break
+		if err := check.Decode(new(unread)); errors.Is(err, io.EOF) {
+			return nil
 		} else if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	r := jsonReader{text: text, line: 1, tokens: json.NewDecoder(strings.NewReader(text))}
-	r.tokens.UseNumber()
-	return r.values()
 }
 
+// unread takes any JSON value, and keeps no copy.
+type unread struct{}
+
+func (*unread) UnmarshalJSON([]byte) error { return nil }
+
+// parseJSON visits each value of a checked stream, or of a list in it, as the node that YAML gives. The YAML parser cannot
+// stand in for it: it refuses surrogate pairs, which Python writes, and one value after another, which jq writes.
+func parseJSON(text string, visit visitor) *Error {
+	r := newJSONReader(text)
+	for inList := false; ; {
+		token, more := r.next()
+		switch {
+		case !more:
+			return nil
+		case token == json.Delim('[') && !inList:
+			inList = true
+		case token == json.Delim(']'):
+			inList = false
+		default:
+			line := r.line
+			// A field is two nodes.
+			r.room = 2 * maxDocumentValues
+			node := r.value(token)
+			if r.room < 0 {
+				return tooManyValues(line)
+			}
+			if fault := visit(node); fault != nil {
+				return fault
+			}
+		}
+	}
+}
+
+// jsonReader reads text that has passed checkJSON.
 type jsonReader struct {
 	text   string
 	tokens *json.Decoder
 	offset int64
 	line   int
+	// room is how many more nodes it may make. Once that is negative, the value under way is cut short.
+	room int
+}
+
+func newJSONReader(text string) *jsonReader {
+	r := &jsonReader{text: text, line: 1, tokens: json.NewDecoder(strings.NewReader(text)), room: math.MaxInt}
+	r.tokens.UseNumber()
+	return r
+}
+
+func (r *jsonReader) next() (token json.Token, more bool) {
+	token, err := r.tokens.Token()
+	r.line += strings.Count(r.text[r.offset:r.tokens.InputOffset()], "\n")
+	r.offset = r.tokens.InputOffset()
+	return token, err == nil
+}
+
+// value reads the value that starts with the token.
+func (r *jsonReader) value(token json.Token) *yaml.Node {
+	r.room--
+	node := &yaml.Node{Kind: yaml.ScalarNode, Line: r.line}
+	switch token := token.(type) {
+	case json.Delim:
+		node.Kind = yaml.SequenceNode
+		if token == '{' {
+			node.Kind = yaml.MappingNode
+		}
+		node.Content = r.values()
+	case string:
+		node.Tag, node.Value = "!!str", token
+	case nil:
+		node.Value = "null"
+	default:
+		node.Value = fmt.Sprint(token)
+	}
+	return node
 }
 
 // values reads up to the end of the enclosing object, array or stream.
-func (r *jsonReader) values() ([]*yaml.Node, error) {
-	var nodes []*yaml.Node
-	for {
-		token, err := r.tokens.Token()
-		if errors.Is(err, io.EOF) || token == json.Delim('}') || token == json.Delim(']') {
-			return nodes, nil
-		} else if err != nil {
-			return nil, err
+func (r *jsonReader) values() (nodes []*yaml.Node) {
+	for r.room >= 0 {
+		token, more := r.next()
+		if !more || token == json.Delim('}') || token == json.Delim(']') {
+			break
 		}
-		r.line += strings.Count(r.text[r.offset:r.tokens.InputOffset()], "\n")
-		r.offset = r.tokens.InputOffset()
-
-		node := &yaml.Node{Kind: yaml.ScalarNode, Line: r.line}
-		switch token := token.(type) {
-		case json.Delim:
-			node.Kind = yaml.SequenceNode
-			if token == '{' {
-				node.Kind = yaml.MappingNode
-			}
-			if node.Content, err = r.values(); err != nil {
-				return nil, err
-			}
-		case string:
-			node.Tag, node.Value = "!!str", token
-		case nil:
-			node.Value = "null"
-		default:
-			node.Value = fmt.Sprint(token)
-		}
-		nodes = append(nodes, node)
+		nodes = append(nodes, r.value(token))
 	}
+	return nodes
 }
 
 // ToYAML rewrites JSON values as YAML documents, with their fields in the same order.
 func ToYAML(values []byte) ([]byte, error) {
-	roots, err := parseJSON(string(values))
-	if err != nil || len(roots) == 0 {
+	text := string(values)
+	if err := checkJSON(text); err != nil {
 		return nil, err
+	}
+	roots := newJSONReader(text).values()
+	if len(roots) == 0 {
+		return nil, nil
 	}
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
@@ -85,7 +133,7 @@ func ToYAML(values []byte) ([]byte, error) {
 			return nil, err
 		}
 	}
-	err = encoder.Close()
+	err := encoder.Close()
 	return out.Bytes(), err
 }
 

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/millrace-io/millrace/internal/textfile"
 )
 
@@ -33,6 +35,8 @@ type loader struct {
 	faults   Errors
 	read     map[string]bool
 	defined  map[identity]*Document
+	// values counts those of the manifest.
+	values int
 	// found are the files that came from a folder, and named those that a fromFile gives.
 	found, named []string
 }
@@ -123,25 +127,38 @@ func (l *loader) file(path string) {
 }
 
 func (l *loader) stream(name, dir string, r io.Reader) {
+	if l.full() {
+		return
+	}
 	text, err := textfile.Read(r)
 	if err != nil {
 		l.fail(name, err)
 		return
 	}
-	nodes, fault := parse(text)
-	if fault != nil {
-		fault.File = name
-		l.faults = append(l.faults, fault)
-	}
-	for _, node := range nodes {
+	earlierFaults := len(l.faults)
+	fault := parse(text, func(node *yaml.Node) *Error {
 		d := decoder{file: name, dir: dir, resolveSecrets: l.options.ResolveSecrets, readFiles: l.options.ReadFiles, lines: map[string]int{}}
 		document := d.document(node)
 		l.faults, l.named = append(l.faults, d.faults...), append(l.named, d.named...)
 		if document != nil {
 			l.add(document)
 		}
+		switch {
+		case len(l.faults)-earlierFaults >= maxFaults:
+			return &Error{Line: node.Line, Message: fmt.Sprintf("the file has %d faults up to here, and the rest was not read", maxFaults)}
+		case l.full():
+			return &Error{Line: node.Line, Message: fmt.Sprintf(
+				"the manifests pass %d resources or %d values here, which is more than one request takes; apply them in parts", maxResources, maxValues)}
+		}
+		return nil
+	})
+	if fault != nil {
+		fault.File = name
+		l.faults = append(l.faults, fault)
 	}
 }
+
+func (l *loader) full() bool { return l.values > maxValues || len(l.manifest) > maxResources }
 
 func (l *loader) add(document *Document) {
 	key := identity{document.Kind(), document.Resource.GetId()}
@@ -151,6 +168,7 @@ func (l *loader) add(document *Document) {
 		return
 	}
 	l.defined[key] = document
+	l.values += len(document.lines)
 	l.manifest = append(l.manifest, document)
 }
 

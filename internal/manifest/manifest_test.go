@@ -158,7 +158,7 @@ func TestOtherFieldTypesNeedNoCode(t *testing.T) {
 		if err := protojson.Unmarshal([]byte(text), want); err != nil {
 			t.Fatal(err)
 		}
-		nodes, _ := parse(text)
+		nodes := newJSONReader(text).values()
 		d := decoder{lines: map[string]int{}}
 		d.fields(message.ProtoReflect(), d.entries(nodes[0], ""), "", nil)
 		if len(d.faults) > 0 || !proto.Equal(message, want) {

@@ -20,39 +20,34 @@ const maxAliasedNodes = 100_000
 
 // CheckSyntax gives another kind of YAML file the faults of syntax that a manifest would have.
 func CheckSyntax(file, text string) error {
-	if _, fault := parse(text); fault != nil {
+	if fault := parse(text, func(*yaml.Node) *Error { return nil }); fault != nil {
 		fault.File = file
 		return fault
 	}
 	return nil
 }
 
-// parse returns a node for each resource in the text, up to the first fault of syntax.
-func parse(text string) ([]*yaml.Node, *Error) {
+// visitor takes the node of one resource. A fault that it returns ends the reading.
+type visitor func(*yaml.Node) *Error
+
+// parse visits each resource in the text, up to the first fault of syntax. It holds the nodes of only one document at a time.
+func parse(text string, visit visitor) *Error {
 	if fault := checkCharacters(text); fault != nil {
-		return nil, fault
+		return fault
 	}
 	// Concatenated files bring their byte order marks with them.
 	text = strings.ReplaceAll(text, "\n\ufeff", "\n")
 
-	var fault *Error
-	roots, err := parseJSON(text)
-	if err != nil {
-		roots, fault = parseYAML(text)
-	}
-	var nodes []*yaml.Node
-	for _, root := range roots {
-		items := []*yaml.Node{root}
-		if root.Kind == yaml.SequenceNode {
-			items = root.Content
+	skipNull := func(node *yaml.Node) *Error {
+		if isNull(node) {
+			return nil
 		}
-		for _, item := range items {
-			if !isNull(item) {
-				nodes = append(nodes, item)
-			}
-		}
+		return visit(node)
 	}
-	return nodes, fault
+	if checkJSON(text) == nil {
+		return parseJSON(text, skipNull)
+	}
+	return parseYAML(text, skipNull)
 }
 
 // checkCharacters is here because the YAML parser refuses these with no line, and the JSON parser replaces some.
@@ -71,23 +66,33 @@ func checkCharacters(text string) *Error {
 	return nil
 }
 
-func parseYAML(text string) ([]*yaml.Node, *Error) {
-	var roots []*yaml.Node
+func parseYAML(text string, visit visitor) *Error {
+	if fault := checkDocumentSizes(text); fault != nil {
+		return fault
+	}
 	aliases := expansion{open: map[*yaml.Node]bool{}}
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return roots, nil
+			return nil
 		} else if err != nil {
-			return roots, syntaxError(text, err)
+			return syntaxError(text, err)
 		}
 		if fault := aliases.measure(&document, nil); fault != nil {
-			return roots, fault
+			return fault
 		}
 		if fault := checkUnquoted(&document); fault != nil {
-			return roots, fault
+			return fault
 		}
-		roots = append(roots, document.Content...)
+		items := document.Content
+		if len(items) == 1 && items[0].Kind == yaml.SequenceNode {
+			items = items[0].Content
+		}
+		for _, item := range items {
+			if fault := visit(item); fault != nil {
+				return fault
+			}
+		}
 	}
 }
 
@@ -134,7 +139,9 @@ func advice(text string, from int, complaint string) string {
 		return `in double quotes a backslash starts an escape: write it twice, or use single quotes`
 	}
 	isJSON := strings.IndexAny(strings.TrimSpace(text), "{[") == 0
-	for i, line := range strings.Split(text, "\n") {
+	i := -1
+	for line := range strings.SplitSeq(text, "\n") {
+		i++
 		// Further away, tabs and slashes may well be a script's.
 		near := i+1 >= from && i+1 <= from+2
 		switch unindented := strings.TrimLeft(line, " \t"); {

@@ -18,6 +18,10 @@ const MaxSize = 32 << 20
 
 // Decode drops a byte order mark, and decodes UTF-16 that has one. Other bytes pass unchanged.
 func Decode(content []byte) []byte {
+	// Every mark starts with one of these bytes. Other text needs no copy.
+	if len(content) == 0 || content[0] != 0xEF && content[0] < 0xFE {
+		return content
+	}
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), content) // It replaces what it cannot read, and never fails.
 	return text
 }
