@@ -37,6 +37,8 @@ services:
       - --listen-client-urls=http://0.0.0.0:2379
       - --advertise-client-urls=http://etcd:2379
       - --listen-peer-urls=http://127.0.0.1:2380
+      # Without this, etcd keeps all history until it is full.
+      - --auto-compaction-retention=1h
     volumes: ["etcd:/var/lib/etcd"]
     restart: unless-stopped
 

@@ -44,8 +44,8 @@ func (s *requestFor) RecvMsg(request any) error {
 func TestAStreamNeedsItsPermissionAndEndsWithItsToken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		value, hash := NewToken()
-		tokens := &Tokens{reads: newRefresher(time.Second, func(context.Context) error { return nil })}
-		tokens.current.Store(&tokenIndex{byHash: map[digest]*Principal{digest(hash): {Grants: []*v1.Grant{{Role: Viewer, Environments: []string{"dev"}}}}}})
+		tokens := &Tokens{grace: time.Hour, reads: newRefresher(time.Second, func(context.Context) error { return nil })}
+		tokens.current.Store(&tokenIndex{readAt: time.Now(), byHash: map[digest]*Principal{digest(hash): {Grants: []*v1.Grant{{Role: Viewer, Environments: []string{"dev"}}}}}})
 		run := func(name string, want codes.Code, wantSent int) {
 			t.Helper()
 			stream := &requestFor{ctx: presenting(t.Context(), value), name: name}

@@ -21,6 +21,9 @@ const (
 	tokenPrefix = "millrace_"
 	pollEvery   = time.Second
 	readTimeout = 2 * time.Second
+
+	// DefaultGrace outlasts an election or a restart of etcd.
+	DefaultGrace = time.Minute
 )
 
 // NewToken returns a token's value, and the hash to store.
@@ -31,22 +34,26 @@ func NewToken() (value string, hash []byte) {
 }
 
 // Tokens is a process's copy of the stored tokens. A known token costs no call to etcd, and so works while that is down.
+// But it may have been revoked meanwhile, so the copy is trusted only for a grace period after its last read.
 //
 // It polls. A watch on a connection that has gone silent would hide a revocation until the keep-alive fails.
 type Tokens struct {
 	store   *store.Store
 	reads   *refresher
+	grace   time.Duration
 	current atomic.Pointer[tokenIndex]
 }
 
 type tokenIndex struct {
 	stored *store.Tokens
 	byHash map[digest]*Principal
+	// readAt is when the last read began that found these tokens.
+	readAt time.Time
 }
 
 // NewTokens returns a copy that is empty until it is refreshed.
-func NewTokens(s *store.Store) *Tokens {
-	t := &Tokens{store: s}
+func NewTokens(s *store.Store, grace time.Duration) *Tokens {
+	t := &Tokens{store: s, grace: grace}
 	t.reads = newRefresher(readTimeout, t.read)
 	t.current.Store(new(tokenIndex))
 	return t
@@ -69,12 +76,16 @@ func (t *Tokens) Refresh(ctx context.Context) (*store.Tokens, error) {
 }
 
 func (t *Tokens) read(ctx context.Context) error {
-	known := t.current.Load().stored
-	stored, err := t.store.ReadTokens(ctx, known)
-	if err != nil || stored == known {
+	known, began := t.current.Load(), time.Now()
+	stored, err := t.store.ReadTokens(ctx, known.stored)
+	if err != nil {
 		return err
 	}
-	index := &tokenIndex{stored, map[digest]*Principal{}}
+	if stored == known.stored {
+		t.current.Store(&tokenIndex{stored, known.byHash, began})
+		return nil
+	}
+	index := &tokenIndex{stored, map[digest]*Principal{}, began}
 	for name, hashed := range stored.ByName {
 		p := &Principal{Name: "token:" + path.Base(name), Grants: hashed.GetToken().GetGrants()}
 		if at := hashed.GetToken().GetExpireTime(); at != nil {
@@ -90,10 +101,17 @@ func (t *Tokens) read(ctx context.Context) error {
 
 // find asks etcd about a token that it does not know, so that a new one works everywhere at once.
 func (t *Tokens) find(ctx context.Context, sum digest) (*Principal, error) {
-	if p := t.current.Load().byHash[sum]; p != nil {
-		return p, nil
+	index := t.current.Load()
+	known := index.byHash[sum]
+	if known != nil && time.Since(index.readAt) < t.grace {
+		return known, nil
 	}
-	if _, err := t.Refresh(ctx); err != nil {
+	_, err := t.Refresh(ctx)
+	if err != nil && known != nil {
+		return nil, status.Errorf(codes.Unavailable, "this process has not reached etcd for over %v, and so cannot tell whether the token has been revoked: "+
+			"try another server, or use MILLRACE_ADMIN_TOKEN", t.grace)
+	}
+	if err != nil {
 		return nil, status.Error(codes.Unavailable, "this process does not know the token, and cannot reach etcd to look for it")
 	}
 	if p := t.current.Load().byHash[sum]; p != nil {

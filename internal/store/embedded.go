@@ -16,9 +16,10 @@ import (
 	"go.etcd.io/etcd/server/v3/storage"
 )
 
-// Embed starts an etcd of one member in dir. It opens no port.
+// Embed starts an etcd of one member in dir. It opens no port. If it cannot write to its disk later, it ends the process with the reason.
 func Embed(ctx context.Context, dir string) (*Store, error) {
-	return embedWithQuota(ctx, dir, storage.DefaultQuotaBytes)
+	s, err := embedWithQuota(ctx, dir, storage.DefaultQuotaBytes)
+	return s, explainDisk(dir, err)
 }
 
 func embedWithQuota(ctx context.Context, dir string, quotaBytes int64) (*Store, error) {
@@ -38,8 +39,10 @@ func embedWithQuota(ctx context.Context, dir string, quotaBytes int64) (*Store, 
 	config.ListenClientUrls, config.ListenPeerUrls, config.AdvertiseClientUrls = nil, nil, nil
 	// A lone member has nobody to wait for before it elects itself.
 	config.TickMs, config.ElectionMs = 50, 250
-	// Lower levels report a normal stop as an error.
-	config.LogLevel = "panic"
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(fatalLogger(dir))
+	// By default etcd keeps all history, and stops taking writes at its quota. Millrace compacts only
+	// this etcd. Compaction cannot be limited to a prefix, and other programs may need an outside one's history.
+	config.AutoCompactionMode, config.AutoCompactionRetention = embed.CompactorModePeriodic, "30m"
 	server, err := embed.StartEtcd(config)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the embedded etcd: %w", err), lock.Close())

@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/google/uuid"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -78,31 +76,6 @@ func (s *Store) Install(ctx context.Context, sealingKeyIDs ...string) error {
 		return fmt.Errorf("%w: it is key %s, and the secrets are sealed with key %s", ErrWrongKey, strings.Join(sealingKeyIDs, " and "), stored)
 	}
 	return nil
-}
-
-// Compact discards etcd's history once it is between one and two periods old, until
-// ctx ends. By default etcd keeps all history, and stops taking writes at 2 GiB.
-func (s *Store) Compact(ctx context.Context, period time.Duration, log *slog.Logger) {
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	for {
-		resp, err := s.get(ctx, "reading the revision", installationKey)
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		if err == nil {
-			call, cancel := context.WithTimeout(ctx, callTimeout)
-			// Any other failure passes, or means that another process was first.
-			if _, err := s.client.Compact(call, resp.Header.Revision); errors.Is(err, rpctypes.ErrPermissionDenied) {
-				log.Warn("only etcd's root role may compact, so Millrace will not: make sure that etcd has --auto-compaction-retention")
-				cancel()
-				return
-			}
-			cancel()
-		}
-	}
 }
 
 func (s *Store) get(ctx context.Context, doing, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {

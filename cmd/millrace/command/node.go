@@ -27,10 +27,7 @@ import (
 	"github.com/millrace-io/millrace/internal/wait"
 )
 
-const (
-	compactEvery = 30 * time.Minute
-	heapFloor    = 16 << 20
-)
+const heapFloor = 16 << 20
 
 // node is one server process: a control plane, a worker, or both.
 type node struct {
@@ -43,6 +40,8 @@ type node struct {
 	databases string
 	// oidc is nil where it is not set up.
 	oidc *access.OIDC
+	// tokenGrace is how long tokens are honoured while etcd cannot be reached.
+	tokenGrace time.Duration
 
 	withControlPlane bool
 	workerTLS        grpccredentials.TransportCredentials
@@ -58,7 +57,7 @@ type node struct {
 }
 
 func (n *node) build(ctx context.Context) (err error) {
-	n.mirror, n.tokens = store.NewMirror(n.store, n.log), access.NewTokens(n.store)
+	n.mirror, n.tokens = store.NewMirror(n.store, n.log), access.NewTokens(n.store, n.tokenGrace)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	relayToken := ""
@@ -140,7 +139,6 @@ func (n *node) serve(ctx context.Context) error {
 		fail(err)
 	} else {
 		background.Go(func() { fail(n.mirror.Run(mirroring)) })
-		background.Go(func() { n.store.Compact(mirroring, compactEvery, n.log) })
 		background.Go(func() { fail(n.tokens.Run(mirroring)) })
 		if n.oidc != nil {
 			background.Go(func() { n.oidc.Run(mirroring) })

@@ -6,9 +6,11 @@ import (
 	"net"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-io/millrace/internal/access"
 	"github.com/millrace-io/millrace/internal/cli"
 	"github.com/millrace-io/millrace/internal/credentials"
 	"github.com/millrace-io/millrace/internal/store"
@@ -20,12 +22,14 @@ type planeFlags struct {
 	serverFlags
 	etcdFlags
 	// workerCA is for a control plane.
-	workerCA string
+	workerCA   string
+	tokenGrace time.Duration
 }
 
 func (f *planeFlags) add(cmd *cobra.Command) {
 	f.serverFlags.add(cmd.Flags(), "info")
 	f.etcdFlags.add(cmd.Flags())
+	cmd.Flags().DurationVar(&f.tokenGrace, "token-grace", access.DefaultGrace, "how long API tokens are honoured while etcd cannot be reached to learn of revocations")
 }
 
 // run fills in the rest of n, and runs it.
@@ -33,6 +37,10 @@ func (f *planeFlags) run(ctx context.Context, n *node, advertise string) (err er
 	if len(f.etcd) == 0 {
 		return cli.Usagef("--etcd is required, such as --etcd http://127.0.0.1:2379; with no etcd, use millrace standalone")
 	}
+	if f.tokenGrace < time.Second {
+		return cli.Usagef("--token-grace must be 1s or more")
+	}
+	n.tokenGrace = f.tokenGrace
 	for i := range f.etcd {
 		f.etcd[i] = strings.TrimSpace(f.etcd[i])
 	}

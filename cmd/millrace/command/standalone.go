@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace-io/millrace/internal/access"
 	"github.com/millrace-io/millrace/internal/cli"
 	"github.com/millrace-io/millrace/internal/credentials"
 	"github.com/millrace-io/millrace/internal/local"
@@ -27,7 +28,7 @@ func (f *standaloneFlags) add(cmd *cobra.Command, logLevel, dataDirHelp string) 
 
 // with prepares a node of both planes on an embedded etcd, and hands it to use.
 func (f *standaloneFlags) with(ctx context.Context, use func(*node) error) (err error) {
-	n := &node{withControlPlane: true, workerFlags: &f.worker, databases: filepath.Join(f.dataDir, "databases")}
+	n := &node{withControlPlane: true, workerFlags: &f.worker, tokenGrace: access.DefaultGrace, databases: filepath.Join(f.dataDir, "databases")}
 	if err := f.worker.check(); err != nil {
 		return err
 	}

@@ -6,7 +6,7 @@ imagePullSecrets: []
 credentialsSecret: ""
 
 etcd:
-  # Required.
+  # Required. Start etcd with --auto-compaction-retention=1h: Millrace does not compact it.
   urls: []
   # A Secret with ca.crt, and with tls.crt and tls.key if clientCertificate is set. Without it, the system's authorities.
   tlsSecret: ""
