@@ -9,10 +9,12 @@ import (
 	"github.com/millrace-io/millrace/dataplane/deadletter"
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/lockout"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
 func (r relayService) TestConnection(ctx context.Context, request *v1.TestConnectionRequest) (response *v1.TestConnectionResponse, err error) {
+	ctx = lockout.Insist(ctx)
 	c, err := r.open(ctx, request.GetConnection())
 	if err == nil {
 		err = r.links.use(c, func(l *link) error {

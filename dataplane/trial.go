@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/work"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/eventid"
+	"github.com/millrace-io/millrace/internal/lockout"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/schema"
 	"github.com/millrace-io/millrace/internal/store"
@@ -27,6 +28,7 @@ const actionCheckTimeout = 10 * time.Second
 
 // TestSubscription needs no broker for a message, unless an action publishes.
 func (r relayService) TestSubscription(ctx context.Context, request *v1.TestSubscriptionRequest) (*v1.TestSubscriptionResponse, error) {
+	ctx = lockout.Insist(ctx)
 	snapshot, err := r.Mirror.Sync(ctx)
 	if err != nil {
 		return nil, relayError(err)

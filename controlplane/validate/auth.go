@@ -30,6 +30,7 @@ func actionAuth(auth *v1.ActionAuth) (f Faults) {
 		c := of.Oauth
 		faults := oauthSettings(&v1.OAuth{
 			TokenEndpoint: c.GetTokenEndpoint(), ClientId: c.GetClientId(), ClientSecret: c.GetClientSecret(), Audience: c.GetAudience(), Tls: c.GetTls(),
+			AllowPlaintextCredentials: c.GetAllowPlaintextCredentials(),
 		})
 		faults.enum("sendSecretIn", c.GetSendSecretIn())
 		for i, scope := range c.GetScopes() {

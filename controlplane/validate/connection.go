@@ -43,6 +43,15 @@ func Connection(connection *v1.Connection) (f Faults) {
 	if listed == 0 {
 		f.Add("brokers", "is required: list at least one broker as host:port")
 	}
+	if settings := connection.GetSecurity(); security.SendsPlainPassword(settings) && !settings.GetSasl().GetAllowPlaintextCredentials() {
+		for i, address := range brokers {
+			host, _, _ := net.SplitHostPort(address) // Any other form has its fault already.
+			if security.IsPublicLiteral(host) {
+				f.Add(fmt.Sprintf("brokers[%d]", i), "is a public address, and the password would go there unencrypted: "+
+					"use SASL_SSL or SCRAM, or accept that with security.sasl.%s: true", security.AllowPlaintext)
+			}
+		}
+	}
 	connection.Brokers = brokers
 	return f
 }

@@ -2,6 +2,7 @@ package validate
 
 import (
 	"maps"
+	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/grpccall"
 	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/security"
 )
 
 const maxDescriptorSet = 256 << 10
@@ -43,6 +45,10 @@ func (p place) grpcAction(action *v1.GrpcAction) (f Faults) {
 	f = slices.Concat(f, tlsSettings(action.GetTls()).Under("tls"), actionAuth(action.GetAuth()))
 	if action.GetTls() != nil && action.GetPlaintext() {
 		f.Add("tls", "has no effect with plaintext: keep one")
+	}
+	if action.GetPlaintext() && security.GRPCSendsCredential(action) && !action.GetAllowPlaintextCredentials() {
+		host, _, _ := net.SplitHostPort(strings.TrimSpace(action.GetAddress())) // Any other form has its fault already.
+		f.plaintextHost("address", host, "leave out plaintext")
 	}
 	p.metadata(&f, action)
 	seen := map[code.Code]bool{}

@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-io/millrace/internal/expr"
 	"github.com/millrace-io/millrace/internal/httpcall"
 	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/security"
 )
 
 const (
@@ -29,8 +30,7 @@ const (
 )
 
 var (
-	credentialName = regexp.MustCompile(`(?i)(authorization|cookie|token|secret|passw(or)?d|signature|credentials?|` +
-		`(api|access|auth|secret|subscription|functions)[-_]?key|(^|[-_])(auth|sig|pwd))$`)
+	credentialName  = security.CredentialName
 	credentialValue = regexp.MustCompile(`(?i)^\s*(bearer|basic)\s+\S{8}`)
 	// Millrace sets these, or they belong to the connection and not to the request.
 	reservedHeader = regexp.MustCompile(`(?i)^(millrace-.*|idempotency-key|content-length|transfer-encoding|connection|keep-alive|upgrade|te|trailer|expect)$`)
@@ -201,6 +201,9 @@ func (p place) url(f *Faults, action *v1.HttpAction) {
 	}
 	if f.urlCredentials("url", compiled.Base, compiled.Word); p.batched && compiled.Mapped() != "" {
 		f.Add("url", oneForAll)
+	}
+	if compiled.Base.Scheme == "http" && security.HTTPSendsCredential(action) && !action.GetAllowPlaintextCredentials() {
+		f.plaintextHost("url", compiled.Base.Hostname(), "use https://")
 	}
 	if compiled.Base.User != nil && (action.GetAuth() != nil || slices.ContainsFunc(slices.Collect(maps.Keys(action.GetHeaders())), isAuthorization)) {
 		f.Add("url", "has a user before the @, and auth or a header also sets Authorization: keep one")

@@ -71,6 +71,8 @@ func schemaRegistry(r *v1.SchemaRegistry) (f Faults) {
 			f.Add("url", "must be a URL with no query, such as https://registry.example.com")
 		case address.Scheme == "http" && usesTLS:
 			f.Add("url", "must start with https:// for the certificates to have any effect")
+		case address.Scheme == "http" && r.GetUsername()+r.GetBearerToken() != "" && !r.GetAllowPlaintextCredentials():
+			f.plaintextHost("url", address.Hostname(), "use https://")
 		}
 	}
 	f.enum("ids", r.GetIds())

@@ -66,6 +66,13 @@ func (f *Faults) secretField(field, text string, required bool) {
 	}
 }
 
+// plaintextHost checks a host that credentials go to with no TLS. The worker checks the addresses of a name.
+func (f *Faults) plaintextHost(field, host, remedy string) {
+	if security.IsPublicLiteral(host) {
+		f.Add(field, "is a public address, and the credentials would go there unencrypted: %s, or accept that with %s: true", remedy, security.AllowPlaintext)
+	}
+}
+
 func (f *Faults) certificates(field, text string) {
 	if strings.Contains(text, "PRIVATE KEY") {
 		f.Add(field, keyInCertificate)
@@ -142,6 +149,8 @@ func oauthSettings(s *v1.OAuth) Faults {
 		f.Add("tokenEndpoint", credentialInEndpoint)
 	case endpoint.Scheme == "http" && s.GetTls() != nil:
 		f.Add("tls", "has no effect, since tokenEndpoint does not start with https://")
+	case endpoint.Scheme == "http" && !s.GetAllowPlaintextCredentials():
+		f.plaintextHost("tokenEndpoint", endpoint.Hostname(), "use https://")
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.GetExtensions())) {
 		switch field, value := entryOf("extensions", name), s.GetExtensions()[name]; {

@@ -53,6 +53,10 @@ type Outcome struct {
 	Overloaded bool
 	// Blameless means that the fault is known not to lie with the message, however long it lasts while others succeed.
 	Blameless bool
+	// Busy means that an unavailable target is so for this message only. Other messages go on.
+	Busy bool
+	// InDoubt means that this call or an earlier one got no answer, and may still take effect.
+	InDoubt bool
 	// TooLarge means that a rejection was for the run's size.
 	TooLarge bool
 	// Acked means that the action has acknowledged the message itself.

@@ -35,6 +35,8 @@ type Setup struct {
 	Handler bool
 	// Output means that Result.Output is read.
 	Output bool
+	// Doubts is where the action notes calls that got no answer. With nil, it keeps them to itself.
+	Doubts *Doubts
 }
 
 // SecretValues lists the values to keep out of errors.

@@ -118,6 +118,7 @@ func (s *shift) commit(ctx context.Context, which func(*partition) bool) error {
 	records := map[int32]*storev1.Position{}
 	for id, p := range selected {
 		records[id], p.uncommitted = p.Record(), false
+		records[id].CallsOpen = !p.callsClosed
 	}
 	limit := *s.metadataLimit
 	s.mu.Unlock()

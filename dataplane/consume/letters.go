@@ -37,6 +37,7 @@ func (s *shift) write(letter *schedule.Letter) {
 		err = s.deadLetters.Write(ctx, s.topic, deadletter.Letter{
 			Message: e.Message, EventID: e.ID(), Former: s.former(item),
 			Outcome: letter.Outcome, Attempts: letter.Attempts,
+			Flow: s.Work.Action.GetFlow() != nil, Memo: item.Memo(),
 		})
 	}
 	if err != nil || permitted {

@@ -32,6 +32,8 @@ type partition struct {
 	next, end int64
 	// uncommitted and unsaved say that Kafka and etcd are behind. urgent says that etcd's copy cannot wait.
 	uncommitted, unsaved, urgent bool
+	// callsClosed means that the shift has ended, and has left no call that a target may still be working on.
+	callsClosed bool
 	// stopped is why the reader waits for Follow. trouble outlasts that, until a fetch succeeds.
 	stopped error
 	trouble trouble
@@ -63,6 +65,7 @@ func newPartition(s *shift, f *finding) *partition {
 	}
 	p.origin = event.Origin{
 		LaterCluster: s.positions.LaterCluster(), TopicID: f.TopicID, Generation: f.Generation, Done: p.doneRanges, Receipts: receipts{p},
+		Takeover: takeoverOf(f),
 	}
 	for _, text := range f.Notices {
 		p.notice(text)

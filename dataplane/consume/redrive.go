@@ -54,6 +54,7 @@ func newFeed(s *shift, l *deadletter.Ledger) *feed {
 			defer s.mu.Unlock()
 			return slices.Clone(f.done[partition])
 		}}
+		f.origins[eventid.Lane(partition)].Takeover = s.takeoverOfRedrive(l.Redrive().GetStartTime().AsTime())
 	}
 	return f
 }
@@ -72,10 +73,15 @@ func (f *feed) event(record *event.Message, attempt int) event.Event {
 		source = new(*source)
 		source.Topic = topic
 	}
-	return event.Event{
+	e := event.Event{
 		Message: letter.Message(), Source: source, Attempt: attempt, Origin: f.origins[record.Partition],
 		Series: eventid.Redriven(f.shift.Settings.UID, f.redrive, at.Partition, at.Offset),
 	}
+	if f.shift.Work.Action.GetFlow() != nil {
+		e.StepKeys = letter.StepKeys(e.ID())
+		e.StepKeys.AwaitsAck = f.shift.Settings.ManualAck
+	}
+	return e
 }
 
 // eventOf needs no lock: a running item is its worker's, and a feed stays for as long as it holds items.

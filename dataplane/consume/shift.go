@@ -29,6 +29,7 @@ type shift struct {
 	// filter is nil where every message runs, and handler where there is no error handler.
 	filter      *filter.Filter
 	action      action.Action
+	doubts      *action.Doubts
 	handler     *onerror.Handler
 	topic       *kafka.Topic
 	deadLetters deadletter.Topic
@@ -85,7 +86,7 @@ func (s signal) raise() {
 
 func newShift(g *Group, topic *kafka.Topic, positions store.Ref, task work.Task, findings []finding) *shift {
 	s := &shift{
-		Config: &g.Config, topic: topic, positions: positions, filter: task.Filter, action: task.Action, handler: g.handler, keeper: g.keeper,
+		Config: &g.Config, topic: topic, positions: positions, filter: task.Filter, action: task.Action, doubts: task.Doubts, handler: g.handler, keeper: g.keeper,
 		deadLetters:    deadletter.Topic{Cluster: g.Cluster, Producer: g.Producer, Settings: g.Settings},
 		partitions:     map[int32]*partition{},
 		dispatchSignal: newSignal(), commitSignal: newSignal(), followSignal: newSignal(), screenSignal: newSignal(),
@@ -141,6 +142,7 @@ func (s *shift) run(ctx, runs context.Context, drain <-chan struct{}) error {
 	s.mu.Lock()
 	s.closed = true
 	s.runners.close()
+	s.closeCalls()
 	for _, p := range s.partitions {
 		p.applyRewind()
 		p.restart()

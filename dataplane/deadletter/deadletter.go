@@ -46,6 +46,9 @@ type Letter struct {
 	Attempts int
 	// Former is nil unless the message has failed in a redrive.
 	Former *Former
+	// Flow means that the action is one. Memo then has the steps that have finished, or is nil.
+	Flow bool
+	Memo *event.Memo
 }
 
 // Write returns once Kafka has acknowledged the letter. It creates the topic when first needed.
@@ -75,7 +78,7 @@ func (t Topic) record(source *kafka.Topic, letter Letter) *publish.Record {
 	if m.LogAppendTime {
 		timestampType = logAppendTime
 	}
-	for _, h := range append([][2]string{
+	for _, h := range slices.Concat([][2]string{
 		// It comes first, so its last occurrence marks where the message's own headers end.
 		{"format-version", formatVersion},
 		{"subscription", t.Settings.Name.String()},
@@ -90,7 +93,7 @@ func (t Topic) record(source *kafka.Topic, letter Letter) *publish.Record {
 		{"attempts", strconv.Itoa(letter.Attempts)},
 		{"step", letter.Outcome.Step},
 		{"error", letter.Outcome.Err.Error()},
-	}, letter.Former.headers()...) {
+	}, letter.Former.headers(), letter.stepsHeaders()) {
 		headers = append(headers, event.Header{Key: []byte(headerPrefix + h[0]), Value: []byte(h[1])})
 	}
 	return &publish.Record{Topic: t.Settings.DeadLetterTopic, Key: m.Key, Value: m.Value, Headers: headers, Compress: m.Size() > compressAbove}

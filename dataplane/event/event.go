@@ -97,6 +97,8 @@ type Event struct {
 	Attempt int
 	// Memo is what the last attempt left behind, or nil.
 	Memo *Memo
+	// StepKeys is nil unless a flow is being redriven.
+	StepKeys *StepKeys
 	// Place is nil for a subscription's own action.
 	Place *Place
 	// Span is that of the run or the step, or nil where none are exported.
@@ -117,6 +119,8 @@ type Memo struct {
 	Types map[string]typed.Type
 	// Failures counts the attempts that have failed since a step last finished.
 	Failures int
+	// Refused are the steps that ended the attempt, and that are known to have taken no effect.
+	Refused []string
 }
 
 // Decode fills in the bodies and their types.
@@ -139,11 +143,19 @@ func (e *Event) Decode(ctx context.Context) error {
 }
 
 // ID is the same on every attempt.
-func (e *Event) ID() string { return e.Series.ID(e.Offset) }
+func (e *Event) ID() string {
+	var buf [48]byte
+	return string(e.appendID(buf[:0]))
+}
 
 // AppendIdempotencyKey appends the id, and in a flow or an error handler the step.
 func (e *Event) AppendIdempotencyKey(dst []byte) []byte {
-	if dst = e.Series.Append(dst, e.Offset); e.Place != nil && e.Place.Step != "" {
+	if id := e.keyID(); id != "" {
+		dst = append(dst, id...)
+	} else {
+		dst = e.Series.Append(dst, e.Offset)
+	}
+	if e.Place != nil && e.Place.Step != "" {
 		dst = append(append(dst, '.'), e.Place.Step...)
 	}
 	return dst

@@ -14,7 +14,7 @@ import (
 // AppendJSON appends the event as a JSON object. It must have been decoded.
 // It appends field by field because a JSON value is passed on as it is, with its digits.
 func (e *Event) AppendJSON(dst []byte) []byte {
-	dst = append(e.Series.Append(append(dst, `{"kind":"kafka","id":"`...), e.Offset), '"')
+	dst = append(e.appendID(append(dst, `{"kind":"kafka","id":"`...)), '"')
 	dst = format.AppendString(append(dst, `,"subscription":`...), e.Source.Subscription)
 	dst = format.AppendString(append(dst, `,"groupId":`...), e.Source.GroupID)
 	dst = append(dst, `,"brokers":[`...)

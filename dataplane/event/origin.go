@@ -1,6 +1,8 @@
 package event
 
 import (
+	"time"
+
 	"github.com/millrace-io/millrace/dataplane/progress"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 )
@@ -14,6 +16,8 @@ type Origin struct {
 	Generation uint64
 	// Done returns the offsets that are done by now, from 0 up: acted on, filtered or given up.
 	Done func() progress.Ranges
+	// Takeover is nil unless the last owner may have left calls that a target is still working on.
+	Takeover *Takeover
 	// Receipts is nil where the messages cannot be read again, as in a redrive.
 	Receipts Receipts
 }
@@ -26,6 +30,17 @@ type Receipts interface {
 	SetReceipt(*storev1.Receipt)
 	// Rewind has the partition read again, but for the kept offsets. No more runs start until then. The receipt may be nil.
 	Rewind(kept progress.Ranges, receipt *storev1.Receipt)
+}
+
+// Takeover is when a reading began, and where the log ended then.
+type Takeover struct {
+	Time time.Time
+	End  int64
+}
+
+// Covers reports whether the last owner may have sent the message at offset, and has left less than patience ago. t may be nil.
+func (t *Takeover) Covers(offset int64, patience time.Duration) bool {
+	return t != nil && offset < t.End && time.Since(t.Time) < patience
 }
 
 // Position is where in its Origin the event stands. A redriven one stands at its dead letter, in a partition below 0.

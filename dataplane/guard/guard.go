@@ -1,5 +1,6 @@
 // Package guard keeps what users define from reaching what only the worker should: etcd, and the
-// cloud's metadata service, which hands the machine's credentials to whoever asks.
+// cloud's metadata service, which hands the machine's credentials to whoever asks. It also keeps
+// credentials from crossing the internet unencrypted.
 package guard
 
 import (
@@ -21,6 +22,9 @@ type Guard struct {
 	Etcd []string
 	// Resolver defaults to the system's.
 	Resolver Resolver
+
+	// plaintextOwner is empty unless public addresses are refused. See ForPlaintextCredentials.
+	plaintextOwner string
 }
 
 // Resolver looks up the names of etcd, and of what lies behind a proxy.
@@ -53,7 +57,7 @@ func (g Guard) Check(ctx context.Context, address netip.AddrPort) error {
 			return err
 		}
 	}
-	return nil
+	return g.checkPlaintext(address.Addr())
 }
 
 func (g Guard) lookUp(ctx context.Context, host string) ([]netip.Addr, error) {

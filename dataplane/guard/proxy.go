@@ -50,7 +50,8 @@ func (g Guard) Transport(choose ProxyFunc) *http.Transport {
 	}}
 }
 
-// CheckProxied judges a target that a proxy will dial, by what the worker can learn of it. A name that only the proxy resolves passes.
+// CheckProxied judges a target that a proxy will dial, by what the worker can learn of it. A name that only the proxy resolves passes,
+// unless credentials would go there unencrypted.
 func (g Guard) CheckProxied(ctx context.Context, target *url.URL) error {
 	host, port := nameOf(target), portOf(target)
 	if ascii, err := idna.Lookup.ToASCII(host); err == nil {
@@ -67,6 +68,9 @@ func (g Guard) CheckProxied(ctx context.Context, target *url.URL) error {
 	brief, cancel := context.WithTimeout(ctx, lookUpLimit)
 	defer cancel()
 	addresses, _ := g.lookUp(brief, host) // The proxy may know it.
+	if len(addresses) == 0 && g.plaintextOwner != "" {
+		return g.plaintextError("it is behind a proxy and may be public")
+	}
 	for _, ip := range addresses {
 		if err := g.Check(ctx, netip.AddrPortFrom(ip, port)); err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/millrace-io/millrace/dataplane/signin"
+	"github.com/millrace-io/millrace/internal/lockout"
 	"github.com/millrace-io/millrace/internal/property"
 )
 
@@ -37,6 +38,7 @@ type Cluster struct {
 	coordinators map[string]string
 	addresses    map[int32]string
 	refusals     map[string]refusal
+	passwords    map[string]*lockout.Password
 }
 
 type pool struct {
@@ -58,6 +60,7 @@ func New(seeds []string, method signin.Method, settings property.Client) *Cluste
 		topics:       map[string]*topicEntry{},
 		coordinators: map[string]string{},
 		refusals:     map[string]refusal{},
+		passwords:    map[string]*lockout.Password{},
 	}
 }
 

@@ -87,7 +87,7 @@ func (c *Conn) Connect(ctx context.Context) error {
 }
 
 func (c *Conn) handshake(ctx context.Context, socket net.Conn, passed func(v1.Check_Step, string, ...any)) error {
-	e := entry{method: &c.cluster.method, address: c.address, clientID: c.clientID, socket: socket, passed: passed}
+	e := entry{method: &c.cluster.method, address: c.address, clientID: c.clientID, socket: socket, password: c.cluster.passwordAt(c.address), passed: passed}
 	err := e.enter(ctx)
 	if c.cluster.noteEntry(c.address, err); err != nil {
 		_ = socket.Close() // It may be closed already.

@@ -14,9 +14,11 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/millrace-io/millrace/dataplane/signin"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/lockout"
 )
 
 // maxEntryResponse bounds what a stranger can make the worker allocate.
@@ -30,6 +32,8 @@ type entry struct {
 	method            *signin.Method
 	address, clientID string
 	socket            net.Conn
+	// password is nil where the method has none.
+	password *lockout.Password
 	// passed hears of each step that went well.
 	passed func(step v1.Check_Step, detail string, args ...any)
 	// lifetime is how long the broker honours the sign-in, or 0 for ever.
@@ -116,6 +120,9 @@ func (e *entry) signIn(ctx context.Context) error {
 	case code != sarama.ErrNoError:
 		return signin.Refusal(v1.Check_AUTHENTICATION, "the listener does not take the mechanism %s: it offers %s", name, offered)
 	}
+	if err := e.checkPlaintext(ctx); err != nil {
+		return err
+	}
 	session, message, err := e.method.SASL.Authenticate(ctx, e.address)
 	if _, explained := errors.AsType[*signin.Error](err); explained {
 		return err
@@ -123,6 +130,36 @@ func (e *entry) signIn(ctx context.Context) error {
 		return signin.Refusal(v1.Check_CREDENTIALS, "the credentials cannot be used for %s: %v", name, err)
 	}
 	e.passed(v1.Check_CREDENTIALS, "the worker has credentials for %s", name)
+	err = e.password.Offer(ctx, func() (lockout.Verdict, error) {
+		err := e.authenticate(ctx, session, message)
+		switch {
+		case err == nil:
+			return lockout.Accepted, nil
+		case signin.IsRefused(err):
+			return lockout.Refused, err
+		}
+		return lockout.Undecided, err
+	})
+	if err == nil {
+		e.passed(v1.Check_AUTHENTICATION, "%s accepts the %s sign-in", e.address, name)
+	}
+	return err
+}
+
+// checkPlaintext judges the address that the socket leads to. A broker may advertise any name.
+func (e *entry) checkPlaintext(ctx context.Context) error {
+	peer, ok := e.socket.RemoteAddr().(*net.TCPAddr)
+	if !ok || e.method.Guard == nil {
+		return nil
+	}
+	if err := e.method.Guard.Check(ctx, peer.AddrPort()); err != nil {
+		return signin.Refusal(v1.Check_CREDENTIALS, "%v", err)
+	}
+	return nil
+}
+
+func (e *entry) authenticate(ctx context.Context, session sasl.Session, message []byte) error {
+	name := e.method.SASL.Name()
 	for done := false; !done || len(message) > 0; {
 		response, err := e.ask(ctx, &kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: message})
 		if err != nil {
@@ -139,7 +176,6 @@ func (e *entry) signIn(ctx context.Context) error {
 			return e.method.Rejected(err.Error())
 		}
 	}
-	e.passed(v1.Check_AUTHENTICATION, "%s accepts the %s sign-in", e.address, name)
 	return nil
 }
 

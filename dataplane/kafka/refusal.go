@@ -1,13 +1,15 @@
 package kafka
 
 import (
+	"slices"
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/signin"
+	"github.com/millrace-io/millrace/internal/lockout"
 )
 
 // refusalStands is how long a broker's refusal answers for it. Otherwise every
-// publish and every blocked subscription would try the wrong password again.
+// publish and every blocked subscription would connect again. Package lockout holds a refused password back for longer.
 const refusalStands = time.Second
 
 type refusal struct {
@@ -31,4 +33,17 @@ func (c *Cluster) recentRefusal(address string) error {
 		return r.err
 	}
 	return nil
+}
+
+// passwordAt returns nil where the cluster takes no password. All brokers of a cluster count towards one account.
+func (c *Cluster) passwordAt(address string) *lockout.Password {
+	if c.method.Password == nil {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.passwords[address] == nil {
+		c.passwords[address] = lockout.For(slices.Concat([]string{"kafka"}, c.method.Password, slices.Sorted(slices.Values(c.seeds)))...)
+	}
+	return c.passwords[address]
 }

@@ -36,6 +36,8 @@ type Position struct {
 	Delivered Ranges
 	// Receipt is nil unless the action keeps a position of its own. It is replaced, and never changed.
 	Receipt *storev1.Receipt
+	// callsOpen is that of the record that the position was read from.
+	callsOpen bool
 }
 
 // At returns a position with all before offset done.
@@ -60,6 +62,7 @@ func fromRecord(record *storev1.Position) (*Position, error) {
 	}
 	p.Delivered = delivered
 	p.Receipt = record.GetReceipt()
+	p.callsOpen = record.GetCallsOpen()
 	return &p, errors.Join(doneErr, deliveredErr)
 }
 
@@ -71,7 +74,7 @@ func Metadata(record *storev1.Position, limit int) string {
 	prefix := metadataPrefix + strconv.Itoa(metadataVersion) + ":"
 	short := &storev1.Position{
 		SubscriptionUid: record.GetSubscriptionUid(), ClusterId: record.GetClusterId(), TopicId: record.GetTopicId(),
-		Generation: record.GetGeneration(), Offset: record.GetOffset(), Receipt: record.GetReceipt(),
+		Generation: record.GetGeneration(), Offset: record.GetOffset(), Receipt: record.GetReceipt(), CallsOpen: record.GetCallsOpen(),
 	}
 	const fieldHeader = 3
 	room := base64.RawStdEncoding.DecodedLen(max(limit-len(prefix), 0)) - proto.Size(short) - fieldHeader
@@ -131,4 +134,11 @@ func (p *Position) KeepOnly(kept Ranges) (undone int64) {
 	undone = p.Count() - both.Count()
 	p.Tracker = both
 	return undone
+}
+
+// CallsOpen reports whether the commit's writer may have left calls that a target is still working on,
+// under the same event ids as the position that resumes from it.
+func (c Commit) CallsOpen(resumed *Position) bool {
+	p, _ := c.position(resumed.ClusterID) // One that cannot be read stops the subscription before this is asked.
+	return p != nil && p.callsOpen && p.Identity == resumed.Identity && p.Generation == resumed.Generation
 }

@@ -19,6 +19,8 @@ import (
 	"github.com/millrace-io/millrace/dataplane/format"
 	"github.com/millrace-io/millrace/dataplane/guard"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/httpcall"
+	"github.com/millrace-io/millrace/internal/lockout"
 )
 
 const (
@@ -50,10 +52,13 @@ func parseReply[T any](body []byte, reply *T) error {
 
 // api makes the requests, all of them GET.
 type api struct {
-	urls          []string
-	client        *http.Client
-	authorization string
-	redact        func(string) string
+	urls []string
+	// plainClient is for the URLs that start with http://.
+	client, plainClient *http.Client
+	authorization       string
+	// password is nil unless requests carry one.
+	password *lockout.Password
+	redact   func(string) string
 	// preferred is the index of the URL that answered last.
 	preferred atomic.Int32
 }
@@ -63,13 +68,8 @@ func newAPI(config *v1.SchemaRegistry, g guard.Guard, redact func(string) string
 	if err != nil {
 		return nil, err
 	}
-	transport := g.Transport(http.ProxyFromEnvironment)
-	transport.TLSClientConfig, transport.MaxConnsPerHost, transport.IdleConnTimeout = tlsConfig, 8, 30*time.Second
-	a := &api{client: &http.Client{
-		Timeout: requestTimeout, Transport: transport,
-		// Following one would show the credentials, or the client certificate, to an address that nobody configured.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	a := &api{client: newHTTPClient(g, tlsConfig)}
+	hasPassword := config.GetUsername() != ""
 	// These are made from secrets, and so are not found as they are.
 	var derived []string
 	for text := range strings.SplitSeq(config.GetUrl(), ",") {
@@ -79,6 +79,7 @@ func newAPI(config *v1.SchemaRegistry, g guard.Guard, redact func(string) string
 			derived = append(derived, base)
 		}
 		if parsed, err := url.Parse(base); err == nil && parsed.User != nil {
+			hasPassword = true
 			password, _ := parsed.User.Password()
 			derived = append(derived, base, password, parsed.User.Username()+":"+password)
 		}
@@ -89,9 +90,31 @@ func newAPI(config *v1.SchemaRegistry, g guard.Guard, redact func(string) string
 		pair := config.GetUsername() + ":" + config.GetPassword()
 		a.authorization, derived = "Basic "+base64.StdEncoding.EncodeToString([]byte(pair)), append(derived, pair)
 	}
+	if hasPassword {
+		a.password = lockout.For("registry", config.GetUrl(), a.authorization, config.GetClientCertificate())
+	}
+	a.plainClient = a.client
+	if (hasPassword || a.authorization != "") && !config.GetAllowPlaintextCredentials() {
+		a.plainClient = newHTTPClient(g.ForPlaintextCredentials("schemaRegistry"), tlsConfig)
+	}
 	hide := action.NewRedactor(derived)
 	a.redact = func(text string) string { return redact(hide.Hide(text)) }
 	return a, nil
+}
+
+func newHTTPClient(g guard.Guard, tlsConfig *tls.Config) *http.Client {
+	transport := g.Transport(http.ProxyFromEnvironment)
+	transport.TLSClientConfig, transport.MaxConnsPerHost, transport.IdleConnTimeout = tlsConfig, 8, 30*time.Second
+	return &http.Client{
+		Timeout: requestTimeout, Transport: httpcall.DecodingTransport{Transport: transport, Limit: maxReply},
+		// Following one would show the credentials, or the client certificate, to an address that nobody configured.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
+func (a *api) closeIdle() {
+	a.client.CloseIdleConnections()
+	a.plainClient.CloseIdleConnections()
 }
 
 func tlsOf(config *v1.SchemaRegistry) (*tls.Config, error) {
@@ -139,7 +162,7 @@ func get[T any](ctx context.Context, a *api, path string) (reply T, err error) {
 }
 
 func (a *api) getFrom(ctx context.Context, base, path string) ([]byte, error) {
-	status, body, err := a.request(ctx, addressOf(base, path))
+	status, body, err := a.signedRequest(ctx, addressOf(base, path))
 	if err != nil {
 		if failure, ok := errors.AsType[*url.Error](err); ok {
 			err = failure.Err
@@ -182,6 +205,26 @@ func (a *api) isRegistry(ctx context.Context, base string) bool {
 	return err == nil && json.Unmarshal(body, new([]string)) == nil
 }
 
+var errCredentials = errors.New("it answered 401: check the credentials in schemaRegistry")
+
+// signedRequest makes no request while the password is held back after a refusal.
+func (a *api) signedRequest(ctx context.Context, address string) (status int, body []byte, err error) {
+	err = a.password.Offer(ctx, func() (_ lockout.Verdict, err error) {
+		status, body, err = a.request(ctx, address)
+		switch {
+		case status == http.StatusUnauthorized:
+			return lockout.Refused, errCredentials
+		case err == nil && (status == http.StatusOK || status == http.StatusNotFound):
+			return lockout.Accepted, nil
+		}
+		return lockout.Undecided, err
+	})
+	if status == http.StatusUnauthorized {
+		return status, body, nil
+	}
+	return status, body, err
+}
+
 func (a *api) request(ctx context.Context, address string) (status int, body []byte, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
@@ -192,13 +235,15 @@ func (a *api) request(ctx context.Context, address string) (status int, body []b
 	if a.authorization != "" {
 		request.Header.Set("Authorization", a.authorization)
 	}
-	response, err := a.client.Do(request)
+	client := a.client
+	if request.URL.Scheme == "http" {
+		client = a.plainClient
+	}
+	response, err := client.Do(request)
 	if err != nil {
 		return 0, nil, err
 	}
 	defer response.Body.Close()
-	if body, err = io.ReadAll(io.LimitReader(response.Body, maxReply+1)); len(body) > maxReply {
-		err = fmt.Errorf("its reply is larger than %d MiB", maxReply>>20)
-	}
+	body, err = io.ReadAll(response.Body)
 	return response.StatusCode, body, err
 }

@@ -95,7 +95,7 @@ func New(config *v1.SchemaRegistry, g guard.Guard, redact func(string) string) (
 }
 
 // Close closes idle sockets. The client stays usable, for a subscription may still be finishing with it.
-func (c *Client) Close() { c.api.client.CloseIdleConnections() }
+func (c *Client) Close() { c.api.closeIdle() }
 
 // Check asks the registry something that needs the credentials.
 func (c *Client) Check(ctx context.Context) error {

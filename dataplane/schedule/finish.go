@@ -107,9 +107,14 @@ func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started
 			*due = now + s.backoff(tries)
 		}
 		t.due = *due
+		if outcome.Busy {
+			t.due = max(t.due, now+outcome.RetryAfter)
+		}
 	}
 
-	if outcome.Kind == v1.Outcome_UNAVAILABLE && othersSucceed && !outcome.Blameless {
+	// A doubt ends by itself, so only a target that keeps asking for a retry needs a bound.
+	keepsAsking := outcome.Busy && !outcome.InDoubt
+	if outcome.Kind == v1.Outcome_UNAVAILABLE && (keepsAsking || !outcome.Busy && othersSucceed && !outcome.Blameless) {
 		// A long gap between two tries is an outage, of which only the end saw successes.
 		if t.singledOut += min(sinceLastTry, time.Minute); t.singledOut >= singledOutFor {
 			outcome.Kind = v1.Outcome_FAILED
@@ -123,7 +128,7 @@ func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started
 	t.memoBytes = sizeOf(t.memo)
 	if outcome.Kind == v1.Outcome_UNAVAILABLE {
 		// In an outage the gate does the backing off. A wait of the item's own would outlast the recovery.
-		if othersSucceed {
+		if othersSucceed || outcome.Busy {
 			t.stalls++
 		}
 		retry(t.stalls)

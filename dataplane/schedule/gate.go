@@ -67,7 +67,7 @@ func (s *Scheduler) observe(run *Run, outcome action.Outcome, now Time) {
 	if run.probe {
 		g.probing, g.nextProbe = false, now+throttledProbeGap
 	}
-	if outcome.Kind != v1.Outcome_UNAVAILABLE {
+	if outcome.Kind != v1.Outcome_UNAVAILABLE || outcome.Busy {
 		g.strikes = 0
 		if outcome.Kind == v1.Outcome_SUCCEEDED {
 			g.throttled = false

@@ -46,6 +46,7 @@ func (cs *Clients) Open(settings *v1.ActionAuth_ClientCredentials, g guard.Guard
 		source, err := oauthTokens(&v1.OAuth{
 			TokenEndpoint: settings.GetTokenEndpoint(), ClientId: settings.GetClientId(), ClientSecret: settings.GetClientSecret(),
 			Scopes: settings.GetScopes(), Audience: settings.GetAudience(), Tls: settings.GetTls(),
+			AllowPlaintextCredentials: settings.GetAllowPlaintextCredentials(),
 		}, "auth.oauth", style, g, redact)
 		if err != nil {
 			return nil, err

@@ -6,17 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/jcmturner/gokrb5/v8/client"
 	"github.com/jcmturner/gokrb5/v8/gssapi"
 	"github.com/jcmturner/gokrb5/v8/iana/keyusage"
+	"github.com/jcmturner/gokrb5/v8/keytab"
 	"github.com/jcmturner/gokrb5/v8/krberror"
 	"github.com/jcmturner/gokrb5/v8/spnego"
 	"github.com/jcmturner/gokrb5/v8/types"
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/lockout"
 	"github.com/millrace-io/millrace/internal/security"
 )
 
@@ -37,7 +40,7 @@ func (k *kerberos) Authenticate(ctx context.Context, address string) (sasl.Sessi
 	// The library takes no context. It gives each KDC 5 s, so an abandoned login ends by itself.
 	go func() {
 		var err error
-		request, session.key, err = k.login(cmp.Or(k.settings.GetServiceName(), "kafka") + "/" + strings.ToLower(host))
+		request, session.key, err = k.login(ctx, cmp.Or(k.settings.GetServiceName(), "kafka")+"/"+strings.ToLower(host))
 		done <- err
 	}()
 	select {
@@ -48,7 +51,7 @@ func (k *kerberos) Authenticate(ctx context.Context, address string) (sasl.Sessi
 	}
 }
 
-func (k *kerberos) login(service string) (request []byte, key types.EncryptionKey, err error) {
+func (k *kerberos) login(ctx context.Context, service string) (request []byte, key types.EncryptionKey, err error) {
 	realm, err := security.RealmOf(k.settings)
 	if err != nil {
 		return nil, key, Refusal(v1.Check_CREDENTIALS, "security.kerberos.%s", k.redact(err.Error()))
@@ -67,8 +70,8 @@ func (k *kerberos) login(service string) (request []byte, key types.EncryptionKe
 	// Active Directory does not answer the negotiation of FAST.
 	user := client.NewWithKeytab(realm.User, realm.Name, table, realm.Config, client.DisablePAFXFAST(true))
 	defer user.Destroy()
-	if err := user.Login(); err != nil {
-		return nil, key, k.kdcError(err, "the Kerberos login failed: check the principal, that the keytab is its newest, and the clocks")
+	if err := k.offerKeytab(ctx, user, principal, table); err != nil {
+		return nil, key, err
 	}
 	ticket, key, err := user.GetServiceTicket(service)
 	if err != nil {
@@ -82,6 +85,25 @@ func (k *kerberos) login(service string) (request []byte, key types.EncryptionKe
 		return nil, key, k.kdcError(err, "the Kerberos ticket cannot be used")
 	}
 	return request, key, nil
+}
+
+// offerKeytab logs in, unless the KDC has just refused the same keys. It counts a stale keytab as a wrong password.
+func (k *kerberos) offerKeytab(ctx context.Context, user *client.Client, principal string, table *keytab.Keytab) error {
+	parts := slices.Concat([]string{"kerberos", principal, k.settings.GetKrb5Conf()}, k.settings.GetKdcs())
+	for _, entry := range table.Entries {
+		parts = append(parts, fmt.Sprint(entry.KVNO), string(entry.Key.KeyValue))
+	}
+	return lockout.For(parts...).Offer(ctx, func() (lockout.Verdict, error) {
+		err := user.Login()
+		if err == nil {
+			return lockout.Accepted, nil
+		}
+		err = k.kdcError(err, "the Kerberos login failed: check the principal, that the keytab is its newest, and the clocks")
+		if IsRefused(err) {
+			return lockout.Refused, err
+		}
+		return lockout.Undecided, err
+	})
 }
 
 func (k *kerberos) kdcError(err error, advice string) error {

@@ -3,6 +3,7 @@ package signin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -14,11 +15,16 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/guard"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/httpcall"
+	"github.com/millrace-io/millrace/internal/lockout"
 	"github.com/millrace-io/millrace/internal/security"
 )
 
 // fetchLimit ends a fetch whose caller would wait for longer, for others wait behind it.
 const fetchLimit = 30 * time.Second
+
+// maxTokenReply is as much as package oauth2 reads.
+const maxTokenReply = 1 << 20
 
 // oauthTokens takes the name of the settings' field, for errors.
 func oauthTokens(settings *v1.OAuth, field string, style oauth2.AuthStyle, g guard.Guard, redact func(string) string) (*tokens, error) {
@@ -26,11 +32,15 @@ func oauthTokens(settings *v1.OAuth, field string, style oauth2.AuthStyle, g gua
 	if err != nil {
 		return nil, Refusal(v1.Check_CREDENTIALS, "%s.tls.%v", field, err)
 	}
+	// One that is not a URL fails when it is asked.
+	if endpoint, err := url.Parse(settings.GetTokenEndpoint()); err == nil && endpoint.Scheme == "http" && !settings.GetAllowPlaintextCredentials() {
+		g = g.ForPlaintextCredentials(field)
+	}
 	transport := g.Transport(http.ProxyFromEnvironment)
 	// Tokens are minutes apart, so no connection is kept, and there is nothing to close.
 	transport.TLSClientConfig, transport.DisableKeepAlives = tlsConfig, true
 	client := &http.Client{
-		Transport: transport, Timeout: fetchLimit,
+		Transport: httpcall.DecodingTransport{Transport: transport, Limit: maxTokenReply}, Timeout: fetchLimit,
 		// A redirect would take the client secret somewhere that nobody named.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
@@ -45,10 +55,18 @@ func oauthTokens(settings *v1.OAuth, field string, style oauth2.AuthStyle, g gua
 	if audience := settings.GetAudience(); audience != "" {
 		grant.EndpointParams = url.Values{"audience": {audience}}
 	}
+	secret := lockout.For("oauth", grant.TokenURL, grant.ClientID, grant.ClientSecret, fmt.Sprint(grant.AuthStyle), settings.GetTls().GetClientCertificate())
 	return newTokens(func(ctx context.Context) (token, error) {
-		answer, err := askFor(context.WithValue(ctx, oauth2.HTTPClient, client), grant)
+		var answer *oauth2.Token
+		err := secret.Offer(ctx, func() (_ lockout.Verdict, err error) {
+			answer, err = askFor(context.WithValue(ctx, oauth2.HTTPClient, client), grant)
+			if err != nil {
+				return verdictOf(err), endpointError(err, field, redact)
+			}
+			return lockout.Accepted, nil
+		})
 		if err != nil {
-			return token{}, endpointError(err, field, redact)
+			return token{}, err
 		}
 		if !httpguts.ValidHeaderFieldValue(answer.AccessToken) {
 			return token{}, Refusal(v1.Check_CREDENTIALS, "the token endpoint gives a token with a control character in it")
@@ -73,6 +91,21 @@ func askFor(ctx context.Context, grant *clientcredentials.Config) (answer *oauth
 	}
 	grant.AuthStyle = oauth2.AuthStyleAutoDetect
 	return nil, err
+}
+
+// verdictOf tells a refusal of the client's secret from one of what it asked for, such as a scope (RFC 6749, section 5.2).
+func verdictOf(err error) lockout.Verdict {
+	answer, ok := errors.AsType[*oauth2.RetrieveError](err)
+	if !ok || passing(answer.Response.StatusCode) {
+		return lockout.Undecided
+	}
+	switch status := answer.Response.StatusCode; {
+	case status == http.StatusUnauthorized, answer.ErrorCode == "invalid_client", answer.ErrorCode == "invalid_grant", answer.ErrorCode == "unauthorized_client":
+		return lockout.Refused
+	case answer.ErrorCode == "" && (status == http.StatusBadRequest || status == http.StatusForbidden):
+		return lockout.Refused
+	}
+	return lockout.Undecided
 }
 
 func endpointError(err error, field string, redact func(string) string) error {

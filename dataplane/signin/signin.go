@@ -35,6 +35,10 @@ type Method struct {
 	SASL sasl.Mechanism
 	// Advice says what to check when the broker refuses the sign-in.
 	Advice string
+	// Password tells one password from another, and is nil for a mechanism that has none. It must never be shown.
+	Password []string
+	// Guard is nil unless the password goes unencrypted, and so only to a broker whose address it allows.
+	Guard *guard.Guard
 	// Err is set where the settings cannot work at all.
 	Err error
 
@@ -82,6 +86,10 @@ func New(settings *v1.Security, grants Grants, redact func(string) string) Metho
 	case v1.Security_PLAINTEXT, v1.Security_SSL:
 	case v1.Security_SASL_PLAINTEXT, v1.Security_SASL_SSL:
 		m.SASL, m.Advice = password(settings.GetSasl()), "the username or the password is wrong"
+		m.Password = []string{m.SASL.Name(), settings.GetSasl().GetUsername(), settings.GetSasl().GetPassword()}
+		if security.SendsPlainPassword(settings) && !settings.GetSasl().GetAllowPlaintextCredentials() {
+			m.Guard = new(guard.Guard{AllowLinkLocal: true}.ForPlaintextCredentials("security.sasl"))
+		}
 	case v1.Security_SASL_GSSAPI, v1.Security_SASL_SSL_GSSAPI:
 		m.SASL = &kerberos{settings.GetKerberos(), grants.KeytabDir, redact}
 		m.Advice = "check serviceName, the broker's own keytab and the clocks"

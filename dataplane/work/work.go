@@ -43,6 +43,8 @@ type Task struct {
 	Action action.Action
 	// Positions is nil unless the action is of a kind that keeps a position of its own.
 	Positions action.PositionKeeper
+	// Doubts has the action's calls that got no answer.
+	Doubts *action.Doubts
 }
 
 // Setup returns what the actions are made from. The caller says how they will be run.
@@ -59,6 +61,8 @@ func (w *Work) Prepare(setup action.Setup) (t Task, err error) {
 	if err != nil {
 		return t, err
 	}
+	t.Doubts = new(action.Doubts)
+	setup.Doubts = t.Doubts
 	a, err := actions.New(w.Action, setup)
 	if err != nil {
 		return t, fmt.Errorf("the action cannot run: %w", err)

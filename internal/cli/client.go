@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,6 +25,7 @@ import (
 
 	"github.com/millrace-io/millrace/internal/local"
 	"github.com/millrace-io/millrace/internal/manifest"
+	"github.com/millrace-io/millrace/internal/security"
 )
 
 const (
@@ -34,10 +38,13 @@ type client struct {
 	server, token, env, tlsCA string
 	timeout                   time.Duration
 	format                    format
+	plaintext                 bool
 
 	address local.Address
 	conn    *grpc.ClientConn
 	out     printer
+	// private means that the address is known not to be public.
+	private atomic.Bool
 }
 
 // newCommand gives cmd the client's flags, and makes it call run with a connection.
@@ -49,6 +56,7 @@ func newCommand(cmd *cobra.Command, timeout time.Duration, run func(c *client, c
 	flags.StringVar(&c.env, "env", defaultEnvironment, "the environment")
 	flags.VarP(&c.format, "output", "o", "table, json or yaml")
 	flags.StringVar(&c.tlsCA, "tls-ca", "", "a PEM `file` of the authorities to trust, in place of the system's")
+	flags.BoolVar(&c.plaintext, "plaintext", false, "send the token to a public address with no TLS")
 	flags.DurationVar(&c.timeout, "timeout", timeout, "how long to wait for each answer")
 	completeFlag(cmd, "output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
 	completeFlag(cmd, "env", c.completeIDs(environments))
@@ -109,6 +117,9 @@ func (c *client) exchange(ctx context.Context, invoke func(context.Context, grpc
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	if c.token != "" {
+		if err := c.checkPlaintext(ctx); err != nil {
+			return err
+		}
 		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+c.token)
 	}
 	var reached peer.Peer
@@ -119,6 +130,21 @@ func (c *client) exchange(ctx context.Context, invoke func(context.Context, grpc
 	failure := &callError{status: status.Convert(err), sent: reached.Addr != nil}
 	failure.text = c.explain(failure)
 	return failure
+}
+
+// checkPlaintext keeps the token from crossing the internet unencrypted. It looks the name up
+// itself, for under a proxy the address that gRPC dials is only the proxy's.
+func (c *client) checkPlaintext(ctx context.Context) error {
+	if c.address.TLS || c.plaintext || c.private.Load() {
+		return nil
+	}
+	host, _, _ := net.SplitHostPort(c.address.HostPort())            // It was joined from these parts.
+	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host) // The call reports a name that does not resolve.
+	if slices.ContainsFunc(addresses, security.IsPublic) {
+		return Usagef("%s is a public address, and the token would go there unencrypted: use https://, or accept that with --plaintext", c.address)
+	}
+	c.private.Store(len(addresses) > 0)
+	return nil
 }
 
 func (c *client) explain(failure *callError) string {

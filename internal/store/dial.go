@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
+
+	"github.com/millrace-io/millrace/internal/lockout"
 )
 
 // Etcd says how to reach an outside etcd.
@@ -34,6 +36,7 @@ func Dial(etcd Etcd) (*Store, error) {
 	}
 	if etcd.User != "" {
 		s := &session{user: etcd.User, password: etcd.Password, turn: make(chan struct{}, 1)}
+		s.offers = lockout.For(append([]string{"etcd", etcd.User, etcd.Password}, etcd.Endpoints...)...)
 		options = append(options, grpc.WithPerRPCCredentials(s), grpc.WithChainUnaryInterceptor(s.intercept))
 	}
 	options = append(options, grpc.WithChainUnaryInterceptor(keepCause))

@@ -9,6 +9,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+
+	"github.com/millrace-io/millrace/internal/lockout"
 )
 
 // ErrPassword means that etcd refused to sign the user in.
@@ -18,6 +20,7 @@ var ErrPassword = errors.New("etcd refuses the user or the password: check --etc
 // unary calls keep fresh. etcd's client would sign in for every stream, and so run bcrypt for each renewal of a lease.
 type session struct {
 	user, password string
+	offers         *lockout.Password
 	// turn is held while signing in.
 	turn  chan struct{}
 	token atomic.Pointer[string]
@@ -61,17 +64,19 @@ func (s *session) signIn(ctx context.Context, stale *string, conn *grpc.ClientCo
 	if s.token.Load() != stale {
 		return nil
 	}
-	answer := new(etcdserverpb.AuthenticateResponse)
-	err := invoke(ctx, etcdserverpb.Auth_Authenticate_FullMethodName,
-		&etcdserverpb.AuthenticateRequest{Name: s.user, Password: s.password}, answer, conn, grpc.WaitForReady(true))
-	switch cause := rpctypes.Error(err); {
-	case errors.Is(cause, rpctypes.ErrAuthFailed):
-		return ErrPassword
-	// Users can be given out before etcd's authentication is switched on.
-	case err == nil, errors.Is(cause, rpctypes.ErrAuthNotEnabled):
-		s.token.Store(new(answer.GetToken()))
-		return nil
-	default:
-		return err
-	}
+	return s.offers.Offer(ctx, func() (lockout.Verdict, error) {
+		answer := new(etcdserverpb.AuthenticateResponse)
+		err := invoke(ctx, etcdserverpb.Auth_Authenticate_FullMethodName,
+			&etcdserverpb.AuthenticateRequest{Name: s.user, Password: s.password}, answer, conn, grpc.WaitForReady(true))
+		switch cause := rpctypes.Error(err); {
+		case errors.Is(cause, rpctypes.ErrAuthFailed):
+			return lockout.Refused, ErrPassword
+		// Users can be given out before etcd's authentication is switched on.
+		case err == nil, errors.Is(cause, rpctypes.ErrAuthNotEnabled):
+			s.token.Store(new(answer.GetToken()))
+			return lockout.Accepted, nil
+		default:
+			return lockout.Undecided, err
+		}
+	})
 }

@@ -40,6 +40,7 @@ func (k Known) http(at string) []*Part {
 			list(at+"signingSecrets", "Signing keys", "${secret.ID}").hint("Signs each request as Standard Webhooks says."),
 			check(at+"wholeEvent", "Send the whole event in place of a body"),
 			check(at+"http2", "Speak HTTP/2 only"),
+			allowPlaintext(at),
 			presence(at+"cloudEvents", "Send a CloudEvent"),
 			when(at+"cloudEvents", is("on"),
 				enum(at+"cloudEvents.mode", "Mode", ""), text(at+"cloudEvents.type", "Type", "io.millrace.message"),
@@ -61,6 +62,7 @@ func (k Known) auth(path string) *Part {
 			enum(path+".oauth.sendSecretIn", "Send the secret in", ""),
 			list(path+".oauth.scopes", "Scopes", "Scope"),
 			check(path+".oauth.tokenPerCall", "Fetch a new token for each call"),
+			allowPlaintext(path+".oauth."),
 			k.tls(path+".oauth.tls", "TLS to the token endpoint", false)))
 }
 
@@ -73,7 +75,7 @@ func (k Known) grpc(at string) []*Part {
 		check(at+"plaintext", "Connect with no TLS"),
 		k.auth(at + "auth"),
 		fold("More options", "Timeout, outcomes, TLS", timeout(at), outcomes(at, "Status code"),
-			check(at+"ignoreUnknownFields", "Drop the fields that the request's type lacks"), k.tls(at+"tls", "TLS", false)),
+			check(at+"ignoreUnknownFields", "Drop the fields that the request's type lacks"), allowPlaintext(at), k.tls(at+"tls", "TLS", false)),
 	}
 }
 

@@ -102,6 +102,10 @@ func (p *Part) code() *Part {
 
 func description() *Part { return text("description", "Description", "Optional") }
 
+func allowPlaintext(at string) *Part {
+	return check(at+"allowPlaintextCredentials", "Send credentials to a public address with no TLS")
+}
+
 const pem = "-----BEGIN CERTIFICATE-----"
 
 // tls takes typed credentials if typed is set.

@@ -2,6 +2,7 @@
 package credential
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/signin"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/lockout"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -22,6 +24,24 @@ type Credential struct {
 	// fixed is empty with no auth, and with a client.
 	fixed  Authorization
 	client *signin.Client
+	// password is nil unless calls carry one. A token locks no account, however often it is refused.
+	password *lockout.Password
+}
+
+// Target is where a credential goes.
+type Target struct {
+	Address string
+	// Header is the Authorization that the definition sets in another way than by auth, or empty.
+	Header string
+}
+
+// Answer is what a target made of a credential. The zero value says nothing.
+type Answer struct {
+	Verdict lockout.Verdict
+	// Err is the refusal.
+	Err error
+	// Denied means that the target knows the caller, and does not allow the call. A new token may have more rights.
+	Denied bool
 }
 
 // Authorization is the value of that header, or empty.
@@ -46,10 +66,10 @@ func (a Authorization) Hide(text string) string {
 
 // HideInData is Hide for an output, which later steps compute with. A token so short that data may hold it by chance is left.
 func (a Authorization) HideInData(text string) string {
-	if secret := a.Secret(); len(secret) >= 16 {
-		return strings.NewReplacer(secret, "[secret]", strings.ReplaceAll(secret, "/", `\/`), "[secret]").Replace(text)
+	if len(a.Secret()) < 16 {
+		return text
 	}
-	return text
+	return a.Hide(text)
 }
 
 // Basic returns that of a user and a password.
@@ -58,7 +78,15 @@ func Basic(user, password string) Authorization {
 }
 
 // New takes nil for none. An error starts with the field, and holds no secret.
-func New(auth *v1.ActionAuth, setup action.Setup) (_ *Credential, err error) {
+func New(auth *v1.ActionAuth, setup action.Setup, target Target) (*Credential, error) {
+	c, err := fromAuth(auth, setup)
+	if sent := cmp.Or(string(c.fixed), target.Header); strings.HasPrefix(strings.ToLower(sent), "basic ") {
+		c.password = lockout.For("basic", target.Address, sent)
+	}
+	return c, err
+}
+
+func fromAuth(auth *v1.ActionAuth, setup action.Setup) (_ *Credential, err error) {
 	c := new(Credential)
 	if auth == nil {
 		return c, nil
@@ -101,16 +129,27 @@ func (c *Credential) Preview() string {
 	return ""
 }
 
-// Use calls send, which reports whether the target refused the credential. If that was a token, it calls once more with a
-// new one. The error is for want of a token, and then what send has learnt says nothing of the message.
-func (c *Credential) Use(ctx context.Context, send func(Authorization) (refused bool)) error {
+// Check gets a token, where there is a token endpoint.
+func (c *Credential) Check(ctx context.Context) error {
 	if c.client == nil {
-		send(c.fixed)
 		return nil
 	}
+	_, err := c.client.Token(ctx)
+	return err
+}
+
+// Use calls send. If the target refuses a token, it calls once more with a new one. The error is for want of a token,
+// or for a password that is held back after a refusal. What send has learnt then says nothing of the message.
+func (c *Credential) Use(ctx context.Context, send func(Authorization) Answer) error {
+	if c.client == nil {
+		return c.useFixed(ctx, send)
+	}
 	token, err := c.client.Token(ctx)
-	if err != nil || !send(Authorization("Bearer "+token)) {
+	if err != nil {
 		return err
+	}
+	if answer := send(Authorization("Bearer " + token)); answer.Verdict != lockout.Refused && !answer.Denied {
+		return nil
 	}
 	next, err := c.client.Replace(ctx, token)
 	if err == nil && next != token {
@@ -119,8 +158,21 @@ func (c *Credential) Use(ctx context.Context, send func(Authorization) (refused 
 	return err
 }
 
-// NoToken is the outcome for an error of Use.
-func NoToken(err error) action.Outcome {
+func (c *Credential) useFixed(ctx context.Context, send func(Authorization) Answer) error {
+	sent := false
+	err := c.password.Offer(ctx, func() (lockout.Verdict, error) {
+		sent = true
+		answer := send(c.fixed)
+		return answer.Verdict, answer.Err
+	})
+	if sent {
+		return nil
+	}
+	return err
+}
+
+// NotSent is the outcome for an error of Use.
+func NotSent(err error) action.Outcome {
 	outcome := action.Unavailable(err, 0)
 	outcome.Blameless = true
 	return outcome

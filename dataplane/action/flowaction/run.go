@@ -112,6 +112,7 @@ func (r *run) result(output []byte, f *fault) action.Result {
 		_, result.Acked = r.recall(ackedKey)
 		return result
 	}
+	r.memo.Refused = f.refused
 	if f.Kind == v1.Outcome_FAILED {
 		r.memo.Failures++
 	}
@@ -126,6 +127,8 @@ type fault struct {
 	action.Outcome
 	// final means that no catch takes it: the flow has run into a limit.
 	final bool
+	// refused are the steps behind it that are known to have taken no effect.
+	refused []string
 }
 
 func (r *run) rejected(path string, err error) *fault {
@@ -145,7 +148,13 @@ func (r *run) overLimit(path, format string, limit int) *fault {
 func worst(faults []*fault) *fault {
 	for _, kind := range []v1.Outcome_Value{v1.Outcome_REJECTED, v1.Outcome_UNAVAILABLE, v1.Outcome_FAILED} {
 		if i := slices.IndexFunc(faults, func(f *fault) bool { return f != nil && f.Kind == kind }); i >= 0 {
-			return faults[i]
+			merged := &fault{Outcome: faults[i].Outcome, final: faults[i].final}
+			for _, f := range faults {
+				if f != nil {
+					merged.refused = append(merged.refused, f.refused...)
+				}
+			}
+			return merged
 		}
 	}
 	return nil

@@ -93,10 +93,16 @@ func (s *actionStep) run(ctx context.Context, f *frame) *fault {
 			result.Outcome = own
 		}
 		if f.log(result.Logs); result.Kind != v1.Outcome_SUCCEEDED {
-			if result.Step = step.Path; ctx.Err() != nil && result.Kind != v1.Outcome_REJECTED {
+			result.Step = step.Path
+			if ctx.Err() != nil && result.Kind != v1.Outcome_REJECTED {
 				result.Kind, result.Err = v1.Outcome_FAILED, context.Cause(ctx)
+				result.InDoubt = true
 			}
-			return output{}, &fault{Outcome: result.Outcome}
+			ended := &fault{Outcome: result.Outcome}
+			if result.Kind == v1.Outcome_REJECTED || !result.InDoubt {
+				ended.refused = []string{step.Path}
+			}
+			return output{}, ended
 		}
 		if result.Acked {
 			f.remember(ackedKey, nil)

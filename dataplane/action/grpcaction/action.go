@@ -34,6 +34,7 @@ type Action struct {
 	name       grpccall.Name
 	conn       *grpc.ClientConn
 	credential *credential.Credential
+	doubts     *action.Doubts
 	timeout    time.Duration
 	output     bool
 	outcomes   map[code.Code]v1.Outcome_Value
@@ -48,6 +49,7 @@ func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
 	a := &Action{
 		timeout: resource.ActionTimeout(definition), output: setup.Output, outcomes: map[code.Code]v1.Outcome_Value{},
 		redactor: action.NewRedactor(setup.SecretValues()), reflected: reflected{turn: make(chan struct{}, 1)},
+		doubts: cmp.Or(setup.Doubts, new(action.Doubts)),
 	}
 	if err := a.prepare(definition.GetGrpc(), setup); err != nil {
 		return nil, fmt.Errorf("action.grpc.%s", a.redactor.Hide(err.Error()))
@@ -76,7 +78,8 @@ func (a *Action) prepare(spec *v1.GrpcAction, setup action.Setup) (err error) {
 	if a.conn, err = connect(a.address, spec, setup); err != nil {
 		return err
 	}
-	if a.credential, err = credential.New(spec.GetAuth(), setup); err != nil {
+	target := credential.Target{Address: a.address, Header: strings.Join(a.fixed.Get("authorization"), "")}
+	if a.credential, err = credential.New(spec.GetAuth(), setup, target); err != nil {
 		_ = a.conn.Close()
 	}
 	return err
@@ -104,9 +107,9 @@ func (a *Action) run(ctx context.Context, e *event.Event) action.Result {
 		return a.conn.Invoke(ctx, "/"+a.name.String(), &c.wire, &reply, append(options, grpc.ForceCodec(encoded{}), grpc.Header(&header))...)
 	})
 	if err != nil {
-		return action.Result{Outcome: credential.NoToken(err)}
+		return action.Result{Outcome: credential.NotSent(err)}
 	}
-	result := action.Result{Outcome: a.outcomeOf(end, len(c.wire))}
+	result := action.Result{Outcome: a.outcomeOf(end, e, len(c.wire))}
 	if a.output && result.Kind == v1.Outcome_SUCCEEDED {
 		result.Output, result.OutputType = outputOf(end, c.method, header, reply)
 	}
@@ -190,6 +193,5 @@ func (a *Action) Check(ctx context.Context) (string, error) {
 	if a.given != nil {
 		source = "the descriptor set"
 	}
-	return fmt.Sprintf("%s has %s, which takes %s", source, a.name, method.Input().FullName()),
-		a.credential.Use(ctx, func(credential.Authorization) bool { return false })
+	return fmt.Sprintf("%s has %s, which takes %s", source, a.name, method.Input().FullName()), a.credential.Check(ctx)
 }

@@ -43,11 +43,15 @@ func connect(address string, spec *v1.GrpcAction, setup action.Setup) (*grpc.Cli
 		}
 		transport = credentials.NewTLS(config)
 	}
+	guard := setup.Host.Guard
+	if spec.GetPlaintext() && security.GRPCSendsCredential(spec) && !spec.GetAllowPlaintextCredentials() {
+		guard = guard.ForPlaintextCredentials("grpc")
+	}
 	// Passthrough leaves the name to the host's dialler, and keeps an address such as unix:1 from choosing a resolver.
 	conn, err := grpc.NewClient((&url.URL{Scheme: "passthrough", Path: "/" + address}).String(),
 		grpc.WithTransportCredentials(transport), grpc.WithUserAgent("millrace"), grpc.WithDisableRetry(),
 		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
-			return setup.Host.Dial(ctx, "tcp", address)
+			return guard.Dial(ctx, "tcp", address)
 		}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReply)),
 		// Servers allow no more frequent pings by default. The timeout also ends a connection whose writes go unacknowledged.
@@ -72,15 +76,15 @@ type ending struct {
 
 func (e ending) code() code.Code { return code.Code(e.status.Code()) }
 
-// invoke makes a call, and a second if the first one's token is refused. The error is for want of a token.
+// invoke makes a call, and a second if the first one's token is refused. The error is that of credential.Use.
 func (a *Action) invoke(ctx context.Context, md metadata.MD, send func(context.Context, ...grpc.CallOption) error) (end ending, err error) {
-	err = a.credential.Use(ctx, func(authorization credential.Authorization) bool {
+	err = a.credential.Use(ctx, func(authorization credential.Authorization) credential.Answer {
 		ctx, cancel := context.WithTimeout(metadata.NewOutgoingContext(ctx, md), a.timeout)
 		defer cancel()
 		var server peer.Peer
 		end = ending{status: status.Convert(send(stamp(ctx, authorization), grpc.Peer(&server))), authorization: authorization}
 		end.connected = server.Addr != nil
-		return end.code() == code.Code_UNAUTHENTICATED || end.code() == code.Code_PERMISSION_DENIED
+		return a.answerOf(end)
 	})
 	return end, err
 }

@@ -9,7 +9,10 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 
 	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/action/credential"
+	"github.com/millrace-io/millrace/dataplane/event"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/lockout"
 )
 
 const (
@@ -48,26 +51,62 @@ func (a *Action) describe(end ending) error {
 	return errors.New(strings.TrimSuffix("gRPC "+end.code().String()+": "+words, ": "))
 }
 
-func (a *Action) outcomeOf(end ending, requestSize int) action.Outcome {
+// answerOf says what a call's end means for the credential. The codes of an outage say nothing of it.
+func (a *Action) answerOf(end ending) credential.Answer {
+	moved, isMoved := a.outcomes[end.code()]
+	switch c := end.code(); {
+	// Where the definition gives the code another outcome, it is about the message and not about the password.
+	case c == code.Code_UNAUTHENTICATED && isMoved && moved != v1.Outcome_UNAVAILABLE, c == code.Code_PERMISSION_DENIED:
+		return credential.Answer{Denied: true}
+	case c == code.Code_UNAUTHENTICATED:
+		// Only a server sends this code.
+		end.connected = true
+		return credential.Answer{Verdict: lockout.Refused, Err: a.describe(end)}
+	case c == code.Code_DEADLINE_EXCEEDED, defaultOutcome(c, 0) == v1.Outcome_UNAVAILABLE:
+		return credential.Answer{}
+	}
+	return credential.Answer{Verdict: lockout.Accepted}
+}
+
+func (a *Action) outcomeOf(end ending, e *event.Event, requestSize int) action.Outcome {
+	c := end.code()
 	// With no connection the code is the library's own, so no definition can move it to a success.
-	if !end.connected && end.code() != code.Code_OK {
+	if !end.connected && c != code.Code_OK {
 		return action.Unavailable(a.describe(end), 0)
 	}
-	kind, moved := a.outcomes[end.code()]
+	kind, moved := a.outcomes[c]
 	if !moved {
-		kind = defaultOutcome(end.code(), requestSize)
+		kind = defaultOutcome(c, requestSize)
 	}
 	if kind == v1.Outcome_SUCCEEDED {
 		return action.Succeeded()
 	}
+	events := []event.Event{*e}
+	// These codes also come from the library or a proxy, while the server goes on with the call.
+	if c == code.Code_DEADLINE_EXCEEDED || c == code.Code_UNAVAILABLE || c == code.Code_CANCELLED {
+		a.doubts.Note(events, a.timeout)
+	}
+	inDoubt := a.doubts.Cover(events, a.timeout)
+	delay, askedToRetry := retryDelay(end)
 	outcome := action.Outcome{Kind: kind, Err: a.describe(end)}
-	if kind == v1.Outcome_UNAVAILABLE {
-		outcome.Overloaded = end.code() == code.Code_RESOURCE_EXHAUSTED
-		for _, detail := range end.status.Details() {
-			if info, ok := detail.(*errdetails.RetryInfo); ok {
-				outcome.RetryAfter = min(max(info.GetRetryDelay().AsDuration(), 0), maxRetryAfter)
-			}
+	// Both stand for HTTP's 409.
+	conflict := c == code.Code_ALREADY_EXISTS || c == code.Code_ABORTED
+	switch {
+	case conflict && !moved && (inDoubt || askedToRetry):
+		outcome = action.Busy(outcome.Err, delay)
+	case kind == v1.Outcome_UNAVAILABLE:
+		outcome.Overloaded = c == code.Code_RESOURCE_EXHAUSTED
+		outcome.RetryAfter = delay
+	}
+	outcome.InDoubt = inDoubt
+	return outcome
+}
+
+func retryDelay(end ending) (delay time.Duration, given bool) {
+	for _, detail := range end.status.Details() {
+		if info, ok := detail.(*errdetails.RetryInfo); ok {
+			return min(max(info.GetRetryDelay().AsDuration(), 0), maxRetryAfter), true
 		}
 	}
-	return outcome
+	return 0, false
 }

@@ -30,6 +30,7 @@ type Action struct {
 	endpoint   *endpoint
 	transport  transport
 	credential *credential.Credential
+	doubts     *action.Doubts
 	signer     signer
 	output     bool
 	outcomes   map[int32]v1.Outcome_Value
@@ -52,6 +53,7 @@ func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
 func prepare(definition *v1.Action, setup action.Setup) (_ *Action, err error) {
 	spec := definition.GetHttp()
 	a := &Action{output: setup.Output, outcomes: spec.GetOutcomes(), calls: sync.Pool{New: func() any { return new(call) }}}
+	a.doubts = cmp.Or(setup.Doubts, new(action.Doubts))
 	if a.request, err = newRequest(spec, setup); err != nil {
 		return nil, err
 	}
@@ -68,7 +70,10 @@ func prepare(definition *v1.Action, setup action.Setup) (_ *Action, err error) {
 	a.redactor = action.NewRedactor(hidden)
 	a.endpoint = &endpoint{
 		method: spec.GetMethod().String(), url: a.url.Base, header: a.fixed, timeout: resource.ActionTimeout(definition),
-		http2: spec.GetHttp2(), host: setup.Host, oneContext: setup.Alone,
+		http2: spec.GetHttp2(), guard: setup.Host.Guard, oneContext: setup.Alone,
+	}
+	if a.url.Base.Scheme == "http" && security.HTTPSendsCredential(spec) && !spec.GetAllowPlaintextCredentials() {
+		a.endpoint.guard = setup.Host.Guard.ForPlaintextCredentials("http")
 	}
 	if a.endpoint.tls, err = security.TLS(resource.WithSecrets(cmp.Or(spec.GetTls(), new(v1.Tls)), setup.Secrets)); err != nil {
 		return nil, fmt.Errorf("tls.%w", err)
@@ -76,7 +81,7 @@ func prepare(definition *v1.Action, setup action.Setup) (_ *Action, err error) {
 	if a.transport, err = newTransport(a.endpoint); err != nil {
 		return nil, fmt.Errorf("url: %w", err)
 	}
-	a.credential, err = credential.New(spec.GetAuth(), setup)
+	a.credential, err = credential.New(spec.GetAuth(), setup, credential.Target{Address: a.url.Base.Host, Header: a.fixed.Get("Authorization")})
 	return a, err
 }
 
@@ -115,28 +120,32 @@ func (a *Action) Run(ctx context.Context, events []event.Event) action.Result {
 	if c.replyLimit = maxReply; a.output {
 		c.replyLimit, c.reply.header = maxOutput, http.Header{}
 	}
-	outcome := a.send(ctx, c)
+	outcome := a.send(ctx, c, events)
 	if a.output && outcome.Kind == v1.Outcome_SUCCEEDED {
 		return a.resultOf(c)
 	}
 	return action.Result{Outcome: outcome}
 }
 
-func (a *Action) send(ctx context.Context, c *call) (outcome action.Outcome) {
+// send makes the call that c holds for the events.
+func (a *Action) send(ctx context.Context, c *call, events []event.Event) (outcome action.Outcome) {
 	shared := len(c.fields)
-	err := a.credential.Use(ctx, func(authorization credential.Authorization) bool {
+	err := a.credential.Use(ctx, func(authorization credential.Authorization) credential.Answer {
 		c.fields, c.authorization = c.fields[:shared], authorization
 		c.reply.clear()
 		a.stamp(ctx, c)
 		if err := a.transport.post(ctx, c); err != nil {
-			outcome = a.outcomeOfError(c, err)
-			return false
+			outcome = a.outcomeOfError(c, events, err)
+			return credential.Answer{}
 		}
-		outcome = a.outcomeOfReply(c)
-		return c.reply.status == http.StatusUnauthorized || c.reply.status == http.StatusForbidden
+		outcome = a.outcomeOfReply(c, events)
+		return answerOf(c.reply.status, outcome)
 	})
 	if err != nil {
-		return credential.NoToken(err)
+		outcome = credential.NotSent(err)
+	}
+	if outcome.Kind != v1.Outcome_SUCCEEDED && !outcome.InDoubt {
+		outcome.InDoubt = a.doubts.Cover(events, a.endpoint.timeout)
 	}
 	return outcome
 }
@@ -154,5 +163,5 @@ type withTokens struct{ *Action }
 
 // Check gets a token.
 func (a withTokens) Check(ctx context.Context) (string, error) {
-	return "the token endpoint gives a token", a.credential.Use(ctx, func(credential.Authorization) bool { return false })
+	return "the token endpoint gives a token", a.credential.Check(ctx)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/event"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/httpcall"
 )
 
 // runBatch sends the events before the first that cannot be mapped. The rest may have to follow that one, and wait.
@@ -23,7 +24,7 @@ func (a *Action) runBatch(ctx context.Context, c *call, events []event.Event) ac
 	count, unmapped := a.setBatch(c, events)
 	result := action.Result{Outcome: action.Succeeded(), Except: map[int]action.Outcome{}}
 	if count > 0 {
-		if outcome := a.send(ctx, c); outcome.Kind != v1.Outcome_SUCCEEDED {
+		if outcome := a.send(ctx, c, events[:count]); outcome.Kind != v1.Outcome_SUCCEEDED {
 			return action.Result{Outcome: outcome}
 		}
 		var err error
@@ -82,7 +83,11 @@ func (r *request) appendElement(dst []byte, e *event.Event) ([]byte, error) {
 	if err != nil || r.envelope == nil {
 		return append(dst, body...), err
 	}
-	return r.envelope.appendJSON(dst, e, seen, body)
+	wrapped, err := r.envelope.wrap(e, seen, body)
+	if err != nil {
+		return nil, err
+	}
+	return wrapped.appendJSON(dst), nil
 }
 
 // namedItem is an element of a reply's "failed": an event id, or an object with one.
@@ -103,12 +108,17 @@ func (n *namedItem) UnmarshalJSON(data []byte) error {
 // namedFailures reads {"failed": [...]} from the reply to a batch. Any other reply means that
 // all succeeded. One that may name failures and cannot be understood fails the whole batch.
 func (a *Action) namedFailures(c *call, events []event.Event) (map[int]action.Outcome, error) {
-	r := &c.reply
-	if r.cut {
-		return nil, fmt.Errorf("the reply to a batch broke off, or is longer than %d MiB", maxBatchReply>>20)
+	body, err := c.text()
+	if err != nil {
+		return nil, fmt.Errorf("the reply to a batch %w", err)
 	}
 	except := map[int]action.Outcome{}
-	body := bytes.TrimLeft(r.body, "\uFEFF \t\r\n")
+	body = bytes.TrimSpace(body)
+	// No JSON text holds a NUL. Compressed data and UTF-16 do, where no header announces them.
+	labelledJSON := httpcall.EncodingOf(string(c.reply.contentType)) == httpcall.JSON
+	if labelledJSON && (bytes.IndexByte(body, 0) >= 0 || bytes.HasPrefix(body, []byte("{")) && !json.Valid(body)) {
+		return nil, errors.New("the reply to a batch is not the JSON that its Content-Type says")
+	}
 	if !bytes.HasPrefix(body, []byte("{")) || !bytes.Contains(body, []byte(`"failed"`)) {
 		return except, nil
 	}
@@ -116,7 +126,7 @@ func (a *Action) namedFailures(c *call, events []event.Event) (map[int]action.Ou
 		Failed json.RawMessage `json:"failed"`
 	}
 	var named []namedItem
-	err := json.Unmarshal(body, &answer)
+	err = json.Unmarshal(body, &answer)
 	if none := map[string]bool{"": true, "0": true, "false": true}; err == nil && !none[string(answer.Failed)] {
 		err = json.Unmarshal(answer.Failed, &named)
 	}
@@ -126,19 +136,39 @@ func (a *Action) namedFailures(c *call, events []event.Event) (map[int]action.Ou
 	if len(named) == 0 {
 		return except, nil
 	}
-	indexes := make(map[string]int, len(events))
-	for i := range events {
-		indexes[events[i].ID()] = i
-	}
+	indexes := a.indexesByID(events)
 	for _, item := range named {
-		i, ok := indexes[item.ID]
-		if !ok {
+		if indexes[item.ID] == nil {
 			return nil, fmt.Errorf("the reply names the failed event %q, which is not in the batch", a.excerpt(c, item.ID))
 		}
+		// A batch that fails is split, until the events that share an id are apart.
+		if len(indexes[item.ID]) > 1 {
+			return nil, fmt.Errorf("the reply names the failed event %q, and several in the batch have that id: name their millraceid", a.excerpt(c, item.ID))
+		}
 		cause := errors.New(strings.TrimSuffix("the target named it as failed: "+a.excerpt(c, item.Error), ": "))
-		if except[i] = action.Failed(cause); strings.EqualFold(item.Outcome, "rejected") {
+		i := indexes[item.ID][0]
+		except[i] = action.Failed(cause)
+		if strings.EqualFold(item.Outcome, "rejected") {
 			except[i] = action.Rejected(cause)
 		}
 	}
 	return except, nil
+}
+
+// indexesByID finds events by their ids, and by those that they have kept as CloudEvents, which need not be unique.
+func (a *Action) indexesByID(events []event.Event) map[string][]int {
+	indexes := make(map[string][]int, len(events))
+	for i := range events {
+		ids := []string{events[i].ID()}
+		if a.envelope != nil {
+			in, _ := a.envelope.incoming(&events[i]) // It was read for the request.
+			ids = append(ids, valueOf(in.attributes, "id"))
+		}
+		for _, id := range slices.Compact(ids) {
+			if id != "" {
+				indexes[id] = append(indexes[id], i)
+			}
+		}
+	}
+	return indexes
 }

@@ -1,14 +1,19 @@
 package httpaction
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/event"
@@ -22,22 +27,62 @@ import (
 // net/http request, and does not percent-encode headers as the HTTP binding asks.
 type envelope struct {
 	structured bool
-	dataType   string
+	// dataType is that of the body. It gives way to a CloudEvent's own, unless the definition has set it.
+	dataType string
+	typeSet  bool
+	// passesOn means that the body is the message. inherits means that the event is about the message, and not about its failure.
+	passesOn, inherits, batched bool
+	topic                       string
+	// mapped are the attributes that the definition sets, and extensions the names of those that it sets as headers.
 	mapped     []header
+	extensions []string
 }
 
-type attribute struct{ name, value string }
+type attribute struct {
+	name, value string
+	// bare means that the value is JSON other than a string, such as a number.
+	bare bool
+}
 
-func newEnvelope(spec *v1.HttpAction_CloudEvents, setup action.Setup, dataType string) (*envelope, error) {
-	v := &envelope{structured: spec.GetMode() == v1.HttpAction_CloudEvents_STRUCTURED, dataType: dataType}
-	for _, a := range []attribute{
-		{"type", cmp.Or(spec.GetType(), "io.millrace.message")}, {"source", cmp.Or(spec.GetSource(), "/topics/"+setup.Source.Topic)}, {"subject", spec.GetSubject()},
-	} {
-		template, err := setup.Scope().Template(a.value)
-		if err != nil {
-			return nil, fmt.Errorf("cloudEvents.%s: %w", a.name, err)
+func setAttribute(all []attribute, a attribute) []attribute {
+	if i := slices.IndexFunc(all, func(other attribute) bool { return other.name == a.name }); i >= 0 {
+		all[i] = a
+		return all
+	}
+	return append(all, a)
+}
+
+func valueOf(all []attribute, name string) string {
+	for _, a := range all {
+		if a.name == name {
+			return a.value
 		}
-		v.mapped = append(v.mapped, header{name: a.name, field: "cloudEvents." + a.name, value: template})
+	}
+	return ""
+}
+
+func newEnvelope(spec *v1.HttpAction, setup action.Setup, b *body) (*envelope, error) {
+	settings := spec.GetCloudEvents()
+	v := &envelope{
+		structured: settings.GetMode() == v1.HttpAction_CloudEvents_STRUCTURED, dataType: b.contentType,
+		passesOn: b.source == theMessage, inherits: !setup.Handler, batched: setup.Batched, topic: setup.Source.Topic,
+	}
+	for name := range spec.GetHeaders() {
+		v.typeSet = v.typeSet || strings.EqualFold(name, "Content-Type")
+		if extension, ok := strings.CutPrefix(strings.ToLower(name), "ce-"); ok {
+			v.extensions = append(v.extensions, extension)
+		}
+	}
+	for _, a := range [][2]string{{"type", settings.GetType()}, {"source", settings.GetSource()}, {"subject", settings.GetSubject()}} {
+		name, text := a[0], a[1]
+		if text == "" {
+			continue
+		}
+		template, err := setup.Scope().Template(text)
+		if err != nil {
+			return nil, fmt.Errorf("cloudEvents.%s: %w", name, err)
+		}
+		v.mapped = append(v.mapped, header{name: name, field: "cloudEvents." + name, value: template})
 	}
 	return v, nil
 }
@@ -52,8 +97,71 @@ func (v *envelope) mediaType(batched bool) string {
 	return ""
 }
 
-func (v *envelope) attributes(e *event.Event, seen *expr.Event) ([]attribute, error) {
-	all := []attribute{{"specversion", "1.0"}, {"id", e.IdempotencyKey()}}
+// cloudEvent is one to send.
+type cloudEvent struct {
+	attributes []attribute
+	dataType   string
+	data       []byte
+	// binary means that the data is no text, whatever it looks like.
+	binary bool
+}
+
+func (v *envelope) incoming(e *event.Event) (incoming, error) {
+	if !v.inherits {
+		return incoming{}, nil
+	}
+	return readIncoming(e)
+}
+
+// wrap makes the event for a body. A message that is a CloudEvent already keeps what the definition does not set.
+func (v *envelope) wrap(e *event.Event, seen *expr.Event, body []byte) (cloudEvent, error) {
+	in, err := v.incoming(e)
+	if err != nil {
+		return cloudEvent{}, err
+	}
+	out := cloudEvent{dataType: v.dataType, data: body}
+	if v.passesOn && in.structured {
+		out.data, out.binary = in.data, in.binary
+	}
+	// A format such as AVRO turns the data into JSON, of which the event's own type and schema say nothing.
+	ownData := v.passesOn && (in.structured || bytes.Equal(body, e.Value))
+	if ownData && !v.typeSet {
+		out.dataType = cmp.Or(in.dataType, v.dataType)
+	}
+	if len(out.dataType) > maxHeader || !httpguts.ValidHeaderFieldValue(out.dataType) {
+		return out, errors.New("cloudEvents: the message's content type is too long, or holds a control character")
+	}
+	out.attributes = v.defaults(e)
+	for _, a := range in.attributes {
+		if slices.Contains(v.extensions, a.name) || a.name == "dataschema" && !ownData {
+			continue
+		}
+		if !utf8.ValidString(a.value) || !v.structured && len(a.value) > maxHeader {
+			return out, fmt.Errorf("cloudEvents: the message's attribute %.40s is not UTF-8, or is longer than %d KiB", a.name, maxHeader>>10)
+		}
+		out.attributes = setAttribute(out.attributes, a)
+	}
+	if v.batched && valueOf(in.attributes, "id") != "" {
+		// A batch has no other place for the id that an acknowledgement needs.
+		out.attributes = setAttribute(out.attributes, attribute{name: "millraceid", value: e.ID()})
+	}
+	out.attributes, err = v.setMapped(out.attributes, seen)
+	return out, err
+}
+
+func (v *envelope) defaults(e *event.Event) []attribute {
+	all := []attribute{
+		{name: "specversion", value: "1.0"}, {name: "id", value: e.IdempotencyKey()},
+		{name: "type", value: "io.millrace.message"}, {name: "source", value: "/topics/" + v.topic},
+	}
+	// RFC 3339 ends with the year 9999. A producer that counts microseconds is far past that.
+	if at := time.UnixMilli(e.Timestamp).UTC(); e.Timestamp >= 0 && at.Year() <= 9999 {
+		all = append(all, attribute{name: "time", value: at.Format(time.RFC3339Nano)})
+	}
+	return all
+}
+
+func (v *envelope) setMapped(all []attribute, seen *expr.Event) ([]attribute, error) {
 	for _, h := range v.mapped {
 		switch value, err := h.render(seen); {
 		case err != nil:
@@ -61,16 +169,12 @@ func (v *envelope) attributes(e *event.Event, seen *expr.Event) ([]attribute, er
 		case !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
 			return nil, fmt.Errorf("%s: holds a control character, or bytes that are not UTF-8", h.field)
 		case value != "" && h.name == "source":
-			all = append(all, attribute{h.name, asURIReference(value)})
+			all = setAttribute(all, attribute{name: h.name, value: asURIReference(value)})
 		case value != "":
-			all = append(all, attribute{h.name, value})
+			all = setAttribute(all, attribute{name: h.name, value: value})
 		case h.name != "subject":
 			return nil, fmt.Errorf("%s: is empty", h.field)
 		}
-	}
-	// RFC 3339 ends with the year 9999. A producer that counts microseconds is far past that.
-	if at := time.UnixMilli(e.Timestamp).UTC(); e.Timestamp >= 0 && at.Year() <= 9999 {
-		all = append(all, attribute{"time", at.Format(time.RFC3339Nano)})
 	}
 	return all, nil
 }
@@ -87,31 +191,33 @@ func asURIReference(text string) string {
 	})
 }
 
-func (v *envelope) setHeaders(c *call, e *event.Event, seen *expr.Event) error {
-	attributes, err := v.attributes(e, seen)
-	for _, a := range attributes {
+// setBinary puts the event into a call in binary mode.
+func (ce cloudEvent) setBinary(c *call) {
+	c.add("Content-Type", append(c.buf, ce.dataType...))
+	for _, a := range ce.attributes {
 		c.add("ce-"+a.name, appendEscaped(c.buf, []byte(a.value), true))
 	}
-	return err
+	c.body = ce.data
 }
 
-func (v *envelope) appendJSON(dst []byte, e *event.Event, seen *expr.Event, data []byte) ([]byte, error) {
-	attributes, err := v.attributes(e, seen)
-	if err != nil {
-		return nil, err
+func (ce cloudEvent) appendJSON(dst []byte) []byte {
+	dst = format.AppendString(append(dst, `{"datacontenttype":`...), ce.dataType)
+	for _, a := range ce.attributes {
+		dst = fmt.Appendf(dst, `,%q:`, a.name)
+		if a.bare {
+			dst = append(dst, a.value...)
+		} else {
+			dst = format.AppendString(dst, a.value)
+		}
 	}
-	dst = format.AppendString(append(dst, `{"datacontenttype":`...), v.dataType)
-	for _, a := range attributes {
-		dst = format.AppendString(fmt.Appendf(dst, `,%q:`, a.name), a.value)
-	}
-	switch isJSON := httpcall.EncodingOf(v.dataType) == httpcall.JSON; {
-	case data == nil:
-	case isJSON && format.CheckJSON(data) == nil:
-		dst = append(append(dst, `,"data":`...), data...)
-	case !isJSON && v.dataType != format.Bytes.ContentType() && utf8.Valid(data):
-		dst = format.AppendJSON(append(dst, `,"data":`...), format.Text, data)
+	switch isJSON := httpcall.EncodingOf(ce.dataType) == httpcall.JSON; {
+	case ce.data == nil:
+	case !ce.binary && isJSON && format.CheckJSON(ce.data) == nil:
+		dst = append(append(dst, `,"data":`...), ce.data...)
+	case !ce.binary && !isJSON && ce.dataType != format.Bytes.ContentType() && utf8.Valid(ce.data):
+		dst = format.AppendJSON(append(dst, `,"data":`...), format.Text, ce.data)
 	default:
-		dst = format.AppendJSON(append(dst, `,"data_base64":`...), format.Bytes, data)
+		dst = format.AppendJSON(append(dst, `,"data_base64":`...), format.Bytes, ce.data)
 	}
-	return append(dst, '}'), nil
+	return append(dst, '}')
 }

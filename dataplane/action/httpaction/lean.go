@@ -57,7 +57,7 @@ func (l *lean) post(ctx context.Context, c *call) error {
 	deadline := now.Add(l.timeout)
 	conn, err := l.pool.take(ctx, now, deadline)
 	if err != nil {
-		return fmt.Errorf("no connection: %w", err)
+		return fmt.Errorf("%w: %w", errNoConnection, err)
 	}
 	reusable, err := l.exchange(conn, c, deadline)
 	if reusable && (l.oneContext || conn.detach()) {
@@ -141,9 +141,11 @@ func read(conn *conn, c *call) (reusable bool, err error) {
 	if status >= http.StatusMultipleChoices {
 		c.reply.retryAfter = string(response.Header.Peek("Retry-After"))
 	}
+	// Otherwise a reply with no Content-Type would seem to have one.
+	response.Header.SetNoDefaultContentType(true)
+	c.reply.contentType = append(c.reply.contentType, response.Header.ContentType()...)
+	c.reply.contentEncoding = append(c.reply.contentEncoding, response.Header.ContentEncoding()...)
 	if c.reply.header != nil {
-		// Otherwise a reply with no Content-Type would seem to have one.
-		response.Header.SetNoDefaultContentType(true)
 		for name, value := range response.Header.All() {
 			c.reply.header.Add(string(name), string(value))
 		}

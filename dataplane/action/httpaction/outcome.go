@@ -1,6 +1,7 @@
 package httpaction
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,7 +10,11 @@ import (
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/action/credential"
+	"github.com/millrace-io/millrace/dataplane/event"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/httpcall"
+	"github.com/millrace-io/millrace/internal/lockout"
 )
 
 // maxRetryAfter keeps one odd header from stopping a subscription for days.
@@ -33,7 +38,7 @@ func defaultOutcome(status int) v1.Outcome_Value {
 	return v1.Outcome_FAILED
 }
 
-func (a *Action) outcomeOfReply(c *call) action.Outcome {
+func (a *Action) outcomeOfReply(c *call, events []event.Event) action.Outcome {
 	r := &c.reply
 	kind, moved := a.outcomes[int32(r.status)]
 	if !moved {
@@ -42,19 +47,57 @@ func (a *Action) outcomeOfReply(c *call) action.Outcome {
 	if kind == v1.Outcome_SUCCEEDED {
 		return action.Succeeded()
 	}
-	text := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", r.status, http.StatusText(r.status)))
-	if r.status/100 == 3 {
-		text += " (redirects are not followed; set the URL that it leads to)"
+	if gatewayGaveUp(r.status) {
+		a.doubts.Note(events, a.endpoint.timeout)
 	}
-	if excerpt := a.excerpt(c, string(r.body)); excerpt != "" {
-		text += ": " + excerpt
+	if r.status == http.StatusConflict && !moved && (r.retryAfter != "" || a.doubts.Cover(events, a.endpoint.timeout)) {
+		return action.Busy(a.errorOfReply(c), min(retryAfter(r.retryAfter), maxRetryAfter))
 	}
-	outcome := action.Outcome{Kind: kind, Err: errors.New(text), TooLarge: r.status == http.StatusRequestEntityTooLarge}
+	outcome := action.Outcome{Kind: kind, Err: a.errorOfReply(c), TooLarge: r.status == http.StatusRequestEntityTooLarge}
 	if kind == v1.Outcome_UNAVAILABLE {
 		outcome.RetryAfter = min(retryAfter(r.retryAfter), maxRetryAfter)
 		outcome.Overloaded = r.status == http.StatusTooManyRequests || r.status == http.StatusServiceUnavailable
 	}
 	return outcome
+}
+
+// gatewayGaveUp reports whether the status is a gateway's, for a request that the server behind it may still be working on.
+func gatewayGaveUp(status int) bool {
+	const cloudflareTimeout = 524
+	return status == http.StatusBadGateway || status == http.StatusGatewayTimeout || status == cloudflareTimeout
+}
+
+// answerOf says what a status means for the credential. The statuses of an outage say nothing of it.
+func answerOf(status int, outcome action.Outcome) credential.Answer {
+	switch {
+	// Where the definition gives 401 another outcome, it is about the message and not about the password.
+	case status == http.StatusUnauthorized && outcome.Kind != v1.Outcome_UNAVAILABLE, status == http.StatusForbidden:
+		return credential.Answer{Denied: true}
+	case status == http.StatusUnauthorized:
+		return credential.Answer{Verdict: lockout.Refused, Err: outcome.Err}
+	case defaultOutcome(status) == v1.Outcome_UNAVAILABLE:
+		return credential.Answer{}
+	}
+	return credential.Answer{Verdict: lockout.Accepted}
+}
+
+func (a *Action) errorOfReply(c *call) error {
+	status := c.reply.status
+	text := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, http.StatusText(status)))
+	if status/100 == 3 {
+		text += " (redirects are not followed; set the URL that it leads to)"
+	}
+	body, _ := c.decompressed() // One that cannot be read is not quoted.
+	quoted := string(body)
+	if decoded := httpcall.ToUTF8(body, string(c.reply.contentType)); !bytes.Equal(decoded, body) {
+		// A target may echo a secret's own bytes, whatever charset it names. Decoding would disguise those.
+		hidden := a.redactor.Hide(c.authorization.Hide(quoted))
+		quoted = string(httpcall.ToUTF8([]byte(hidden), string(c.reply.contentType)))
+	}
+	if excerpt := a.excerpt(c, quoted); excerpt != "" {
+		text += ": " + excerpt
+	}
+	return errors.New(text)
 }
 
 func retryAfter(value string) time.Duration {
@@ -75,7 +118,10 @@ func (a *Action) unmappable(err error) action.Outcome {
 	return action.Rejected(errors.New("http." + a.redactor.Excerpt(err.Error())))
 }
 
-func (a *Action) outcomeOfError(c *call, err error) action.Outcome {
+func (a *Action) outcomeOfError(c *call, events []event.Event, err error) action.Outcome {
+	if !errors.Is(err, errNoConnection) {
+		a.doubts.Note(events, a.endpoint.timeout)
+	}
 	cause := errors.New(a.excerpt(c, err.Error()))
 	if errors.Is(err, errTimeout) {
 		return action.Failed(cause)

@@ -23,20 +23,21 @@ const maxOutput = 1 << 20
 
 // resultOf makes the output of a call that succeeded.
 func (a *Action) resultOf(c *call) action.Result {
+	body, unreadable := c.text()
 	output := struct {
 		Status      int               `json:"status"`
 		Headers     map[string]string `json:"headers"`
 		Body        json.RawMessage   `json:"body,omitempty"`
 		BodyOmitted bool              `json:"bodyOmitted,omitempty"`
-	}{Status: c.reply.status, Headers: map[string]string{}, BodyOmitted: c.reply.cut}
+	}{Status: c.reply.status, Headers: map[string]string{}, BodyOmitted: unreadable != nil}
 	for name, values := range c.reply.header {
 		output.Headers[strings.ToLower(name)] = c.authorization.HideInData(strings.Join(values, ", "))
 	}
-	if !c.reply.cut {
-		output.Body = asJSON([]byte(c.authorization.HideInData(string(c.reply.body))), output.Headers["content-type"])
+	if unreadable == nil {
+		output.Body = asJSON([]byte(c.authorization.HideInData(string(body))), output.Headers["content-type"])
 	} else if a.endpoint.method == http.MethodGet {
 		// Any other method has done its work, which a retry would do twice.
-		return action.Result{Outcome: action.Failed(fmt.Errorf("the reply broke off, or is longer than %d MiB", maxOutput>>20))}
+		return action.Result{Outcome: action.Failed(fmt.Errorf("the reply %w", unreadable))}
 	}
 	return action.Result{Outcome: action.Succeeded(), Output: action.JSON(output)}
 }

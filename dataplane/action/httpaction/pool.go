@@ -12,7 +12,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/guard"
 )
 
 // trustIdleFor is how long a connection may lie idle before it is checked ahead of its next use.
@@ -21,7 +21,7 @@ const trustIdleFor = 2 * time.Millisecond
 // pool keeps the lean transport's idle connections, the most recently used on top.
 type pool struct {
 	address string
-	host    *action.Host
+	guard   guard.Guard
 	// tls is nil for http.
 	tls *tls.Config
 
@@ -67,7 +67,7 @@ func (c *conn) close() {
 }
 
 func newPool(address string, e *endpoint) *pool {
-	p := &pool{address: address, host: e.host}
+	p := &pool{address: address, guard: e.guard}
 	if e.url.Scheme == "https" {
 		if p.tls = e.tls.Clone(); p.tls == nil {
 			p.tls = new(tls.Config)
@@ -89,7 +89,7 @@ func (p *pool) take(ctx context.Context, now, deadline time.Time) (*conn, error)
 	}
 	opening, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	socket, err := p.host.Dial(opening, "tcp", p.address)
+	socket, err := p.guard.Dial(opening, "tcp", p.address)
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package httpaction
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -82,10 +81,13 @@ func newRequest(spec *v1.HttpAction, setup action.Setup) (_ *request, err error)
 		r.fixed.Set("Content-Type", r.body.contentType)
 	}
 	if spec.GetCloudEvents() != nil {
-		if r.envelope, err = newEnvelope(spec.GetCloudEvents(), setup, r.body.contentType); err != nil {
+		if r.envelope, err = newEnvelope(spec, setup, r.body); err != nil {
 			return nil, err
 		}
-		r.fixed.Set("Content-Type", cmp.Or(r.envelope.mediaType(r.batched), r.body.contentType))
+		r.fixed.Del("Content-Type")
+		if mediaType := r.envelope.mediaType(r.batched); mediaType != "" {
+			r.fixed.Set("Content-Type", mediaType)
+		}
 	}
 	r.mapped = r.url.Mapped() != "" || len(r.headers) > 0 || r.body.expression != nil || r.envelope != nil
 	return r, nil
@@ -131,11 +133,16 @@ func (r *request) setMessage(c *call, e *event.Event) (err error) {
 	if c.body, err = r.body.of(e, seen); err != nil || r.envelope == nil {
 		return err
 	}
-	if !r.envelope.structured {
-		return r.envelope.setHeaders(c, e, seen)
+	wrapped, err := r.envelope.wrap(e, seen, c.body)
+	switch {
+	case err != nil:
+		return err
+	case r.envelope.structured:
+		c.body = wrapped.appendJSON(nil)
+	default:
+		wrapped.setBinary(c)
 	}
-	c.body, err = r.envelope.appendJSON(nil, e, seen, c.body)
-	return err
+	return nil
 }
 
 func (r *request) setTrace(c *call, span trace.SpanContext) {

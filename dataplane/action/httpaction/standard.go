@@ -25,8 +25,8 @@ func newStandard(e *endpoint) *standard {
 	protocols.SetHTTP1(!e.http2)
 	protocols.SetHTTP2(e.http2)
 	protocols.SetUnencryptedHTTP2(e.http2)
-	t := e.host.Guard.Transport(e.proxy)
-	t.DialContext, t.TLSClientConfig, t.TLSHandshakeTimeout = e.host.Dial, e.tls.Clone(), e.timeout
+	t := e.guard.Transport(e.proxy)
+	t.TLSClientConfig, t.TLSHandshakeTimeout = e.tls.Clone(), e.timeout
 	t.Protocols, t.DisableCompression, t.MaxResponseHeaderBytes = protocols, true, maxReplyHeader
 	t.MaxIdleConnsPerHost, t.IdleConnTimeout = 10_000, idleTimeout
 	return &standard{e, t}
@@ -64,7 +64,7 @@ func (s *standard) post(ctx context.Context, c *call) error {
 	response, err := s.transport.RoundTrip(request)
 	switch {
 	case err != nil && !connected.Load():
-		return fmt.Errorf("no connection: %w", err)
+		return fmt.Errorf("%w: %w", errNoConnection, err)
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return s.timedOut()
 	case err != nil:
@@ -73,6 +73,8 @@ func (s *standard) post(ctx context.Context, c *call) error {
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(response.Body, int64(c.replyLimit)+1))
 	c.reply.status, c.reply.retryAfter, c.reply.body = response.StatusCode, response.Header.Get("Retry-After"), body
+	c.reply.contentType = append(c.reply.contentType, response.Header.Get("Content-Type")...)
+	c.reply.contentEncoding = append(c.reply.contentEncoding, strings.Join(response.Header.Values("Content-Encoding"), ",")...)
 	if c.reply.header != nil {
 		c.reply.header = response.Header
 	}

@@ -9,8 +9,9 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/action/credential"
+	"github.com/millrace-io/millrace/dataplane/guard"
+	"github.com/millrace-io/millrace/internal/httpcall"
 )
 
 // idleTimeout is under the minute after which load balancers commonly drop a connection.
@@ -18,6 +19,9 @@ const idleTimeout = 30 * time.Second
 
 // errTimeout marks a call that reached the target, and got no answer in time.
 var errTimeout = errors.New("timed out")
+
+// errNoConnection marks a call of which nothing was sent.
+var errNoConnection = errors.New("no connection")
 
 // errRunTimeout is for a call that the time of its whole run cut short.
 var errRunTimeout = fmt.Errorf("%w: no answer before the run's time was up", errTimeout)
@@ -36,7 +40,7 @@ type endpoint struct {
 	header  http.Header
 	timeout time.Duration
 	http2   bool
-	host    *action.Host
+	guard   guard.Guard
 	// oneContext means that calls share a context which outlives them. In a flow, each run's ends with it.
 	oneContext bool
 	// tls may be nil, for the system's roots.
@@ -89,7 +93,8 @@ type field struct {
 type reply struct {
 	status     int
 	retryAfter string
-	body       []byte
+	// body is as it came. Its headers are bytes so that their buffers can be used again.
+	body, contentType, contentEncoding []byte
 	// cut means that the body is not whole: it passed the limit, or broke off.
 	cut bool
 	// header is filled in unless it is nil.
@@ -98,7 +103,28 @@ type reply struct {
 
 func (r *reply) clear() {
 	clear(r.header)
-	*r = reply{body: r.body[:0], header: r.header}
+	*r = reply{body: r.body[:0], contentType: r.contentType[:0], contentEncoding: r.contentEncoding[:0], header: r.header}
+}
+
+// decompressed returns the body, or what keeps it from being read. The error goes on from the words "the reply".
+func (c *call) decompressed() ([]byte, error) {
+	if c.reply.cut {
+		return nil, fmt.Errorf("broke off, or is longer than %s", sizeOf(c.replyLimit))
+	}
+	return httpcall.Decompress(c.reply.body, string(c.reply.contentEncoding), c.replyLimit)
+}
+
+func sizeOf(limit int) string {
+	if limit < 1<<20 {
+		return fmt.Sprintf("%d KiB", limit>>10)
+	}
+	return fmt.Sprintf("%d MiB", limit>>20)
+}
+
+// text returns the same in UTF-8.
+func (c *call) text() ([]byte, error) {
+	body, err := c.decompressed()
+	return httpcall.ToUTF8(body, string(c.reply.contentType)), err
 }
 
 // add makes a field of what has been appended to c.buf.
@@ -112,5 +138,7 @@ func (c *call) setKey(buf []byte) {
 }
 
 func (c *call) reset() {
-	*c = call{fields: c.fields[:0], buf: c.buf[:0], batch: c.batch[:0], reply: reply{body: c.reply.body[:0]}}
+	c.reply.header = nil
+	c.reply.clear()
+	*c = call{fields: c.fields[:0], buf: c.buf[:0], batch: c.batch[:0], reply: c.reply}
 }

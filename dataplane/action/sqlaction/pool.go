@@ -58,7 +58,7 @@ func openPool(t target) (*pool, error) {
 		if err != nil {
 			return nil, err
 		}
-		p = &pool{DB: sql.OpenDB(connector), key: t.poolKey}
+		p = &pool{DB: sql.OpenDB(withLockout(connector, t)), key: t.poolKey}
 		p.SetMaxOpenConns(t.connections)
 		p.SetMaxIdleConns(t.connections)
 		p.SetConnMaxLifetime(lifeTime)

@@ -239,9 +239,11 @@ type ActionAuth_ClientCredentials struct {
 	// Fetches a new token for each call. By default calls share one for as long as it lasts.
 	TokenPerCall bool `protobuf:"varint,7,opt,name=token_per_call,json=tokenPerCall,proto3" json:"token_per_call,omitempty"`
 	// For the token endpoint: its CA, and a client certificate for mutual TLS.
-	Tls           *Tls `protobuf:"bytes,8,opt,name=tls,proto3" json:"tls,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Tls *Tls `protobuf:"bytes,8,opt,name=tls,proto3" json:"tls,omitempty"`
+	// Lets the client secret and the tokens go over http:// to and from a public address.
+	AllowPlaintextCredentials bool `protobuf:"varint,9,opt,name=allow_plaintext_credentials,json=allowPlaintextCredentials,proto3" json:"allow_plaintext_credentials,omitempty"`
+	unknownFields             protoimpl.UnknownFields
+	sizeCache                 protoimpl.SizeCache
 }
 
 func (x *ActionAuth_ClientCredentials) Reset() {
@@ -330,11 +332,18 @@ func (x *ActionAuth_ClientCredentials) GetTls() *Tls {
 	return nil
 }
 
+func (x *ActionAuth_ClientCredentials) GetAllowPlaintextCredentials() bool {
+	if x != nil {
+		return x.AllowPlaintextCredentials
+	}
+	return false
+}
+
 var File_millrace_v1_action_auth_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_action_auth_proto_rawDesc = "" +
 	"\n" +
-	"\x1dmillrace/v1/action_auth.proto\x12\vmillrace.v1\x1a\x1amillrace/v1/security.proto\"\xdc\x04\n" +
+	"\x1dmillrace/v1/action_auth.proto\x12\vmillrace.v1\x1a\x1amillrace/v1/security.proto\"\x9c\x05\n" +
 	"\n" +
 	"ActionAuth\x125\n" +
 	"\x05basic\x18\x01 \x01(\v2\x1d.millrace.v1.ActionAuth.BasicH\x00R\x05basic\x12\x18\n" +
@@ -342,7 +351,7 @@ const file_millrace_v1_action_auth_proto_rawDesc = "" +
 	"\x05oauth\x18\x03 \x01(\v2).millrace.v1.ActionAuth.ClientCredentialsH\x00R\x05oauth\x1a?\n" +
 	"\x05Basic\x12\x1a\n" +
 	"\busername\x18\x01 \x01(\tR\busername\x12\x1a\n" +
-	"\bpassword\x18\x02 \x01(\tR\bpassword\x1a\xf0\x02\n" +
+	"\bpassword\x18\x02 \x01(\tR\bpassword\x1a\xb0\x03\n" +
 	"\x11ClientCredentials\x12%\n" +
 	"\x0etoken_endpoint\x18\x01 \x01(\tR\rtokenEndpoint\x12\x1b\n" +
 	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12#\n" +
@@ -351,7 +360,8 @@ const file_millrace_v1_action_auth_proto_rawDesc = "" +
 	"\baudience\x18\x05 \x01(\tR\baudience\x12U\n" +
 	"\x0esend_secret_in\x18\x06 \x01(\x0e2/.millrace.v1.ActionAuth.ClientCredentials.PlaceR\fsendSecretIn\x12$\n" +
 	"\x0etoken_per_call\x18\a \x01(\bR\ftokenPerCall\x12\"\n" +
-	"\x03tls\x18\b \x01(\v2\x10.millrace.v1.TlsR\x03tls\"\x1d\n" +
+	"\x03tls\x18\b \x01(\v2\x10.millrace.v1.TlsR\x03tls\x12>\n" +
+	"\x1ballow_plaintext_credentials\x18\t \x01(\bR\x19allowPlaintextCredentials\"\x1d\n" +
 	"\x05Place\x12\n" +
 	"\n" +
 	"\x06HEADER\x10\x00\x12\b\n" +

@@ -44,10 +44,12 @@ type GrpcAction struct {
 	// Connects with no TLS.
 	Plaintext bool `protobuf:"varint,9,opt,name=plaintext,proto3" json:"plaintext,omitempty"`
 	// A private authority, and a client certificate.
-	Tls           *Tls        `protobuf:"bytes,10,opt,name=tls,proto3" json:"tls,omitempty"`
-	Auth          *ActionAuth `protobuf:"bytes,11,opt,name=auth,proto3" json:"auth,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Tls  *Tls        `protobuf:"bytes,10,opt,name=tls,proto3" json:"tls,omitempty"`
+	Auth *ActionAuth `protobuf:"bytes,11,opt,name=auth,proto3" json:"auth,omitempty"`
+	// Lets credentials go with plaintext to a public address, where anyone on the way can read them.
+	AllowPlaintextCredentials bool `protobuf:"varint,12,opt,name=allow_plaintext_credentials,json=allowPlaintextCredentials,proto3" json:"allow_plaintext_credentials,omitempty"`
+	unknownFields             protoimpl.UnknownFields
+	sizeCache                 protoimpl.SizeCache
 }
 
 func (x *GrpcAction) Reset() {
@@ -157,11 +159,18 @@ func (x *GrpcAction) GetAuth() *ActionAuth {
 	return nil
 }
 
+func (x *GrpcAction) GetAllowPlaintextCredentials() bool {
+	if x != nil {
+		return x.AllowPlaintextCredentials
+	}
+	return false
+}
+
 var File_millrace_v1_grpc_action_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_grpc_action_proto_rawDesc = "" +
 	"\n" +
-	"\x1dmillrace/v1/grpc_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1dmillrace/v1/action_auth.proto\x1a\x19millrace/v1/outcome.proto\x1a\x1amillrace/v1/security.proto\"\xf3\x04\n" +
+	"\x1dmillrace/v1/grpc_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1dmillrace/v1/action_auth.proto\x1a\x19millrace/v1/outcome.proto\x1a\x1amillrace/v1/security.proto\"\xb3\x05\n" +
 	"\n" +
 	"GrpcAction\x123\n" +
 	"\atimeout\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x18\n" +
@@ -175,7 +184,8 @@ const file_millrace_v1_grpc_action_proto_rawDesc = "" +
 	"\tplaintext\x18\t \x01(\bR\tplaintext\x12\"\n" +
 	"\x03tls\x18\n" +
 	" \x01(\v2\x10.millrace.v1.TlsR\x03tls\x12+\n" +
-	"\x04auth\x18\v \x01(\v2\x17.millrace.v1.ActionAuthR\x04auth\x1a;\n" +
+	"\x04auth\x18\v \x01(\v2\x17.millrace.v1.ActionAuthR\x04auth\x12>\n" +
+	"\x1ballow_plaintext_credentials\x18\f \x01(\bR\x19allowPlaintextCredentials\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aW\n" +

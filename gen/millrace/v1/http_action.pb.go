@@ -151,10 +151,12 @@ type HttpAction struct {
 	Auth       *ActionAuth `protobuf:"bytes,11,opt,name=auth,proto3" json:"auth,omitempty"`
 	// Signs each request as Standard Webhooks says, with each of these keys, given as ${secret.ID}.
 	SigningSecrets []string `protobuf:"bytes,12,rep,name=signing_secrets,json=signingSecrets,proto3" json:"signing_secrets,omitempty"`
-	// Sends the body as the data of a CloudEvent.
-	CloudEvents   *HttpAction_CloudEvents `protobuf:"bytes,13,opt,name=cloud_events,json=cloudEvents,proto3" json:"cloud_events,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// Sends the body as the data of a CloudEvent. A message that is one already keeps its attributes.
+	CloudEvents *HttpAction_CloudEvents `protobuf:"bytes,13,opt,name=cloud_events,json=cloudEvents,proto3" json:"cloud_events,omitempty"`
+	// Lets credentials go over http:// to a public address, where anyone on the way can read them.
+	AllowPlaintextCredentials bool `protobuf:"varint,14,opt,name=allow_plaintext_credentials,json=allowPlaintextCredentials,proto3" json:"allow_plaintext_credentials,omitempty"`
+	unknownFields             protoimpl.UnknownFields
+	sizeCache                 protoimpl.SizeCache
 }
 
 func (x *HttpAction) Reset() {
@@ -278,16 +280,23 @@ func (x *HttpAction) GetCloudEvents() *HttpAction_CloudEvents {
 	return nil
 }
 
+func (x *HttpAction) GetAllowPlaintextCredentials() bool {
+	if x != nil {
+		return x.AllowPlaintextCredentials
+	}
+	return false
+}
+
 // The attributes may hold ${expression}.
 type HttpAction_CloudEvents struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Default BINARY.
 	Mode HttpAction_CloudEvents_Mode `protobuf:"varint,1,opt,name=mode,proto3,enum=millrace.v1.HttpAction_CloudEvents_Mode" json:"mode,omitempty"`
-	// Default io.millrace.message.
+	// Default: the message's own, or else io.millrace.message.
 	Type string `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
-	// Default /topics/TOPIC.
+	// Default: the message's own, or else /topics/TOPIC.
 	Source string `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
-	// What the event is about, within its source.
+	// What the event is about, within its source. Default: the message's own, if it has one.
 	Subject       string `protobuf:"bytes,4,opt,name=subject,proto3" json:"subject,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -355,7 +364,7 @@ var File_millrace_v1_http_action_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_http_action_proto_rawDesc = "" +
 	"\n" +
-	"\x1dmillrace/v1/http_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1dmillrace/v1/action_auth.proto\x1a\x19millrace/v1/outcome.proto\x1a\x1amillrace/v1/security.proto\"\x99\b\n" +
+	"\x1dmillrace/v1/http_action.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1dmillrace/v1/action_auth.proto\x1a\x19millrace/v1/outcome.proto\x1a\x1amillrace/v1/security.proto\"\xd9\b\n" +
 	"\n" +
 	"HttpAction\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12>\n" +
@@ -372,7 +381,8 @@ const file_millrace_v1_http_action_proto_rawDesc = "" +
 	"wholeEvent\x12+\n" +
 	"\x04auth\x18\v \x01(\v2\x17.millrace.v1.ActionAuthR\x04auth\x12'\n" +
 	"\x0fsigning_secrets\x18\f \x03(\tR\x0esigningSecrets\x12F\n" +
-	"\fcloud_events\x18\r \x01(\v2#.millrace.v1.HttpAction.CloudEventsR\vcloudEvents\x1a:\n" +
+	"\fcloud_events\x18\r \x01(\v2#.millrace.v1.HttpAction.CloudEventsR\vcloudEvents\x12>\n" +
+	"\x1ballow_plaintext_credentials\x18\x0e \x01(\bR\x19allowPlaintextCredentials\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aW\n" +

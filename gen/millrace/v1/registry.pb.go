@@ -95,9 +95,11 @@ type SchemaRegistry struct {
 	ClientKey string `protobuf:"bytes,7,opt,name=client_key,json=clientKey,proto3" json:"client_key,omitempty"`
 	// For Apicurio Registry, which counts its schemas in two ways: the ids that stand at the start of messages.
 	// Default: the one that the registry shows to be meant. Where it cannot show that, the subscription is blocked.
-	Ids           *SchemaRegistry_Ids `protobuf:"varint,20,opt,name=ids,proto3,enum=millrace.v1.SchemaRegistry_Ids,oneof" json:"ids,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Ids *SchemaRegistry_Ids `protobuf:"varint,20,opt,name=ids,proto3,enum=millrace.v1.SchemaRegistry_Ids,oneof" json:"ids,omitempty"`
+	// Lets credentials go over http:// to a public address, where anyone on the way can read them.
+	AllowPlaintextCredentials bool `protobuf:"varint,10,opt,name=allow_plaintext_credentials,json=allowPlaintextCredentials,proto3" json:"allow_plaintext_credentials,omitempty"`
+	unknownFields             protoimpl.UnknownFields
+	sizeCache                 protoimpl.SizeCache
 }
 
 func (x *SchemaRegistry) Reset() {
@@ -184,6 +186,13 @@ func (x *SchemaRegistry) GetIds() SchemaRegistry_Ids {
 		return *x.Ids
 	}
 	return SchemaRegistry_IDS_UNSPECIFIED
+}
+
+func (x *SchemaRegistry) GetAllowPlaintextCredentials() bool {
+	if x != nil {
+		return x.AllowPlaintextCredentials
+	}
+	return false
 }
 
 // Names a schema.
@@ -293,7 +302,7 @@ var File_millrace_v1_registry_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_registry_proto_rawDesc = "" +
 	"\n" +
-	"\x1amillrace/v1/registry.proto\x12\vmillrace.v1\"\xf6\x02\n" +
+	"\x1amillrace/v1/registry.proto\x12\vmillrace.v1\"\xb6\x03\n" +
 	"\x0eSchemaRegistry\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x1a\n" +
 	"\busername\x18\x02 \x01(\tR\busername\x12\x1a\n" +
@@ -303,7 +312,9 @@ const file_millrace_v1_registry_proto_rawDesc = "" +
 	"\x12client_certificate\x18\x06 \x01(\tR\x11clientCertificate\x12\x1d\n" +
 	"\n" +
 	"client_key\x18\a \x01(\tR\tclientKey\x126\n" +
-	"\x03ids\x18\x14 \x01(\x0e2\x1f.millrace.v1.SchemaRegistry.IdsH\x00R\x03ids\x88\x01\x01\"B\n" +
+	"\x03ids\x18\x14 \x01(\x0e2\x1f.millrace.v1.SchemaRegistry.IdsH\x00R\x03ids\x88\x01\x01\x12>\n" +
+	"\x1ballow_plaintext_credentials\x18\n" +
+	" \x01(\bR\x19allowPlaintextCredentials\"B\n" +
 	"\x03Ids\x12\x13\n" +
 	"\x0fIDS_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tCONFLUENT\x10\x01\x12\n" +

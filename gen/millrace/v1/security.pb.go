@@ -330,9 +330,11 @@ type Sasl struct {
 	Mechanism Sasl_Mechanism `protobuf:"varint,1,opt,name=mechanism,proto3,enum=millrace.v1.Sasl_Mechanism" json:"mechanism,omitempty"`
 	Username  string         `protobuf:"bytes,2,opt,name=username,proto3" json:"username,omitempty"`
 	// As ${secret.ID}.
-	Password      string `protobuf:"bytes,3,opt,name=password,proto3" json:"password,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Password string `protobuf:"bytes,3,opt,name=password,proto3" json:"password,omitempty"`
+	// Lets PLAIN send the password under SASL_PLAINTEXT to a public address, where anyone on the way can read it.
+	AllowPlaintextCredentials bool `protobuf:"varint,4,opt,name=allow_plaintext_credentials,json=allowPlaintextCredentials,proto3" json:"allow_plaintext_credentials,omitempty"`
+	unknownFields             protoimpl.UnknownFields
+	sizeCache                 protoimpl.SizeCache
 }
 
 func (x *Sasl) Reset() {
@@ -384,6 +386,13 @@ func (x *Sasl) GetPassword() string {
 		return x.Password
 	}
 	return ""
+}
+
+func (x *Sasl) GetAllowPlaintextCredentials() bool {
+	if x != nil {
+		return x.AllowPlaintextCredentials
+	}
+	return false
 }
 
 // A sign-in with a keytab.
@@ -491,9 +500,11 @@ type OAuth struct {
 	// For the token endpoint: its CA, and a client certificate for mutual TLS.
 	Tls *Tls `protobuf:"bytes,6,opt,name=tls,proto3" json:"tls,omitempty"`
 	// Sent to the token endpoint, for providers that ask for one.
-	Audience      string `protobuf:"bytes,7,opt,name=audience,proto3" json:"audience,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Audience string `protobuf:"bytes,7,opt,name=audience,proto3" json:"audience,omitempty"`
+	// Lets the client secret and the tokens go over http:// to and from a public address.
+	AllowPlaintextCredentials bool `protobuf:"varint,8,opt,name=allow_plaintext_credentials,json=allowPlaintextCredentials,proto3" json:"allow_plaintext_credentials,omitempty"`
+	unknownFields             protoimpl.UnknownFields
+	sizeCache                 protoimpl.SizeCache
 }
 
 func (x *OAuth) Reset() {
@@ -573,6 +584,13 @@ func (x *OAuth) GetAudience() string {
 		return x.Audience
 	}
 	return ""
+}
+
+func (x *OAuth) GetAllowPlaintextCredentials() bool {
+	if x != nil {
+		return x.AllowPlaintextCredentials
+	}
+	return false
 }
 
 // A sign-in to Amazon MSK. With no access key it uses the worker's own identity, if the worker has --aws-identity.
@@ -740,11 +758,12 @@ const file_millrace_v1_security_proto_rawDesc = "" +
 	"\x13client_key_password\x18\x04 \x01(\tR\x11clientKeyPassword\x12\x1f\n" +
 	"\vserver_name\x18\x05 \x01(\tR\n" +
 	"serverName\x12<\n" +
-	"\x1askip_hostname_verification\x18\x06 \x01(\bR\x18skipHostnameVerification\"\xb7\x01\n" +
+	"\x1askip_hostname_verification\x18\x06 \x01(\bR\x18skipHostnameVerification\"\xf7\x01\n" +
 	"\x04Sasl\x129\n" +
 	"\tmechanism\x18\x01 \x01(\x0e2\x1b.millrace.v1.Sasl.MechanismR\tmechanism\x12\x1a\n" +
 	"\busername\x18\x02 \x01(\tR\busername\x12\x1a\n" +
-	"\bpassword\x18\x03 \x01(\tR\bpassword\"<\n" +
+	"\bpassword\x18\x03 \x01(\tR\bpassword\x12>\n" +
+	"\x1ballow_plaintext_credentials\x18\x04 \x01(\bR\x19allowPlaintextCredentials\"<\n" +
 	"\tMechanism\x12\t\n" +
 	"\x05PLAIN\x10\x00\x12\x11\n" +
 	"\rSCRAM_SHA_256\x10\x01\x12\x11\n" +
@@ -756,7 +775,7 @@ const file_millrace_v1_security_proto_rawDesc = "" +
 	"\vkeytab_path\x18\x04 \x01(\tR\n" +
 	"keytabPath\x12\x12\n" +
 	"\x04kdcs\x18\x05 \x03(\tR\x04kdcs\x12\x1b\n" +
-	"\tkrb5_conf\x18\x06 \x01(\tR\bkrb5Conf\"\xcb\x02\n" +
+	"\tkrb5_conf\x18\x06 \x01(\tR\bkrb5Conf\"\x8b\x03\n" +
 	"\x05OAuth\x12%\n" +
 	"\x0etoken_endpoint\x18\x01 \x01(\tR\rtokenEndpoint\x12\x1b\n" +
 	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12#\n" +
@@ -766,7 +785,8 @@ const file_millrace_v1_security_proto_rawDesc = "" +
 	"extensions\x18\x05 \x03(\v2\".millrace.v1.OAuth.ExtensionsEntryR\n" +
 	"extensions\x12\"\n" +
 	"\x03tls\x18\x06 \x01(\v2\x10.millrace.v1.TlsR\x03tls\x12\x1a\n" +
-	"\baudience\x18\a \x01(\tR\baudience\x1a=\n" +
+	"\baudience\x18\a \x01(\tR\baudience\x12>\n" +
+	"\x1ballow_plaintext_credentials\x18\b \x01(\bR\x19allowPlaintextCredentials\x1a=\n" +
 	"\x0fExtensionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd1\x01\n" +

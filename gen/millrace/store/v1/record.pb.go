@@ -805,7 +805,10 @@ type Position struct {
 	LeaderEpoch *int32 `protobuf:"varint,9,opt,name=leader_epoch,json=leaderEpoch,proto3,oneof" json:"leader_epoch,omitempty"`
 	ReadOffset  int64  `protobuf:"varint,10,opt,name=read_offset,json=readOffset,proto3" json:"read_offset,omitempty"`
 	// Only where the action keeps a position of its own, and has written in this generation.
-	Receipt       *Receipt `protobuf:"bytes,11,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	Receipt *Receipt `protobuf:"bytes,11,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	// The owner may have calls that a target is still working on: it is reading, or has left with
+	// calls that got no answer. Only in Kafka's commit.
+	CallsOpen     bool `protobuf:"varint,12,opt,name=calls_open,json=callsOpen,proto3" json:"calls_open,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -915,6 +918,13 @@ func (x *Position) GetReceipt() *Receipt {
 		return x.Receipt
 	}
 	return nil
+}
+
+func (x *Position) GetCallsOpen() bool {
+	if x != nil {
+		return x.CallsOpen
+	}
+	return false
 }
 
 // What an action that keeps a position in its target last wrote there. A target that shows less has lost writes.
@@ -1101,7 +1111,7 @@ const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x19\n" +
 	"\btopic_id\x18\x02 \x01(\tR\atopicId\x12\x18\n" +
 	"\aoffsets\x18\x03 \x03(\x03R\aoffsets\x12\x16\n" +
-	"\x06notice\x18\x04 \x01(\tR\x06notice\"\x98\x03\n" +
+	"\x06notice\x18\x04 \x01(\tR\x06notice\"\xb7\x03\n" +
 	"\bPosition\x12)\n" +
 	"\x10subscription_uid\x18\x01 \x01(\tR\x0fsubscriptionUid\x12\x1d\n" +
 	"\n" +
@@ -1118,7 +1128,9 @@ const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"\vread_offset\x18\n" +
 	" \x01(\x03R\n" +
 	"readOffset\x124\n" +
-	"\areceipt\x18\v \x01(\v2\x1a.millrace.store.v1.ReceiptR\areceiptB\x0f\n" +
+	"\areceipt\x18\v \x01(\v2\x1a.millrace.store.v1.ReceiptR\areceipt\x12\x1d\n" +
+	"\n" +
+	"calls_open\x18\f \x01(\bR\tcallsOpenB\x0f\n" +
 	"\r_leader_epoch\"\x82\x01\n" +
 	"\aReceipt\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\x06R\x06target\x12\x1d\n" +

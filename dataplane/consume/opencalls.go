@@ -1,0 +1,46 @@
+package consume
+
+import (
+	"math"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+// An owner that crashes or loses its lease leaves calls that a target may still be working on. So each commit says
+// that calls are open, except the last one of an owner that leaves none. The next owner cannot tell which
+// messages those calls were for, and so has doubts about all that were in the log when it took over.
+
+// takeoverOf returns nil unless the partition's last owner may have left a call open.
+func takeoverOf(f *finding) *event.Takeover {
+	if f.Commit == nil || !f.Commit.CallsOpen(&f.Position) {
+		return nil
+	}
+	return &event.Takeover{Time: time.Now(), End: f.End}
+}
+
+// takeoverOfRedrive is the same for the letters of a redrive that began under the last owner.
+func (s *shift) takeoverOfRedrive(began time.Time) *event.Takeover {
+	for _, p := range s.partitions {
+		if t := p.origin.Takeover; t != nil && began.Before(t.Time) {
+			return &event.Takeover{Time: t.Time, End: math.MaxInt64}
+		}
+	}
+	return nil
+}
+
+// closeCalls has the last commit say so for each partition with no call left open. All runs have ended, and the lock is held.
+func (s *shift) closeCalls() {
+	if s.doubts.Any() {
+		return
+	}
+	patience := action.PatienceFor(resource.ActionTimeout(s.Work.Action))
+	for _, p := range s.partitions {
+		if !p.origin.Takeover.Covers(p.Floor(), patience) {
+			p.callsClosed = true
+			p.uncommitted = true
+		}
+	}
+}
