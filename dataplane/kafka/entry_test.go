@@ -57,7 +57,7 @@ func TestTLS(t *testing.T) {
 }
 
 func TestAWrongPasswordIsNotTriedForEveryCall(t *testing.T) {
-	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.EnableSASL(), kfake.Superuser("PLAIN", "alice", "right"))
+	broker, err := kfake.NewCluster(kfake.NumBrokers(3), kfake.EnableSASL(), kfake.Superuser("PLAIN", "alice", "right"))
 	testenv.Must(t, "start the broker", err)
 	defer broker.Close()
 	var tries atomic.Int64
@@ -69,14 +69,14 @@ func TestAWrongPasswordIsNotTriedForEveryCall(t *testing.T) {
 		return response, nil, true
 	})
 	security := &v1.Security{Mode: v1.Security_SASL_PLAINTEXT, Sasl: &v1.Sasl{Username: "alice", Password: "wrong"}}
-	cluster := kafka.New(broker.ListenAddrs(), signin.New(security, signin.Grants{}, strings.TrimSpace), property.Client{})
 	start := time.Now()
 	for range 100 {
+		cluster := kafka.New(broker.ListenAddrs(), signin.New(security, signin.Grants{}, strings.TrimSpace), property.Client{})
 		if _, err := cluster.ID(t.Context()); !kafka.IsRefused(err) {
 			t.Fatalf("got %v, want a refusal", err)
 		}
 	}
-	if took := time.Since(start); tries.Load() > 1+int64(took/time.Second) {
+	if took := time.Since(start); tries.Load() > 1+int64(took/(15*time.Second)) {
 		t.Errorf("it tried %d times in %v", tries.Load(), took)
 	}
 }

@@ -93,13 +93,19 @@ func newAPI(config *v1.SchemaRegistry, g guard.Guard, redact func(string) string
 	if hasPassword {
 		a.password = lockout.For("registry", config.GetUrl(), a.authorization, config.GetClientCertificate())
 	}
-	a.plainClient = a.client
-	if (hasPassword || a.authorization != "") && !config.GetAllowPlaintextCredentials() {
-		a.plainClient = newHTTPClient(g.ForPlaintextCredentials("schemaRegistry"), tlsConfig)
-	}
+	a.plainClient = newHTTPClient(plainGuard(config, g), tlsConfig)
 	hide := action.NewRedactor(derived)
 	a.redact = func(text string) string { return redact(hide.Hide(text)) }
 	return a, nil
+}
+
+// plainGuard judges the URLs that start with http://. One that comes from a secret may hold a user and a password.
+func plainGuard(config *v1.SchemaRegistry, g guard.Guard) guard.Guard {
+	hasCredential := config.GetUsername() != "" || config.GetBearerToken() != "" || strings.Contains(config.GetUrl(), "@")
+	if hasCredential && !config.GetAllowPlaintextCredentials() {
+		return g.ForPlaintextCredentials("schemaRegistry")
+	}
+	return g
 }
 
 func newHTTPClient(g guard.Guard, tlsConfig *tls.Config) *http.Client {

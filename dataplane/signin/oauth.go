@@ -32,11 +32,7 @@ func oauthTokens(settings *v1.OAuth, field string, style oauth2.AuthStyle, g gua
 	if err != nil {
 		return nil, Refusal(v1.Check_CREDENTIALS, "%s.tls.%v", field, err)
 	}
-	// One that is not a URL fails when it is asked.
-	if endpoint, err := url.Parse(settings.GetTokenEndpoint()); err == nil && endpoint.Scheme == "http" && !settings.GetAllowPlaintextCredentials() {
-		g = g.ForPlaintextCredentials(field)
-	}
-	transport := g.Transport(http.ProxyFromEnvironment)
+	transport := endpointGuard(settings, field, g).Transport(http.ProxyFromEnvironment)
 	// Tokens are minutes apart, so no connection is kept, and there is nothing to close.
 	transport.TLSClientConfig, transport.DisableKeepAlives = tlsConfig, true
 	client := &http.Client{
@@ -73,6 +69,15 @@ func oauthTokens(settings *v1.OAuth, field string, style oauth2.AuthStyle, g gua
 		}
 		return token{answer.AccessToken, answer.Expiry}, nil
 	}), nil
+}
+
+func endpointGuard(settings *v1.OAuth, field string, g guard.Guard) guard.Guard {
+	// One that is not a URL fails when it is asked.
+	endpoint, err := url.Parse(settings.GetTokenEndpoint())
+	if err == nil && endpoint.Scheme == "http" && !settings.GetAllowPlaintextCredentials() {
+		return g.ForPlaintextCredentials(field)
+	}
+	return g
 }
 
 // askFor settles where the secret goes, if that is open. The library would try the form after any failure, and so turn an outage into a refusal.

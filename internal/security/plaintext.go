@@ -18,6 +18,8 @@ const AllowPlaintext = "allowPlaintextCredentials"
 var CredentialName = regexp.MustCompile(`(?i)(authorization|cookie|token|secret|passw(or)?d|signature|credentials?|` +
 	`(api|access|auth|secret|subscription|functions)[-_]?key|(^|[-_])(auth|sig|pwd))$`)
 
+var urlParameter = regexp.MustCompile(`[?&]([^=&?]+)=`)
+
 // unrouted are the other ranges that the internet does not carry, and that clusters and VPNs use as their own.
 var unrouted = []netip.Prefix{
 	netip.MustParsePrefix("100.64.0.0/10"), // RFC 6598
@@ -40,6 +42,11 @@ func IsPublicLiteral(host string) bool {
 
 // HTTPSendsCredential reports whether an http action's requests hold a credential. A signing key is never sent, and so is none.
 func HTTPSendsCredential(action *v1.HttpAction) bool {
+	for _, parameter := range urlParameter.FindAllStringSubmatch(action.GetUrl(), -1) {
+		if CredentialName.MatchString(parameter[1]) {
+			return true
+		}
+	}
 	sent := &v1.HttpAction{Url: action.GetUrl(), Query: action.GetQuery(), Headers: action.GetHeaders(), CloudEvents: action.GetCloudEvents()}
 	return action.GetAuth() != nil || holdsCredential(sent, action.GetHeaders(), action.GetQuery())
 }

@@ -47,6 +47,8 @@ func TestRecovery(t *testing.T) {
 		"redrive-cancelled": redriveIsCancelled,
 		"redrive-disabled":  redriveWaitsForEnable,
 		"redrive-acked":     redriveAwaitsAcks,
+		"redrive-steps":     redrivenStepsKeepTheirKeys,
+		"redrive-old-steps": redriveOfALetterWithNoSteps,
 		"skip-key":          skipAKey,
 		"skip-partition":    skipAPartition,
 		"skip-run":          skipARun,

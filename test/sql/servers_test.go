@@ -21,6 +21,7 @@ import (
 var onServers = slices.Concat([]scenario{
 	{"workers killed", workersKilled}, {"worker frozen", workerFrozen}, {"tls", secured}, {"few rights", fewRights}, {"connections", connections},
 	{"restored", restored},
+	{"refused password", refusedPassword},
 }, everywhere)
 
 var onMySQL = slices.Concat([]scenario{

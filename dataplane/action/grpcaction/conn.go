@@ -21,6 +21,7 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/action/credential"
+	"github.com/millrace-io/millrace/dataplane/guard"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/grpccall"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -43,15 +44,11 @@ func connect(address string, spec *v1.GrpcAction, setup action.Setup) (*grpc.Cli
 		}
 		transport = credentials.NewTLS(config)
 	}
-	guard := setup.Host.Guard
-	if spec.GetPlaintext() && security.GRPCSendsCredential(spec) && !spec.GetAllowPlaintextCredentials() {
-		guard = guard.ForPlaintextCredentials("grpc")
-	}
 	// Passthrough leaves the name to the host's dialler, and keeps an address such as unix:1 from choosing a resolver.
 	conn, err := grpc.NewClient((&url.URL{Scheme: "passthrough", Path: "/" + address}).String(),
 		grpc.WithTransportCredentials(transport), grpc.WithUserAgent("millrace"), grpc.WithDisableRetry(),
 		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
-			return guard.Dial(ctx, "tcp", address)
+			return guardFor(spec, setup.Host.Guard).Dial(ctx, "tcp", address)
 		}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReply)),
 		// Servers allow no more frequent pings by default. The timeout also ends a connection whose writes go unacknowledged.
@@ -64,6 +61,13 @@ func connect(address string, spec *v1.GrpcAction, setup action.Setup) (*grpc.Cli
 		return nil, fmt.Errorf("address: %w", err)
 	}
 	return conn, nil
+}
+
+func guardFor(spec *v1.GrpcAction, g guard.Guard) guard.Guard {
+	if spec.GetPlaintext() && security.GRPCSendsCredential(spec) && !spec.GetAllowPlaintextCredentials() {
+		return g.ForPlaintextCredentials("grpc")
+	}
+	return g
 }
 
 // ending is how a call ended.

@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"golang.org/x/net/http2"
-
-	"github.com/millrace-io/millrace/dataplane/action"
 )
 
 // resetAll ends each stream with the code, once the whole request has come. No net/http server can be made to.
@@ -47,7 +45,7 @@ func TestAnHTTP2CallIsNotSentAgainAfterAReset(t *testing.T) {
 				}
 			})
 			transport := newStandard(&endpoint{
-				method: http.MethodPost, host: new(action.Host), url: &url.URL{Scheme: "http", Host: listener.Addr().String()},
+				method: http.MethodPost, url: &url.URL{Scheme: "http", Host: listener.Addr().String()},
 				header: http.Header{}, timeout: 20 * time.Second, http2: true, proxy: http.ProxyURL(nil),
 			})
 			if err := transport.post(t.Context(), &call{body: []byte(body)}); err == nil || calls.Load() != 1 {

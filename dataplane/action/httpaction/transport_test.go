@@ -17,8 +17,6 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
-
-	"github.com/millrace-io/millrace/dataplane/action"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -56,7 +54,7 @@ func forEachVariant(t *testing.T, timeout time.Duration, handler func() http.Han
 			r.server.Config.Protocols.SetHTTP1(true)
 			r.server.Config.Protocols.SetHTTP2(v.http2)
 			r.server.Config.Protocols.SetUnencryptedHTTP2(v.http2)
-			e := &endpoint{method: http.MethodPost, host: new(action.Host), header: http.Header{"X-Fixed": {"yes"}, "Content-Type": {"text/plain"}}, timeout: timeout, http2: v.http2}
+			e := &endpoint{method: http.MethodPost, header: http.Header{"X-Fixed": {"yes"}, "Content-Type": {"text/plain"}}, timeout: timeout, http2: v.http2}
 			if v.secure {
 				r.server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
 				r.server.StartTLS()
@@ -223,7 +221,7 @@ func TestAnUntrustedCertificateIsRefused(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	for _, http2 := range []bool{false, true} {
-		e := &endpoint{method: http.MethodPost, host: new(action.Host), header: http.Header{}, timeout: time.Minute, http2: http2}
+		e := &endpoint{method: http.MethodPost, header: http.Header{}, timeout: time.Minute, http2: http2}
 		e.url, _ = url.Parse(server.URL)
 		transport, err := newTransport(e)
 		if err == nil {
@@ -238,7 +236,7 @@ func TestAnUntrustedCertificateIsRefused(t *testing.T) {
 func TestAProxyIsUsed(t *testing.T) {
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RequestURI) }))
 	defer proxy.Close()
-	e := &endpoint{method: http.MethodPost, host: new(action.Host), header: http.Header{}, timeout: time.Minute, proxy: func(*http.Request) (*url.URL, error) { return url.Parse(proxy.URL) }}
+	e := &endpoint{method: http.MethodPost, header: http.Header{}, timeout: time.Minute, proxy: func(*http.Request) (*url.URL, error) { return url.Parse(proxy.URL) }}
 	e.url, _ = url.Parse("http://127.0.0.1:1/cases")
 	transport, err := newTransport(e)
 	if err != nil {

@@ -1,0 +1,48 @@
+package schedule_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/action"
+)
+
+func TestABusyMessageHoldsOnlyItsKeyAndUsesNoAttempt(t *testing.T) {
+	r := newRig(t, byKey(4))
+	inDoubt := action.Busy(errTarget, 0)
+	inDoubt.InDoubt = true
+	r.add("aa")
+	for range 30 {
+		r.run(inDoubt, 0)
+		r.expect()
+		if reason := r.Blocked(r.now, false, true); reason != "" {
+			t.Fatalf("the group is blocked: %s", reason)
+		}
+		r.wait(time.Minute)
+	}
+	r.run(inDoubt, 0)
+	r.add("bc")
+	r.finish(succeeded, r.expect(of(2), of(3))...)
+	r.wait(time.Minute)
+	r.run(succeeded, 0)
+	r.run(succeeded, 1)
+}
+
+func TestATargetThatKeepsAskingForARetryIsHeededAndAtLastGivenUp(t *testing.T) {
+	r := newRig(t, byKey(4))
+	r.add("a")
+	// Five minutes, and then the five attempts.
+	for range 10 {
+		r.run(action.Busy(errTarget, time.Minute), 0)
+		if letter := r.TakeLetter(); letter != nil {
+			if letter.Attempts != 5 || r.now < 9*time.Minute {
+				t.Errorf("it was given up at %v, after %d attempts", r.now, letter.Attempts)
+			}
+			return
+		}
+		r.wait(time.Minute - time.Second)
+		r.expect()
+		r.wait(time.Second)
+	}
+	t.Error("it is never given up")
+}
