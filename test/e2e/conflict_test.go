@@ -71,7 +71,7 @@ func (r *rig) produceOneKey(values ...string) {
 	}
 }
 
-func (r *rig) expectLetters(want ...string) {
+func (r *rig) expectGivenUp(want ...string) {
 	r.t.Helper()
 	var got []string
 	for _, letter := range r.kafka.WaitRecords(r.t, deadLetter, len(want)) {
@@ -82,7 +82,7 @@ func (r *rig) expectLetters(want ...string) {
 	}
 }
 
-func (r *rig) applyAction(action string) {
+func (r *rig) applyKeyed(action string) {
 	r.t.Helper()
 	testenv.ExpectResult(r.t, r.withManifest(`
 kind: Flow
@@ -108,14 +108,14 @@ func TestAConflictAfterACallOfUnknownOutcomeKeepsTheOrder(t *testing.T) {
 	r := standalone(t, 1)
 	target := r.followTheDraft()
 
-	r.applyAction(`{flow: {id: f}}`)
+	r.applyKeyed(`{flow: {id: f}}`)
 	r.produceOneKey("slow", "next")
 	target.expect(r, "slow", "next")
 
-	r.applyAction(`{http: {url: TARGET/slow, timeout: 1s}}`)
+	r.applyKeyed(`{http: {url: TARGET/slow, timeout: 1s}}`)
 	r.produceOneKey("slow", "next", "duplicate", "last")
 	target.expect(r, "slow", "next", "last")
-	r.expectLetters("duplicate after 1")
+	r.expectGivenUp("duplicate after 1")
 }
 
 func TestAConflictWithRetryAfterIsTriedAgainThen(t *testing.T) {
@@ -126,7 +126,7 @@ func TestAConflictWithRetryAfterIsTriedAgainThen(t *testing.T) {
 		}
 		return testenv.Reply{}
 	})
-	r.applyAction(`{http: {url: TARGET}}`)
+	r.applyKeyed(`{http: {url: TARGET}}`)
 	r.produceOneKey("first", "next")
 	r.expectBodies("first", "first", "next")
 	if got := r.target.Deliveries(); got[1].Time.Sub(got[0].Time) < time.Second {
@@ -137,14 +137,14 @@ func TestAConflictWithRetryAfterIsTriedAgainThen(t *testing.T) {
 func TestAConflictIsInDoubtAfterACrashAndNotAfterAStop(t *testing.T) {
 	r := standalone(t, 1)
 	target := r.followTheDraft()
-	r.applyAction(`{http: {url: TARGET/slow}}`)
+	r.applyKeyed(`{http: {url: TARGET/slow}}`)
 	r.produceOneKey("first")
 	target.expect(r, "first")
 
 	r.server.Stop(t)
 	r.produceOneKey("duplicate")
 	r.server.Start(t)
-	r.expectLetters("duplicate after 1")
+	r.expectGivenUp("duplicate after 1")
 	if conflicts := len(r.target.Deliveries()) - 1; conflicts != 1 {
 		t.Errorf("after a clean stop, a plain conflict took %d calls", conflicts)
 	}
@@ -155,7 +155,7 @@ func TestAConflictIsInDoubtAfterACrashAndNotAfterAStop(t *testing.T) {
 	r.server.Kill(t)
 	r.server.Start(t)
 	target.expect(r, "slow", "next")
-	r.expectLetters("duplicate after 1")
+	r.expectGivenUp("duplicate after 1")
 }
 
 // settleUpTo waits until the commit has reached an offset.
@@ -176,7 +176,7 @@ func TestASecretEchoedInHTMLIsShownNowhere(t *testing.T) {
 		return testenv.Reply{Status: http.StatusBadRequest, Body: "<p>bad key " + echo + "</p>"}
 	})
 	r.Define(t, testenv.Secret("key", `hunter2&<'"/hunter2`))
-	r.applyAction(`{http: {url: TARGET, headers: {X-Key: "${secret.key}"}}}`)
+	r.applyKeyed(`{http: {url: TARGET, headers: {X-Key: "${secret.key}"}}}`)
 	r.produce("a")
 	r.settle()
 	shown := map[string]string{

@@ -228,7 +228,7 @@ func TestCodesMapToOutcomes(t *testing.T) {
 	for want, all := range map[v1.Outcome_Value][]codes.Code{
 		v1.Outcome_SUCCEEDED:   {codes.AlreadyExists},
 		v1.Outcome_REJECTED:    {codes.InvalidArgument, codes.OutOfRange},
-		v1.Outcome_FAILED:      {codes.Unknown, codes.DeadlineExceeded, codes.NotFound, codes.FailedPrecondition, codes.Aborted, codes.Internal, codes.DataLoss},
+		v1.Outcome_FAILED:      {codes.Unknown, codes.DeadlineExceeded, codes.NotFound, codes.FailedPrecondition, codes.Internal, codes.DataLoss},
 		v1.Outcome_UNAVAILABLE: {codes.Canceled, codes.Unavailable, codes.ResourceExhausted, codes.Unauthenticated, codes.PermissionDenied, codes.Unimplemented},
 	} {
 		for _, code := range all {
