@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+
+	"github.com/millrace-io/millrace/internal/rawjson"
 )
 
 // The limits of every format that is converted to or from JSON.
@@ -69,6 +71,12 @@ func (c *converted) Encode(ctx context.Context, body Body) ([]byte, error) {
 	return bounded(ctx, c, body.Data, func() ([]byte, error) {
 		if err := checkBody(body.Data); err != nil {
 			return nil, fmt.Errorf("%w; give JSON for Millrace to turn into %s, or publish what is encoded already as TEXT or BYTES", err, c.name)
+		}
+		// The parser would replace it. Under a JSON Schema the text is passed on unparsed.
+		if _, unparsed := c.codec.(checkedJSON); !unparsed {
+			if at := rawjson.LoneSurrogate(body.Data); at >= 0 {
+				return nil, fmt.Errorf("does not fit %s: at byte %d: a string has half a character, which UTF-8 cannot hold", c.name, at)
+			}
 		}
 		value, err := c.codec.encode(body)
 		if err != nil {

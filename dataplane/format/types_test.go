@@ -135,6 +135,45 @@ func TestDecimalsAreNumbers(t *testing.T) {
 	}
 }
 
+func TestHalfACharacterIsRefused(t *testing.T) {
+	for _, f := range []format.Format{format.Map, format.XML, avro(t, `{"type":"map","values":"string"}`)} {
+		refuseBody(t, f, `{"a":"\ud83d"}`, "at byte 6: a string has half a character")
+		expectBody(t, f, encode(t, f, `{"a":"\ud83d\ude00"}`), `{"a":"😀"}`)
+	}
+}
+
+// FuzzTypesChangeNoValue publishes again, with its types, whatever can be read.
+func FuzzTypesChangeNoValue(f *testing.F) {
+	all := samples(f)
+	for i, s := range all {
+		for _, body := range s.bodies {
+			f.Add(uint8(i), []byte(encode(f, s.format, body)))
+		}
+	}
+	f.Fuzz(func(t *testing.T, which uint8, value []byte) {
+		s := all[int(which)%len(all)]
+		body, err := s.format.Decode(t.Context(), value)
+		if err != nil || body.Type == nil {
+			return
+		}
+		plain, err := s.format.Encode(t.Context(), format.Body{Data: body.Data})
+		if err != nil {
+			return
+		}
+		want, err := s.format.Decode(t.Context(), plain)
+		if err != nil {
+			t.Fatal(err)
+		}
+		again, err := s.format.Encode(t.Context(), body)
+		if err != nil {
+			t.Fatalf("%s cannot write %s with its types: %v", s.name, body.Data, err)
+		}
+		if got, err := s.format.Decode(t.Context(), again); err != nil || string(got.Data) != string(body.Data) && string(got.Data) != string(want.Data) {
+			t.Errorf("%s wrote %s so that it reads as %s, %v", s.name, body.Data, got.Data, err)
+		}
+	})
+}
+
 func TestIntegers(t *testing.T) {
 	for _, c := range []struct {
 		format       format.Format

@@ -17,7 +17,7 @@ func (textCost) CallCost(_, overload string, args []ref.Val, result ref.Val) *ui
 	switch overload {
 	case plainName:
 		return new(copied(result))
-	case decodeName, exactDecodeName:
+	case decodeName, exactDecodeName, validTextName:
 		return costOfText(args[0])
 	case "":
 		return costOfText(result)

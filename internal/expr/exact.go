@@ -29,7 +29,7 @@ const (
 // verbatim is a number with its digits, or a value with its type, on its way into the result. Nothing computes with it.
 type verbatim struct {
 	ref.Val
-	// json is nil for all but a number that was read from JSON.
+	// json is the text that it was read from. It is nil where that says no more than the value.
 	json rawjson.Value
 	typ  typed.Type
 }
@@ -40,6 +40,10 @@ func exactValue(v ref.Val, json rawjson.Value, t typed.Type) ref.Val {
 	case types.Int, types.Uint, types.Double:
 		return verbatim{v, json, t}
 	case types.String:
+		if rawjson.LoneSurrogate(json) >= 0 {
+			// Only JSON can hold it, and only as it was written.
+			return verbatim{v, json, t}
+		}
 		if t != nil {
 			return verbatim{Val: v, typ: t}
 		}

@@ -28,6 +28,7 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		exactFunction, wrapper(itemsName, exactItems), wrapper(plainName, plain), wrapper(sortedName, sortedKeys),
 		exactLowerASCII, exactUpperASCII, cel.Constant(nullName, cel.DynType, types.NullValue),
 		function(decodeName, decodePlainJSON), function(exactDecodeName, decodeJSON), function(recordNameName, recordName),
+		function(validTextName, validText),
 	}
 	options = append(options, timeFunctions()...)
 	for name, v := range variables {

@@ -100,7 +100,8 @@ func pathOf(e ast.Expr) []string {
 // An error may quote the message, or a secret that the expression holds.
 func (x *Expression) Eval(event *Event) (Value, error) {
 	if json := x.lookUp(event); json != nil {
-		return ValueOf(json), nil
+		value := ValueOf(json)
+		return value, value.CheckText()
 	}
 	value, err := x.run(event, false)
 	if err != nil {
@@ -148,7 +149,7 @@ func (x *Expression) run(event *Event, withTypes bool) (value Value, err error) 
 // explain turns an error of CEL's into one that callers can test and show.
 func explain(err error) error {
 	switch {
-	case errors.Is(err, ErrMissing):
+	case errors.Is(err, ErrMissing), errors.Is(err, ErrNotText):
 		return err
 	case isMissingField(err):
 		return fmt.Errorf("%w (%.200s)", ErrMissing, err.Error())

@@ -19,6 +19,7 @@ const (
 	// exactDecodeName stands in for that where the result is passed on, so that a number keeps its digits.
 	exactDecodeName = "#json.decode"
 	recordNameName  = "recordName"
+	validTextName   = "validText"
 	// nullName is null with the type dyn.
 	nullName = "#null"
 )

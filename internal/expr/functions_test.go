@@ -121,6 +121,18 @@ func TestBinaryTextIsNeverReplaced(t *testing.T) {
 	}
 }
 
+func TestHalfACharacterIsNeverReplaced(t *testing.T) {
+	e := &expr.Event{Value: []byte(`{"a":"x\ud83d\n","b":"x\ud83e\n","whole":"\ud83d\ude00 \\ud83d"}`)}
+	expectResults(t, e, map[string]string{
+		`value.a == value.b`: `false`,
+		`{"a": value.a}`:     `{"a":"x\ud83d\n"}`,
+		`value.a`:            `error: validText`,
+		`[value.a + "y"]`:    `error: validText`,
+		`validText(value.a)`: "\"x\uFFFD\\n\"",
+		`value.whole`:        `"😀 \\ud83d"`,
+	})
+}
+
 func TestTypesAreDerivedOnlyWhereTheyAreRead(t *testing.T) {
 	derived := 0
 	event := func() *expr.Event {

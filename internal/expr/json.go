@@ -89,7 +89,7 @@ func (p place) convert(json rawjson.Value, t typed.Type) ref.Val {
 		}
 		return &array{Lister: types.NewDynamicList(adapter{}, elements), json: json, typ: t, nodes: elements}
 	case rawjson.String:
-		return types.String(rawjson.Text(json))
+		return types.String(rawjson.ExactText(json))
 	case rawjson.Number:
 		return number(string(json))
 	case rawjson.Bool:

@@ -3,6 +3,7 @@ package expr
 import (
 	"errors"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"cel.dev/cel-go/cel"
@@ -18,7 +19,16 @@ import (
 
 // ErrNotText is in the error of an expression that gives such a string where only text will do.
 var ErrNotText = errors.New("the text is not UTF-8: for a binary key set keyFormat to INT32, INT64 or BYTES; " +
-	"for a binary message use payload; for a header write base64.encode(bytes(…))")
+	"for other bytes write base64.encode(bytes(…)); for damaged text, such as half an emoji, write validText(…)")
+
+// validText replaces what is not UTF-8, for those who would rather have most of a text than none.
+func validText(v ref.Val) ref.Val {
+	text, ok := v.(types.String)
+	if !ok {
+		return types.NewErr("validText takes a string, and got a %s", v.Type().TypeName())
+	}
+	return types.String(strings.ToValidUTF8(string(text), "\uFFFD"))
+}
 
 // CEL's own versions of these would replace the bytes that are not UTF-8.
 var (

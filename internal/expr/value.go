@@ -42,7 +42,7 @@ func ValueOf(json rawjson.Value) Value { return TypedValueOf(json, nil) }
 func TypedValueOf(json rawjson.Value, t typed.Type) Value {
 	switch rawjson.KindOf(json) {
 	case rawjson.String:
-		return Value{String, rawjson.Text(json), t}
+		return Value{String, rawjson.ExactText(json), t}
 	case rawjson.Bool:
 		return Value{Bool, string(json), t}
 	case rawjson.Number:

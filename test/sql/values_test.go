@@ -84,6 +84,8 @@ func binaryKeys(r *rig) {
 	r.column("BYTEA", "VARBINARY(20)", "BLOB").stores(`\x`+first, key.through("bytes(key)"), key.through("headers[0].value"), key.through(`"" + key`))
 	text := r.column("TEXT", "TEXT", "TEXT")
 	text.rejects("keyFormat", key, key.through(`"k-" + key`), key.through("key.lowerAscii()"), key.through("key.substring(1)"), key.through(`{"k": key}`))
+	text.rejects("validText", fromJSON(`"a\ud83d"`))
+	text.stores("a\uFFFD", fromJSON(`"a\ud83d"`).through("validText(value.v)"))
 	text.stores("AAAAAAAABNI=", key.through("base64.encode(bytes(key))"))
 	r.column("JSONB", "JSON", "JSON").rejects("keyFormat", key)
 	r.column("BIGINT", "BIGINT", "INTEGER").rejects("keyFormat", key, fromKey(format.Text, validUTF8))

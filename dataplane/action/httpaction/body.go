@@ -112,7 +112,11 @@ func formOf(value expr.Value) ([]byte, error) {
 			elements = rawjson.Elements(field)
 		}
 		for _, element := range elements {
-			if v := expr.ValueOf(element); v.Kind != expr.Null {
+			v := expr.ValueOf(element)
+			if err := v.CheckText(); err != nil {
+				return nil, err
+			}
+			if v.Kind != expr.Null {
 				form.Add(name, v.Text)
 			}
 		}
