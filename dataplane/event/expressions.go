@@ -13,10 +13,11 @@ func (e *Event) ForMappings() *expr.Event {
 	if body, f := e.Body, e.Source.Format; body != nil && f.ContentType() != format.JSONType {
 		// Text that is a JSON object or list has fields, as it has for a filter.
 		seen.LazyValue = func() ([]byte, typed.Type) {
-			kind := rawjson.KindOf(rawjson.Of(body))
+			json := format.WithoutBOM(body)
+			kind := rawjson.KindOf(rawjson.Of(json))
 			switch {
-			case (kind == rawjson.Object || kind == rawjson.Array) && format.CheckJSON(body) == nil:
-				return body, nil
+			case (kind == rawjson.Object || kind == rawjson.Array) && format.CheckJSON(json) == nil:
+				return json, nil
 			case f == format.Bytes:
 				return format.AppendJSON(nil, f, body), typed.Bytes
 			}
