@@ -26,10 +26,11 @@ func TestAMadeUpMessageGoesThroughAnUnsavedFlow(t *testing.T) {
 		}
 	}
 	large := []string{"-m", `{"amount": 12.50}`}
-	test(0, large, "PASSED", `{"amount":12.50}`, "[secret]", "open (http): not run", "may need the output of a step", "Nothing was sent")
+	test(0, large, "PASSED", `{"amount":12.50}`, "[secret]", "open (http): not run", "Nothing was sent",
+		"was tested only in part", "notify (http): cannot tell", "Add --assume 'open=JSON'")
 	test(0, append(large, "--assume", `open={"body": {"case": 4711}}`), "/notify/4711")
 	test(2, append(large, "--assume", "opne={}"), `"opne"`, "is not a step whose output can be assumed", "notify, open")
-	test(0, []string{"-m", `{"amount": 0}`}, "DROPPED")
+	test(0, []string{"-m", `{"amount": 0}`}, "DROPPED", "the condition is false")
 	test(7, []string{"-m", `{"amount":`}, "ERROR", "JSON")
 	test(7, []string{"-m", `{"amount": true}`}, "FAILED")
 	test(2, []string{"--run"}, "give a message")

@@ -58,7 +58,10 @@ type reading struct {
 func (r *rig) read(topic string, format v1.Format_Value, ref *v1.SchemaRef, records []*kgo.Record) reading {
 	r.t.Helper()
 	r.kafka.CreateTopic(r.t, topic, 1)
-	r.kafka.Produce(r.t, topic, records...)
+	for _, record := range records {
+		// The client keeps its own state in a record, so each is produced as a copy.
+		r.kafka.Produce(r.t, topic, new(*record))
+	}
 	s := reading{rig: r, id: strings.ReplaceAll(topic, "_", "-"), target: testenv.StartTarget(r.t)}
 	s.sub = testenv.Forward("reader", topic, s.target.URL)
 	s.sub.Format = &format
