@@ -24,8 +24,9 @@ func testTryingAnEdit(t *testing.T, d designer, kafka *testenv.EmbeddedKafka) {
 	trial := editor.press("try", "topic", "elsewhere", "filter.condition", "value.amount > 100")
 	trial.is(http.StatusOK, "Not saved", `data-guard="true"`)
 	peeked := trial.press("try", "try", "peek").is(http.StatusOK, "77").field("peeked")
-	trial.press("try", "try", "test", "source", "peeked", "peeked", peeked).is(http.StatusOK, "Dropped")
+	trial.press("try", "try", "test", "source", "peeked", "peeked", peeked).is(http.StatusOK, "Dropped", "The condition is false")
 	trial.press("try", "try", "test", "value", `{"amount": 101}`).is(http.StatusOK, "Passed")
+	trial.press("try", "try", "test", "value", `{"amuont": 101}`).is(http.StatusOK, "Dropped", "the message has no value.amount")
 	trial.press("redraw").shows("topic", "elsewhere", "batch", "on").is(http.StatusOK, `data-guard="true"`)
 
 	flow := d.edit(d.home + "/flows/inner/edit")
@@ -34,7 +35,7 @@ func testTryingAnEdit(t *testing.T, d designer, kafka *testenv.EmbeddedKafka) {
 	flow.press("redraw").is(http.StatusOK, "drafted # why")
 	chained := d.edit(d.home+"/flows/inner/edit").press("try", "yaml",
 		"{kind: Flow, id: inner, steps: [{id: a, action: {publish: {topic: u}}}, {id: b, action: {publish: {topic: u, body: steps.a.offset}}}]}")
-	chained.press("try", "try", "test", "value", "{}").is(http.StatusOK, "1 step could not be tried").lacks("No fault")
+	chained.press("try", "try", "test", "value", "{}").is(http.StatusOK, "1 step could not be tried", "Cannot tell", "outputs to assume of a,").lacks("No fault")
 	chained.press("try", "try", "test", "value", "{}", "outputs", `a={"offset": 4711}`).is(http.StatusOK, "No fault", "4711")
 	d.edit(d.home+"/flows/unused/edit").press("try").is(http.StatusBadRequest, "through a subscription")
 	if after := d.export(); !proto.Equal(after, before) {

@@ -11,11 +11,13 @@ import (
 )
 
 func TestASchemaHeaderGoesOnlyWithItsBytes(t *testing.T) {
-	e := &event.Event{Message: &event.Message{Headers: []event.Header{{Key: []byte(format.KeySchemaHeader)}, {Key: []byte(format.ValueSchemaHeader)}}}}
+	e := &event.Event{Message: &event.Message{Headers: []event.Header{
+		{Key: []byte(format.KeySchemaHeader)}, {Key: []byte(format.ValueSchemaHeader)}, {Key: []byte("apicurio.value.globalId")},
+	}}}
 	for want, spec := range map[string]*v1.PublishAction{
-		"__key_schema_id __value_schema_id": {},
-		"__key_schema_id":                   {Body: "1"},
-		"__value_schema_id":                 {KeyFormat: v1.Format_JSON},
+		"__key_schema_id __value_schema_id apicurio.value.globalId": {},
+		"__key_schema_id": {Body: "1"},
+		"__value_schema_id apicurio.value.globalId": {KeyFormat: v1.Format_JSON},
 	} {
 		m, err := compile(spec, action.Setup{Source: new(event.Source)})
 		if err != nil {
