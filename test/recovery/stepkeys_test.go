@@ -3,7 +3,6 @@ package recovery_test
 import (
 	"context"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 
@@ -105,16 +104,21 @@ func redrivenStepsKeepTheirKeys(r *rig) {
 // redriveOfALetterWithNoSteps takes a letter as version 0.1.0 wrote it.
 func redriveOfALetterWithNoSteps(r *rig) {
 	target := r.defineFlow("  - {id: notify, action: {http: {url: TARGET/notify}}}")
-	target.refuse("/notify")
-	r.produce("a")
-	r.settle()
-	letter := r.kafka.WaitRecords(r.t, r.letterTopic(), 1)[0]
-	_, err := r.DiscardDeadLetters(r.t.Context(), &v1.DiscardDeadLettersRequest{Parent: r.name, All: true})
-	testenv.Must(r.t, "discard", err)
-	old := slices.DeleteFunc(letter.Headers, func(h kgo.RecordHeader) bool { return h.Key == "millrace.steps" })
-	r.kafka.Produce(r.t, r.letterTopic(), &kgo.Record{Value: letter.Value, Headers: old})
+	const id = "0-0-5be1c3a0d94f7e22"
+	target.mu.Lock()
+	target.answers[id+".open"], target.bodies[id+".open"] = testenv.Reply{}, `"`+id+`"`
+	target.answers[id+".notify"], target.bodies[id+".notify"] = testenv.Reply{Status: http.StatusBadRequest}, "a"
+	target.mu.Unlock()
+	letter := &kgo.Record{Value: []byte("a")}
+	for _, h := range [][2]string{
+		{"format-version", "1"}, {"subscription", r.name}, {"event-id", id}, {"topic", r.id}, {"partition", "0"}, {"offset", "0"},
+		{"outcome", "REJECTED"}, {"attempts", "1"}, {"step", "notify"}, {"error", "step notify: HTTP 400 Bad Request"},
+	} {
+		letter.Headers = append(letter.Headers, kgo.RecordHeader{Key: "millrace." + h[0], Value: []byte(h[1])})
+	}
+	r.kafka.CreateTopic(r.t, r.letterTopic(), 1)
+	r.kafka.Produce(r.t, r.letterTopic(), letter)
 
-	target.refuse("")
 	r.redrive(&v1.RedriveDeadLettersRequest{All: true}, 1, 0, 0)
-	target.expect(r, "/open", "/notify")
+	target.expect(r, "/notify")
 }
