@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"slices"
 	"strings"
+	"unicode"
 
 	"golang.org/x/text/encoding/charmap"
 )
@@ -22,7 +23,7 @@ const (
 )
 
 // Redactor takes secrets out of text that came from a target or a library. Targets echo
-// what they were sent, and errors end up in statuses, logs and dead letters.
+// what they were sent, and errors end up in statuses, logs and dead letters. The zero value hides nothing.
 //
 // It undoes the text's escapes and looks for the secrets in the result. The alternative is to list each secret
 // as each library would write it. That list has no end, for every library escapes other characters, in
@@ -54,8 +55,12 @@ func NewRedactor(values []string) Redactor {
 // formsOf lists what a secret can be once all escapes are undone.
 func formsOf(value string) []string {
 	var forms []string
-	for _, text := range []string{value, strings.TrimSpace(value)} {
+	for _, text := range slices.Compact([]string{value, strings.TrimSpace(value)}) {
 		forms = append(forms, text, strings.ReplaceAll(text, " ", "+"))
+		forms = append(forms, base64FormsOf(text)...)
+		if !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }) {
+			continue
+		}
 		// Many servers read a header's UTF-8 as if it were Latin-1, or answer in Latin-1.
 		for _, latin := range []*charmap.Charmap{charmap.ISO8859_1, charmap.Windows1252} {
 			misread, _ := latin.NewDecoder().String(text) // Every byte decodes.
@@ -64,7 +69,6 @@ func formsOf(value string) []string {
 				forms = append(forms, encoded)
 			}
 		}
-		forms = append(forms, base64FormsOf(text)...)
 	}
 	return forms
 }

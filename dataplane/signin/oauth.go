@@ -117,6 +117,10 @@ func endpointError(err error, field string, redact func(string) string) error {
 	if untrusted := Untrusted(err, field+".tls"); untrusted != "" {
 		return Refusal(v1.Check_CREDENTIALS, "the token endpoint's %s", untrusted)
 	}
+	// The URL would push the remedy out of the excerpt.
+	if failure, ok := errors.AsType[*url.Error](err); ok && errors.Is(err, guard.ErrRefused) {
+		err = failure.Err
+	}
 	answer, ok := errors.AsType[*oauth2.RetrieveError](err)
 	if !ok {
 		return Setback(v1.Check_CREDENTIALS, "no token from the token endpoint: %s", redact(err.Error()))

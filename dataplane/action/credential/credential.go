@@ -64,12 +64,12 @@ func (a Authorization) Hide(text string) string {
 	return action.NewRedactor([]string{a.Secret()}).Hide(text)
 }
 
-// HideInData is Hide for an output, which later steps compute with. A token so short that data may hold it by chance is left.
-func (a Authorization) HideInData(text string) string {
+// ForData returns the redactor for an output, which later steps compute with. A token so short that data may hold it by chance is left.
+func (a Authorization) ForData() action.Redactor {
 	if len(a.Secret()) < 16 {
-		return text
+		return action.Redactor{}
 	}
-	return a.Hide(text)
+	return action.NewRedactor([]string{a.Secret()})
 }
 
 // Basic returns that of a user and a password.

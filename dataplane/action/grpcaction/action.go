@@ -137,18 +137,19 @@ func (a *Action) callFor(ctx context.Context, e *event.Event) (*call, action.Out
 
 func outputOf(end ending, method *grpccall.Method, header metadata.MD, reply []byte) ([]byte, typed.Type) {
 	var types typed.Parts
+	token := end.authorization.ForData()
 	output := struct {
 		Status      string            `json:"status"`
 		Headers     map[string]string `json:"headers"`
 		Body        json.RawMessage   `json:"body,omitempty"`
 		BodyOmitted bool              `json:"bodyOmitted,omitempty"`
-	}{Status: end.code().String(), Headers: textOf(header, end.authorization.HideInData), Body: []byte("null")}
+	}{Status: end.code().String(), Headers: textOf(header, token.Hide), Body: []byte("null")}
 	if end.code() == code.Code_OK {
 		// The call has done its work, which a retry would do twice. So a reply that cannot be passed on fails nothing.
 		output.Body, output.BodyOmitted = nil, true
 		if len(reply) <= maxOutput {
 			if body, err := format.DecodeProtobuf(method.Output(), method.Types, reply); err == nil {
-				output.Body, output.BodyOmitted = []byte(end.authorization.HideInData(string(body.Data))), false
+				output.Body, output.BodyOmitted = []byte(token.Hide(string(body.Data))), false
 				// A value in which a token was masked is not of its type any more.
 				if bytes.Equal(output.Body, body.Data) {
 					types.SetField("body", body.Type)

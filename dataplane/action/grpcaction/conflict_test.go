@@ -50,8 +50,7 @@ func TestARefusedPasswordIsOfferedOnce(t *testing.T) {
 	for range 20 {
 		expect(t, a, `{}`, v1.Outcome_UNAVAILABLE, "UNAUTHENTICATED")
 	}
-	// Reflection has accepted the password, which earns the action its two spare offers.
-	if offers.Load() != 3 {
+	if offers.Load() != 1 {
 		t.Errorf("it was offered %d times", offers.Load())
 	}
 }

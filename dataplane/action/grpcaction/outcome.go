@@ -51,7 +51,8 @@ func (a *Action) describe(end ending) error {
 	return errors.New(strings.TrimSuffix("gRPC "+end.code().String()+": "+words, ": "))
 }
 
-// answerOf says what a call's end means for the credential. The codes of an outage say nothing of it.
+// answerOf says what a call's end means for the credential. Only a success of the method itself shows that it is good,
+// for many servers let anyone use reflection.
 func (a *Action) answerOf(end ending) credential.Answer {
 	moved, isMoved := a.outcomes[end.code()]
 	switch c := end.code(); {
@@ -62,10 +63,11 @@ func (a *Action) answerOf(end ending) credential.Answer {
 		// Only a server sends this code.
 		end.connected = true
 		return credential.Answer{Verdict: lockout.Refused, Err: a.describe(end)}
-	case c == code.Code_DEADLINE_EXCEEDED, defaultOutcome(c, 0) == v1.Outcome_UNAVAILABLE:
-		return credential.Answer{}
+	// A call of reflection is a stream, for which connected is not known yet.
+	case end.connected && (c == code.Code_OK || moved == v1.Outcome_SUCCEEDED):
+		return credential.Answer{Verdict: lockout.Accepted}
 	}
-	return credential.Answer{Verdict: lockout.Accepted}
+	return credential.Answer{}
 }
 
 func (a *Action) outcomeOf(end ending, e *event.Event, requestSize int) action.Outcome {

@@ -67,7 +67,7 @@ func gatewayGaveUp(status int) bool {
 	return status == http.StatusBadGateway || status == http.StatusGatewayTimeout || status == cloudflareTimeout
 }
 
-// answerOf says what a status means for the credential. The statuses of an outage say nothing of it.
+// answerOf says what a status means for the credential. Only a success shows that it is good, for a server may fail before it looks.
 func answerOf(status int, outcome action.Outcome) credential.Answer {
 	switch {
 	// Where the definition gives 401 another outcome, it is about the message and not about the password.
@@ -75,10 +75,10 @@ func answerOf(status int, outcome action.Outcome) credential.Answer {
 		return credential.Answer{Denied: true}
 	case status == http.StatusUnauthorized:
 		return credential.Answer{Verdict: lockout.Refused, Err: outcome.Err}
-	case defaultOutcome(status) == v1.Outcome_UNAVAILABLE:
-		return credential.Answer{}
+	case outcome.Kind == v1.Outcome_SUCCEEDED:
+		return credential.Answer{Verdict: lockout.Accepted}
 	}
-	return credential.Answer{Verdict: lockout.Accepted}
+	return credential.Answer{}
 }
 
 func (a *Action) errorOfReply(c *call) error {

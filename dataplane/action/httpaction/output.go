@@ -24,6 +24,7 @@ const maxOutput = 1 << 20
 // resultOf makes the output of a call that succeeded.
 func (a *Action) resultOf(c *call) action.Result {
 	body, unreadable := c.text()
+	token := c.authorization.ForData()
 	output := struct {
 		Status      int               `json:"status"`
 		Headers     map[string]string `json:"headers"`
@@ -31,10 +32,10 @@ func (a *Action) resultOf(c *call) action.Result {
 		BodyOmitted bool              `json:"bodyOmitted,omitempty"`
 	}{Status: c.reply.status, Headers: map[string]string{}, BodyOmitted: unreadable != nil}
 	for name, values := range c.reply.header {
-		output.Headers[strings.ToLower(name)] = c.authorization.HideInData(strings.Join(values, ", "))
+		output.Headers[strings.ToLower(name)] = token.Hide(strings.Join(values, ", "))
 	}
 	if unreadable == nil {
-		output.Body = asJSON([]byte(c.authorization.HideInData(string(body))), output.Headers["content-type"])
+		output.Body = asJSON([]byte(token.Hide(string(body))), output.Headers["content-type"])
 	} else if a.endpoint.method == http.MethodGet {
 		// Any other method has done its work, which a retry would do twice.
 		return action.Result{Outcome: action.Failed(fmt.Errorf("the reply %w", unreadable))}
