@@ -41,7 +41,7 @@ func TestAServerCutOffFromEtcdStopsHonouringTokens(t *testing.T) {
 	proxy.Refuse()
 	testenv.ExpectError(t, testenv.ErrorOf(r.DeleteToken(t.Context(), &v1.DeleteTokenRequest{Name: "tokens/revoked"})), codes.OK, "")
 	await(revoked, codes.Unavailable, "cannot tell whether the token has been revoked")
-	testenv.ExpectError(t, whoAmI(testenv.AdminToken), codes.OK, "")
+	testenv.ExpectError(t, publishes(testenv.AdminToken), codes.OK, "")
 
 	proxy.Restore(t)
 	await(kept, codes.OK, "")

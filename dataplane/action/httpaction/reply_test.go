@@ -3,6 +3,7 @@ package httpaction_test
 import (
 	"bytes"
 	"compress/gzip"
+	"compress/zlib"
 	"fmt"
 	"html"
 	"io"
@@ -11,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/valyala/fasthttp"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/millrace-io/millrace/dataplane/action"
@@ -26,6 +26,26 @@ func gzipped(text string) string {
 	_, _ = io.WriteString(w, text)
 	_ = w.Close()
 	return out.String()
+}
+
+func deflated(text string) string {
+	var out bytes.Buffer
+	w := zlib.NewWriter(&out)
+	_, _ = io.WriteString(w, text)
+	_ = w.Close()
+	return out.String()
+}
+
+// storedInBrotli makes one uncompressed block of a short text, and then the empty last block (RFC 7932).
+func storedInBrotli(text string) string {
+	header := (len(text)-1)<<4 | 1<<20
+	return string([]byte{byte(header), byte(header >> 8), byte(header >> 16)}) + text + "\x03"
+}
+
+// storedInZstd makes a frame with one raw block of under 256 bytes (RFC 8878).
+func storedInZstd(text string) string {
+	block := len(text)<<3 | 1
+	return "\x28\xb5\x2f\xfd\x20" + string([]byte{byte(len(text)), byte(block), byte(block >> 8), 0}) + text
 }
 
 type canned struct {
@@ -71,8 +91,9 @@ func TestABatchsReplyIsReadByItsOwnHeaders(t *testing.T) {
 		{200, asJSON, "gzip", gzipped(failed)},
 		{200, asJSON, "X-GZIP", gzipped(failed)},
 		{200, asJSON, "gzip, identity, gzip", gzipped(gzipped(failed))},
-		{200, asJSON, "deflate", string(fasthttp.AppendDeflateBytes(nil, []byte(failed)))},
-		{200, asJSON, "br", string(fasthttp.AppendBrotliBytes(nil, []byte(failed)))},
+		{200, asJSON, "deflate", deflated(failed)},
+		{200, asJSON, "br", storedInBrotli(failed)},
+		{200, asJSON, "zstd", storedInZstd(failed)},
 		{200, asJSON + "; charset=utf-16le", "", wide},
 		{200, asJSON, "gzip", gzipped("\xff\xfe" + wide)},
 		{200, asJSON + `; charset="ISO-8859-1"`, "", strings.NewReplacer("é", "\xe9", "à", "\xe0").Replace(failed)},
