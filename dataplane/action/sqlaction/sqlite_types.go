@@ -36,7 +36,7 @@ func classifySQLite(d *described) error {
 		d.class = binary
 	case d.dataType == "" || d.dataType == "ANY":
 		d.class = untyped
-	case has("REAL", "FLOA", "DOUB", "NUMERIC", "NUMBER", "DECIMAL", "BOOL", "MONEY"):
+	case has("REAL", "FLOAT", "DOUBLE", "NUMERIC", "NUMBER", "DECIMAL", "BOOL", "MONEY"):
 		d.class = looseNumber
 	case has("DATETIME", "TIMESTAMP"):
 		d.class = looseTimestamp
@@ -49,12 +49,12 @@ func classifySQLite(d *described) error {
 }
 
 func (sqLite) bind(_ *column, v cell) any {
-	switch {
-	case v.Kind == expr.Bytes:
+	switch v.Kind {
+	case expr.Bytes:
 		return []byte(v.Text)
-	case v.Kind == expr.Bool:
+	case expr.Bool:
 		return v.Text == "true"
-	case v.Kind == expr.Number:
+	case expr.Number:
 		if whole, err := strconv.ParseInt(v.Text, 10, 64); err == nil {
 			return whole
 		}
@@ -64,6 +64,7 @@ func (sqLite) bind(_ *column, v cell) any {
 		if err == nil && (!scaled && len(mantissa) <= 16 || strconv.FormatFloat(near, 'f', -1, 64) == v.Text) {
 			return near
 		}
+	default:
 	}
 	return v.Text
 }
