@@ -13,6 +13,8 @@ import (
 //go:embed mirrormaker.pom.xml
 var mirrorMakerPOM []byte
 
+const mirrorMakerVersion = "4.1.0"
+
 const mirrorMakerSettings = `
 clusters = from, to
 from.bootstrap.servers = %s
@@ -47,7 +49,7 @@ func StartMirrorMaker(t testing.TB, from, to *ApacheKafka, topic string) *Proces
 	file := filepath.Join(dir, "mm2.properties")
 	settings := fmt.Sprintf(mirrorMakerSettings, strings.Join(from.Addrs, ","), strings.Join(to.Addrs, ","), topic)
 	Must(t, "write MirrorMaker's settings", os.WriteFile(file, []byte(settings), 0o600))
-	program := &ApacheKafka{jars: Jars(t, "mirrormaker", KafkaVersion, mirrorMakerPOM)}
+	program := &ApacheKafka{jars: Jars(t, "mirrormaker", mirrorMakerVersion, mirrorMakerPOM)}
 	return StartProcess(t, "MirrorMaker", func() *exec.Cmd {
 		return program.java(dir, "org.apache.kafka.connect.mirror.MirrorMaker", file, "--clusters", "to")
 	}, func() error { return nil })
