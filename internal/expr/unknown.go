@@ -43,12 +43,14 @@ func (p *Partial) Needs(event *Event, local string, unknown []string) []string {
 
 // fewest drops each field without which the result stays unknown.
 func (p *Partial) fewest(event *Event, local string, unknown []string) []string {
-	for i := len(unknown) - 1; i >= 0; i-- {
-		if others := slices.Delete(slices.Clone(unknown), i, i+1); p.isUnknown(event, local, others) {
-			unknown = others
+	kept := unknown
+	for _, field := range unknown {
+		others := slices.DeleteFunc(slices.Clone(kept), func(other string) bool { return other == field })
+		if p.isUnknown(event, local, others) {
+			kept = others
 		}
 	}
-	return unknown
+	return kept
 }
 
 func (p *Partial) isUnknown(event *Event, local string, unknown []string) bool {

@@ -10,14 +10,16 @@ import (
 // ExpressionsOf lists the sources of an action's expressions, those in its templates included.
 func ExpressionsOf(action *v1.Action) (sources []string) {
 	rewriter(func(_ string, of role, text string) string {
-		if of == expression {
+		switch of {
+		case expression:
 			sources = append(sources, text)
-		} else if of == template {
+		case template:
 			for _, source := range expr.Placeholders(text) {
 				if !strings.HasPrefix(source, "secret.") {
 					sources = append(sources, source)
 				}
 			}
+		case plain, opaque:
 		}
 		return text
 	}).rewrite(action.ProtoReflect(), "", plain)

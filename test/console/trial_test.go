@@ -36,7 +36,7 @@ func testTryingAnEdit(t *testing.T, d designer, kafka *testenv.EmbeddedKafka) {
 	chained := d.edit(d.home+"/flows/inner/edit").press("try", "yaml",
 		"{kind: Flow, id: inner, steps: [{id: a, action: {publish: {topic: u}}}, {id: b, action: {publish: {topic: u, body: steps.a.offset}}}]}")
 	chained.press("try", "try", "test", "value", "{}").is(http.StatusOK, "1 step could not be tried", "Cannot tell", "outputs to assume of a,").lacks("No fault")
-	chained.press("try", "try", "test", "value", "{}", "outputs", `a={"offset": 4711}`).is(http.StatusOK, "No fault", "4711")
+	chained.press("try", "try", "test", "value", "{}", "outputs", `a={"offset": 4711}`).is(http.StatusOK, "No fault", "4711", `id="failed-check"`)
 	d.edit(d.home+"/flows/unused/edit").press("try").is(http.StatusBadRequest, "through a subscription")
 	if after := d.export(); !proto.Equal(after, before) {
 		t.Errorf("testing saved %v", after)
