@@ -100,7 +100,7 @@ func (r Redactor) find(text string) []span {
 	var found []span
 	// Each kind of escape is undone by itself, for a secret may hold what looks like an escape of another kind.
 	views := []*view{{text: text}}
-	for i := 0; i < len(views); i++ { //nolint:intrange // The loop adds views.
+	for i := 0; i < len(views); i++ {
 		v := views[i]
 		found = append(found, v.search(r.forms)...)
 		if v.layers == maxLayers {
