@@ -73,14 +73,13 @@ func checkInputs(field string, call *v1.FlowAction, flow *v1.Flow, fault func(fi
 	var declared []string
 	for _, input := range flow.GetInputs() {
 		declared = append(declared, input.GetName())
-		if _, given := call.GetInputs()[input.GetName()]; !given && !input.GetOptional() {
-			fault(field, "flow %q needs the input %q: give an expression for it", call.GetId(), input.GetName())
-		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(call.GetInputs())) {
-		if !slices.Contains(declared, name) {
-			fault(fmt.Sprintf("%s[%.100q]", field, name), "flow %q has no such input; it has %s", call.GetId(), cmp.Or(strings.Join(declared, ", "), "none"))
-		}
+	missing, unknown := resource.CompareInputs(call, flow)
+	for _, name := range missing {
+		fault(field, "flow %q needs the input %q: give an expression for it", call.GetId(), name)
+	}
+	for _, name := range unknown {
+		fault(fmt.Sprintf("%s[%.100q]", field, name), "flow %q has no such input; it has %s", call.GetId(), cmp.Or(strings.Join(declared, ", "), "none"))
 	}
 }
 

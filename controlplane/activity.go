@@ -47,6 +47,9 @@ func merge(sum, other *v1.History) *v1.History {
 	if len(other.GetRuns()) != len(sum.GetRuns()) || !proto.Equal(other.GetStartTime(), sum.GetStartTime()) {
 		return sum
 	}
+	if other.GetKnownSince().AsTime().Before(sum.GetKnownSince().AsTime()) {
+		sum.KnownSince = other.GetKnownSince()
+	}
 	for i, runs := range other.GetRuns() {
 		if all := sum.GetRuns()[i] + runs; all > 0 {
 			sum.MeanRunSeconds[i] += (other.GetMeanRunSeconds()[i] - sum.GetMeanRunSeconds()[i]) * float32(runs) / float32(all)

@@ -4,7 +4,10 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"path"
+	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -21,6 +24,7 @@ import (
 const (
 	// maxAuditEntry leaves the rest of a transaction to the change itself.
 	maxAuditEntry = 48 << 10
+	maxAuditQuery = 256
 	trimEvery     = time.Minute
 )
 
@@ -46,8 +50,30 @@ func (s auditService) ListAuditEntries(ctx context.Context, r *v1.ListAuditEntri
 	if err != nil || len(after) > 64 {
 		return nil, errPageToken
 	}
-	entries, next, err := s.Store.ReadAudit(ctx, env.Env, string(after), size)
+	if len(r.GetQuery()) > maxAuditQuery {
+		return nil, invalidField("query", fmt.Errorf("has more than %d bytes", maxAuditQuery))
+	}
+	entries, next, err := s.Store.ReadAudit(ctx, store.AuditQuery{
+		Env: env.Env, After: string(after), Limit: size, Since: r.GetSince(), Until: r.GetUntil(), Keep: auditFilter(r),
+	})
 	return &v1.ListAuditEntriesResponse{AuditEntries: entries, NextPageToken: base64.RawURLEncoding.EncodeToString([]byte(next))}, err
+}
+
+// auditFilter returns a function that keeps those of an entry's changes which the request selects, or nil if it selects all.
+func auditFilter(r *v1.ListAuditEntriesRequest) func(*v1.AuditEntry) bool {
+	words := strings.Fields(strings.ToLower(r.GetQuery()))
+	if len(words) == 0 && r.GetResource() == "" && r.GetVerb() == v1.AuditEntry_Change_VERB_UNSPECIFIED {
+		return nil
+	}
+	return func(entry *v1.AuditEntry) bool {
+		entry.Changes = slices.DeleteFunc(entry.GetChanges(), func(c *v1.AuditEntry_Change) bool {
+			text := strings.ToLower(fmt.Sprintln(entry.GetCaller(), entry.GetMethod(), c.GetVerb(), c.GetResource(), strings.Join(c.GetDetails(), " ")))
+			return r.GetResource() != "" && c.GetResource() != r.GetResource() ||
+				r.GetVerb() != v1.AuditEntry_Change_VERB_UNSPECIFIED && c.GetVerb() != r.GetVerb() ||
+				slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
+		})
+		return len(entry.GetChanges()) > 0
+	}
 }
 
 // auditEntry says that the current call made the changes.

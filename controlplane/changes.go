@@ -85,11 +85,15 @@ func changedFields(old, next proto.Message) (changed []string) {
 	return changed
 }
 
-// details are the fields that an alteration changes, with each variable by its name.
+// details are the fields that an alteration changes, with each variable by its name, and which way the protection goes.
 func (e *edit) details(a alteration) []string {
-	at := slices.Index(a.fields, "variables")
+	fields := slices.Clone(a.fields)
+	if at := slices.Index(fields, "protected"); at >= 0 && !e.EnvironmentOf(a.name.String()).GetProtected() {
+		fields[at] = "unprotected"
+	}
+	at := slices.Index(fields, "variables")
 	if at < 0 {
-		return a.fields
+		return fields
 	}
 	old, next := e.before.EnvironmentOf(a.name.String()).GetVariables(), e.EnvironmentOf(a.name.String()).GetVariables()
 	changed := map[string]bool{}
@@ -99,7 +103,7 @@ func (e *edit) details(a alteration) []string {
 			changed["variables."+name] = true
 		}
 	}
-	return slices.Concat(a.fields[:at], slices.Sorted(maps.Keys(changed)), a.fields[at+1:])
+	return slices.Concat(fields[:at], slices.Sorted(maps.Keys(changed)), fields[at+1:])
 }
 
 // audit adds to the edit an entry for each environment that it changes, so that both are written or neither.

@@ -39,11 +39,13 @@ type edit struct {
 	rewritten map[string]int32
 	// valueless holds the secrets that the request named with no value, as an export does.
 	valueless map[string]bool
+	// typed holds the secrets that came with their connection, in newSecrets.
+	typed map[string]bool
 }
 
 func newEdit(d *store.Definitions, key *seal.Key) *edit {
 	return &edit{
-		Draft: d.Draft(), before: d, key: key, time: time.Now(), paths: map[string]string{}, valueless: map[string]bool{},
+		Draft: d.Draft(), before: d, key: key, time: time.Now(), paths: map[string]string{}, valueless: map[string]bool{}, typed: map[string]bool{},
 		deployments: map[string]*v1.Deployment{}, histories: map[string][]*v1.Schema_Version{}, rewritten: map[string]int32{},
 	}
 }
@@ -56,6 +58,7 @@ func (p *Plane) checkAcross(e *edit) {
 	e.checkFormats()
 	e.checkFilters()
 	e.checkActions()
+	e.checkSecretValues()
 	if p.Local == nil {
 		e.refuseSQLite()
 	}

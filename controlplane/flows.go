@@ -27,7 +27,7 @@ func (s flowService) ListFlows(ctx context.Context, r *v1.ListFlowsRequest) (*v1
 }
 
 func (s flowService) UpdateFlow(ctx context.Context, r *v1.UpdateFlowRequest) (*v1.Flow, error) {
-	return flows.update(ctx, s.Plane, r.GetFlow(), r.GetUpdateMask(), r.GetValidateOnly())
+	return flowsWithCallers(r.GetCallers()).update(ctx, s.Plane, r.GetFlow(), r.GetUpdateMask(), r.GetValidateOnly())
 }
 
 func (s flowService) DeleteFlow(ctx context.Context, r *v1.DeleteFlowRequest) (*emptypb.Empty, error) {

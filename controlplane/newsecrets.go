@@ -46,6 +46,7 @@ func (e *edit) addSecrets(owner resource.Name, values map[string]string) {
 		} else if e.Has(name.String()) {
 			e.faults.Add(field, "%s exists already: use it, or choose another id", describe(name))
 		} else {
+			e.typed[name.String()] = true
 			secrets.put(e, name, &v1.Secret{Description: "For " + describe(owner), Value: new(values[id])}, field)
 		}
 	}

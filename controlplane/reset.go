@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+
 	"github.com/millrace-io/millrace/controlplane/validate"
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
@@ -91,6 +93,9 @@ func (p *Plane) decideReset(ctx context.Context, r *v1.ResetSubscriptionRequest)
 			if reset, err = askAny(ctx, p.relay, prepareTimeout, relayv1.RelayServiceClient.PlanReset, r); err != nil || r.GetValidateOnly() {
 				return reset, err
 			}
+			if err := checkBounds(r, reset.GetResponse()); err != nil {
+				return nil, err
+			}
 			planned = ref
 		}
 		saved, err := p.Store.Positions(ctx, planned, reset.GetClusterId(), nil)
@@ -106,6 +111,14 @@ func (p *Plane) decideReset(ctx context.Context, r *v1.ResetSubscriptionRequest)
 			return reset, err
 		}
 	}
+}
+
+// checkBounds refuses a reset that does more than its caller has agreed to.
+func checkBounds(r *v1.ResetSubscriptionRequest, plan *v1.ResetSubscriptionResponse) error {
+	if r.MaxReplayed != nil && plan.GetReplayed() > r.GetMaxReplayed() || r.MaxSkipped != nil && plan.GetSkipped() > r.GetMaxSkipped() {
+		return refuse(codes.Aborted, "nothing was reset: it would now replay %d offsets and skip %d, which is more than was agreed to", plan.GetReplayed(), plan.GetSkipped())
+	}
+	return nil
 }
 
 // repeatedReset returns the reset that a request with this id has made already, or nil.

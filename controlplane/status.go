@@ -89,9 +89,14 @@ func (p *Plane) statuses(ctx context.Context, v view, subs []*v1.Subscription) [
 		}
 		status.DeadLetters = p.deadLettersOf(snapshot, sub, all)
 		addActivity(status, all.subscriptions[name])
+		if len(snapshot.Workers) == 0 || slices.ContainsFunc(owners[name], func(id string) bool { return all.silent[id] != nil }) {
+			status.Rates = nil
+		}
 		endHistory(status)
 		status.Blockers = longest(all.blockers[name])
-		if status.Summary = summarize(status, &settings); !v.whole {
+		status.Summary = summarize(status, &settings)
+		markHeldUp(status)
+		if !v.whole {
 			status.Blockers = nil
 		}
 		statuses[i] = status

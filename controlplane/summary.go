@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -56,6 +57,23 @@ func summarize(status *v1.SubscriptionStatus, settings *resource.Settings) strin
 		text += "; " + unseen + ", which the filter reads"
 	}
 	return text + "."
+}
+
+// heldUpAfter leaves room for the refresh of a page, so that a target that hangs shows within 15 s.
+const heldUpAfter = 10 * time.Second
+
+// markHeldUp tells of a target that hangs. The state stays RUNNING, because a run may be slow on
+// purpose, and BLOCKED would call the error handler and raise alerts for each one.
+func markHeldUp(status *v1.SubscriptionStatus) {
+	first := slices.IndexFunc(status.GetBlockers(), func(m *v1.UnfinishedMessage) bool {
+		// The time of a run starts again with each attempt.
+		retrying := m.GetWaitsFor() == v1.UnfinishedMessage_RUN && m.GetError() != ""
+		return m.GetWaitsFor() != v1.UnfinishedMessage_ACK && (retrying || time.Since(m.GetSince().AsTime()) > heldUpAfter)
+	})
+	if first >= 0 && status.GetState() == v1.SubscriptionStatus_RUNNING {
+		status.HeldUp = true
+		status.Reason = cmp.Or(status.GetReason(), holdup(status.GetBlockers()[first]))
+	}
 }
 
 // unseenFields keeps a subscription whose filter has a mistyped field from passing for a healthy one.

@@ -3,8 +3,10 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/millrace-io/millrace/controlplane/validate"
@@ -39,6 +41,9 @@ func (s traceService) SetTraceLevels(ctx context.Context, r *v1.SetTraceLevelsRe
 		uid, err := tracedUID(snapshot.Definitions, r.GetName())
 		if err != nil {
 			return nil, err
+		}
+		if r.GetEtag() != "" && r.GetEtag() != levelsEtag(snapshot.TraceLevels[uid]) {
+			return nil, refuse(codes.Aborted, "the trace levels of %s have changed since they were read", describe(name))
 		}
 		levels := new(v1.CategoryLevels)
 		if !r.GetClear() {
@@ -92,8 +97,12 @@ func tracedUID(d *store.Definitions, name string) (string, error) {
 	return sub.GetUid(), err
 }
 
+func levelsEtag(set *v1.CategoryLevels) string {
+	return fmt.Sprintf("%d-%d-%d-%d", set.GetConsumer(), set.GetAction(), set.GetPublish(), set.GetCluster())
+}
+
 func traceLevelsOf(snapshot store.Snapshot, name resource.Name, set *v1.CategoryLevels) *v1.TraceLevels {
-	levels := &v1.TraceLevels{Name: name.String(), Levels: new(v1.CategoryLevels), Effective: resource.TraceLevels(set)}
+	levels := &v1.TraceLevels{Name: name.String(), Levels: new(v1.CategoryLevels), Effective: resource.TraceLevels(set), Etag: levelsEtag(set)}
 	proto.Merge(levels.GetLevels(), set)
 	if name.Collection == resource.Subscriptions {
 		env := snapshot.ResolvedEnvironment(name.Env)

@@ -77,7 +77,7 @@ func (r relayService) showDeadLetter(desk deadletter.Desk, ctx context.Context, 
 	if err != nil {
 		return nil, err
 	}
-	stored, open, err := desk.Get(ctx, deadletter.Place{Partition: partition, Offset: offset})
+	stored, letter, err := desk.Get(ctx, deadletter.Place{Partition: partition, Offset: offset})
 	if err != nil {
 		return nil, err
 	}
@@ -88,8 +88,7 @@ func (r relayService) showDeadLetter(desk deadletter.Desk, ctx context.Context, 
 		return nil, deleted(name)
 	}
 	job, _ := r.workOf(snapshot.Definitions, sub, r.connections.get(snapshot.Definitions, snapshot.Settings(sub).Connection.String()))
-	letter, m := stored.Summary(name), stored.Message()
-	letter.Open = open
+	m := stored.Message()
 	letter.Key = contentOf(ctx, format.Key, m, m.Key, job.Source.KeyFormat, job.FormatErr)
 	letter.Value = contentOf(ctx, format.Value, m, m.Value, job.Source.Format, job.FormatErr)
 	for _, h := range m.Headers {

@@ -131,22 +131,24 @@ func (d Desk) List(ctx context.Context, r *v1.ListDeadLettersRequest) (*v1.ListD
 	return &v1.ListDeadLettersResponse{DeadLetters: letters, NextPageToken: at.token(), Open: l.Status().GetOpen()}, err
 }
 
-// Get returns one letter, and whether it is open.
-func (d Desk) Get(ctx context.Context, at Place) (letter Stored, open bool, err error) {
+// Get returns one letter, and its summary with whether it is open.
+func (d Desk) Get(ctx context.Context, at Place) (letter Stored, summary *v1.DeadLetter, err error) {
 	l, err := d.current(ctx)
 	if err != nil {
-		return letter, false, err
+		return letter, nil, err
 	}
 	var found []Stored
 	if parts := l.present(); int(at.Partition) < len(parts) && at.Offset < parts[at.Partition].counted {
 		if found, _, err = d.read(ctx, l, at.Partition, stretch(at.Offset, at.Offset+1)); err != nil {
-			return letter, false, err
+			return letter, nil, err
 		}
 	}
 	if len(found) == 0 {
-		return letter, false, fmt.Errorf("%w: subscription %q has none at %s in topic %q", ErrNotFound, d.Settings.Name.ID, at, d.Settings.DeadLetterTopic)
+		return letter, nil, fmt.Errorf("%w: subscription %q has none at %s in topic %q", ErrNotFound, d.Settings.Name.ID, at, d.Settings.DeadLetterTopic)
 	}
-	return found[0], l.isOpen(found[0]), nil
+	summary = found[0].Summary(d.Settings.Name.String())
+	l.describe(found[0], summary)
+	return found[0], summary, nil
 }
 
 // pick finds the letters with these ids. Each must be open.
@@ -292,6 +294,7 @@ func (d Desk) Discard(ctx context.Context, r *v1.DiscardDeadLettersRequest) (res
 		for s, count := range t.bySpan {
 			s.Open -= count
 		}
+		l.addClosing(v1.DeadLetter_DISCARD, timestamppb.Now(), sweep{c, t.through})
 		l.close(sweep{c, t.through})
 		return true, nil
 	})

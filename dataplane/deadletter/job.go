@@ -81,6 +81,7 @@ func (o Offsets) Outside(partition int32) progress.Ranges {
 func (l *Ledger) start(j *job, now time.Time) {
 	j.Id, j.State, j.StartTime = max(now.UnixMilli(), l.Redrive().GetId()+1), v1.Redrive_RUNNING, timestamppb.New(now)
 	l.job, l.changed = j, true
+	l.addClosing(v1.DeadLetter_REDRIVE, j.GetStartTime(), sweep{j.done.criteria, j.scope})
 }
 
 // Settle may be given the same settlement again.
@@ -155,6 +156,7 @@ func (l *Ledger) Cancel(reason string) {
 func (l *Ledger) end(state v1.Redrive_State, reason string) {
 	j := l.job
 	j.State, j.Reason, j.EndTime = state, reason, timestamppb.Now()
+	l.endClosing(j)
 	l.close(j.done)
 	if !selectsAll(j.done.criteria) {
 		// No open letter between the scope's ranges meets the criteria, so one range can stand for them all.

@@ -38,6 +38,7 @@ type Ledger struct {
 	seen    map[uint64]bool
 	// elsewhere keeps what is closed in the clusters that the connection has left, in case it comes back.
 	elsewhere []*Ledger
+	closings  []closing
 
 	revision int64
 	// changed and unsavedReads are since the last save, which took size bytes.
@@ -62,6 +63,9 @@ func ledgerOf(record *storev1.Ledger, revision int64) (*Ledger, error) {
 	}
 	for _, w := range record.GetSweeps() {
 		l.sweeps = append(l.sweeps, sweepOf(w, &fault))
+	}
+	for _, c := range record.GetClosings() {
+		l.closings = append(l.closings, closingOf(c, &fault))
 	}
 	if j := record.GetJob(); j != nil {
 		l.job = &job{j.GetRedrive(), j.GetSubscriptionUid(), j.GetRequest(), offsetsOf(j.GetScope(), &fault), sweepOf(j.GetDone(), &fault)}
@@ -88,6 +92,9 @@ func (l *Ledger) record() *storev1.Ledger {
 	}
 	for _, w := range l.sweeps {
 		record.Sweeps = append(record.Sweeps, w.record())
+	}
+	for _, c := range l.closings {
+		record.Closings = append(record.Closings, c.record())
 	}
 	for _, left := range l.elsewhere {
 		record.Elsewhere = append(record.Elsewhere, left.record())
@@ -167,6 +174,7 @@ func (l *Ledger) bound(partition int32, oldest, end int64) {
 	if end < p.counted {
 		// Other letters will take these offsets.
 		l.Cancel("the dead-letter topic lost its end")
+		l.closings = nil
 		p.counted, p.closed, l.changed = end, within(p.closed, 0, end), true
 		for _, w := range l.sweeps {
 			w.offsets[partition] = within(w.offsets[partition], 0, end)

@@ -20,6 +20,12 @@ func (o Offsets) add(partition int32, from, to int64) {
 	}
 }
 
+func (o Offsets) remove(other Offsets) {
+	for partition, ranges := range o {
+		o[partition] = without(ranges, other[partition])
+	}
+}
+
 func (o Offsets) contains(p Place) bool { return o[p.Partition].Contains(p.Offset) }
 
 func (o Offsets) record() map[int32]*storev1.Ledger_Offsets {

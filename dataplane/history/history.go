@@ -128,6 +128,7 @@ func (l *Log) Read(now time.Time, step time.Duration) *v1.History {
 	first := (numberOf(now)/width - steps + 1) * width
 	h := l.read(first, width, steps, now)
 	h.StartTime, h.Step = timestamppb.New(startOf(first)), durationpb.New(time.Duration(width)*Step)
+	h.KnownSince = timestamppb.New(l.began)
 	return h
 }
 

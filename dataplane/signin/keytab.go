@@ -1,37 +1,29 @@
 package signin
 
 import (
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/jcmturner/gokrb5/v8/keytab"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/security"
 )
 
 const maxKeytabBytes = 1 << 20
 
 // loadKeytab reads a file anew each time, so that a rotated keytab needs no restart.
 func loadKeytab(settings *v1.Kerberos, dir string) (*keytab.Keytab, error) {
-	var raw []byte
-	var err error
-	if path := settings.GetKeytabPath(); path != "" {
-		if raw, err = readInside(dir, path); err != nil {
-			return nil, err
-		}
-	} else if raw, err = base64.StdEncoding.DecodeString(strings.Join(strings.Fields(settings.GetKeytab()), "")); err != nil {
-		return nil, errors.New("its secret is not base64")
+	if settings.GetKeytabPath() == "" {
+		return security.DecodeKeytab(settings.GetKeytab())
 	}
-	table := keytab.New()
-	// The library's error quotes the bytes, keys and all.
-	if table.Unmarshal(raw) != nil || len(table.Entries) == 0 {
-		return nil, errors.New("it is not a keytab, or is cut short")
+	raw, err := readInside(dir, settings.GetKeytabPath())
+	if err != nil {
+		return nil, err
 	}
-	return table, nil
+	return security.ParseKeytab(raw)
 }
 
 func readInside(dir, path string) ([]byte, error) {

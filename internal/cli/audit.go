@@ -13,12 +13,13 @@ import (
 func auditCommand() *cobra.Command {
 	var installation bool
 	var limit int32
+	var search string
 	cmd := &cobra.Command{Use: "audit", Short: "Show who changed what in an environment, newest first", Args: cobra.NoArgs}
 	newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, _ []string) error {
 		if limit < 1 {
 			return Usagef("--limit must be at least 1")
 		}
-		request, all := &millracev1.ListAuditEntriesRequest{Parent: c.parent()}, new(millracev1.ListAuditEntriesResponse)
+		request, all := &millracev1.ListAuditEntriesRequest{Parent: c.parent(), Query: search}, new(millracev1.ListAuditEntriesResponse)
 		if installation {
 			request.Parent = ""
 		}
@@ -43,6 +44,7 @@ func auditCommand() *cobra.Command {
 		return c.out.table("", auditRows(all.GetAuditEntries()))
 	})
 	cmd.Flags().BoolVar(&installation, "installation", false, "show the log of tokens and the sealing key instead")
+	cmd.Flags().StringVar(&search, "search", "", "only changes with all of these `words` in their caller, method, resource or details")
 	cmd.Flags().Int32Var(&limit, "limit", 50, "the most entries to show")
 	return cmd
 }

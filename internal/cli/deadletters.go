@@ -144,8 +144,13 @@ func showLetterCommand() *cobra.Command {
 
 func showLetter(out printer, d *millracev1.DeadLetter) error {
 	state, origin := "redriven or discarded", d.GetOrigin()
-	if d.GetOpen() {
+	switch {
+	case d.GetOpen():
 		state = "open"
+	case d.GetClosedBy() == millracev1.DeadLetter_REDRIVE:
+		state = "redriven, " + moment(d.GetCloseTime())
+	case d.GetClosedBy() == millracev1.DeadLetter_DISCARD:
+		state = "discarded, " + moment(d.GetCloseTime())
 	}
 	if err := out.table("", [][]string{
 		{"Dead letter:", path.Base(d.GetName())},

@@ -106,6 +106,9 @@ func seconds(value *wrapperspb.DoubleValue) string {
 
 func rates(r *millracev1.Rates) string {
 	if r == nil {
+		return "not known"
+	}
+	if r == nil {
 		return ""
 	}
 	return fmt.Sprintf("%.1f succeeded, %.1f errors, %.1f filtered and %.1f dead letters a second, over the last minute",

@@ -13,6 +13,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
@@ -53,23 +54,57 @@ func (s *Store) Audit(ctx context.Context, env string, entry *v1.AuditEntry) err
 	return err
 }
 
-// ReadAudit returns entries, newest first. after is empty, or the next of an earlier call.
-func (s *Store) ReadAudit(ctx context.Context, env, after string, limit int) (entries []*v1.AuditEntry, next string, err error) {
-	log := auditLog(env)
-	resp, err := s.get(ctx, "reading the audit log", log+after+"\x00", clientv3.WithRange(clientv3.GetPrefixRangeEnd(log)), clientv3.WithLimit(int64(limit)))
-	if err != nil {
-		return nil, "", err
+// AuditQuery selects entries of one log.
+type AuditQuery struct {
+	Env string
+	// After is empty, or the next of an earlier call.
+	After string
+	Limit int
+	// Since and Until may be nil.
+	Since, Until *timestamppb.Timestamp
+	// Keep may be nil. It may change the entry.
+	Keep func(*v1.AuditEntry) bool
+}
+
+// auditBound returns the key that sorts after the entries from a time on, and before the earlier ones.
+func auditBound(log string, t *timestamppb.Timestamp) string {
+	nanos := max(t.AsTime().Sub(time.Unix(0, 0)), 0) // A time that is too late gives the longest duration.
+	return log + fmt.Sprintf("%016x/", math.MaxInt64-int64(nanos))
+}
+
+// ReadAudit returns entries, newest first. A search reads at most one whole log, which AuditBounds keeps small.
+func (s *Store) ReadAudit(ctx context.Context, q AuditQuery) (entries []*v1.AuditEntry, next string, err error) {
+	log := auditLog(q.Env)
+	from, to := log+q.After+"\x00", clientv3.GetPrefixRangeEnd(log)
+	if q.Until != nil {
+		from = max(from, auditBound(log, q.Until))
 	}
-	for _, kv := range resp.Kvs {
-		record, err := decode(kv)
+	if q.Since != nil {
+		to = auditBound(log, q.Since)
+	}
+	for limit := q.Limit; from < to; limit = keysPerPage {
+		resp, err := s.get(ctx, "reading the audit log", from, clientv3.WithRange(to), clientv3.WithLimit(int64(limit)))
 		if err != nil {
 			return nil, "", err
 		}
-		if entries = append(entries, record.GetAuditEntry()); resp.More {
-			next = path.Base(string(kv.Key))
+		for i, kv := range resp.Kvs {
+			record, err := decode(kv)
+			if err != nil {
+				return nil, "", err
+			}
+			if q.Keep == nil || q.Keep(record.GetAuditEntry()) {
+				entries = append(entries, record.GetAuditEntry())
+			}
+			if len(entries) == q.Limit && (resp.More || i < len(resp.Kvs)-1) {
+				return entries, path.Base(string(kv.Key)), nil
+			}
+			from = string(kv.Key) + "\x00"
+		}
+		if !resp.More {
+			break
 		}
 	}
-	return entries, next, nil
+	return entries, "", nil
 }
 
 // TrimAudit drops the oldest entries of each log that is past a bound.

@@ -30,7 +30,7 @@ func TestEachAuditLogIsTrimmedByItself(t *testing.T) {
 	for env, want := range map[string]string{"a": "01234", "a-large": "01", "old": "01", "": "012"} {
 		got := ""
 		for after, more := "", true; more; more = after != "" {
-			entries, next, err := r.ReadAudit(t.Context(), env, after, 2)
+			entries, next, err := r.ReadAudit(t.Context(), AuditQuery{Env: env, After: after, Limit: 2})
 			if after = next; err != nil {
 				t.Fatal(err)
 			}

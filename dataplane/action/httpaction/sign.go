@@ -8,6 +8,7 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/millrace-io/millrace/internal/httpcall"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -16,9 +17,9 @@ type signer []*standardwebhooks.Webhook
 
 func newSigner(templates []string, secrets map[string]string) (s signer, _ error) {
 	for i, template := range templates {
-		key, err := standardwebhooks.NewWebhook(strings.TrimSpace(resource.Template(template).Expand(secrets)))
+		key, err := httpcall.SigningKey(resource.Template(template).Expand(secrets))
 		if err != nil {
-			return nil, fmt.Errorf("signingSecrets[%d]: is not a key in base64, with or without whsec_ before it", i)
+			return nil, fmt.Errorf("signingSecrets[%d]: %w", i, err)
 		}
 		s = append(s, key)
 	}

@@ -164,13 +164,23 @@ func (x *AuditEntry) GetOmitted() int32 {
 	return 0
 }
 
+// An entry must pass every filter that is given.
 type ListAuditEntriesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// environments/{env}, which may have been deleted. Empty means the log of tokens and the sealing key.
 	Parent string `protobuf:"bytes,1,opt,name=parent,proto3" json:"parent,omitempty"`
 	// Default 100, at most 1,000.
-	PageSize      int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Words that must all be in the caller, the method or one change, in any letter case. At most 256 bytes.
+	Query string `protobuf:"bytes,4,opt,name=query,proto3" json:"query,omitempty"`
+	// The whole name, such as subscriptions/fraud-cases. This filter, query and verb also leave out an entry's other changes.
+	Resource string                 `protobuf:"bytes,5,opt,name=resource,proto3" json:"resource,omitempty"`
+	Verb     AuditEntry_Change_Verb `protobuf:"varint,6,opt,name=verb,proto3,enum=millrace.v1.AuditEntry_Change_Verb" json:"verb,omitempty"`
+	// At or after this time.
+	Since *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=since,proto3" json:"since,omitempty"`
+	// Before this time.
+	Until         *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=until,proto3" json:"until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -224,6 +234,41 @@ func (x *ListAuditEntriesRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListAuditEntriesRequest) GetQuery() string {
+	if x != nil {
+		return x.Query
+	}
+	return ""
+}
+
+func (x *ListAuditEntriesRequest) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *ListAuditEntriesRequest) GetVerb() AuditEntry_Change_Verb {
+	if x != nil {
+		return x.Verb
+	}
+	return AuditEntry_Change_VERB_UNSPECIFIED
+}
+
+func (x *ListAuditEntriesRequest) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *ListAuditEntriesRequest) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
 }
 
 type ListAuditEntriesResponse struct {
@@ -363,12 +408,17 @@ const file_millrace_v1_audit_proto_rawDesc = "" +
 	"\aDELETED\x10\x03\x12\v\n" +
 	"\aENABLED\x10\x04\x12\f\n" +
 	"\bDISABLED\x10\x05\x12\r\n" +
-	"\tREQUESTED\x10\x06\"m\n" +
+	"\tREQUESTED\x10\x06\"\xbc\x02\n" +
 	"\x17ListAuditEntriesRequest\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\tR\x06parent\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"\x80\x01\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x14\n" +
+	"\x05query\x18\x04 \x01(\tR\x05query\x12\x1a\n" +
+	"\bresource\x18\x05 \x01(\tR\bresource\x127\n" +
+	"\x04verb\x18\x06 \x01(\x0e2#.millrace.v1.AuditEntry.Change.VerbR\x04verb\x120\n" +
+	"\x05since\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\x05until\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\x80\x01\n" +
 	"\x18ListAuditEntriesResponse\x12<\n" +
 	"\raudit_entries\x18\x01 \x03(\v2\x17.millrace.v1.AuditEntryR\fauditEntries\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2o\n" +
@@ -400,15 +450,18 @@ var file_millrace_v1_audit_proto_goTypes = []any{
 var file_millrace_v1_audit_proto_depIdxs = []int32{
 	5, // 0: millrace.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
 	4, // 1: millrace.v1.AuditEntry.changes:type_name -> millrace.v1.AuditEntry.Change
-	1, // 2: millrace.v1.ListAuditEntriesResponse.audit_entries:type_name -> millrace.v1.AuditEntry
-	0, // 3: millrace.v1.AuditEntry.Change.verb:type_name -> millrace.v1.AuditEntry.Change.Verb
-	2, // 4: millrace.v1.AuditService.ListAuditEntries:input_type -> millrace.v1.ListAuditEntriesRequest
-	3, // 5: millrace.v1.AuditService.ListAuditEntries:output_type -> millrace.v1.ListAuditEntriesResponse
-	5, // [5:6] is the sub-list for method output_type
-	4, // [4:5] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	0, // 2: millrace.v1.ListAuditEntriesRequest.verb:type_name -> millrace.v1.AuditEntry.Change.Verb
+	5, // 3: millrace.v1.ListAuditEntriesRequest.since:type_name -> google.protobuf.Timestamp
+	5, // 4: millrace.v1.ListAuditEntriesRequest.until:type_name -> google.protobuf.Timestamp
+	1, // 5: millrace.v1.ListAuditEntriesResponse.audit_entries:type_name -> millrace.v1.AuditEntry
+	0, // 6: millrace.v1.AuditEntry.Change.verb:type_name -> millrace.v1.AuditEntry.Change.Verb
+	2, // 7: millrace.v1.AuditService.ListAuditEntries:input_type -> millrace.v1.ListAuditEntriesRequest
+	3, // 8: millrace.v1.AuditService.ListAuditEntries:output_type -> millrace.v1.ListAuditEntriesResponse
+	8, // [8:9] is the sub-list for method output_type
+	7, // [7:8] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_audit_proto_init() }

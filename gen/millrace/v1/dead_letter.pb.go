@@ -22,6 +22,57 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type DeadLetter_ClosedBy int32
+
+const (
+	// The letter is open, or it is not known how it was closed.
+	DeadLetter_CLOSED_BY_UNSPECIFIED DeadLetter_ClosedBy = 0
+	// If it failed again, a new letter has taken its place.
+	DeadLetter_REDRIVE DeadLetter_ClosedBy = 1
+	DeadLetter_DISCARD DeadLetter_ClosedBy = 2
+)
+
+// Enum value maps for DeadLetter_ClosedBy.
+var (
+	DeadLetter_ClosedBy_name = map[int32]string{
+		0: "CLOSED_BY_UNSPECIFIED",
+		1: "REDRIVE",
+		2: "DISCARD",
+	}
+	DeadLetter_ClosedBy_value = map[string]int32{
+		"CLOSED_BY_UNSPECIFIED": 0,
+		"REDRIVE":               1,
+		"DISCARD":               2,
+	}
+)
+
+func (x DeadLetter_ClosedBy) Enum() *DeadLetter_ClosedBy {
+	p := new(DeadLetter_ClosedBy)
+	*p = x
+	return p
+}
+
+func (x DeadLetter_ClosedBy) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (DeadLetter_ClosedBy) Descriptor() protoreflect.EnumDescriptor {
+	return file_millrace_v1_dead_letter_proto_enumTypes[0].Descriptor()
+}
+
+func (DeadLetter_ClosedBy) Type() protoreflect.EnumType {
+	return &file_millrace_v1_dead_letter_proto_enumTypes[0]
+}
+
+func (x DeadLetter_ClosedBy) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use DeadLetter_ClosedBy.Descriptor instead.
+func (DeadLetter_ClosedBy) EnumDescriptor() ([]byte, []int) {
+	return file_millrace_v1_dead_letter_proto_rawDescGZIP(), []int{0, 0}
+}
+
 type Redrive_State int32
 
 const (
@@ -63,11 +114,11 @@ func (x Redrive_State) String() string {
 }
 
 func (Redrive_State) Descriptor() protoreflect.EnumDescriptor {
-	return file_millrace_v1_dead_letter_proto_enumTypes[0].Descriptor()
+	return file_millrace_v1_dead_letter_proto_enumTypes[1].Descriptor()
 }
 
 func (Redrive_State) Type() protoreflect.EnumType {
-	return &file_millrace_v1_dead_letter_proto_enumTypes[0]
+	return &file_millrace_v1_dead_letter_proto_enumTypes[1]
 }
 
 func (x Redrive_State) Number() protoreflect.EnumNumber {
@@ -105,9 +156,13 @@ type DeadLetter struct {
 	// The start of the key, as text. Empty for a viewer.
 	KeyExcerpt string `protobuf:"bytes,12,opt,name=key_excerpt,json=keyExcerpt,proto3" json:"key_excerpt,omitempty"`
 	// Only Get has these three.
-	Key           *DeadLetter_Content  `protobuf:"bytes,13,opt,name=key,proto3" json:"key,omitempty"`
-	Value         *DeadLetter_Content  `protobuf:"bytes,14,opt,name=value,proto3" json:"value,omitempty"`
-	Headers       []*DeadLetter_Header `protobuf:"bytes,15,rep,name=headers,proto3" json:"headers,omitempty"`
+	Key     *DeadLetter_Content  `protobuf:"bytes,13,opt,name=key,proto3" json:"key,omitempty"`
+	Value   *DeadLetter_Content  `protobuf:"bytes,14,opt,name=value,proto3" json:"value,omitempty"`
+	Headers []*DeadLetter_Header `protobuf:"bytes,15,rep,name=headers,proto3" json:"headers,omitempty"`
+	// Known for about the last 200 redrives and discards.
+	ClosedBy DeadLetter_ClosedBy `protobuf:"varint,20,opt,name=closed_by,json=closedBy,proto3,enum=millrace.v1.DeadLetter_ClosedBy" json:"closed_by,omitempty"`
+	// When that redrive or discard began.
+	CloseTime     *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=close_time,json=closeTime,proto3" json:"close_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -243,6 +298,20 @@ func (x *DeadLetter) GetValue() *DeadLetter_Content {
 func (x *DeadLetter) GetHeaders() []*DeadLetter_Header {
 	if x != nil {
 		return x.Headers
+	}
+	return nil
+}
+
+func (x *DeadLetter) GetClosedBy() DeadLetter_ClosedBy {
+	if x != nil {
+		return x.ClosedBy
+	}
+	return DeadLetter_CLOSED_BY_UNSPECIFIED
+}
+
+func (x *DeadLetter) GetCloseTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CloseTime
 	}
 	return nil
 }
@@ -1265,7 +1334,7 @@ var File_millrace_v1_dead_letter_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_dead_letter_proto_rawDesc = "" +
 	"\n" +
-	"\x1dmillrace/v1/dead_letter.proto\x12\vmillrace.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19millrace/v1/outcome.proto\"\xf3\x06\n" +
+	"\x1dmillrace/v1/dead_letter.proto\x12\vmillrace.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19millrace/v1/outcome.proto\"\xae\b\n" +
 	"\n" +
 	"DeadLetter\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
@@ -1285,7 +1354,10 @@ const file_millrace_v1_dead_letter_proto_rawDesc = "" +
 	"keyExcerpt\x121\n" +
 	"\x03key\x18\r \x01(\v2\x1f.millrace.v1.DeadLetter.ContentR\x03key\x125\n" +
 	"\x05value\x18\x0e \x01(\v2\x1f.millrace.v1.DeadLetter.ContentR\x05value\x128\n" +
-	"\aheaders\x18\x0f \x03(\v2\x1e.millrace.v1.DeadLetter.HeaderR\aheaders\x1a\x8e\x01\n" +
+	"\aheaders\x18\x0f \x03(\v2\x1e.millrace.v1.DeadLetter.HeaderR\aheaders\x12=\n" +
+	"\tclosed_by\x18\x14 \x01(\x0e2 .millrace.v1.DeadLetter.ClosedByR\bclosedBy\x129\n" +
+	"\n" +
+	"close_time\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\tcloseTime\x1a\x8e\x01\n" +
 	"\x06Origin\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12\x16\n" +
@@ -1297,7 +1369,11 @@ const file_millrace_v1_dead_letter_proto_rawDesc = "" +
 	"\fdecode_error\x18\x03 \x01(\tR\vdecodeError\x1aQ\n" +
 	"\x06Header\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x125\n" +
-	"\x05value\x18\x02 \x01(\v2\x1f.millrace.v1.DeadLetter.ContentR\x05value\"n\n" +
+	"\x05value\x18\x02 \x01(\v2\x1f.millrace.v1.DeadLetter.ContentR\x05value\"?\n" +
+	"\bClosedBy\x12\x19\n" +
+	"\x15CLOSED_BY_UNSPECIFIED\x10\x00\x12\v\n" +
+	"\aREDRIVE\x10\x01\x12\v\n" +
+	"\aDISCARD\x10\x02\"n\n" +
 	"\x10DeadLetterStatus\x12\x12\n" +
 	"\x04open\x18\x01 \x01(\x03R\x04open\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12.\n" +
@@ -1390,67 +1466,70 @@ func file_millrace_v1_dead_letter_proto_rawDescGZIP() []byte {
 	return file_millrace_v1_dead_letter_proto_rawDescData
 }
 
-var file_millrace_v1_dead_letter_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_millrace_v1_dead_letter_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_millrace_v1_dead_letter_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_millrace_v1_dead_letter_proto_goTypes = []any{
-	(Redrive_State)(0),                 // 0: millrace.v1.Redrive.State
-	(*DeadLetter)(nil),                 // 1: millrace.v1.DeadLetter
-	(*DeadLetterStatus)(nil),           // 2: millrace.v1.DeadLetterStatus
-	(*Redrive)(nil),                    // 3: millrace.v1.Redrive
-	(*CountDeadLettersRequest)(nil),    // 4: millrace.v1.CountDeadLettersRequest
-	(*CountDeadLettersResponse)(nil),   // 5: millrace.v1.CountDeadLettersResponse
-	(*ListDeadLettersRequest)(nil),     // 6: millrace.v1.ListDeadLettersRequest
-	(*ListDeadLettersResponse)(nil),    // 7: millrace.v1.ListDeadLettersResponse
-	(*GetDeadLetterRequest)(nil),       // 8: millrace.v1.GetDeadLetterRequest
-	(*RedriveDeadLettersRequest)(nil),  // 9: millrace.v1.RedriveDeadLettersRequest
-	(*CancelRedriveRequest)(nil),       // 10: millrace.v1.CancelRedriveRequest
-	(*DiscardDeadLettersRequest)(nil),  // 11: millrace.v1.DiscardDeadLettersRequest
-	(*DiscardDeadLettersResponse)(nil), // 12: millrace.v1.DiscardDeadLettersResponse
-	(*DeadLetter_Origin)(nil),          // 13: millrace.v1.DeadLetter.Origin
-	(*DeadLetter_Content)(nil),         // 14: millrace.v1.DeadLetter.Content
-	(*DeadLetter_Header)(nil),          // 15: millrace.v1.DeadLetter.Header
-	(*timestamppb.Timestamp)(nil),      // 16: google.protobuf.Timestamp
-	(Outcome_Value)(0),                 // 17: millrace.v1.Outcome.Value
+	(DeadLetter_ClosedBy)(0),           // 0: millrace.v1.DeadLetter.ClosedBy
+	(Redrive_State)(0),                 // 1: millrace.v1.Redrive.State
+	(*DeadLetter)(nil),                 // 2: millrace.v1.DeadLetter
+	(*DeadLetterStatus)(nil),           // 3: millrace.v1.DeadLetterStatus
+	(*Redrive)(nil),                    // 4: millrace.v1.Redrive
+	(*CountDeadLettersRequest)(nil),    // 5: millrace.v1.CountDeadLettersRequest
+	(*CountDeadLettersResponse)(nil),   // 6: millrace.v1.CountDeadLettersResponse
+	(*ListDeadLettersRequest)(nil),     // 7: millrace.v1.ListDeadLettersRequest
+	(*ListDeadLettersResponse)(nil),    // 8: millrace.v1.ListDeadLettersResponse
+	(*GetDeadLetterRequest)(nil),       // 9: millrace.v1.GetDeadLetterRequest
+	(*RedriveDeadLettersRequest)(nil),  // 10: millrace.v1.RedriveDeadLettersRequest
+	(*CancelRedriveRequest)(nil),       // 11: millrace.v1.CancelRedriveRequest
+	(*DiscardDeadLettersRequest)(nil),  // 12: millrace.v1.DiscardDeadLettersRequest
+	(*DiscardDeadLettersResponse)(nil), // 13: millrace.v1.DiscardDeadLettersResponse
+	(*DeadLetter_Origin)(nil),          // 14: millrace.v1.DeadLetter.Origin
+	(*DeadLetter_Content)(nil),         // 15: millrace.v1.DeadLetter.Content
+	(*DeadLetter_Header)(nil),          // 16: millrace.v1.DeadLetter.Header
+	(*timestamppb.Timestamp)(nil),      // 17: google.protobuf.Timestamp
+	(Outcome_Value)(0),                 // 18: millrace.v1.Outcome.Value
 }
 var file_millrace_v1_dead_letter_proto_depIdxs = []int32{
-	16, // 0: millrace.v1.DeadLetter.time:type_name -> google.protobuf.Timestamp
-	13, // 1: millrace.v1.DeadLetter.origin:type_name -> millrace.v1.DeadLetter.Origin
-	17, // 2: millrace.v1.DeadLetter.outcome:type_name -> millrace.v1.Outcome.Value
-	14, // 3: millrace.v1.DeadLetter.key:type_name -> millrace.v1.DeadLetter.Content
-	14, // 4: millrace.v1.DeadLetter.value:type_name -> millrace.v1.DeadLetter.Content
-	15, // 5: millrace.v1.DeadLetter.headers:type_name -> millrace.v1.DeadLetter.Header
-	3,  // 6: millrace.v1.DeadLetterStatus.redrive:type_name -> millrace.v1.Redrive
-	0,  // 7: millrace.v1.Redrive.state:type_name -> millrace.v1.Redrive.State
-	16, // 8: millrace.v1.Redrive.start_time:type_name -> google.protobuf.Timestamp
-	16, // 9: millrace.v1.Redrive.end_time:type_name -> google.protobuf.Timestamp
-	16, // 10: millrace.v1.CountDeadLettersRequest.since:type_name -> google.protobuf.Timestamp
-	16, // 11: millrace.v1.CountDeadLettersRequest.until:type_name -> google.protobuf.Timestamp
-	16, // 12: millrace.v1.ListDeadLettersRequest.since:type_name -> google.protobuf.Timestamp
-	16, // 13: millrace.v1.ListDeadLettersRequest.until:type_name -> google.protobuf.Timestamp
-	1,  // 14: millrace.v1.ListDeadLettersResponse.dead_letters:type_name -> millrace.v1.DeadLetter
-	16, // 15: millrace.v1.RedriveDeadLettersRequest.since:type_name -> google.protobuf.Timestamp
-	16, // 16: millrace.v1.RedriveDeadLettersRequest.until:type_name -> google.protobuf.Timestamp
-	16, // 17: millrace.v1.DiscardDeadLettersRequest.since:type_name -> google.protobuf.Timestamp
-	16, // 18: millrace.v1.DiscardDeadLettersRequest.until:type_name -> google.protobuf.Timestamp
-	16, // 19: millrace.v1.DeadLetter.Origin.timestamp:type_name -> google.protobuf.Timestamp
-	14, // 20: millrace.v1.DeadLetter.Header.value:type_name -> millrace.v1.DeadLetter.Content
-	4,  // 21: millrace.v1.DeadLetterService.CountDeadLetters:input_type -> millrace.v1.CountDeadLettersRequest
-	6,  // 22: millrace.v1.DeadLetterService.ListDeadLetters:input_type -> millrace.v1.ListDeadLettersRequest
-	8,  // 23: millrace.v1.DeadLetterService.GetDeadLetter:input_type -> millrace.v1.GetDeadLetterRequest
-	9,  // 24: millrace.v1.DeadLetterService.RedriveDeadLetters:input_type -> millrace.v1.RedriveDeadLettersRequest
-	10, // 25: millrace.v1.DeadLetterService.CancelRedrive:input_type -> millrace.v1.CancelRedriveRequest
-	11, // 26: millrace.v1.DeadLetterService.DiscardDeadLetters:input_type -> millrace.v1.DiscardDeadLettersRequest
-	5,  // 27: millrace.v1.DeadLetterService.CountDeadLetters:output_type -> millrace.v1.CountDeadLettersResponse
-	7,  // 28: millrace.v1.DeadLetterService.ListDeadLetters:output_type -> millrace.v1.ListDeadLettersResponse
-	1,  // 29: millrace.v1.DeadLetterService.GetDeadLetter:output_type -> millrace.v1.DeadLetter
-	3,  // 30: millrace.v1.DeadLetterService.RedriveDeadLetters:output_type -> millrace.v1.Redrive
-	3,  // 31: millrace.v1.DeadLetterService.CancelRedrive:output_type -> millrace.v1.Redrive
-	12, // 32: millrace.v1.DeadLetterService.DiscardDeadLetters:output_type -> millrace.v1.DiscardDeadLettersResponse
-	27, // [27:33] is the sub-list for method output_type
-	21, // [21:27] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	17, // 0: millrace.v1.DeadLetter.time:type_name -> google.protobuf.Timestamp
+	14, // 1: millrace.v1.DeadLetter.origin:type_name -> millrace.v1.DeadLetter.Origin
+	18, // 2: millrace.v1.DeadLetter.outcome:type_name -> millrace.v1.Outcome.Value
+	15, // 3: millrace.v1.DeadLetter.key:type_name -> millrace.v1.DeadLetter.Content
+	15, // 4: millrace.v1.DeadLetter.value:type_name -> millrace.v1.DeadLetter.Content
+	16, // 5: millrace.v1.DeadLetter.headers:type_name -> millrace.v1.DeadLetter.Header
+	0,  // 6: millrace.v1.DeadLetter.closed_by:type_name -> millrace.v1.DeadLetter.ClosedBy
+	17, // 7: millrace.v1.DeadLetter.close_time:type_name -> google.protobuf.Timestamp
+	4,  // 8: millrace.v1.DeadLetterStatus.redrive:type_name -> millrace.v1.Redrive
+	1,  // 9: millrace.v1.Redrive.state:type_name -> millrace.v1.Redrive.State
+	17, // 10: millrace.v1.Redrive.start_time:type_name -> google.protobuf.Timestamp
+	17, // 11: millrace.v1.Redrive.end_time:type_name -> google.protobuf.Timestamp
+	17, // 12: millrace.v1.CountDeadLettersRequest.since:type_name -> google.protobuf.Timestamp
+	17, // 13: millrace.v1.CountDeadLettersRequest.until:type_name -> google.protobuf.Timestamp
+	17, // 14: millrace.v1.ListDeadLettersRequest.since:type_name -> google.protobuf.Timestamp
+	17, // 15: millrace.v1.ListDeadLettersRequest.until:type_name -> google.protobuf.Timestamp
+	2,  // 16: millrace.v1.ListDeadLettersResponse.dead_letters:type_name -> millrace.v1.DeadLetter
+	17, // 17: millrace.v1.RedriveDeadLettersRequest.since:type_name -> google.protobuf.Timestamp
+	17, // 18: millrace.v1.RedriveDeadLettersRequest.until:type_name -> google.protobuf.Timestamp
+	17, // 19: millrace.v1.DiscardDeadLettersRequest.since:type_name -> google.protobuf.Timestamp
+	17, // 20: millrace.v1.DiscardDeadLettersRequest.until:type_name -> google.protobuf.Timestamp
+	17, // 21: millrace.v1.DeadLetter.Origin.timestamp:type_name -> google.protobuf.Timestamp
+	15, // 22: millrace.v1.DeadLetter.Header.value:type_name -> millrace.v1.DeadLetter.Content
+	5,  // 23: millrace.v1.DeadLetterService.CountDeadLetters:input_type -> millrace.v1.CountDeadLettersRequest
+	7,  // 24: millrace.v1.DeadLetterService.ListDeadLetters:input_type -> millrace.v1.ListDeadLettersRequest
+	9,  // 25: millrace.v1.DeadLetterService.GetDeadLetter:input_type -> millrace.v1.GetDeadLetterRequest
+	10, // 26: millrace.v1.DeadLetterService.RedriveDeadLetters:input_type -> millrace.v1.RedriveDeadLettersRequest
+	11, // 27: millrace.v1.DeadLetterService.CancelRedrive:input_type -> millrace.v1.CancelRedriveRequest
+	12, // 28: millrace.v1.DeadLetterService.DiscardDeadLetters:input_type -> millrace.v1.DiscardDeadLettersRequest
+	6,  // 29: millrace.v1.DeadLetterService.CountDeadLetters:output_type -> millrace.v1.CountDeadLettersResponse
+	8,  // 30: millrace.v1.DeadLetterService.ListDeadLetters:output_type -> millrace.v1.ListDeadLettersResponse
+	2,  // 31: millrace.v1.DeadLetterService.GetDeadLetter:output_type -> millrace.v1.DeadLetter
+	4,  // 32: millrace.v1.DeadLetterService.RedriveDeadLetters:output_type -> millrace.v1.Redrive
+	4,  // 33: millrace.v1.DeadLetterService.CancelRedrive:output_type -> millrace.v1.Redrive
+	13, // 34: millrace.v1.DeadLetterService.DiscardDeadLetters:output_type -> millrace.v1.DiscardDeadLettersResponse
+	29, // [29:35] is the sub-list for method output_type
+	23, // [23:29] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_dead_letter_proto_init() }
@@ -1464,7 +1543,7 @@ func file_millrace_v1_dead_letter_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_dead_letter_proto_rawDesc), len(file_millrace_v1_dead_letter_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,

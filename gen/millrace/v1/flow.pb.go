@@ -588,8 +588,10 @@ type UpdateFlowRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Flow  *Flow                  `protobuf:"bytes,1,opt,name=flow,proto3" json:"flow,omitempty"`
 	// The fields to replace. Empty means those that are set, and "*" means all.
-	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,2,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
-	ValidateOnly  bool                   `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	UpdateMask   *fieldmaskpb.FieldMask `protobuf:"bytes,2,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
+	ValidateOnly bool                   `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// These change together with the flow. Each gets the inputs that it lacks, and loses those that the flow no longer has.
+	Callers       []*UpdateFlowRequest_Caller `protobuf:"bytes,4,rep,name=callers,proto3" json:"callers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -643,6 +645,13 @@ func (x *UpdateFlowRequest) GetValidateOnly() bool {
 		return x.ValidateOnly
 	}
 	return false
+}
+
+func (x *UpdateFlowRequest) GetCallers() []*UpdateFlowRequest_Caller {
+	if x != nil {
+		return x.Callers
+	}
+	return nil
 }
 
 type DeleteFlowRequest struct {
@@ -1180,6 +1189,60 @@ func (x *Step_Parallel_Branch) GetSteps() []*Step {
 	return nil
 }
 
+// A subscription, a flow or an environment that runs this flow.
+type UpdateFlowRequest_Caller struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// An expression for each input that it lacks.
+	Inputs        map[string]string `protobuf:"bytes,2,rep,name=inputs,proto3" json:"inputs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateFlowRequest_Caller) Reset() {
+	*x = UpdateFlowRequest_Caller{}
+	mi := &file_millrace_v1_flow_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateFlowRequest_Caller) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateFlowRequest_Caller) ProtoMessage() {}
+
+func (x *UpdateFlowRequest_Caller) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_v1_flow_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateFlowRequest_Caller.ProtoReflect.Descriptor instead.
+func (*UpdateFlowRequest_Caller) Descriptor() ([]byte, []int) {
+	return file_millrace_v1_flow_proto_rawDescGZIP(), []int{6, 0}
+}
+
+func (x *UpdateFlowRequest_Caller) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UpdateFlowRequest_Caller) GetInputs() map[string]string {
+	if x != nil {
+		return x.Inputs
+	}
+	return nil
+}
+
 var File_millrace_v1_flow_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_flow_proto_rawDesc = "" +
@@ -1261,12 +1324,19 @@ const file_millrace_v1_flow_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"d\n" +
 	"\x11ListFlowsResponse\x12'\n" +
 	"\x05flows\x18\x01 \x03(\v2\x11.millrace.v1.FlowR\x05flows\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x9c\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x82\x03\n" +
 	"\x11UpdateFlowRequest\x12%\n" +
 	"\x04flow\x18\x01 \x01(\v2\x11.millrace.v1.FlowR\x04flow\x12;\n" +
 	"\vupdate_mask\x18\x02 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
 	"updateMask\x12#\n" +
-	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"`\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\x12?\n" +
+	"\acallers\x18\x04 \x03(\v2%.millrace.v1.UpdateFlowRequest.CallerR\acallers\x1a\xa2\x01\n" +
+	"\x06Caller\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12I\n" +
+	"\x06inputs\x18\x02 \x03(\v21.millrace.v1.UpdateFlowRequest.Caller.InputsEntryR\x06inputs\x1a9\n" +
+	"\vInputsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"`\n" +
 	"\x11DeleteFlowRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\x12#\n" +
@@ -1294,36 +1364,38 @@ func file_millrace_v1_flow_proto_rawDescGZIP() []byte {
 }
 
 var file_millrace_v1_flow_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_millrace_v1_flow_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_millrace_v1_flow_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_millrace_v1_flow_proto_goTypes = []any{
-	(Flow_Input_Type)(0),          // 0: millrace.v1.Flow.Input.Type
-	(*Flow)(nil),                  // 1: millrace.v1.Flow
-	(*Step)(nil),                  // 2: millrace.v1.Step
-	(*CreateFlowRequest)(nil),     // 3: millrace.v1.CreateFlowRequest
-	(*GetFlowRequest)(nil),        // 4: millrace.v1.GetFlowRequest
-	(*ListFlowsRequest)(nil),      // 5: millrace.v1.ListFlowsRequest
-	(*ListFlowsResponse)(nil),     // 6: millrace.v1.ListFlowsResponse
-	(*UpdateFlowRequest)(nil),     // 7: millrace.v1.UpdateFlowRequest
-	(*DeleteFlowRequest)(nil),     // 8: millrace.v1.DeleteFlowRequest
-	(*Flow_Input)(nil),            // 9: millrace.v1.Flow.Input
-	(*Step_If)(nil),               // 10: millrace.v1.Step.If
-	(*Step_Switch)(nil),           // 11: millrace.v1.Step.Switch
-	(*Step_ForEach)(nil),          // 12: millrace.v1.Step.ForEach
-	(*Step_Parallel)(nil),         // 13: millrace.v1.Step.Parallel
-	(*Step_Try)(nil),              // 14: millrace.v1.Step.Try
-	(*Step_Switch_Case)(nil),      // 15: millrace.v1.Step.Switch.Case
-	(*Step_Parallel_Branch)(nil),  // 16: millrace.v1.Step.Parallel.Branch
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*Action)(nil),                // 18: millrace.v1.Action
-	(*fieldmaskpb.FieldMask)(nil), // 19: google.protobuf.FieldMask
-	(*emptypb.Empty)(nil),         // 20: google.protobuf.Empty
+	(Flow_Input_Type)(0),             // 0: millrace.v1.Flow.Input.Type
+	(*Flow)(nil),                     // 1: millrace.v1.Flow
+	(*Step)(nil),                     // 2: millrace.v1.Step
+	(*CreateFlowRequest)(nil),        // 3: millrace.v1.CreateFlowRequest
+	(*GetFlowRequest)(nil),           // 4: millrace.v1.GetFlowRequest
+	(*ListFlowsRequest)(nil),         // 5: millrace.v1.ListFlowsRequest
+	(*ListFlowsResponse)(nil),        // 6: millrace.v1.ListFlowsResponse
+	(*UpdateFlowRequest)(nil),        // 7: millrace.v1.UpdateFlowRequest
+	(*DeleteFlowRequest)(nil),        // 8: millrace.v1.DeleteFlowRequest
+	(*Flow_Input)(nil),               // 9: millrace.v1.Flow.Input
+	(*Step_If)(nil),                  // 10: millrace.v1.Step.If
+	(*Step_Switch)(nil),              // 11: millrace.v1.Step.Switch
+	(*Step_ForEach)(nil),             // 12: millrace.v1.Step.ForEach
+	(*Step_Parallel)(nil),            // 13: millrace.v1.Step.Parallel
+	(*Step_Try)(nil),                 // 14: millrace.v1.Step.Try
+	(*Step_Switch_Case)(nil),         // 15: millrace.v1.Step.Switch.Case
+	(*Step_Parallel_Branch)(nil),     // 16: millrace.v1.Step.Parallel.Branch
+	(*UpdateFlowRequest_Caller)(nil), // 17: millrace.v1.UpdateFlowRequest.Caller
+	nil,                              // 18: millrace.v1.UpdateFlowRequest.Caller.InputsEntry
+	(*timestamppb.Timestamp)(nil),    // 19: google.protobuf.Timestamp
+	(*Action)(nil),                   // 20: millrace.v1.Action
+	(*fieldmaskpb.FieldMask)(nil),    // 21: google.protobuf.FieldMask
+	(*emptypb.Empty)(nil),            // 22: google.protobuf.Empty
 }
 var file_millrace_v1_flow_proto_depIdxs = []int32{
-	17, // 0: millrace.v1.Flow.create_time:type_name -> google.protobuf.Timestamp
-	17, // 1: millrace.v1.Flow.update_time:type_name -> google.protobuf.Timestamp
+	19, // 0: millrace.v1.Flow.create_time:type_name -> google.protobuf.Timestamp
+	19, // 1: millrace.v1.Flow.update_time:type_name -> google.protobuf.Timestamp
 	9,  // 2: millrace.v1.Flow.inputs:type_name -> millrace.v1.Flow.Input
 	2,  // 3: millrace.v1.Flow.steps:type_name -> millrace.v1.Step
-	18, // 4: millrace.v1.Step.action:type_name -> millrace.v1.Action
+	20, // 4: millrace.v1.Step.action:type_name -> millrace.v1.Action
 	10, // 5: millrace.v1.Step.if:type_name -> millrace.v1.Step.If
 	11, // 6: millrace.v1.Step.switch:type_name -> millrace.v1.Step.Switch
 	12, // 7: millrace.v1.Step.for_each:type_name -> millrace.v1.Step.ForEach
@@ -1332,33 +1404,35 @@ var file_millrace_v1_flow_proto_depIdxs = []int32{
 	1,  // 10: millrace.v1.CreateFlowRequest.flow:type_name -> millrace.v1.Flow
 	1,  // 11: millrace.v1.ListFlowsResponse.flows:type_name -> millrace.v1.Flow
 	1,  // 12: millrace.v1.UpdateFlowRequest.flow:type_name -> millrace.v1.Flow
-	19, // 13: millrace.v1.UpdateFlowRequest.update_mask:type_name -> google.protobuf.FieldMask
-	0,  // 14: millrace.v1.Flow.Input.type:type_name -> millrace.v1.Flow.Input.Type
-	2,  // 15: millrace.v1.Step.If.then:type_name -> millrace.v1.Step
-	2,  // 16: millrace.v1.Step.If.else:type_name -> millrace.v1.Step
-	15, // 17: millrace.v1.Step.Switch.cases:type_name -> millrace.v1.Step.Switch.Case
-	2,  // 18: millrace.v1.Step.Switch.default:type_name -> millrace.v1.Step
-	2,  // 19: millrace.v1.Step.ForEach.steps:type_name -> millrace.v1.Step
-	16, // 20: millrace.v1.Step.Parallel.branches:type_name -> millrace.v1.Step.Parallel.Branch
-	2,  // 21: millrace.v1.Step.Try.steps:type_name -> millrace.v1.Step
-	2,  // 22: millrace.v1.Step.Try.catch:type_name -> millrace.v1.Step
-	2,  // 23: millrace.v1.Step.Switch.Case.steps:type_name -> millrace.v1.Step
-	2,  // 24: millrace.v1.Step.Parallel.Branch.steps:type_name -> millrace.v1.Step
-	3,  // 25: millrace.v1.FlowService.CreateFlow:input_type -> millrace.v1.CreateFlowRequest
-	4,  // 26: millrace.v1.FlowService.GetFlow:input_type -> millrace.v1.GetFlowRequest
-	5,  // 27: millrace.v1.FlowService.ListFlows:input_type -> millrace.v1.ListFlowsRequest
-	7,  // 28: millrace.v1.FlowService.UpdateFlow:input_type -> millrace.v1.UpdateFlowRequest
-	8,  // 29: millrace.v1.FlowService.DeleteFlow:input_type -> millrace.v1.DeleteFlowRequest
-	1,  // 30: millrace.v1.FlowService.CreateFlow:output_type -> millrace.v1.Flow
-	1,  // 31: millrace.v1.FlowService.GetFlow:output_type -> millrace.v1.Flow
-	6,  // 32: millrace.v1.FlowService.ListFlows:output_type -> millrace.v1.ListFlowsResponse
-	1,  // 33: millrace.v1.FlowService.UpdateFlow:output_type -> millrace.v1.Flow
-	20, // 34: millrace.v1.FlowService.DeleteFlow:output_type -> google.protobuf.Empty
-	30, // [30:35] is the sub-list for method output_type
-	25, // [25:30] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	21, // 13: millrace.v1.UpdateFlowRequest.update_mask:type_name -> google.protobuf.FieldMask
+	17, // 14: millrace.v1.UpdateFlowRequest.callers:type_name -> millrace.v1.UpdateFlowRequest.Caller
+	0,  // 15: millrace.v1.Flow.Input.type:type_name -> millrace.v1.Flow.Input.Type
+	2,  // 16: millrace.v1.Step.If.then:type_name -> millrace.v1.Step
+	2,  // 17: millrace.v1.Step.If.else:type_name -> millrace.v1.Step
+	15, // 18: millrace.v1.Step.Switch.cases:type_name -> millrace.v1.Step.Switch.Case
+	2,  // 19: millrace.v1.Step.Switch.default:type_name -> millrace.v1.Step
+	2,  // 20: millrace.v1.Step.ForEach.steps:type_name -> millrace.v1.Step
+	16, // 21: millrace.v1.Step.Parallel.branches:type_name -> millrace.v1.Step.Parallel.Branch
+	2,  // 22: millrace.v1.Step.Try.steps:type_name -> millrace.v1.Step
+	2,  // 23: millrace.v1.Step.Try.catch:type_name -> millrace.v1.Step
+	2,  // 24: millrace.v1.Step.Switch.Case.steps:type_name -> millrace.v1.Step
+	2,  // 25: millrace.v1.Step.Parallel.Branch.steps:type_name -> millrace.v1.Step
+	18, // 26: millrace.v1.UpdateFlowRequest.Caller.inputs:type_name -> millrace.v1.UpdateFlowRequest.Caller.InputsEntry
+	3,  // 27: millrace.v1.FlowService.CreateFlow:input_type -> millrace.v1.CreateFlowRequest
+	4,  // 28: millrace.v1.FlowService.GetFlow:input_type -> millrace.v1.GetFlowRequest
+	5,  // 29: millrace.v1.FlowService.ListFlows:input_type -> millrace.v1.ListFlowsRequest
+	7,  // 30: millrace.v1.FlowService.UpdateFlow:input_type -> millrace.v1.UpdateFlowRequest
+	8,  // 31: millrace.v1.FlowService.DeleteFlow:input_type -> millrace.v1.DeleteFlowRequest
+	1,  // 32: millrace.v1.FlowService.CreateFlow:output_type -> millrace.v1.Flow
+	1,  // 33: millrace.v1.FlowService.GetFlow:output_type -> millrace.v1.Flow
+	6,  // 34: millrace.v1.FlowService.ListFlows:output_type -> millrace.v1.ListFlowsResponse
+	1,  // 35: millrace.v1.FlowService.UpdateFlow:output_type -> millrace.v1.Flow
+	22, // 36: millrace.v1.FlowService.DeleteFlow:output_type -> google.protobuf.Empty
+	32, // [32:37] is the sub-list for method output_type
+	27, // [27:32] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_flow_proto_init() }
@@ -1383,7 +1457,7 @@ func file_millrace_v1_flow_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_v1_flow_proto_rawDesc), len(file_millrace_v1_flow_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -87,7 +87,11 @@ type ResetSubscriptionRequest struct {
 	// Only says what would be replayed and skipped.
 	ValidateOnly bool `protobuf:"varint,6,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
 	// At most 128 bytes. A call with the id of the last reset changes nothing, and gets that one's answer.
-	RequestId     string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	RequestId string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// When set, the call is aborted if it would replay more than this. Take it from a preview.
+	MaxReplayed *int64 `protobuf:"varint,8,opt,name=max_replayed,json=maxReplayed,proto3,oneof" json:"max_replayed,omitempty"`
+	// The same for what it would skip.
+	MaxSkipped    *int64 `protobuf:"varint,9,opt,name=max_skipped,json=maxSkipped,proto3,oneof" json:"max_skipped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -169,6 +173,20 @@ func (x *ResetSubscriptionRequest) GetRequestId() string {
 		return x.RequestId
 	}
 	return ""
+}
+
+func (x *ResetSubscriptionRequest) GetMaxReplayed() int64 {
+	if x != nil && x.MaxReplayed != nil {
+		return *x.MaxReplayed
+	}
+	return 0
+}
+
+func (x *ResetSubscriptionRequest) GetMaxSkipped() int64 {
+	if x != nil && x.MaxSkipped != nil {
+		return *x.MaxSkipped
+	}
+	return 0
 }
 
 // Counts are of offsets, which in a compacted or transactional topic are more than its messages.
@@ -473,7 +491,7 @@ var File_millrace_v1_recovery_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_recovery_proto_rawDesc = "" +
 	"\n" +
-	"\x1amillrace/v1/recovery.proto\x12\vmillrace.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18millrace/v1/status.proto\"\xba\x03\n" +
+	"\x1amillrace/v1/recovery.proto\x12\vmillrace.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18millrace/v1/status.proto\"\xa9\x04\n" +
 	"\x18ResetSubscriptionRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x128\n" +
 	"\x02to\x18\x02 \x01(\x0e2(.millrace.v1.ResetSubscriptionRequest.ToR\x02to\x12.\n" +
@@ -484,7 +502,10 @@ const file_millrace_v1_recovery_proto_rawDesc = "" +
 	"partitions\x12#\n" +
 	"\rvalidate_only\x18\x06 \x01(\bR\fvalidateOnly\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\a \x01(\tR\trequestId\x1a:\n" +
+	"request_id\x18\a \x01(\tR\trequestId\x12&\n" +
+	"\fmax_replayed\x18\b \x01(\x03H\x00R\vmaxReplayed\x88\x01\x01\x12$\n" +
+	"\vmax_skipped\x18\t \x01(\x03H\x01R\n" +
+	"maxSkipped\x88\x01\x01\x1a:\n" +
 	"\fOffsetsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"2\n" +
@@ -492,7 +513,9 @@ const file_millrace_v1_recovery_proto_rawDesc = "" +
 	"\x0eTO_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bEARLIEST\x10\x01\x12\n" +
 	"\n" +
-	"\x06LATEST\x10\x02\"\x98\x03\n" +
+	"\x06LATEST\x10\x02B\x0f\n" +
+	"\r_max_replayedB\x0e\n" +
+	"\f_max_skipped\"\x98\x03\n" +
 	"\x19ResetSubscriptionResponse\x12\x1a\n" +
 	"\breplayed\x18\x01 \x01(\x03R\breplayed\x12\x18\n" +
 	"\askipped\x18\x02 \x01(\x03R\askipped\x12P\n" +
@@ -568,6 +591,7 @@ func file_millrace_v1_recovery_proto_init() {
 		return
 	}
 	file_millrace_v1_status_proto_init()
+	file_millrace_v1_recovery_proto_msgTypes[0].OneofWrappers = []any{}
 	file_millrace_v1_recovery_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -176,7 +176,10 @@ type SubscriptionStatus struct {
 	LagSeconds *wrapperspb.DoubleValue `protobuf:"bytes,11,opt,name=lag_seconds,json=lagSeconds,proto3" json:"lag_seconds,omitempty"`
 	// Where no worker reads some partitions, List may give their lag from an earlier look: this is when.
 	LagTime *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=lag_time,json=lagTime,proto3" json:"lag_time,omitempty"`
-	Rates   *Rates                 `protobuf:"bytes,13,opt,name=rates,proto3" json:"rates,omitempty"`
+	// Null where no worker runs, or one that holds a part does not answer.
+	Rates *Rates `protobuf:"bytes,13,opt,name=rates,proto3" json:"rates,omitempty"`
+	// It is RUNNING, but a message has waited for its run or its retries for over 10 s. The reason says which.
+	HeldUp bool `protobuf:"varint,30,opt,name=held_up,json=heldUp,proto3" json:"held_up,omitempty"`
 	// Of each partition's first unfinished message, the one with the earliest timestamp.
 	Oldest *UnfinishedMessage `protobuf:"bytes,14,opt,name=oldest,proto3" json:"oldest,omitempty"`
 	// Messages that have held up a key or a partition, the longest first. At most 20, and only in Get.
@@ -311,6 +314,13 @@ func (x *SubscriptionStatus) GetRates() *Rates {
 		return x.Rates
 	}
 	return nil
+}
+
+func (x *SubscriptionStatus) GetHeldUp() bool {
+	if x != nil {
+		return x.HeldUp
+	}
+	return false
 }
 
 func (x *SubscriptionStatus) GetOldest() *UnfinishedMessage {
@@ -802,8 +812,10 @@ type History struct {
 	MeanRunSeconds []float32 `protobuf:"fixed32,8,rep,packed,name=mean_run_seconds,json=meanRunSeconds,proto3" json:"mean_run_seconds,omitempty"`
 	MaxRunSeconds  []float32 `protobuf:"fixed32,9,rep,packed,name=max_run_seconds,json=maxRunSeconds,proto3" json:"max_run_seconds,omitempty"`
 	// -1 where it is not known.
-	Lag           []float64 `protobuf:"fixed64,10,rep,packed,name=lag,proto3" json:"lag,omitempty"`
-	LagSeconds    []float32 `protobuf:"fixed32,11,rep,packed,name=lag_seconds,json=lagSeconds,proto3" json:"lag_seconds,omitempty"`
+	Lag        []float64 `protobuf:"fixed64,10,rep,packed,name=lag,proto3" json:"lag,omitempty"`
+	LagSeconds []float32 `protobuf:"fixed32,11,rep,packed,name=lag_seconds,json=lagSeconds,proto3" json:"lag_seconds,omitempty"`
+	// When the first of those workers began to count. The counts of earlier steps are not known.
+	KnownSince    *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=known_since,json=knownSince,proto3" json:"known_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -915,6 +927,13 @@ func (x *History) GetLagSeconds() []float32 {
 	return nil
 }
 
+func (x *History) GetKnownSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.KnownSince
+	}
+	return nil
+}
+
 type Notice struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
@@ -971,7 +990,7 @@ var File_millrace_v1_status_proto protoreflect.FileDescriptor
 
 const file_millrace_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x18millrace/v1/status.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1egoogle/protobuf/wrappers.proto\x1a\x1dmillrace/v1/dead_letter.proto\"\xa6\b\n" +
+	"\x18millrace/v1/status.proto\x12\vmillrace.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1egoogle/protobuf/wrappers.proto\x1a\x1dmillrace/v1/dead_letter.proto\"\xbf\b\n" +
 	"\x12SubscriptionStatus\x12;\n" +
 	"\x05state\x18\x01 \x01(\x0e2%.millrace.v1.SubscriptionStatus.StateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12-\n" +
@@ -989,7 +1008,8 @@ const file_millrace_v1_status_proto_rawDesc = "" +
 	"\vlag_seconds\x18\v \x01(\v2\x1c.google.protobuf.DoubleValueR\n" +
 	"lagSeconds\x125\n" +
 	"\blag_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\alagTime\x12(\n" +
-	"\x05rates\x18\r \x01(\v2\x12.millrace.v1.RatesR\x05rates\x126\n" +
+	"\x05rates\x18\r \x01(\v2\x12.millrace.v1.RatesR\x05rates\x12\x17\n" +
+	"\aheld_up\x18\x1e \x01(\bR\x06heldUp\x126\n" +
 	"\x06oldest\x18\x0e \x01(\v2\x1e.millrace.v1.UnfinishedMessageR\x06oldest\x12:\n" +
 	"\bblockers\x18\x0f \x03(\v2\x1e.millrace.v1.UnfinishedMessageR\bblockers\x124\n" +
 	"\n" +
@@ -1053,7 +1073,7 @@ const file_millrace_v1_status_proto_rawDesc = "" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x12\n" +
-	"\x04text\x18\x04 \x01(\tR\x04text\"\x81\x03\n" +
+	"\x04text\x18\x04 \x01(\tR\x04text\"\xbe\x03\n" +
 	"\aHistory\x129\n" +
 	"\n" +
 	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12-\n" +
@@ -1068,7 +1088,9 @@ const file_millrace_v1_status_proto_rawDesc = "" +
 	"\x03lag\x18\n" +
 	" \x03(\x01R\x03lag\x12\x1f\n" +
 	"\vlag_seconds\x18\v \x03(\x02R\n" +
-	"lagSeconds\"L\n" +
+	"lagSeconds\x12;\n" +
+	"\vknown_since\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"knownSince\"L\n" +
 	"\x06Notice\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04textB<Z:github.com/millrace-io/millrace/gen/millrace/v1;millracev1b\x06proto3"
@@ -1127,12 +1149,13 @@ var file_millrace_v1_status_proto_depIdxs = []int32{
 	13, // 19: millrace.v1.RunError.time:type_name -> google.protobuf.Timestamp
 	13, // 20: millrace.v1.History.start_time:type_name -> google.protobuf.Timestamp
 	11, // 21: millrace.v1.History.step:type_name -> google.protobuf.Duration
-	13, // 22: millrace.v1.Notice.time:type_name -> google.protobuf.Timestamp
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	13, // 22: millrace.v1.History.known_since:type_name -> google.protobuf.Timestamp
+	13, // 23: millrace.v1.Notice.time:type_name -> google.protobuf.Timestamp
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_millrace_v1_status_proto_init() }

@@ -763,6 +763,8 @@ type TraceLevels struct {
 	Effective *CategoryLevels `protobuf:"bytes,3,opt,name=effective,proto3" json:"effective,omitempty"`
 	// For an environment: what its subscriptions set, by id.
 	Subscriptions map[string]*CategoryLevels `protobuf:"bytes,4,rep,name=subscriptions,proto3" json:"subscriptions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Changes with what is set here.
+	Etag          string `protobuf:"bytes,5,opt,name=etag,proto3" json:"etag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -825,6 +827,13 @@ func (x *TraceLevels) GetSubscriptions() map[string]*CategoryLevels {
 	return nil
 }
 
+func (x *TraceLevels) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
 type GetTraceLevelsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Of an environment or a subscription.
@@ -877,7 +886,9 @@ type SetTraceLevelsRequest struct {
 	// Those left out stay as they are.
 	Levels *CategoryLevels `protobuf:"bytes,2,opt,name=levels,proto3" json:"levels,omitempty"`
 	// First removes all that is set here.
-	Clear         bool `protobuf:"varint,3,opt,name=clear,proto3" json:"clear,omitempty"`
+	Clear bool `protobuf:"varint,3,opt,name=clear,proto3" json:"clear,omitempty"`
+	// When set, the call is aborted if the levels have changed since.
+	Etag          string `protobuf:"bytes,4,opt,name=etag,proto3" json:"etag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -931,6 +942,13 @@ func (x *SetTraceLevelsRequest) GetClear() bool {
 		return x.Clear
 	}
 	return false
+}
+
+func (x *SetTraceLevelsRequest) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
 }
 
 var File_millrace_v1_trace_proto protoreflect.FileDescriptor
@@ -1028,21 +1046,23 @@ const file_millrace_v1_trace_proto_rawDesc = "" +
 	"\bconsumer\x18\x01 \x01(\x0e2\x18.millrace.v1.Trace.LevelR\bconsumer\x120\n" +
 	"\x06action\x18\x02 \x01(\x0e2\x18.millrace.v1.Trace.LevelR\x06action\x122\n" +
 	"\apublish\x18\x03 \x01(\x0e2\x18.millrace.v1.Trace.LevelR\apublish\x122\n" +
-	"\acluster\x18\x04 \x01(\x0e2\x18.millrace.v1.Trace.LevelR\acluster\"\xc3\x02\n" +
+	"\acluster\x18\x04 \x01(\x0e2\x18.millrace.v1.Trace.LevelR\acluster\"\xd7\x02\n" +
 	"\vTraceLevels\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x123\n" +
 	"\x06levels\x18\x02 \x01(\v2\x1b.millrace.v1.CategoryLevelsR\x06levels\x129\n" +
 	"\teffective\x18\x03 \x01(\v2\x1b.millrace.v1.CategoryLevelsR\teffective\x12Q\n" +
-	"\rsubscriptions\x18\x04 \x03(\v2+.millrace.v1.TraceLevels.SubscriptionsEntryR\rsubscriptions\x1a]\n" +
+	"\rsubscriptions\x18\x04 \x03(\v2+.millrace.v1.TraceLevels.SubscriptionsEntryR\rsubscriptions\x12\x12\n" +
+	"\x04etag\x18\x05 \x01(\tR\x04etag\x1a]\n" +
 	"\x12SubscriptionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x121\n" +
 	"\x05value\x18\x02 \x01(\v2\x1b.millrace.v1.CategoryLevelsR\x05value:\x028\x01\"+\n" +
 	"\x15GetTraceLevelsRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"v\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x8a\x01\n" +
 	"\x15SetTraceLevelsRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x123\n" +
 	"\x06levels\x18\x02 \x01(\v2\x1b.millrace.v1.CategoryLevelsR\x06levels\x12\x14\n" +
-	"\x05clear\x18\x03 \x01(\bR\x05clear2\xfd\x01\n" +
+	"\x05clear\x18\x03 \x01(\bR\x05clear\x12\x12\n" +
+	"\x04etag\x18\x04 \x01(\tR\x04etag2\xfd\x01\n" +
 	"\fTraceService\x12M\n" +
 	"\n" +
 	"ListTraces\x12\x1e.millrace.v1.ListTracesRequest\x1a\x1f.millrace.v1.ListTracesResponse\x12N\n" +

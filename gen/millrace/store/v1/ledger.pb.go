@@ -37,7 +37,9 @@ type Ledger struct {
 	// The topic was not there at the last look.
 	Missing bool `protobuf:"varint,6,opt,name=missing,proto3" json:"missing,omitempty"`
 	// The topics of this name in the clusters that the connection led to before, one for each. They have no job.
-	Elsewhere     []*Ledger `protobuf:"bytes,7,rep,name=elsewhere,proto3" json:"elsewhere,omitempty"`
+	Elsewhere []*Ledger `protobuf:"bytes,7,rep,name=elsewhere,proto3" json:"elsewhere,omitempty"`
+	// The latest ones, oldest first. Which letters are open does not depend on them.
+	Closings      []*Ledger_Closing `protobuf:"bytes,8,rep,name=closings,proto3" json:"closings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -117,6 +119,13 @@ func (x *Ledger) GetMissing() bool {
 func (x *Ledger) GetElsewhere() []*Ledger {
 	if x != nil {
 		return x.Elsewhere
+	}
+	return nil
+}
+
+func (x *Ledger) GetClosings() []*Ledger_Closing {
+	if x != nil {
+		return x.Closings
 	}
 	return nil
 }
@@ -630,12 +639,81 @@ func (x *Ledger_Job) GetDone() *Ledger_Sweep {
 	return nil
 }
 
+// A redrive or a discard. A closed letter was closed by the first one whose sweep takes it in.
+type Ledger_Closing struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	By    v1.DeadLetter_ClosedBy `protobuf:"varint,1,opt,name=by,proto3,enum=millrace.v1.DeadLetter_ClosedBy" json:"by,omitempty"`
+	Time  *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// As in Ledger.
+	Log           string        `protobuf:"bytes,3,opt,name=log,proto3" json:"log,omitempty"`
+	Sweep         *Ledger_Sweep `protobuf:"bytes,4,opt,name=sweep,proto3" json:"sweep,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ledger_Closing) Reset() {
+	*x = Ledger_Closing{}
+	mi := &file_millrace_store_v1_ledger_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ledger_Closing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ledger_Closing) ProtoMessage() {}
+
+func (x *Ledger_Closing) ProtoReflect() protoreflect.Message {
+	mi := &file_millrace_store_v1_ledger_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ledger_Closing.ProtoReflect.Descriptor instead.
+func (*Ledger_Closing) Descriptor() ([]byte, []int) {
+	return file_millrace_store_v1_ledger_proto_rawDescGZIP(), []int{0, 6}
+}
+
+func (x *Ledger_Closing) GetBy() v1.DeadLetter_ClosedBy {
+	if x != nil {
+		return x.By
+	}
+	return v1.DeadLetter_ClosedBy(0)
+}
+
+func (x *Ledger_Closing) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Ledger_Closing) GetLog() string {
+	if x != nil {
+		return x.Log
+	}
+	return ""
+}
+
+func (x *Ledger_Closing) GetSweep() *Ledger_Sweep {
+	if x != nil {
+		return x.Sweep
+	}
+	return nil
+}
+
 var File_millrace_store_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_millrace_store_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x1emillrace/store/v1/ledger.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dmillrace/v1/dead_letter.proto\"\xc4\n" +
-	"\n" +
+	"\x1emillrace/store/v1/ledger.proto\x12\x11millrace.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dmillrace/v1/dead_letter.proto\"\xba\f\n" +
 	"\x06Ledger\x12\x10\n" +
 	"\x03log\x18\x01 \x01(\tR\x03log\x12C\n" +
 	"\n" +
@@ -645,7 +723,8 @@ const file_millrace_store_v1_ledger_proto_rawDesc = "" +
 	"\x03job\x18\x04 \x01(\v2\x1d.millrace.store.v1.Ledger.JobR\x03job\x12\x16\n" +
 	"\x06recent\x18\x05 \x03(\x06R\x06recent\x12\x18\n" +
 	"\amissing\x18\x06 \x01(\bR\amissing\x127\n" +
-	"\telsewhere\x18\a \x03(\v2\x19.millrace.store.v1.LedgerR\telsewhere\x1a#\n" +
+	"\telsewhere\x18\a \x03(\v2\x19.millrace.store.v1.LedgerR\telsewhere\x12=\n" +
+	"\bclosings\x18\b \x03(\v2!.millrace.store.v1.Ledger.ClosingR\bclosings\x1a#\n" +
 	"\aOffsets\x12\x18\n" +
 	"\alengths\x18\x01 \x03(\x04R\alengths\x1a\x88\x01\n" +
 	"\x04Span\x12\x12\n" +
@@ -678,7 +757,12 @@ const file_millrace_store_v1_ledger_proto_rawDesc = "" +
 	"\n" +
 	"ScopeEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x05R\x03key\x127\n" +
-	"\x05value\x18\x02 \x01(\v2!.millrace.store.v1.Ledger.OffsetsR\x05value:\x028\x01\"q\n" +
+	"\x05value\x18\x02 \x01(\v2!.millrace.store.v1.Ledger.OffsetsR\x05value:\x028\x01\x1a\xb4\x01\n" +
+	"\aClosing\x120\n" +
+	"\x02by\x18\x01 \x01(\x0e2 .millrace.v1.DeadLetter.ClosedByR\x02by\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x10\n" +
+	"\x03log\x18\x03 \x01(\tR\x03log\x125\n" +
+	"\x05sweep\x18\x04 \x01(\v2\x1f.millrace.store.v1.Ledger.SweepR\x05sweep\"q\n" +
 	"\rLedgerSummary\x12)\n" +
 	"\x10subscription_uid\x18\x01 \x01(\tR\x0fsubscriptionUid\x125\n" +
 	"\x06status\x18\x02 \x01(\v2\x1d.millrace.v1.DeadLetterStatusR\x06status\"o\n" +
@@ -700,7 +784,7 @@ func file_millrace_store_v1_ledger_proto_rawDescGZIP() []byte {
 	return file_millrace_store_v1_ledger_proto_rawDescData
 }
 
-var file_millrace_store_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_millrace_store_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_millrace_store_v1_ledger_proto_goTypes = []any{
 	(*Ledger)(nil),                // 0: millrace.store.v1.Ledger
 	(*LedgerSummary)(nil),         // 1: millrace.store.v1.LedgerSummary
@@ -711,34 +795,40 @@ var file_millrace_store_v1_ledger_proto_goTypes = []any{
 	(*Ledger_Criteria)(nil),       // 6: millrace.store.v1.Ledger.Criteria
 	(*Ledger_Sweep)(nil),          // 7: millrace.store.v1.Ledger.Sweep
 	(*Ledger_Job)(nil),            // 8: millrace.store.v1.Ledger.Job
-	nil,                           // 9: millrace.store.v1.Ledger.Sweep.OffsetsEntry
-	nil,                           // 10: millrace.store.v1.Ledger.Job.ScopeEntry
-	(*v1.DeadLetterStatus)(nil),   // 11: millrace.v1.DeadLetterStatus
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(*v1.Redrive)(nil),            // 13: millrace.v1.Redrive
+	(*Ledger_Closing)(nil),        // 9: millrace.store.v1.Ledger.Closing
+	nil,                           // 10: millrace.store.v1.Ledger.Sweep.OffsetsEntry
+	nil,                           // 11: millrace.store.v1.Ledger.Job.ScopeEntry
+	(*v1.DeadLetterStatus)(nil),   // 12: millrace.v1.DeadLetterStatus
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*v1.Redrive)(nil),            // 14: millrace.v1.Redrive
+	(v1.DeadLetter_ClosedBy)(0),   // 15: millrace.v1.DeadLetter.ClosedBy
 }
 var file_millrace_store_v1_ledger_proto_depIdxs = []int32{
 	5,  // 0: millrace.store.v1.Ledger.partitions:type_name -> millrace.store.v1.Ledger.Partition
 	7,  // 1: millrace.store.v1.Ledger.sweeps:type_name -> millrace.store.v1.Ledger.Sweep
 	8,  // 2: millrace.store.v1.Ledger.job:type_name -> millrace.store.v1.Ledger.Job
 	0,  // 3: millrace.store.v1.Ledger.elsewhere:type_name -> millrace.store.v1.Ledger
-	11, // 4: millrace.store.v1.LedgerSummary.status:type_name -> millrace.v1.DeadLetterStatus
-	4,  // 5: millrace.store.v1.Ledger.Partition.spans:type_name -> millrace.store.v1.Ledger.Span
-	3,  // 6: millrace.store.v1.Ledger.Partition.closed:type_name -> millrace.store.v1.Ledger.Offsets
-	12, // 7: millrace.store.v1.Ledger.Criteria.since:type_name -> google.protobuf.Timestamp
-	12, // 8: millrace.store.v1.Ledger.Criteria.until:type_name -> google.protobuf.Timestamp
-	6,  // 9: millrace.store.v1.Ledger.Sweep.criteria:type_name -> millrace.store.v1.Ledger.Criteria
-	9,  // 10: millrace.store.v1.Ledger.Sweep.offsets:type_name -> millrace.store.v1.Ledger.Sweep.OffsetsEntry
-	13, // 11: millrace.store.v1.Ledger.Job.redrive:type_name -> millrace.v1.Redrive
-	10, // 12: millrace.store.v1.Ledger.Job.scope:type_name -> millrace.store.v1.Ledger.Job.ScopeEntry
-	7,  // 13: millrace.store.v1.Ledger.Job.done:type_name -> millrace.store.v1.Ledger.Sweep
-	3,  // 14: millrace.store.v1.Ledger.Sweep.OffsetsEntry.value:type_name -> millrace.store.v1.Ledger.Offsets
-	3,  // 15: millrace.store.v1.Ledger.Job.ScopeEntry.value:type_name -> millrace.store.v1.Ledger.Offsets
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	9,  // 4: millrace.store.v1.Ledger.closings:type_name -> millrace.store.v1.Ledger.Closing
+	12, // 5: millrace.store.v1.LedgerSummary.status:type_name -> millrace.v1.DeadLetterStatus
+	4,  // 6: millrace.store.v1.Ledger.Partition.spans:type_name -> millrace.store.v1.Ledger.Span
+	3,  // 7: millrace.store.v1.Ledger.Partition.closed:type_name -> millrace.store.v1.Ledger.Offsets
+	13, // 8: millrace.store.v1.Ledger.Criteria.since:type_name -> google.protobuf.Timestamp
+	13, // 9: millrace.store.v1.Ledger.Criteria.until:type_name -> google.protobuf.Timestamp
+	6,  // 10: millrace.store.v1.Ledger.Sweep.criteria:type_name -> millrace.store.v1.Ledger.Criteria
+	10, // 11: millrace.store.v1.Ledger.Sweep.offsets:type_name -> millrace.store.v1.Ledger.Sweep.OffsetsEntry
+	14, // 12: millrace.store.v1.Ledger.Job.redrive:type_name -> millrace.v1.Redrive
+	11, // 13: millrace.store.v1.Ledger.Job.scope:type_name -> millrace.store.v1.Ledger.Job.ScopeEntry
+	7,  // 14: millrace.store.v1.Ledger.Job.done:type_name -> millrace.store.v1.Ledger.Sweep
+	15, // 15: millrace.store.v1.Ledger.Closing.by:type_name -> millrace.v1.DeadLetter.ClosedBy
+	13, // 16: millrace.store.v1.Ledger.Closing.time:type_name -> google.protobuf.Timestamp
+	7,  // 17: millrace.store.v1.Ledger.Closing.sweep:type_name -> millrace.store.v1.Ledger.Sweep
+	3,  // 18: millrace.store.v1.Ledger.Sweep.OffsetsEntry.value:type_name -> millrace.store.v1.Ledger.Offsets
+	3,  // 19: millrace.store.v1.Ledger.Job.ScopeEntry.value:type_name -> millrace.store.v1.Ledger.Offsets
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_millrace_store_v1_ledger_proto_init() }
@@ -752,7 +842,7 @@ func file_millrace_store_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_millrace_store_v1_ledger_proto_rawDesc), len(file_millrace_store_v1_ledger_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,89 @@
+package deadletter
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// The ledger is saved twice a second in a redrive, so its history must stay small.
+const (
+	maxClosings      = 200
+	maxClosingsBytes = 32 << 10
+)
+
+// closing is one redrive or discard, kept to say what became of a closed letter.
+//
+// Its sweep may take in letters that an earlier selection by time or error had closed, since only reading them would tell.
+// So the first closing that takes in a letter is the one that closed it. Where an earlier selection has
+// no closing, its offsets are left out of the later ones, and the answer for them is "not known".
+type closing struct {
+	by   v1.DeadLetter_ClosedBy
+	time *timestamppb.Timestamp
+	log  string
+	sweep
+}
+
+func (c closing) record() *storev1.Ledger_Closing {
+	return &storev1.Ledger_Closing{By: c.by, Time: c.time, Log: c.log, Sweep: c.sweep.record()}
+}
+
+func closingOf(record *storev1.Ledger_Closing, fault *error) closing {
+	return closing{record.GetBy(), record.GetTime(), record.GetLog(), sweepOf(record.GetSweep(), fault)}
+}
+
+// addClosing must come before the letters are closed.
+func (l *Ledger) addClosing(by v1.DeadLetter_ClosedBy, at *timestamppb.Timestamp, w sweep) {
+	unexplained := slices.DeleteFunc(slices.Clone(l.sweeps), func(old sweep) bool {
+		return slices.ContainsFunc(l.closings, func(c closing) bool { return c.log == l.log && proto.Equal(c.criteria, old.criteria) })
+	})
+	offsets := Offsets{}
+	for partition, ranges := range w.offsets {
+		offsets[partition] = without(ranges, l.parts[partition].closed)
+	}
+	for _, old := range unexplained {
+		offsets.remove(old.offsets)
+	}
+	l.closings = append(l.closings, closing{by, at, l.log, sweep{w.criteria, offsets}})
+	size := 0
+	for _, c := range l.closings {
+		size += proto.Size(c.record())
+	}
+	for len(l.closings) > maxClosings || size > maxClosingsBytes && len(l.closings) > 0 {
+		size -= proto.Size(l.closings[0].record())
+		l.dropOldestClosing()
+	}
+}
+
+func (l *Ledger) dropOldestClosing() {
+	oldest := l.closings[0]
+	l.closings = l.closings[1:]
+	for _, later := range l.closings {
+		if later.log == oldest.log {
+			later.offsets.remove(oldest.offsets)
+		}
+	}
+}
+
+// endClosing leaves out of a redrive's closing the letters that it never came to.
+func (l *Ledger) endClosing(j *job) {
+	for _, c := range l.closings {
+		if c.by == v1.DeadLetter_REDRIVE && proto.Equal(c.time, j.GetStartTime()) {
+			c.offsets.remove(l.Left())
+		}
+	}
+}
+
+// describe fills in whether a letter is open, and if not, how it was closed.
+func (l *Ledger) describe(s Stored, letter *v1.DeadLetter) {
+	letter.Open = l.isOpen(s)
+	first := slices.IndexFunc(l.closings, func(c closing) bool { return c.log == l.log && c.closes(s) })
+	if !letter.GetOpen() && first >= 0 {
+		letter.ClosedBy = l.closings[first].by
+		letter.CloseTime = l.closings[first].time
+	}
+}

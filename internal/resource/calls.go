@@ -1,0 +1,51 @@
+package resource
+
+import (
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// CallsOf lists the actions of a definition that run a flow, with those of its overrides.
+func CallsOf(definition proto.Message, flowID string) (calls []*v1.FlowAction) {
+	for _, action := range ActionsOf(definition) {
+		if action.GetFlow().GetId() == flowID {
+			calls = append(calls, action.GetFlow())
+		}
+	}
+	if sub, ok := definition.(*v1.Subscription); ok {
+		for _, override := range sub.GetOverrides() {
+			calls = append(calls, CallsOf(override, flowID)...)
+		}
+	}
+	return calls
+}
+
+// CompareInputs returns the inputs that a flow needs and a call lacks, and those that the call gives and the flow does not have.
+func CompareInputs(call *v1.FlowAction, flow *v1.Flow) (missing, unknown []string) {
+	unknown = slices.Sorted(maps.Keys(call.GetInputs()))
+	for _, input := range flow.GetInputs() {
+		unknown = slices.DeleteFunc(unknown, func(name string) bool { return name == input.GetName() })
+		if _, given := call.GetInputs()[input.GetName()]; !given && !input.GetOptional() {
+			missing = append(missing, input.GetName())
+		}
+	}
+	return missing, unknown
+}
+
+// AdaptCalls gives each of a definition's calls of a flow those of the inputs that it lacks, and takes away those that the flow does not have.
+func AdaptCalls(definition proto.Message, flow *v1.Flow, added map[string]string) {
+	for _, call := range CallsOf(definition, Split(flow.GetName()).ID) {
+		inputs := map[string]string{}
+		maps.Copy(inputs, added)
+		maps.Copy(inputs, call.GetInputs())
+		call.Inputs = inputs
+		_, unknown := CompareInputs(call, flow)
+		for _, name := range unknown {
+			delete(inputs, name)
+		}
+	}
+}
