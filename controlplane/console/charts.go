@@ -27,6 +27,7 @@ func floats[T float32 | float64](values []T) []float64 {
 }
 
 // perSecond turns a history's counts into rates. The last step counts for the time that it has had.
+// The rate is -1 for a step from before the workers began to count.
 func perSecond(h *v1.History, counts []uint32) []float64 {
 	step, rates := h.GetStep().AsDuration(), make([]float64, len(counts))
 	for i, n := range counts {
@@ -35,6 +36,9 @@ func perSecond(h *v1.History, counts []uint32) []float64 {
 			return rates[:i]
 		}
 		rates[i] = float64(n) / min(had, step).Seconds()
+		if end := h.GetStartTime().AsTime().Add(time.Duration(i+1) * step); !end.After(h.GetKnownSince().AsTime()) {
+			rates[i] = -1
+		}
 	}
 	return rates
 }

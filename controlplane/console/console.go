@@ -12,12 +12,20 @@
 //	v.render("NAME", data)       the page; its template gets a view, with .Data and the visit's exported names
 //	v.refuse("NAME", data, err)  the form again, with each fault at its {{$.Fault "field"}} and the rest on top
 //	v.done(path, "Saved.")       a redirect, and a notice there
+//	v.refuse with a question     the same, with a dialog at {{template "question" .}}; v.agreed then reads the yes
 //	v.back(err)                  a redirect to the form's field "back", and the error there
 //	return err                   an error page, or the sign-in page, by the error's gRPC code
 //
 // Only a POST changes anything, and the cross-origin check covers each with no token in the form.
 // The content security policy allows no inline script or style. static/console.css lists the components,
-// and static/console.js the data- attributes that confirm, refresh, swap and show. test/console has the browser.
+// static/console.js the data- attributes that refresh and show, and static/forms.js those that send and confirm.
+// test/console has the browser.
+//
+// # Three rules
+//
+// A confirmation holds for what it showed: the form carries that, as an etag or a count, and the handler refuses if it has changed.
+// Only a button changes anything, and a failure loses nothing that was typed. A verdict goes when its input changes, and what is
+// not known is never shown as zero.
 package console
 
 import (

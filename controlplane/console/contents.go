@@ -2,6 +2,7 @@ package console
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/hex"
 	"encoding/json"
 	"mime"
@@ -27,6 +28,11 @@ const (
 type letterPage struct {
 	*v1.DeadLetter
 	Subscription *v1.Subscription
+}
+
+// Fate says how a closed letter was closed.
+func (p letterPage) Fate() string {
+	return cmp.Or(map[v1.DeadLetter_ClosedBy]string{v1.DeadLetter_REDRIVE: "Redriven", v1.DeadLetter_DISCARD: "Discarded"}[p.GetClosedBy()], "Closed")
 }
 
 // shown is a key, a value or a header's value, as text.

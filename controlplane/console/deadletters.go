@@ -2,6 +2,8 @@ package console
 
 import (
 	"cmp"
+	"net/url"
+	"path"
 	"slices"
 	"time"
 
@@ -40,6 +42,19 @@ func (v *visit) letterFilter() (f letterFilter, _ error) {
 	f.until, untilErr = v.timeValue("until")
 	f.errorPart = v.Value("error")
 	return f, cmp.Or(sinceErr, untilErr)
+}
+
+// LettersPath is that of a letter's page, or for "" of the list. It keeps the filter, so that "all" never comes to mean more than before.
+func (v *visit) LettersPath(letter string) string {
+	address := url.URL{Path: path.Join(v.Path("subscriptions", v.ID(), "dead-letters"), letter)}
+	query := url.Values{}
+	for _, field := range []string{"error", "since", "until"} {
+		if value := v.Value(field); value != "" {
+			query.Set(field, value)
+		}
+	}
+	address.RawQuery = query.Encode()
+	return address.String()
 }
 
 type lettersPage struct {

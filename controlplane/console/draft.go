@@ -106,12 +106,38 @@ func (d *draft) keep(saved []*v1.Secret, path, value string) (reference string) 
 		}
 		stem += strings.Trim(string(unicode.ToLower(r)), ".")
 	}
+	id := freeID(saved, stem)
+	d.typed[id] = value
+	return secretReference(id)
+}
+
+func freeID(saved []*v1.Secret, stem string) string {
 	id := stem
 	for n := 2; slices.ContainsFunc(saved, func(s *v1.Secret) bool { return resource.Split(s.GetName()).ID == id }); n++ {
 		id = fmt.Sprint(stem, "-", n)
 	}
-	d.typed[id] = value
-	return secretReference(id)
+	return id
+}
+
+// renameTaken gives a typed credential another id if someone has saved a secret with its id since. It must
+// come before a merge, which would take two references to that id for the same password.
+func (p *editing) renameTaken() {
+	if len(p.typed) == 0 {
+		return
+	}
+	references := map[string]string{}
+	for _, id := range resource.SecretsOf(p.definition) {
+		references[id] = secretReference(id)
+	}
+	for _, id := range slices.Sorted(maps.Keys(p.typed)) {
+		if free := freeID(p.secrets, id); free != id {
+			p.typed[free] = p.typed[id]
+			delete(p.typed, id)
+			references[id] = secretReference(free)
+			p.Text = strings.ReplaceAll(p.Text, secretReference(id), secretReference(free))
+		}
+	}
+	p.definition = resource.WithSecrets(p.definition, references)
 }
 
 func secretReference(id string) string { return "${secret." + id + "}" }

@@ -2,13 +2,7 @@ package console
 
 import (
 	"cmp"
-	"crypto/rand"
 	"strings"
-
-	"github.com/aymanbagabas/go-udiff"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/millrace-io/millrace/controlplane/console/form"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
@@ -39,6 +33,9 @@ type editing struct {
 	IDFault  string
 	Conflict *conflict
 	Test     *v1.TestConnectionResponse
+	// Callers are those that must change with a flow.
+	Callers []*caller
+	notice  notice
 }
 
 // conflict is what someone else has saved since the edit began.
@@ -113,6 +110,9 @@ func (e *editor) submit(v *visit) error {
 		return err
 	}
 	do := v.Value("do")
+	if v.Value("agreed") != "" {
+		do = "save"
+	}
 	// A page that cannot save sends no fields.
 	if do == "test" && !v.r.Form.Has("draft") {
 		if err := p.load(); err != nil {
@@ -124,6 +124,10 @@ func (e *editor) submit(v *visit) error {
 	if err != nil {
 		return err
 	}
+	p.renameTaken()
+	if err := p.findCallers(); err != nil {
+		return err
+	}
 	switch {
 	case do == "delete" && !p.New && p.remove != nil:
 		return p.delete()
@@ -132,6 +136,8 @@ func (e *editor) submit(v *visit) error {
 		return p.show(faults, nil)
 	case do == "save":
 		return p.save()
+	case do == "review":
+		return p.review()
 	case do == "check":
 		return p.show(nil, p.check())
 	case do == "test":
@@ -186,88 +192,6 @@ func (p *editing) read() (faults []form.Fault, err error) {
 func (p *editing) empty() definition {
 	holder := new(v1.Resource).ProtoReflect()
 	return holder.NewField(holder.Descriptor().Fields().ByJSONName(p.Noun())).Message().Interface().(definition)
-}
-
-// check asks what saving would say, but for the id that a new definition may still lack.
-func (p *editing) check() error {
-	p.Checked = true
-	w := writing{id: cmp.Or(p.ID, rand.Text()), definition: p.definition, newSecrets: p.newSecrets(), validateOnly: true}
-	if p.New {
-		return p.create(p.v, w)
-	}
-	w.definition = named(p.definition, p.name(), "")
-	return p.update(p.v, w)
-}
-
-func (p *editing) save() error {
-	v, w := p.v, writing{id: p.ID, definition: p.definition, newSecrets: p.newSecrets()}
-	if p.New && p.ID == "" {
-		// The API would name only the id, and the other faults one attempt later.
-		faults := p.faultsOf(problemOf(p.check()))
-		return p.show(append(faults, form.Fault{Field: "id", Text: "is required"}), nil)
-	}
-	var err error
-	if p.New {
-		err = p.create(v, w)
-	} else {
-		err = p.unlessChanged(func(etag string) error {
-			w.definition = named(p.definition, p.name(), etag)
-			return p.update(v, w)
-		})
-	}
-	switch {
-	case err != nil:
-		p.Checked = p.Conflict == nil
-		return p.show(nil, err)
-	case p.New && p.Collection == resource.Subscriptions:
-		return v.redirect(v.Path("subscriptions", p.ID, "test"))
-	case p.New:
-		return v.redirect(v.Path(string(p.Collection), p.ID, "edit") + "?created=1")
-	case p.AsYAML:
-		return v.done(p.Path()+"?view=yaml", "Saved.")
-	default:
-		return v.done(p.Path(), "Saved.")
-	}
-}
-
-func (p *editing) delete() error {
-	if err := p.unlessChanged(func(etag string) error { return p.remove(p.v, p.name(), etag) }); err != nil {
-		return p.show(nil, err)
-	}
-	return p.v.done(p.v.Path(string(p.Collection)), "Deleted the "+p.Noun()+" "+p.ID+".")
-}
-
-// unlessChanged writes under the etag of a stored definition that still equals the base. The etag that the edit
-// began with would not do: it also changes when an operator works the switch.
-func (p *editing) unlessChanged(write func(etag string) error) (err error) {
-	for range 3 {
-		if p.stored, err = p.get(p.v, p.name()); err != nil {
-			p.stored = nil
-			return err
-		}
-		if theirs := edited(p.stored); !proto.Equal(theirs, p.base) {
-			return p.rebase(theirs)
-		}
-		if err = write(p.stored.GetEtag()); status.Code(err) != codes.Aborted {
-			break
-		}
-	}
-	return err
-}
-
-// rebase lays the edit over what someone else has saved, for the user to look at and save again.
-func (p *editing) rebase(theirs definition) error {
-	before, errBefore := form.YAML(p.ID, p.base)
-	after, errAfter := form.YAML(p.ID, theirs)
-	if err := cmp.Or(errBefore, errAfter); err != nil {
-		return err
-	}
-	p.Conflict = &conflict{Diff: diffLines(udiff.Unified("a", "b", before, after))}
-	// Text that was not read cannot take in their change, so it must meet this conflict again.
-	if !p.unread {
-		p.Conflict.Clashes, p.base = form.Merge(p.definition, p.base, theirs), theirs
-	}
-	return status.Error(codes.Aborted, "Someone else has changed this "+p.Noun()+" since you opened it, so nothing was done.")
 }
 
 func (p *editing) testConnection() (err error) {

@@ -39,7 +39,7 @@ func (p *editing) show(faults []form.Fault, err error) error {
 	code, refusal := http.StatusOK, (*problem)(nil)
 	if err != nil {
 		code, refusal = runtime.HTTPStatusFromCode(status.Code(err)), problemOf(err)
-		faults = p.faultsOf(refusal)
+		faults = p.placeAtCallers(p.faultsOf(refusal), refusal)
 		p.Checked = p.Checked && len(faults) > 0
 	} else if len(faults) > 0 {
 		code, refusal = http.StatusBadRequest, new(problem)
@@ -52,7 +52,7 @@ func (p *editing) show(faults []form.Fault, err error) error {
 	default:
 		refusal = p.place(faults)
 	}
-	return p.v.write(code, "editor", &view{visit: p.v, Data: p, Problem: refusal})
+	return p.v.write(code, "editor", &view{visit: p.v, Data: p, Problem: refusal, Notice: p.notice})
 }
 
 // faultsOf names fields from the definition, and not from the request.

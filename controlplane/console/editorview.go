@@ -1,7 +1,6 @@
 package console
 
 import (
-	"crypto/rand"
 	"html/template"
 	"maps"
 	"slices"
@@ -22,7 +21,7 @@ func (p *editing) Dirty() bool {
 
 // Hidden has the fields that carry the draft.
 func (p *editing) Hidden() map[string]string {
-	fields := map[string]string{"draft": pack(p.definition), "typed": p.v.sealTyped(p.typed), "view": "yaml", "turn": rand.Text()}
+	fields := map[string]string{"draft": pack(p.definition), "typed": p.v.sealTyped(p.typed), "view": "yaml"}
 	if !p.New {
 		fields["base"] = pack(p.base)
 	}
@@ -46,6 +45,7 @@ func (p *editing) draw() (err error) {
 			p.Form = p.form(p.known)
 		}
 		p.Form.Fill(p.definition)
+		p.Form.KeepOrder(p.v.r.PostForm)
 		return nil
 	}
 	if p.unread {

@@ -78,7 +78,7 @@ func protectEnvironment(v *visit) error {
 }
 
 func deleteEnvironment(v *visit) error {
-	if _, err := v.api.DeleteEnvironment(v.ctx, &v1.DeleteEnvironmentRequest{Name: resource.Environment(v.ID()).String()}); err != nil {
+	if _, err := v.api.DeleteEnvironment(v.ctx, &v1.DeleteEnvironmentRequest{Name: resource.Environment(v.ID()).String(), Etag: v.Value("etag")}); err != nil {
 		return v.back(err)
 	}
 	next := v.Path("environments")

@@ -20,6 +20,16 @@ func enumValue[E ~int32](v *visit, field string, values map[string]int32) (E, er
 	return E(value), nil
 }
 
+// lineValue reads a textarea that mostly holds one line. A line break before or after that line is a slip, which
+// would go out in a password or an address. A text of several lines stays as it is.
+func (v *visit) lineValue(field string) string {
+	text := v.Value(field)
+	if line := strings.Trim(text, "\n"); !strings.Contains(line, "\n") {
+		return line
+	}
+	return text
+}
+
 func splitList(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
 
 // timeValue reads a datetime-local field as UTC. It returns nil for an empty one.

@@ -27,7 +27,7 @@ type editor struct {
 	form   func(form.Known) form.Form
 	get    func(v *visit, name string) (definition, error)
 	create func(v *visit, w writing) error
-	update func(v *visit, w writing) error
+	update func(v *visit, w writing) (definition, error)
 	remove func(v *visit, name, etag string) error
 }
 
@@ -36,6 +36,7 @@ type writing struct {
 	id           string
 	definition   definition
 	newSecrets   map[string]string
+	callers      []*v1.UpdateFlowRequest_Caller
 	validateOnly bool
 }
 
@@ -56,10 +57,10 @@ var connectionEditor = &editor{
 			Parent: v.parent(), ConnectionId: w.id, Connection: w.definition.(*v1.Connection), NewSecrets: w.newSecrets, ValidateOnly: w.validateOnly,
 		}))
 	},
-	update: func(v *visit, w writing) error {
-		return errorOf(v.api.UpdateConnection(v.ctx, &v1.UpdateConnectionRequest{
+	update: func(v *visit, w writing) (definition, error) {
+		return v.api.UpdateConnection(v.ctx, &v1.UpdateConnectionRequest{
 			Connection: w.definition.(*v1.Connection), UpdateMask: everyField(), NewSecrets: w.newSecrets, ValidateOnly: w.validateOnly,
-		}))
+		})
 	},
 	remove: func(v *visit, name, etag string) error {
 		return errorOf(v.api.DeleteConnection(v.ctx, &v1.DeleteConnectionRequest{Name: name, Etag: etag}))
@@ -86,10 +87,10 @@ var subscriptionEditor = &editor{
 			Parent: v.parent(), SubscriptionId: w.id, Subscription: w.definition.(*v1.Subscription), ValidateOnly: w.validateOnly,
 		}))
 	},
-	update: func(v *visit, w writing) error {
-		return errorOf(v.api.UpdateSubscription(v.ctx, &v1.UpdateSubscriptionRequest{
+	update: func(v *visit, w writing) (definition, error) {
+		return v.api.UpdateSubscription(v.ctx, &v1.UpdateSubscriptionRequest{
 			Subscription: w.definition.(*v1.Subscription), UpdateMask: everyField(), ValidateOnly: w.validateOnly,
-		}))
+		})
 	},
 	remove: func(v *visit, name, etag string) error {
 		return errorOf(v.api.DeleteSubscription(v.ctx, &v1.DeleteSubscriptionRequest{Name: name, Etag: etag}))
@@ -116,8 +117,8 @@ var flowEditor = &editor{
 			Parent: v.parent(), FlowId: w.id, Flow: w.definition.(*v1.Flow), ValidateOnly: w.validateOnly,
 		}))
 	},
-	update: func(v *visit, w writing) error {
-		return errorOf(v.api.UpdateFlow(v.ctx, &v1.UpdateFlowRequest{Flow: w.definition.(*v1.Flow), UpdateMask: everyField(), ValidateOnly: w.validateOnly}))
+	update: func(v *visit, w writing) (definition, error) {
+		return v.api.UpdateFlow(v.ctx, &v1.UpdateFlowRequest{Flow: w.definition.(*v1.Flow), UpdateMask: everyField(), Callers: w.callers, ValidateOnly: w.validateOnly})
 	},
 	remove: func(v *visit, name, etag string) error {
 		return errorOf(v.api.DeleteFlow(v.ctx, &v1.DeleteFlowRequest{Name: name, Etag: etag}))
@@ -137,8 +138,8 @@ var schemaEditor = &editor{
 			Parent: v.parent(), SchemaId: w.id, Schema: w.definition.(*v1.Schema), ValidateOnly: w.validateOnly,
 		}))
 	},
-	update: func(v *visit, w writing) error {
-		return errorOf(v.api.UpdateSchema(v.ctx, &v1.UpdateSchemaRequest{Schema: w.definition.(*v1.Schema), UpdateMask: everyField(), ValidateOnly: w.validateOnly}))
+	update: func(v *visit, w writing) (definition, error) {
+		return v.api.UpdateSchema(v.ctx, &v1.UpdateSchemaRequest{Schema: w.definition.(*v1.Schema), UpdateMask: everyField(), ValidateOnly: w.validateOnly})
 	},
 	remove: func(v *visit, name, etag string) error {
 		return errorOf(v.api.DeleteSchema(v.ctx, &v1.DeleteSchemaRequest{Name: name, Etag: etag}))
@@ -153,9 +154,9 @@ var environmentEditor = &editor{
 	get: func(v *visit, name string) (definition, error) {
 		return v.api.GetEnvironment(v.ctx, &v1.GetEnvironmentRequest{Name: name})
 	},
-	update: func(v *visit, w writing) error {
-		return errorOf(v.api.UpdateEnvironment(v.ctx, &v1.UpdateEnvironmentRequest{
+	update: func(v *visit, w writing) (definition, error) {
+		return v.api.UpdateEnvironment(v.ctx, &v1.UpdateEnvironmentRequest{
 			Environment: w.definition.(*v1.Environment), UpdateMask: everyField(), ValidateOnly: w.validateOnly,
-		}))
+		})
 	},
 }

@@ -88,7 +88,7 @@ func (v *visit) adopt(issued access.Issued, until time.Time) (signedIn, error) {
 		return s, refusal
 	}
 	s.RenewAt = best.GetExpireTime().AsTime().Add(-renewEarly)
-	v.keep(s)
+	v.keep(s, best)
 	return s, nil
 }
 

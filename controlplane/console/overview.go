@@ -47,6 +47,7 @@ func (s summary) trouble() int {
 	return slices.Index([]bool{
 		status.GetState() == v1.SubscriptionStatus_BLOCKED,
 		status.GetState() == v1.SubscriptionStatus_PENDING,
+		status.GetHeldUp(),
 		status.GetRates().GetErrors() > 0,
 		s.Behind(),
 		status.GetDeadLetters().GetOpen() > 0,
@@ -107,13 +108,34 @@ func (v *visit) subscriptions(history bool) ([]summary, error) {
 	})
 }
 
+// total is a sum of figures, of which some may not be known.
+type total struct {
+	sum            float64
+	Known, Unknown bool
+	// Unit is empty for a count.
+	Unit string
+}
+
+func (t *total) add(figure float64, known bool) {
+	t.sum += figure
+	t.Known = t.Known || known
+	t.Unknown = t.Unknown || !known
+}
+
+func (t total) Figure() string {
+	if t.Unit == "" {
+		return number(t.sum)
+	}
+	return short(t.sum)
+}
+
 type overviewPage struct {
 	Rows []summary
 	// These are of the whole environment, whatever is searched for.
-	Total, Running, Blocked, Pending int
-	Lag, Letters                     int64
-	Rate, Errors                     float64
-	HasConnection                    bool
+	Total, Running, HeldUp, Blocked, Pending int
+	Letters                                  int64
+	Lag, Rate, Errors                        total
+	HasConnection                            bool
 
 	Matches, First, Last int
 	Previous, Next       string
@@ -127,7 +149,7 @@ func showOverview(v *visit) error {
 	if err != nil {
 		return err
 	}
-	page := overviewPage{Total: len(all)}
+	page := overviewPage{Total: len(all), Rate: total{Unit: "/s"}, Errors: total{Unit: "/s"}}
 	if len(all) == 0 {
 		list, err := v.api.ListConnections(v.ctx, &v1.ListConnectionsRequest{Parent: v.parent(), PageSize: 1})
 		if err != nil {
@@ -139,10 +161,13 @@ func showOverview(v *visit) error {
 	for _, s := range all {
 		status := s.GetStatus()
 		states[status.GetState()]++
-		page.Lag += status.GetLag().GetValue()
+		if status.GetHeldUp() {
+			page.HeldUp++
+		}
 		page.Letters += status.GetDeadLetters().GetOpen()
-		page.Rate += status.GetRates().GetSucceeded()
-		page.Errors += status.GetRates().GetErrors()
+		page.Lag.add(float64(status.GetLag().GetValue()), status.GetLag() != nil)
+		page.Rate.add(status.GetRates().GetSucceeded(), status.GetRates() != nil)
+		page.Errors.add(status.GetRates().GetErrors(), status.GetRates() != nil)
 		if s.matches(words, v.Value("state")) {
 			page.Rows = append(page.Rows, s)
 		}

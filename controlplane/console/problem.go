@@ -1,6 +1,7 @@
 package console
 
 import (
+	"errors"
 	"html/template"
 	"net/http"
 	"slices"
@@ -22,11 +23,33 @@ type problem struct {
 	Faults []*errdetails.BadRequest_FieldViolation
 	// AtFields is set once a field has shown one.
 	AtFields bool
+	// Question is set where a yes would let the form through.
+	Question *questionError
+}
+
+// questionError refuses a form until the user has agreed to something that only the server can know of.
+type questionError struct {
+	Title, Text, Verb string
+	// Answer stands for what is agreed to. A yes to another Answer does not count.
+	Answer string
+}
+
+func (q *questionError) Error() string { return q.Text }
+
+func (q *questionError) GRPCStatus() *status.Status { return status.New(codes.Aborted, q.Text) }
+
+// agreed returns the question, unless the form was sent with a yes to it.
+func (v *visit) agreed(q questionError) error {
+	if v.Value("agreed") == q.Answer {
+		return nil
+	}
+	return &q
 }
 
 func problemOf(err error) *problem {
 	s := status.Convert(err)
 	p := &problem{Code: s.Code(), Text: sentence(s.Message())}
+	p.Question, _ = errors.AsType[*questionError](err)
 	for _, detail := range s.Details() {
 		if request, ok := detail.(*errdetails.BadRequest); ok {
 			p.Faults = append(p.Faults, request.GetFieldViolations()...)
@@ -54,10 +77,7 @@ func (v *view) Fault(fields ...string) template.HTML {
 			if !form.Within(fault.GetField(), field) {
 				return false
 			}
-			text := sentence(fault.GetDescription())
-			if within := strings.TrimPrefix(fault.GetField(), field); within != "" {
-				text = strings.TrimPrefix(within, ".") + ": " + fault.GetDescription()
-			}
+			text := form.Inner(strings.TrimPrefix(fault.GetField(), field)) + sentence(fault.GetDescription())
 			html.WriteString(`<span class="fault">` + template.HTMLEscapeString(text) + `</span>`)
 			v.Problem.AtFields = true
 			return true

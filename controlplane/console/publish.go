@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/millrace-io/millrace/controlplane/console/form"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/access"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -18,6 +19,11 @@ type publishPage struct {
 	// Listed says that those are all there are. A publisher may not list them, and knows only those of its grants.
 	Listed bool
 	Result *v1.PublishEventResponse
+}
+
+// Plain words an error of publishing by the form's labels.
+func (publishPage) Plain(text string) string {
+	return sentence(form.Plain(text, map[string]string{"bodyFormat": "Format", "keyFormat": "Key format", "keySchema": "Key schema", "bodyBytes": "Value"}))
 }
 
 func (v *visit) publishPage() (page publishPage, err error) {

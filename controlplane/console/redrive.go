@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -32,16 +33,41 @@ func (r *redrive) Active() bool {
 
 func (r *redrive) Finished() int64 { return r.GetSucceeded() + r.GetFailed() + r.GetFiltered() }
 
-// chosenLetters reads which letters a form means: those that are checked, or with "all", those that its filter lets through.
+// chosenLetters reads which letters a form means: those that are checked, or with "all", those that the page counted.
 func (v *visit) chosenLetters() (ids []string, f letterFilter, err error) {
-	if v.Value("all") != "" {
-		f, err = v.letterFilter()
+	if v.Value("all") == "" {
+		ids = v.r.PostForm["letter"]
+		if len(ids) == 0 {
+			err = status.Error(codes.InvalidArgument, "Select at least one letter.")
+		}
+		return ids, f, err
+	}
+	if f, err = v.letterFilter(); err != nil {
 		return nil, f, err
 	}
-	if ids = v.r.PostForm["letter"]; len(ids) == 0 {
-		err = status.Error(codes.InvalidArgument, "Select at least one letter.")
+	// Letters that came after the user was shown the count are not among those confirmed.
+	seen, err := time.Parse(time.RFC3339Nano, v.Value("seen"))
+	if err != nil {
+		return nil, f, status.Error(codes.InvalidArgument, "The form does not say when the letters were counted. Reload the page.")
 	}
-	return ids, f, err
+	if f.until == nil || seen.Before(f.until.AsTime()) {
+		f.until = timestamppb.New(seen)
+	}
+	return nil, f, v.checkShownCount(f)
+}
+
+// checkShownCount fails if the selection is not as large as the page said. That also covers a worker whose clock is behind.
+func (v *visit) checkShownCount(f letterFilter) error {
+	if v.Value("shown") == "" {
+		return nil // The page said "at least".
+	}
+	counted, err := v.api.CountDeadLetters(v.ctx, &v1.CountDeadLettersRequest{
+		Parent: v.name(resource.Subscriptions), Since: f.since, Until: f.until, Error: f.errorPart,
+	})
+	if err == nil && counted.GetNextPageToken() == "" && strconv.FormatInt(counted.GetCount(), 10) != v.Value("shown") {
+		return status.Error(codes.Aborted, "The letters have changed since you were asked, so nothing was done. These are the letters now.")
+	}
+	return err
 }
 
 func redriveLetters(v *visit) error {
@@ -50,7 +76,7 @@ func redriveLetters(v *visit) error {
 		return v.back(err)
 	}
 	started, err := v.api.RedriveDeadLetters(v.ctx, &v1.RedriveDeadLettersRequest{
-		Parent: v.name(resource.Subscriptions), All: ids == nil && f == letterFilter{}, Ids: ids, Since: f.since, Until: f.until, Error: f.errorPart,
+		Parent: v.name(resource.Subscriptions), Ids: ids, Since: f.since, Until: f.until, Error: f.errorPart,
 	})
 	if err != nil {
 		return v.back(err)
@@ -59,23 +85,13 @@ func redriveLetters(v *visit) error {
 	if started.GetId() == 0 {
 		text = "None of those letters is open any more."
 	}
-	return v.done(v.Path("subscriptions", v.ID(), "dead-letters"), text)
+	return v.done(v.LettersPath(""), text)
 }
 
 func discardLetters(v *visit) error {
 	ids, f, err := v.chosenLetters()
 	if err != nil {
 		return v.back(err)
-	}
-	if ids == nil {
-		// Letters that came after the user was shown the count are not among those confirmed.
-		seen, err := time.Parse(time.RFC3339Nano, v.Value("seen"))
-		if err != nil {
-			return v.back(status.Error(codes.InvalidArgument, "The form does not say when the letters were counted. Reload the page."))
-		}
-		if f.until == nil || seen.Before(f.until.AsTime()) {
-			f.until = timestamppb.New(seen)
-		}
 	}
 	request := &v1.DiscardDeadLettersRequest{Parent: v.name(resource.Subscriptions), Ids: ids, Since: f.since, Until: f.until, Error: f.errorPart}
 	for discarded := int64(0); ; {
@@ -88,7 +104,7 @@ func discardLetters(v *visit) error {
 		}
 		discarded += page.GetDiscarded()
 		if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
-			return v.done(v.Path("subscriptions", v.ID(), "dead-letters"), "Discarded "+count(discarded, "letter")+".")
+			return v.done(v.LettersPath(""), "Discarded "+count(discarded, "letter")+".")
 		}
 	}
 }

@@ -106,7 +106,7 @@ func (v *visit) write(code int, page string, view *view) error {
 	}
 	view.Page, view.Content = page, template.HTML(html.String())
 	live := v.r.Header.Get(liveHeader) != ""
-	if !live {
+	if !live && view.Notice.Text == "" {
 		view.Notice, _ = noticeCookie.Take(v.jar)
 	}
 	html.Reset()

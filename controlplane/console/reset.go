@@ -7,6 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/access"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -16,6 +19,8 @@ type resetPage struct {
 	Preview *v1.ResetSubscriptionResponse
 	// RequestID makes a form that is sent twice reset once.
 	RequestID string
+	// Moving means that the counts grew while the user was asked, as they do all the time on a busy topic.
+	Moving bool
 }
 
 func previewReset(v *visit) error {
@@ -45,16 +50,37 @@ func resetSubscription(v *visit) error {
 	var done *v1.ResetSubscriptionResponse
 	if err == nil {
 		request.RequestId = v.Value("request")
+		err = readBounds(request, v.Value("most"))
+	}
+	if err == nil {
 		done, err = v.api.ResetSubscription(v.ctx, request)
+	}
+	if status.Code(err) == codes.Aborted {
+		page := resetPage{RequestID: rand.Text(), Moving: true}
+		request.ValidateOnly = true
+		page.Preview, err = v.api.ResetSubscription(v.ctx, request)
+		return v.refuse("reset", page, cmp.Or(err, status.Error(codes.Aborted, "The counts have grown since the preview, so nothing was done. These are the counts now.")))
 	}
 	if err != nil {
 		return v.refuse("reset", resetPage{}, err)
 	}
-	text := fmt.Sprintf("Reset: %s to replay, and %s skipped.", count(done.GetReplayed(), "message"), number(done.GetSkipped()))
+	text := fmt.Sprintf("Reset: up to %s to replay, and up to %s skipped.", count(done.GetReplayed(), "message"), number(done.GetSkipped()))
 	if done.GetPending() != "" {
 		text += " It is saved, but " + done.GetPending() + "."
 	}
 	return v.done(v.SubscriptionPath(v.ID()), text)
+}
+
+// readBounds takes the counts that the user has agreed to. With none, the user has agreed to any.
+func readBounds(r *v1.ResetSubscriptionRequest, counts string) error {
+	if counts == "" {
+		return nil
+	}
+	r.MaxReplayed, r.MaxSkipped = new(int64), new(int64)
+	if _, err := fmt.Sscan(counts, r.MaxReplayed, r.MaxSkipped); err != nil { //nolint:protogetter // It writes to them.
+		return errDraft
+	}
+	return nil
 }
 
 func (v *visit) resetRequest() (r *v1.ResetSubscriptionRequest, err error) {

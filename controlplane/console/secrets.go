@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -15,6 +16,8 @@ type secretsPage struct {
 	Secrets []*v1.Secret
 	// ID is the form's, and Etag is set while it replaces a secret.
 	ID, Description, Etag string
+	// Typed is the sealed value of a save that was refused.
+	Typed string
 }
 
 func (v *visit) allSecrets() ([]*v1.Secret, error) {
@@ -47,15 +50,21 @@ func showSecrets(v *visit) error {
 func saveSecret(v *visit) error {
 	id := strings.TrimSpace(v.Value("id"))
 	secret := &v1.Secret{Description: v.Value("description"), Etag: v.Value("etag")}
-	if value := v.Value("value"); value != "" {
-		secret.Value = &value
+	typed, err := v.openTyped(v.Value("typed"))
+	if err != nil {
+		return err
 	}
-	var err error
+	if value := cmp.Or(v.lineValue("value"), typed["value"]); value != "" {
+		secret.Value, typed["value"] = &value, value
+	}
 	if secret.GetEtag() == "" {
 		_, err = v.api.CreateSecret(v.ctx, &v1.CreateSecretRequest{Parent: v.parent(), SecretId: id, Secret: secret})
 	} else {
 		secret.Name = resource.Environment(v.Env).Sibling(resource.Secrets, id).String()
 		_, err = v.api.UpdateSecret(v.ctx, &v1.UpdateSecretRequest{Secret: secret, UpdateMask: everyField()})
+	}
+	if err == nil && secret.Value == nil {
+		return v.done(v.Path("secrets"), "Saved the description of "+id+". Its value is as it was.")
 	}
 	if err == nil {
 		return v.done(v.Path("secrets"), "Saved "+id+".")
@@ -69,7 +78,7 @@ func saveSecret(v *visit) error {
 	} else {
 		page.Etag = secret.GetEtag()
 	}
-	page.Description = secret.GetDescription()
+	page.Description, page.Typed = secret.GetDescription(), v.sealTyped(typed)
 	return v.refuse("secrets", page, takenAt("secretId", err))
 }
 

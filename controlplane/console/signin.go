@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/millrace-io/millrace/controlplane/console/session"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
@@ -21,7 +22,13 @@ import (
 const (
 	sessionCookie session.Cookie[signedIn] = "session"
 	sessionLife                            = 12 * time.Hour
+	// endCookie outlasts the session, so that the sign-in page can say why that has ended. It holds no token.
+	endCookie session.Cookie[sessionEnd] = "session-end"
+	endLife                              = 7 * 24 * time.Hour
 )
+
+// sessionEnd is when a session ends, and when its token does. The second may be zero.
+type sessionEnd struct{ Session, Token time.Time }
 
 var errSignedOut = status.Error(codes.Unauthenticated, "sign in first")
 
@@ -49,6 +56,8 @@ type signInPage struct {
 	Next string
 	// Issuer is the host of the OIDC issuer, where browsers can use one.
 	Issuer string
+	// Why says how the last session ended, unless the user signed out.
+	Why string
 }
 
 func (v *visit) signInPage() signInPage {
@@ -61,19 +70,40 @@ func (v *visit) signInPage() signInPage {
 	return page
 }
 
-func showSignIn(v *visit) error { return v.render("sign-in", v.signInPage()) }
+func showSignIn(v *visit) error {
+	page := v.signInPage()
+	if end, known := endCookie.Get(v.jar); known && status.Code(v.resume()) == codes.Unauthenticated {
+		page.Why = end.reason()
+	}
+	// The page is for someone who is not signed in, whoever the session belongs to.
+	v.Caller = nil
+	return v.render("sign-in", page)
+}
+
+func (e sessionEnd) reason() string {
+	switch now := time.Now(); {
+	case !e.Token.IsZero() && e.Token.Before(now) && e.Token.Before(e.Session):
+		return "You were signed out because your token expired at " + when(timestamppb.New(e.Token)) + "."
+	case e.Session.Before(now):
+		return "You were signed out because a session lasts 12 hours at most."
+	default:
+		return "You were signed out because your token has been revoked, or is no longer valid."
+	}
+}
 
 func signInWithToken(v *visit) error {
 	page, token := v.signInPage(), strings.TrimSpace(v.r.PostFormValue("token"))
 	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return v.refuse("sign-in", page, faultAt("token", "A token is one word of letters, digits and punctuation."))
 	}
-	if _, err := v.identify(token); status.Code(err) == codes.Unauthenticated {
-		return v.refuse("sign-in", page, faultAt("token", sentence(status.Convert(err).Message())))
-	} else if err != nil {
+	caller, err := v.identify(token)
+	if status.Code(err) == codes.Unauthenticated {
+		err = faultAt("token", sentence(status.Convert(err).Message()))
+	}
+	if err != nil {
 		return v.refuse("sign-in", page, err)
 	}
-	v.keep(signedIn{Token: token, Until: time.Now().Add(sessionLife)})
+	v.keep(signedIn{Token: token, Until: time.Now().Add(sessionLife)}, caller)
 	return v.redirect(page.Next)
 }
 
@@ -89,7 +119,7 @@ func signInOnce(v *visit) error {
 		return nil // Whatever only checks the link must not use it up.
 	}
 	if token, unused := v.console.links.LoadAndDelete(sha256.Sum256([]byte(v.Value("code")))); unused {
-		v.keep(signedIn{Token: token.(string), Until: time.Now().Add(sessionLife)})
+		v.keep(signedIn{Token: token.(string), Until: time.Now().Add(sessionLife)}, nil)
 	} else if v.resume() != nil {
 		return v.tell("/sign-in", notice{Text: "That link works only once. Sign in with a token, or start the demo again.", Failed: true})
 	}
@@ -98,10 +128,19 @@ func signInOnce(v *visit) error {
 
 func signOut(v *visit) error {
 	sessionCookie.Clear(v.jar)
+	endCookie.Clear(v.jar)
 	return v.done("/sign-in", "You have signed out.")
 }
 
-func (v *visit) keep(s signedIn) { sessionCookie.Set(v.jar, s, s.Until) }
+// keep takes a nil caller for a token that never expires.
+func (v *visit) keep(s signedIn, caller *v1.Caller) {
+	end := sessionEnd{Session: s.Until}
+	if at := caller.GetExpireTime(); at != nil {
+		end.Token = at.AsTime()
+	}
+	sessionCookie.Set(v.jar, s, s.Until)
+	endCookie.Set(v.jar, end, s.Until.Add(endLife))
+}
 
 // resume takes up the browser's session.
 func (v *visit) resume() (err error) {

@@ -19,6 +19,20 @@ type subscriptionPage struct {
 	Groups   []partitionGroup
 	Diagram  template.HTML
 	Redrive  *redrive
+	// SwitchedOff may be nil.
+	SwitchedOff *v1.AuditEntry
+}
+
+// Standing are the notices of something that lasts.
+func (p subscriptionPage) Standing() []*v1.Notice {
+	return slices.DeleteFunc(slices.Clone(p.GetStatus().GetNotices()), func(n *v1.Notice) bool { return n.GetTime() != nil })
+}
+
+// Events are the notices of something that has happened, the newest first.
+func (p subscriptionPage) Events() []*v1.Notice {
+	events := slices.DeleteFunc(slices.Clone(p.GetStatus().GetNotices()), func(n *v1.Notice) bool { return n.GetTime() == nil })
+	slices.SortStableFunc(events, func(a, b *v1.Notice) int { return b.GetTime().AsTime().Compare(a.GetTime().AsTime()) })
+	return events
 }
 
 type partitionGroup struct {
@@ -58,6 +72,9 @@ func showSubscription(v *visit) error {
 	}
 	page := subscriptionPage{summary: v.summarize(sub), Groups: groupsOf(sub.GetStatus()), Redrive: redriveOf(sub)}
 	if page.Charts, err = charts(sub.GetStatus().GetHistory()); err != nil {
+		return err
+	}
+	if page.SwitchedOff, err = v.switchedOff(sub); err != nil {
 		return err
 	}
 	page.Settings = resource.SettingsOf(page.Subscription, v.Environment)

@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/access"
+	"github.com/millrace-io/millrace/internal/resource"
 )
 
 type roleChoice struct{ Name, Does string }
@@ -76,6 +77,9 @@ func createToken(v *visit) error {
 	}
 	token, err := v.tokenToMake()
 	if err == nil {
+		err = v.askAboutEnvironments()
+	}
+	if err == nil {
 		page.Made, err = v.api.CreateToken(v.ctx, &v1.CreateTokenRequest{TokenId: strings.TrimSpace(v.Value("id")), Token: token})
 	}
 	if err != nil {
@@ -83,6 +87,23 @@ func createToken(v *visit) error {
 	}
 	page.Tokens = slices.Insert(page.Tokens, 0, page.Made)
 	return v.render("tokens", page)
+}
+
+// askAboutEnvironments wants a yes before a token gets roles in an environment that does not exist, which is mostly a typing error.
+func (v *visit) askAboutEnvironments() error {
+	missing := slices.DeleteFunc(splitList(v.Value("environments")), func(id string) bool {
+		exists := slices.ContainsFunc(v.Caller.GetEnvironments(), func(e *v1.Caller_Environment) bool { return e.GetId() == id })
+		// The API refuses the others.
+		return exists || resource.CheckID(id) != nil || !v.principal().Holds(access.Admin, id)
+	})
+	if len(missing) == 0 {
+		return nil
+	}
+	names := strings.Join(missing, " or ")
+	return v.agreed(questionError{
+		Title: "There is no environment " + names + ".", Verb: "Create anyway", Answer: names,
+		Text: "The token can do nothing there until one of that name is created.",
+	})
 }
 
 func (v *visit) tokenToMake() (*v1.Token, error) {

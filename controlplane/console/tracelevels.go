@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
 )
@@ -40,6 +43,7 @@ func (p *tracesPage) readLevels(v *visit) error {
 	if err != nil {
 		return err
 	}
+	p.LevelsEtag = own.GetEtag()
 	for category := v1.Trace_CONSUMER; category <= v1.Trace_CLUSTER; category++ {
 		if category != v1.Trace_PUBLISH || v.ID() == "" {
 			p.Levels = append(p.Levels, levelChoice{category, resource.LevelsByCategory(own.GetLevels())[category], resource.LevelsByCategory(inherited)[category]})
@@ -62,7 +66,11 @@ func setTraceLevels(v *visit) error {
 			return v.back(err)
 		}
 	}
-	if _, err := v.api.SetTraceLevels(v.ctx, &v1.SetTraceLevelsRequest{Name: v.traced(), Levels: levels, Clear: true}); err != nil {
+	_, err := v.api.SetTraceLevels(v.ctx, &v1.SetTraceLevelsRequest{Name: v.traced(), Levels: levels, Clear: true, Etag: v.Value("etag")})
+	if status.Code(err) == codes.Aborted {
+		err = status.Error(codes.Aborted, "Someone else has changed the levels since you opened the page, so nothing was done. These are the levels now.")
+	}
+	if err != nil {
 		return v.back(err)
 	}
 	return v.done(v.backPath(), "The levels are in force.")

@@ -26,6 +26,7 @@ type tracesPage struct {
 	Levels      []levelChoice
 	// Overriding are the subscriptions with levels of their own.
 	Overriding []string
+	LevelsEtag string
 }
 
 // follower is what one refresh of the latest entries hands to the next.

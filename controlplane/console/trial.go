@@ -1,6 +1,10 @@
 package console
 
 import (
+	"context"
+	"slices"
+	"time"
+
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -19,6 +23,8 @@ type trialPage struct {
 	Peeked       *v1.PeekResponse
 	Result       *v1.TestSubscriptionResponse
 	Ran          bool
+	// NoTopic is empty unless the topic is known to be missing.
+	NoTopic string
 }
 
 // Pack is the value of a peeked message's control.
@@ -60,13 +66,33 @@ func showTrial(v *visit) error {
 	if err != nil {
 		return err
 	}
+	page.NoTopic = v.missingTopic(page.Subscription)
 	return v.render("trial", page)
+}
+
+// topicPatience keeps a broker that does not answer from holding up a page.
+const topicPatience = 2 * time.Second
+
+// missingTopic says that a resolved subscription's topic does not exist. It returns "" if it does, or if that is not known.
+func (v *visit) missingTopic(sub *v1.Subscription) string {
+	ctx, cancel := context.WithTimeout(v.ctx, topicPatience)
+	defer cancel()
+	connection := resource.Environment(v.Env).Sibling(resource.Connections, sub.GetConnection())
+	found, err := v.api.ListTopics(ctx, &v1.ListTopicsRequest{Parent: connection.String(), Query: sub.GetTopic(), PageSize: pageSize})
+	if err != nil || found.GetNextPageToken() != "" ||
+		slices.ContainsFunc(found.GetTopics(), func(t *v1.ListTopicsResponse_Topic) bool { return t.GetName() == sub.GetTopic() }) {
+		return ""
+	}
+	return "The topic " + sub.GetTopic() + " does not exist on " + connection.ID + ", or that connection may not see it. Nothing runs until it is created."
 }
 
 func runTrial(v *visit) error {
 	page, err := v.trialPage(v.ID())
 	if err != nil {
 		return err
+	}
+	if etag := v.Value("etag"); v.Value("try") == "run" && etag != "" && etag != page.Subscription.GetEtag() {
+		return v.refuse("trial", page, status.Error(codes.Aborted, "This subscription has changed since you opened the page, so nothing ran. Reload the page, and test it first."))
 	}
 	return page.answer(v, new(v1.TestSubscriptionRequest))
 }
@@ -91,6 +117,7 @@ func (p trialPage) answer(v *visit, request *v1.TestSubscriptionRequest) (err er
 	if err != nil {
 		return v.refuse("trial", p, err)
 	}
+	p.NoTopic = v.missingTopic(p.Subscription)
 	return v.render("trial", p)
 }
 
@@ -132,7 +159,20 @@ func (v *visit) testMessage() (m *v1.TestMessage, err error) {
 
 // activate enables the definition that the page showed, and no later one.
 func activate(v *visit) error {
-	_, err := v.api.EnableSubscription(v.ctx, &v1.EnableSubscriptionRequest{Name: v.name(resource.Subscriptions), Etag: v.Value("etag")})
+	page, err := v.trialPage(v.ID())
+	if err != nil {
+		return v.back(err)
+	}
+	// A page that is out of date is told so below, and is not asked.
+	if page.Subscription.GetEtag() == v.Value("etag") {
+		page.NoTopic = v.missingTopic(page.Subscription)
+	}
+	if page.NoTopic != "" {
+		if err := v.agreed(questionError{Title: "Activate " + v.ID() + " with no topic?", Text: page.NoTopic, Verb: "Activate anyway", Answer: v.Value("etag")}); err != nil {
+			return v.refuse("trial", page, err)
+		}
+	}
+	_, err = v.api.EnableSubscription(v.ctx, &v1.EnableSubscriptionRequest{Name: v.name(resource.Subscriptions), Etag: v.Value("etag")})
 	if status.Code(err) == codes.Aborted {
 		err = status.Error(codes.Aborted, "This subscription has changed since you opened the page. Test it again, and then activate it.")
 	}

@@ -31,9 +31,10 @@ func (p *editing) try() error {
 	v := p.v
 	edit := &triedEdit{editing: p, Carried: p.Hidden(), Users: []string{p.ID}}
 	edit.Carried["carried"], edit.Carried["yaml"] = "1", p.Text
+	p.carryCallers(edit.Carried)
 	request, err := new(v1.TestSubscriptionRequest), error(nil)
 	if v.Value("carried") == "" {
-		err = p.check()
+		err = cmp.Or(p.check(), p.askForCallers())
 	}
 	switch unsaved := named(p.definition, p.name(), "").(type) {
 	case *v1.Subscription:
@@ -46,7 +47,11 @@ func (p *editing) try() error {
 	if err != nil {
 		return p.show(nil, err)
 	}
-	page, err := v.trialPage(cmp.Or(v.Value("through"), edit.Users[0]))
+	through := cmp.Or(v.Value("through"), edit.Users[0])
+	page, err := v.trialPage(through)
+	if err == nil && len(p.Callers) > 0 {
+		err = p.addCallersTo(request, through)
+	}
 	if err != nil {
 		return p.show(nil, err)
 	}

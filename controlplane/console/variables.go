@@ -28,7 +28,7 @@ func showVariables(v *visit) error {
 
 // setVariable compares the one variable, so that changes of different ones do not meet.
 func setVariable(v *visit) error {
-	f := variableForm{strings.TrimSpace(v.Value("name")), v.Value("value"), v.Value("seen")}
+	f := variableForm{strings.TrimSpace(v.Value("name")), v.lineValue("value"), v.Value("seen")}
 	if now := v.variableNow(f.Name); now != f.Seen {
 		text := "someone else has removed this variable: save again to bring it back"
 		if now != "" {

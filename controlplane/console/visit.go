@@ -20,9 +20,11 @@ import (
 )
 
 const (
-	noticeCookie session.Cookie[notice] = "notice"
-	noticeLife                          = time.Minute
-	maxNotice                           = 1000
+	noticeCookie   session.Cookie[notice] = "notice"
+	noticeLife                            = time.Minute
+	scriptHeader                          = "Millrace-Script"
+	locationHeader                        = "Millrace-Location"
+	maxNotice                             = 1000
 	// pageSize is the largest that the API gives.
 	pageSize = 1000
 )
@@ -165,7 +167,16 @@ func (v *visit) Value(name string) string {
 	return strings.ReplaceAll(v.r.FormValue(name), "\r\n", "\n")
 }
 
+// scripted reports whether forms.js has sent the request, and will show the answer in the page that it came from.
+func (v *visit) scripted() bool { return v.r.Header.Get(scriptHeader) != "" }
+
+// redirect only tells forms.js where to go. A redirect that the script followed would use up the notice.
 func (v *visit) redirect(path string) error {
+	if v.scripted() {
+		v.w.Header().Set(locationHeader, path)
+		v.w.WriteHeader(http.StatusNoContent)
+		return nil
+	}
 	http.Redirect(v.w, v.r, path, http.StatusSeeOther)
 	return nil
 }

@@ -15,6 +15,8 @@ type workersPage struct {
 	Workers                  []*workerRow
 	Groups, Slots, SlotsUsed int32
 	Load                     float64
+	// Silent counts those that do not answer.
+	Silent int
 }
 
 type workerRow struct {
@@ -45,6 +47,9 @@ func showWorkers(v *visit) error {
 		page.Groups += w.GetPartitionGroups()
 		page.Slots += w.GetSlots()
 		page.SlotsUsed += w.GetSlotsUsed()
+		if w.SlotsUsed == nil {
+			page.Silent++
+		}
 		page.Load += w.GetLoad()
 	}
 	for _, s := range subscriptions {

@@ -3,6 +3,7 @@ package form
 import (
 	"cmp"
 	"encoding/json"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -71,7 +72,7 @@ func (p *Part) show(root protoreflect.Message) (text string, rows []Row) {
 			rows = append(rows, Row{asSent(key.String()), scalar(field.MapValue(), v)})
 			return true
 		})
-		slices.SortFunc(rows, func(a, b Row) int { return cmp.Compare(a.Key, b.Key) })
+		rows = p.inStoredOrder(rows)
 	case field.IsList():
 		for i := range value.List().Len() {
 			rows = append(rows, Row{Value: scalar(field, value.List().Get(i))})
@@ -86,6 +87,29 @@ func (p *Part) show(root protoreflect.Message) (text string, rows []Row) {
 		text = scalar(field, value)
 	}
 	return text, rows
+}
+
+// inStoredOrder sorts the rows of a map, which has no order of its own.
+func (p *Part) inStoredOrder(rows []Row) []Row {
+	if p.Widget != Pairs {
+		return rows
+	}
+	return slices.SortedStableFunc(slices.Values(rows), func(a, b Row) int { return cmp.Compare(a.Key, b.Key) })
+}
+
+// KeepOrder follows Fill. It puts the rows of each map in the order in which they were sent, so that none moves under the cursor.
+func (f Form) KeepOrder(sent url.Values) {
+	for _, p := range f.controls(true) {
+		if p.Widget != Pairs {
+			continue
+		}
+		keys := sent[p.Path+":key"]
+		places := make(map[string]int, len(keys))
+		for i, key := range keys {
+			places[strings.TrimSpace(key)] = i - len(keys) // A row that was not sent has 0, and so comes last.
+		}
+		slices.SortStableFunc(p.Rows, func(a, b Row) int { return cmp.Compare(places[a.Key], places[b.Key]) })
+	}
 }
 
 func scalar(field protoreflect.FieldDescriptor, value protoreflect.Value) string {

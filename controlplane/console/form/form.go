@@ -129,13 +129,14 @@ func (f Form) Place(faults []Fault, word func(string) string) (rest []Fault) {
 			}
 		}
 		inner := slices.IndexFunc(controls, func(p *Part) bool { return Within(p.Path, fault.Field) })
+		text := word(Plain(fault.Text, labelsNear(controls, fault.Field)))
 		switch {
 		case at != nil && at.Path == fault.Field:
-			at.Faults = append(at.Faults, word(fault.Text))
+			at.Faults = append(at.Faults, text)
 		case inner >= 0:
-			controls[inner].Faults = append(controls[inner].Faults, fault.Field+": "+fault.Text)
+			controls[inner].Faults = append(controls[inner].Faults, text)
 		case at != nil:
-			at.Faults = append(at.Faults, fault.Field[strings.LastIndex(at.Path, ".")+1:]+": "+fault.Text)
+			at.Faults = append(at.Faults, Inner(strings.TrimPrefix(fault.Field, at.Path))+text)
 		default:
 			rest = append(rest, fault)
 		}

@@ -63,10 +63,16 @@ func (r *reader) control(p *Part) {
 		}
 	}
 	// A list's empty entry cannot be told from the spare row.
-	if p.Value == shown && slices.Equal(p.Rows, slices.DeleteFunc(shownRows, p.blank)) {
+	if p.Value == shown && slices.Equal(p.inStoredOrder(p.Rows), slices.DeleteFunc(shownRows, p.blank)) {
 		return
 	}
 	r.changed[p.Path] = true
+	if at := slices.IndexFunc(p.Rows, func(row Row) bool { return row.Value == "" }); at >= 0 && p.Widget == Matches {
+		// Taken for the empty text, a row that is half typed would drop nearly every message.
+		p.unreadable = true
+		r.faults = append(r.faults, Fault{Field: fmt.Sprintf("%s[%d]", p.Path, at), Text: `needs a value: for the empty text, write ""`})
+		return
+	}
 	if p.Widget == Text || p.Widget == Topic {
 		p.Value = strings.TrimSpace(p.Value)
 	}

@@ -14,27 +14,43 @@ func Subscription(k Known) Form {
 		card("Action", k.action("action", "Kind", "Choose…")...),
 		fold("Advanced", "Ordering, batches, retries, keys, Kafka",
 			group("Throughput",
-				enum("ordering", "Ordering", "Default: PARTITION"),
-				text("maxConcurrency", "Partition groups", "1"),
-				text("maxInFlight", "Runs at once in each group", "1"),
-				text("rateLimit", "Most runs a second", "No limit"),
-				text("relativeWeight", "Relative weight", "By the partition groups"),
+				enum("ordering", "Ordering", "Default: PARTITION").
+					hint("Which messages run one after another. KEY and UNORDERED run nothing side by side while “Runs at once in each group” is 1."),
+				text("maxConcurrency", "Partition groups", "1").
+					hint("The partitions are split into this many groups, each on one worker. More groups than partitions add nothing."),
+				text("maxInFlight", "Runs at once in each group", "1").
+					hint("Raise it for a slow target. At 1, a group runs one message at a time, whatever the ordering."),
+				text("rateLimit", "Most runs a second", "No limit").
+					hint("Over all workers. Retries count, and a batch counts once."),
+				text("relativeWeight", "Relative weight", "By the partition groups").
+					hint("Its share of a worker that is full, from 5 to 2000."),
 				presence("batch", "Send several messages in one run"),
 				when("batch", is("on"),
-					text("batch.maxMessages", "Most messages", "100"), text("batch.maxWait", "Wait to fill", "None"),
+					text("batch.maxMessages", "Most messages", "100").
+						hint("A batch that fails is halved until the message at fault stands alone."), text("batch.maxWait", "Wait to fill", "None").
+						hint("Such as 500ms. With none, a batch takes what has come."),
 					check("batch.auto", "Find the size from message size and run time"))),
 			group("Failure",
-				text("retry.maxAttempts", "Attempts", "5"),
-				text("deadLetterTopic", "Dead-letter topic", "millrace.dlq.<env>.<id>"),
-				text("retry.initialBackoff", "First wait", "1s"),
-				text("retry.maxBackoff", "Longest wait", "30s"),
-				enum("ack", "Acknowledgement", "Default: AUTO"),
-				when("ack", is("MANUAL"), text("ackTimeout", "Deliver again after", "5m"))),
+				text("retry.maxAttempts", "Attempts", "5").
+					hint("Before a message that fails becomes a dead letter. An outage of the target uses up none."),
+				text("deadLetterTopic", "Dead-letter topic", "millrace.dlq.<env>.<id>").
+					hint("Takes the messages that are given up. It is created when first needed."),
+				text("retry.initialBackoff", "First wait", "1s").
+					hint("Before the second attempt. It doubles with each one."),
+				text("retry.maxBackoff", "Longest wait", "30s").
+					hint("Between two attempts."),
+				enum("ack", "Acknowledgement", "Default: AUTO").
+					hint("Under MANUAL, a message is done only when the target acknowledges it through the API."),
+				when("ack", is("MANUAL"), text("ackTimeout", "Deliver again after", "5m").
+					hint("If no acknowledgement has come by then."))),
 			group("Kafka",
-				text("groupId", "Group id", "millrace.<env>.<id>"),
-				enum("keyFormat", "Key format", "Default: TEXT"), k.schemaRef("keyFormat", "keySchema", "Key schema"),
+				text("groupId", "Group id", "millrace.<env>.<id>").
+					hint("The Kafka consumer group that offsets are committed under. Give an old consumer's to go on where it was."),
+				enum("keyFormat", "Key format", "Default: TEXT").
+					hint("How keys are decoded for filters and actions. The ordering always goes by their bytes."), k.schemaRef("keyFormat", "keySchema", "Key schema"),
 				check("allowCiphertext", "Deliver what the registry's rules have encrypted as it is"),
-				pairs("properties", "Properties", "Name", "Value"))),
+				pairs("properties", "Properties", "Name", "Value").
+					hint("Kafka's own consumer settings, such as client.rack. They replace the connection's."))),
 		fold("Error handler", "Runs for a dead letter, and when blocked", k.action("onError", "Kind", "The environment's")...),
 	}
 }

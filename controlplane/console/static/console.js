@@ -4,19 +4,16 @@
 //                        it has a checked .pick, an open details[data-hold] or an unchecked [data-follow]
 //   data-state           on a live element: the next refresh sends it back
 //   data-steady          on a tbody: its rows keep their order under the pointer, so that no click hits another's
-//   data-confirm="Text"  on a form or its button: a dialog asks first; data-confirm-title replaces its title
-//   data-swap="id id"    on a form or its button: it is sent in the background, and those elements are taken from the answer
-//   data-auto            on a form: it is sent as its fields change
 //   data-when="f=A B"    on an element in a form: shown only while the field f is A or B; a fieldset is disabled too
 //   data-all="name"      on a checkbox: it checks all with that name
 //   data-needs="name"    on a button: disabled until one with that name is checked
 //   data-link            on a row: a click on it follows its first link
 //   data-copy="id"       on a button: it copies that element's text
 //
-// The event "millrace:update" on the document follows the load and each change that this script makes.
+// forms.js sends the forms. The event "millrace:update" on the document follows the load and each change.
 "use strict";
 
-(() => {
+const millrace = (() => {
   const all = (selector, root = document) => [...root.querySelectorAll(selector)];
   const byId = (id) => document.getElementById(id);
 
@@ -64,9 +61,12 @@
     update();
   }
 
-  function warn(text) {
+  // warn says why the page is not what it seems, or with "" stops saying so. signIn is where to sign in again.
+  function warn(text, signIn) {
+    const link = Object.assign(document.createElement("a"), { href: signIn, target: "_blank", textContent: "Sign in again in another tab." });
     byId("offline").hidden = !text;
-    byId("offline").lastElementChild.textContent = text;
+    byId("offline").lastElementChild.replaceChildren(text, ...(signIn ? [" ", link] : []));
+    if (text) all("#notices .toast").forEach((toast) => toast.remove());
   }
 
   async function load(url, options) {
@@ -76,20 +76,19 @@
   }
 
   // Each request that the user makes outdates those under way.
-  let latest = 0;
-  let sending = 0;
+  const requests = { latest: 0, sending: 0 };
 
   const live = "[data-live]:not(:has(.pick:checked, [data-hold][open], [data-follow]:not(:checked)))";
 
   async function refresh() {
-    if (document.querySelector(live) && !document.hidden && !sending && !document.querySelector("dialog[open]")) {
-      const turn = latest;
+    if (document.querySelector(live) && !document.hidden && !requests.sending && !document.querySelector("dialog[open]")) {
+      const turn = requests.latest;
       try {
         const headers = { "Millrace-Live": document.querySelector(live).dataset.state ?? "1" };
         const { response, page, signedOut } = await load(location.href, { headers, signal: AbortSignal.timeout(30000) });
-        if (signedOut) warn("Your session has ended, so this page is no longer live. Reload it to sign in.");
+        if (signedOut) warn("Your session has ended, so this page is no longer live.", response.url);
         else if (!response.ok) warn("This page is out of date. " + (page.querySelector("#error p, #notices .bad")?.textContent ?? response.statusText));
-        else if (turn === latest && !document.querySelector("dialog[open]")) {
+        else if (turn === requests.latest && !document.querySelector("dialog[open]")) {
           warn("");
           holdRows(page);
           take(page, all(live).map((region) => region.getAttribute("id")));
@@ -101,81 +100,9 @@
     setTimeout(refresh, 1000 * (Number(document.querySelector("[data-live]")?.dataset.live) || 3));
   }
 
-  async function swap(form, button, ids) {
-    const setting = (name) => button?.getAttribute("form" + name) ?? form.getAttribute(name);
-    const url = new URL(setting("action") ?? location.pathname, location.href);
-    const fields = new FormData(form, button);
-    const posts = setting("method") === "post";
-    if (!posts) url.search = new URLSearchParams([...fields].filter(([, value]) => value !== ""));
-    const body = setting("enctype") === "multipart/form-data" ? fields : new URLSearchParams(fields);
-    const turn = ++latest;
-    sending++;
-    button?.setAttribute("aria-busy", "true");
-    try {
-      const { response, page, signedOut } = await load(url, posts ? { method: "POST", body } : {});
-      if (turn !== latest && !posts) return;
-      if (signedOut) return warn("Your session has ended, and nothing was sent. Sign in again in another tab to keep what you typed.");
-      if (page.getElementById("error")) return warn(page.querySelector("#error p").textContent);
-      if (response.redirected && new URL(response.url).pathname !== location.pathname) return location.assign(response.url);
-      if (posts) holdRows(page);
-      else history.replaceState(null, "", url);
-      warn("");
-      byId("notices").replaceChildren(...page.getElementById("notices").childNodes);
-      take(page, ids);
-      document.querySelector("#notices .bad")?.scrollIntoView({ block: "center" });
-      if (button) focusFault();
-    } catch {
-      warn("Millrace did not answer. Check whether that was done before you try again.");
-    } finally {
-      sending--;
-      button?.removeAttribute("aria-busy");
-    }
-  }
-
-  let confirmed = null;
-
-  function ask(form, button, asker) {
-    const dialog = byId("confirm"), verb = button?.textContent.trim() || button?.ariaLabel || "Go on";
-    byId("confirm-title").textContent = asker.dataset.confirmTitle ?? verb + "?";
-    byId("confirm-text").textContent = asker.dataset.confirm;
-    byId("confirm-yes").textContent = verb;
-    byId("confirm-yes").className = button?.classList.contains("danger") ? "primary danger" : "primary";
-    dialog.returnValue = "no";
-    dialog.onclose = () => {
-      if (dialog.returnValue !== "yes") return;
-      confirmed = form;
-      form.requestSubmit(button);
-      confirmed = null;
-    };
-    dialog.showModal();
-  }
-
-  document.addEventListener("submit", (event) => {
-    const form = event.target, button = event.submitter;
-    const having = (name) => [button, form].find((element) => element?.hasAttribute(name));
-    if (event.defaultPrevented) return;
-    if (button?.ariaBusy === "true") return event.preventDefault();
-    if (having("data-confirm") && confirmed !== form) {
-      event.preventDefault();
-      ask(form, button, having("data-confirm"));
-    } else if (having("data-swap")?.dataset.swap) {
-      event.preventDefault();
-      swap(form, button, having("data-swap").dataset.swap.split(" "));
-    } else if (form.getAttribute("method") === "post") {
-      // A second click must not publish or deploy again.
-      button?.setAttribute("aria-busy", "true");
-    }
-  });
-  addEventListener("pageshow", () => all("button[aria-busy]").forEach((button) => button.removeAttribute("aria-busy")));
-
-  let typing;
   document.addEventListener("input", ({ target }) => {
     if (target.dataset.all) all(`[name="${target.dataset.all}"]`).forEach((box) => (box.checked = target.checked));
     followFields();
-    if (target.form?.hasAttribute("data-auto")) {
-      clearTimeout(typing);
-      typing = setTimeout(() => target.form.requestSubmit(), 200);
-    }
   });
 
   function followFields() {
@@ -252,4 +179,6 @@
     focusFault();
     setTimeout(refresh, 1000);
   });
+
+  return { all, byId, load, take, update, holdRows, warn, focusFault, requests };
 })();

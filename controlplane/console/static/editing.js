@@ -1,4 +1,4 @@
-// What the editors add to console.js:
+// What the editors add to forms.js:
 //
 //   data-guard="true|false"  on a form: leaving warns once it has been changed, or from the start
 //   data-redraws             on a control: the editor is drawn again when it changes
@@ -8,13 +8,11 @@
 "use strict";
 
 (() => {
-  const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-  const editor = () => document.getElementById("editor");
-  const control = (name) => editor()?.querySelector(`[name="${CSS.escape(name)}"]`);
+  const { all, byId } = millrace;
+  const editor = () => byId("editor");
+  const control = (name, form = editor()) => form?.querySelector(`[name="${CSS.escape(name)}"]`);
+  const buttonFor = (value) => document.querySelector(`button[name=do][value=${value}]`);
 
-  // What has been typed since the editor was last sent, so that a slow answer does not undo it.
-  const typedSince = new Map();
-  let turn = control("turn")?.value;
   let changed = false;
   let leaving = false;
 
@@ -23,35 +21,66 @@
   addEventListener("beforeunload", (event) => {
     if (unsaved() && !leaving) event.preventDefault();
   });
+  document.addEventListener("millrace:leaving", ({ detail }) => (leaving = detail.form.hasAttribute("data-guard") && !detail.typed));
+  document.addEventListener("submit", ({ target }) => target === editor() && stopChecking());
 
-  // On the window, this follows console.js, and so sees whether a dialog has held the form back.
-  addEventListener("submit", ({ target, submitter }) => {
-    if (!target.hasAttribute("data-guard") || document.querySelector("dialog[open]")) return;
-    leaving = target !== editor() || ["save", "delete", "try"].includes(submitter?.value);
-    typedSince.clear();
-    stopChecking();
+  // An answer's controls and its hidden draft belong together: the next save takes whatever differs between them for the
+  // user's change. Laying newer typing over an answer would therefore undo what the answer has merged in. So where the user has typed
+  // on, the answer is dropped and asked for again. Only a save that succeeded leaves its draft, as the base of what follows.
+  document.addEventListener("millrace:answer", (event) => {
+    const { form, button, page, ok, typed, ended } = event.detail;
+    if (form !== editor()) return;
+    if (!typed) return noteCaret();
+    event.preventDefault();
+    const writes = ["save", "delete"].includes(button?.value) || button?.name === "agreed";
+    if (writes && ok) {
+      for (const name of ["base", "draft", "typed"]) control(name).value = control(name, page).value;
+    }
+    ended.then(() => form.requestSubmit(writes ? buttonFor(ok ? "redraw" : "review") : button));
   });
 
-  // A refused save that console.js could not show leaves the page as it was.
-  new MutationObserver(() => (leaving = false)).observe(document.getElementById("offline"), { childList: true, subtree: true });
+  let caret;
 
-  document.addEventListener("millrace:update", () => {
-    if (control("turn")?.value !== turn) {
-      turn = control("turn").value;
-      // Swapping changes the controls' attributes, which a control that has been typed in no longer follows.
-      editor().reset();
-      for (const [element, { name, value, checked }] of typedSince) {
-        if (element.isConnected && element.name === name) Object.assign(element, { value, checked });
-      }
-      changed = typedSince.size > 0;
-      leaving = false;
-      editor().dispatchEvent(new Event("input", { bubbles: true }));
+  const rowText = (row) => all("input, textarea", row).map((each) => each.value.trim()).join("\n");
+
+  // noteCaret knows a row by its text, for an answer leaves out the empty ones.
+  function noteCaret() {
+    const focused = document.activeElement, row = focused.closest(".rows > *");
+    caret = row && focused.name && { name: focused.name, text: rowText(row), range: [focused.selectionStart, focused.selectionEnd] };
+  }
+
+  function restoreCaret() {
+    const same = caret && all(`.rows [name="${CSS.escape(caret.name)}"]`).find((each) => rowText(each.parentElement) === caret.text);
+    same?.focus({ preventScroll: true });
+    same?.setSelectionRange(...caret.range);
+    caret = null;
+  }
+
+  document.addEventListener("millrace:shown", ({ detail: { form, button } }) => {
+    if (["editor", "unsaved-edit"].includes(form.getAttribute("id"))) {
+      // An answer changes the controls' attributes, which a control that has been typed in no longer follows.
+      editor()?.reset();
+      restoreCaret();
+      changed = false;
+      followTestPage();
+      millrace.update();
     }
     // On a narrow screen, a test's result is below its button.
-    if (document.querySelector("[aria-busy]:is([value=test], [value=run], [value=access])") && !document.querySelector("#notices .bad")) {
-      document.querySelector("#test:has(.badge), #result > *")?.scrollIntoView({ block: "nearest" });
+    if (["test", "run", "access"].includes(button?.value) && !document.querySelector("#notices .bad")) {
+      document.querySelector("#test:has(.badge), #result > :not(.when-stale)")?.scrollIntoView({ block: "nearest" });
     }
-    draw();
+  });
+  document.addEventListener("millrace:update", draw);
+
+  // The test of a draft is no page of its own, since only this one holds the draft. It has an entry in the history, so that Back leads to the editor.
+  function followTestPage() {
+    if (byId("unsaved-edit") && !history.state?.testing) history.pushState({ testing: true }, "");
+    else if (editor() && history.state?.testing) history.back();
+  }
+  if (history.state?.testing) history.replaceState(null, "");
+  addEventListener("popstate", ({ state }) => {
+    if (state?.testing) editor()?.requestSubmit(buttonFor("try"));
+    else byId("unsaved-edit")?.requestSubmit(buttonFor("redraw"));
   });
 
   function draw() {
@@ -85,9 +114,8 @@
 
   document.addEventListener("input", ({ target }) => {
     if (target.dataset.clicks) document.getElementById(target.dataset.clicks).click();
-    if (!target.form?.hasAttribute("data-guard")) return;
-    typedSince.set(target, { name: target.name, value: target.value, checked: target.checked });
-    const row = target.closest(".rows > :last-child");
+    if (!target.closest("form")?.hasAttribute("data-guard")) return;
+    const row = target.name && target.closest(".rows > :last-child");
     if (row) {
       row.after(row.cloneNode(true));
       all("input", row.nextSibling).forEach((input) => (input.value = ""));
@@ -124,7 +152,7 @@
       const rows = button.closest(".rows");
       button.parentElement.nextElementSibling.firstElementChild.focus();
       button.parentElement.remove();
-      edited(rows);
+      rows.dispatchEvent(new Event("input", { bubbles: true }));
     }
     if (button?.dataset.line) {
       const text = control(button.dataset.in), lines = text.value.split("\n"), index = button.dataset.line - 1;
@@ -137,9 +165,9 @@
 
   document.addEventListener("keydown", (event) => {
     const text = event.target;
-    if ((event.ctrlKey || event.metaKey) && event.key === "s" && control("turn")) {
+    if ((event.ctrlKey || event.metaKey) && event.key === "s" && byId("savebar")) {
       event.preventDefault();
-      document.querySelector("#savebar [value=save]").click();
+      buttonFor("save").click();
     } else if (event.key === "Enter" && !event.isComposing && text.matches(".source > textarea:not([readonly])")) {
       // Tab is left to move the focus. execCommand is the one way to insert text that can be undone.
       const line = text.value.slice(0, text.selectionStart).split("\n").pop();

@@ -1,14 +1,23 @@
-// Asks before a tombstone, and brings the result into view.
+// Asks before a tombstone and before the same event again, and brings the result into view.
 "use strict";
 
 (() => {
   const form = document.getElementById("publish");
   if (!form) return;
-  const { tombstone } = form.elements;
+  const fields = (data) => String(new URLSearchParams(data));
+  let published;
 
-  document.addEventListener("millrace:update", () => document.querySelector("#result .notice")?.scrollIntoView({ block: "nearest" }));
+  document.addEventListener("millrace:shown", ({ detail }) => {
+    if (document.querySelector("#result :is(.good, .warn)")) published = fields(detail.fields);
+    document.querySelector("#result .notice")?.scrollIntoView({ block: "nearest" });
+  });
   form.addEventListener("submit", () => {
-    if (tombstone.checked) form.dataset.confirm = "A tombstone removes its key from a compacted topic.";
+    const reasons = [
+      fields(new FormData(form)) === published && "You have just sent this very event, and this writes it a second time.",
+      form.elements.tombstone.checked && "A tombstone removes its key from a compacted topic.",
+      form.dataset.protected,
+    ].filter(Boolean);
+    if (reasons.length) form.dataset.confirm = reasons.join(" ");
     else delete form.dataset.confirm;
   });
 })();

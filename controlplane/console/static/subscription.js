@@ -1,0 +1,18 @@
+// Hides the notices that the user has dismissed, until there is a newer one.
+"use strict";
+
+(() => {
+  const key = "notices " + location.pathname;
+
+  function follow() {
+    const notices = document.getElementById("events");
+    if (notices) notices.hidden = localStorage.getItem(key) === notices.dataset.newest;
+  }
+
+  document.addEventListener("millrace:update", follow);
+  document.addEventListener("click", ({ target }) => {
+    if (!target.closest("#dismiss")) return;
+    localStorage.setItem(key, document.getElementById("events").dataset.newest);
+    follow();
+  });
+})();
