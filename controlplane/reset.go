@@ -68,7 +68,7 @@ func checkReset(r *v1.ResetSubscriptionRequest) (f validate.Faults) {
 	}
 	for _, partition := range slices.Sorted(maps.Keys(r.GetOffsets())) {
 		if partition < 0 || r.GetOffsets()[partition] < 0 {
-			f.Add(fmt.Sprintf("offsets[%d]", partition), "neither a partition nor an offset may be negative")
+			f.Add("offsets", "has %d:%d, but neither a partition nor an offset may be negative", partition, r.GetOffsets()[partition])
 		}
 	}
 	return f

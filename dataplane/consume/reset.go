@@ -74,7 +74,7 @@ func (f *finding) destination(request *v1.ResetSubscriptionRequest, byTime map[i
 	timed, isTimed := byTime[f.Partition]
 	switch {
 	case isGiven && (given < f.Oldest || given > f.End):
-		return 0, fmt.Errorf("offsets[%d]: %d is not in the log: give an offset from %d to %d", f.Partition, given, f.Oldest, f.End)
+		return 0, fmt.Errorf("offset %d is not in the log of partition %d: give an offset from %d to %d", given, f.Partition, f.Oldest, f.End)
 	case isGiven:
 		return given, nil
 	case isTimed:

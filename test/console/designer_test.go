@@ -5,8 +5,6 @@ package console
 import (
 	"testing"
 
-	"github.com/chromedp/chromedp/kb"
-
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/access"
 	"github.com/millrace-io/millrace/internal/testenv"
@@ -141,7 +139,7 @@ func meetAConflict(b *browser, admin *testenv.Client) {
 		Subscription: &v1.Subscription{Name: testenv.SubscriptionName("cases"), Description: "Theirs", MaxConcurrency: new(int32(3))},
 	})
 	testenv.Must(b.t, "change it elsewhere", err)
-	b.keys(kb.Enter)
+	b.press("Save")
 	b.waitText("#conflict", "+maxConcurrency: 3")
 	b.waitValue("[name=description]", "Opens a case for each large payment")
 	b.waitValue("[name=maxConcurrency]", "3")

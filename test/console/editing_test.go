@@ -227,19 +227,16 @@ func testTypedPassword(t *testing.T, d designer) {
 	page = page.press("yaml")
 	page.is(http.StatusOK, "${secret.safe-sasl-password-2}").lacks(password)
 
-	// Someone takes the id first, and then gives it up.
+	// Someone takes the id first, so the password gets the next one.
 	d.post(d.home+"/secrets", "id", "safe-sasl-password-2", "value", "theirs").is(http.StatusSeeOther)
-	page.press("save").is(http.StatusBadRequest, "exists already")
-	d.post(d.home + "/secrets/safe-sasl-password-2/delete").is(http.StatusSeeOther)
-
 	page.press("save").is(http.StatusSeeOther)
 	d.post(d.home+"/connections/safe/edit", "do", "test").is(http.StatusOK, "Connected").lacks(password)
-	if now := secrets(); len(now) != 2 || !proto.Equal(now[0], unrelated) {
+	if now := secrets(); len(now) != 3 || !proto.Equal(now[0], unrelated) {
 		t.Errorf("the secrets are %v", now)
 	}
 
 	page = d.edit(d.home + "/connections/safe/edit?view=yaml")
-	page.press("test", "yaml", strings.Replace(page.values.Get("yaml"), "${secret.safe-sasl-password-2}", password, 1)).is(http.StatusOK, "Connected").lacks(password)
+	page.press("test", "yaml", strings.Replace(page.values.Get("yaml"), "${secret.safe-sasl-password-3}", password, 1)).is(http.StatusOK, "Connected").lacks(password)
 	page.press("form").press("yaml", "security.mode", "PLAINTEXT").is(http.StatusOK).lacks("security:")
 }
 

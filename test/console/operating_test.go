@@ -201,7 +201,7 @@ func TestOperating(t *testing.T) {
 		waitOpenLetters(t, admin, "stop", 2)
 		target.Answer(testenv.Always(http.StatusServiceUnavailable))
 		operator := signedInVisitor(t, server, operatorToken)
-		operator.follow(operator.post(page+"/redrive", "all", "1")).is(http.StatusOK, "Redriving 2 letters")
+		operator.follow(operator.post(page+"/redrive", "all", "1", "seen", operator.get(page+"/dead-letters").field("seen"))).is(http.StatusOK, "Redriving 2 letters")
 		reaches := func(states ...v1.Redrive_State) {
 			admin.WaitStatus(t, "stop", fmt.Sprint(states), func(s *v1.SubscriptionStatus) bool {
 				return slices.Contains(states, s.GetDeadLetters().GetRedrive().GetState())

@@ -124,7 +124,7 @@ func TestMending(t *testing.T) {
 	b.press("Preview")
 	b.waitText("#preview", "4 messages would run again")
 	b.look("reset")
-	b.click("#preview button")
+	b.click("#preview [name=most]")
 	b.confirm()
 	target.Wait(t, before+2+1+4)
 	b.waitFor(".chart")

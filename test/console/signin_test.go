@@ -37,8 +37,10 @@ func TestSignIn(t *testing.T) {
 		v.post("/sign-in", "token", "two\nlines").is(http.StatusBadRequest, "one word")
 		v.post("/sign-in", "token", strings.Repeat("x", 200<<10)).is(http.StatusBadRequest, "larger than")
 		cookies := v.post("/sign-in", "token", testenv.AdminToken, "next", "/env/dev/workers?x=1").leadsTo("/env/dev/workers?x=1").cookies
-		if len(cookies) != 1 || !cookies[0].HttpOnly || cookies[0].SameSite != http.SameSiteLaxMode || cookies[0].Secure || strings.Contains(cookies[0].Value, testenv.AdminToken) {
-			t.Fatalf("the cookies are %v", cookies)
+		for _, cookie := range cookies {
+			if !cookie.HttpOnly || cookie.SameSite != http.SameSiteLaxMode || cookie.Secure || strings.Contains(cookie.Value, testenv.AdminToken) {
+				t.Errorf("a cookie is %v", cookie)
+			}
 		}
 		page := v.follow(v.get("/")).is(http.StatusOK, "Subscriptions").lacks(testenv.AdminToken)
 		if policy := page.header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") ||

@@ -11,7 +11,9 @@ import (
 )
 
 func testTryingAnEdit(t *testing.T, d designer, kafka *testenv.EmbeddedKafka) {
-	kafka.CreateTopic(t, "elsewhere", 1)
+	for _, topic := range []string{"elsewhere", "t", "u"} {
+		kafka.CreateTopic(t, topic, 1)
+	}
 	kafka.ProduceValues(t, "elsewhere", `{"amount": 77}`)
 	// A checkbox that is on is what a form with no controls would lose.
 	d.apply("{kind: Subscription, id: cases, connection: main, topic: t, format: JSON, batch: {}, action: {flow: {id: outer}}}\n---\n" +
@@ -42,7 +44,9 @@ func testTryingAnEdit(t *testing.T, d designer, kafka *testenv.EmbeddedKafka) {
 		t.Errorf("testing saved %v", after)
 	}
 
-	trial.press("save").leadsTo(d.home + "/subscriptions/cases/edit")
+	move := trial.press("save").is(http.StatusConflict, "Move cases to elsewhere on main?")
+	trial.press("save", "agreed", "t on main to another on main").is(http.StatusConflict)
+	trial.press("save", "agreed", move.field("agreed")).leadsTo(d.home + "/subscriptions/cases/edit")
 	if got := d.subscription("cases"); got.GetTopic() != "elsewhere" || got.GetFilter().GetCondition() == "" || got.GetBatch() == nil {
 		t.Errorf("the subscription is %v", got)
 	}

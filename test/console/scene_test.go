@@ -1,0 +1,189 @@
+//go:build integration
+
+package console
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
+
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/testenv"
+)
+
+// link is the network between a browser and a server. A test can make it slow, hold an answer back, or cut it.
+type link struct {
+	url   string
+	delay atomic.Int64
+	down  atomic.Bool
+	gate  atomic.Pointer[gate]
+}
+
+// gate holds back the answer to one press of an editor's button, or to one post of another form.
+type gate struct{ reached, opened chan struct{} }
+
+func startLink(t *testing.T, server *testenv.Server) *link {
+	t.Helper()
+	upstream, err := url.Parse(server.URL)
+	testenv.Must(t, "read the server's address", err)
+	l, proxy := new(link), httputil.NewSingleHostReverseProxy(upstream)
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
+	proxy.ModifyResponse = func(response *http.Response) error {
+		l.wait(t.Context(), response.Request)
+		return nil
+	}
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if l.down.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(front.Close)
+	l.url = front.URL
+	return l
+}
+
+func (l *link) wait(ctx context.Context, r *http.Request) {
+	if strings.HasPrefix(r.URL.Path, "/static/") {
+		return
+	}
+	time.Sleep(time.Duration(l.delay.Load()))
+	// The editors' checks in the background have no such header.
+	if r.Header.Get("Millrace-Script") == "" {
+		return
+	}
+	if g := l.gate.Swap(nil); g != nil {
+		close(g.reached)
+		select {
+		case <-g.opened:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// scene is a browser behind a link, on a subscription and a topic of its own. Both have the scene's id.
+type scene struct {
+	*browser
+	*stage
+	link   *link
+	target *testenv.Target
+	// page is the subscription's path.
+	id, page string
+}
+
+// stage is what scenes share.
+type stage struct {
+	kafka  *testenv.EmbeddedKafka
+	server *testenv.Server
+	admin  *testenv.Client
+}
+
+func startStage(t *testing.T) *stage {
+	t.Helper()
+	s := &stage{kafka: testenv.StartEmbeddedKafka(t), server: testenv.StartStandalone(t)}
+	s.admin = s.server.Client(t)
+	s.admin.Define(t, testenv.Connection("main", s.kafka.Addrs...))
+	return s
+}
+
+func (s *stage) play(t *testing.T, id string, test func(*testing.T, *scene)) {
+	t.Helper()
+	t.Run(id, func(t *testing.T) {
+		t.Parallel()
+		c := &scene{stage: s, link: startLink(t, s.server), target: testenv.StartTarget(t), id: id, page: "/env/dev/subscriptions/" + id}
+		s.kafka.CreateTopic(t, id, 1)
+		c.browser = startBrowser(t, &testenv.Server{URL: c.link.url})
+		c.define(func(*v1.Subscription) {})
+		c.signIn(testenv.AdminToken)
+		test(t, c)
+	})
+}
+
+// define saves the subscription, as someone else would.
+func (c *scene) define(change func(*v1.Subscription)) {
+	c.t.Helper()
+	sub := testenv.Forward("main", c.id, c.target.URL)
+	sub.Format = new(v1.Format_JSON)
+	change(sub)
+	c.admin.Define(c.t, testenv.Subscription(c.id, sub))
+}
+
+func (c *scene) slowDown() { c.link.delay.Store(int64(600 * time.Millisecond)) }
+
+// whileItIsSent does send, and once the server has answered that, does meanwhile before the browser gets the answer.
+func (c *scene) whileItIsSent(send, meanwhile func()) {
+	c.t.Helper()
+	g := &gate{make(chan struct{}), make(chan struct{})}
+	c.link.gate.Store(g)
+	send()
+	select {
+	case <-g.reached:
+	case <-time.After(testenv.Patience):
+		c.t.Fatal("nothing was sent")
+	}
+	meanwhile()
+	close(g.opened)
+}
+
+func (c *scene) stored() *v1.Subscription {
+	c.t.Helper()
+	sub, err := c.admin.GetSubscription(c.t.Context(), &v1.GetSubscriptionRequest{Name: testenv.SubscriptionName(c.id)})
+	testenv.Must(c.t, "get the subscription", err)
+	return sub
+}
+
+// other is a second admin.
+func (c *scene) other() designer {
+	return designer{signedInVisitor(c.t, c.server, testenv.AdminToken), c.admin, testenv.Dev, "/env/dev"}
+}
+
+// settle waits until no form is on its way.
+func (b *browser) settle() {
+	b.t.Helper()
+	b.until("millrace.requests.sending === 0")
+}
+
+// leave opens another page, whatever is not saved.
+func (b *browser) leave(path string) {
+	b.t.Helper()
+	eval[bool](b, `!addEventListener("beforeunload", event => event.stopImmediatePropagation(), true)`)
+	b.open(path)
+}
+
+func (b *browser) back() {
+	b.t.Helper()
+	eval[bool](b, `!setTimeout(() => history.back())`)
+}
+
+func (b *browser) pressSaveKey() {
+	b.t.Helper()
+	const control = 2
+	// A key event with no character, as a browser makes of a shortcut.
+	for _, kind := range []input.DispatchKeyEventType{input.DispatchKeyEventTypeRawKeyDown, input.DispatchKeyEventTypeKeyUp} {
+		_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: kind, Key: "s", Code: "KeyS", Modifiers: control})
+		testenv.Must(b.t, "press Ctrl+S", err)
+	}
+}
+
+func (b *browser) waitGone(selector string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf(`!document.querySelector(%q)?.checkVisibility()`, selector))
+}
+
+// onScreen waits until an element is inside the window.
+func (b *browser) onScreen(selector string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf(`(box => box?.height && box.top >= 0 && box.bottom <= innerHeight + 1)(document.querySelector(%q)?.getBoundingClientRect())`, selector))
+}
