@@ -23,7 +23,7 @@ func TestSubscription(t *testing.T) {
 		`"rateLimit":"NaN"`:                "rateLimit: NaN is below",
 		`"topic":"pay.*"`:                  "topic: \"pay.*\" is not one exact topic name",
 		`"deadLetterTopic":"t"`:            "deadLetterTopic: is the topic itself",
-		`"format":9`:                       "format: 9 is not a known value",
+		`"format":99`:                      "format: 99 is not a known value",
 		`"ackTimeout":"5s"`:                "ackTimeout: has no effect without ack: MANUAL",
 		`"retry":{"initialBackoff":"60s"}`: "",
 		`"retry":{"maxBackoff":"0.1s"}`:    "",

@@ -56,6 +56,9 @@ func testTicksStayOnTheirLetters(t *testing.T, c *scene) {
 	c.waitFor("#value")
 	c.reject(4, 7)
 	c.back()
+	c.waitFor("#letter-0-0 .pick:checked")
+	// A browser may have kept the old page, or may ask for it again.
+	eval[bool](c.browser, `!setTimeout(() => location.reload())`)
 	c.waitFor("#letter-0-6")
 	c.press("Discard selected")
 	c.waitText("#confirm-title", "Discard 3 letters?")

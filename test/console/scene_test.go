@@ -155,10 +155,10 @@ func (b *browser) settle() {
 	b.until("millrace.requests.sending === 0")
 }
 
-// leave opens another page, whatever is not saved.
+// leave opens another page as a save does, with no warning about what is not saved.
 func (b *browser) leave(path string) {
 	b.t.Helper()
-	eval[bool](b, `!addEventListener("beforeunload", event => event.stopImmediatePropagation(), true)`)
+	eval[bool](b, `document.dispatchEvent(new CustomEvent("millrace:leaving", {detail: {form: document.querySelector("[data-guard]")}}))`)
 	b.open(path)
 }
 
@@ -169,10 +169,9 @@ func (b *browser) back() {
 
 func (b *browser) pressSaveKey() {
 	b.t.Helper()
-	const control = 2
 	// A key event with no character, as a browser makes of a shortcut.
 	for _, kind := range []input.DispatchKeyEventType{input.DispatchKeyEventTypeRawKeyDown, input.DispatchKeyEventTypeKeyUp} {
-		_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: kind, Key: "s", Code: "KeyS", Modifiers: control})
+		_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: kind, Key: "s", Code: "KeyS", Modifiers: int64(chromedp.ModifierCtrl)})
 		testenv.Must(b.t, "press Ctrl+S", err)
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func testTryingAnEdit(t *testing.T, d designer, kafka *testenv.EmbeddedKafka) {
-	for _, topic := range []string{"elsewhere", "t", "u"} {
+	for _, topic := range []string{"elsewhere", "t"} {
 		kafka.CreateTopic(t, topic, 1)
 	}
 	kafka.ProduceValues(t, "elsewhere", `{"amount": 77}`)

@@ -37,7 +37,7 @@ func testEnterSavesNothing(t *testing.T, c *scene) {
 	c.keys(kb.Enter)
 	c.settle()
 	c.press("Save")
-	c.waitFor("[name='filter.fields'][aria-invalid]")
+	c.waitText(".fault", "Needs a value")
 	c.fill("[name='filter.fields']", "open")
 	c.press("Save")
 	c.waitText("dialog[open]", "Move enter to ord on main?")

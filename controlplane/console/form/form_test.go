@@ -54,6 +54,8 @@ func TestMerge(t *testing.T) {
 		{"topic: a, groupId: g", "topic: b, groupId: g", "topic: a, connection: c", "topic: b, connection: c", nil},
 		{"", "retry: {maxAttempts: 2}", "retry: {maxBackoff: 1s}", "retry: {maxAttempts: 2, maxBackoff: 1s}", nil},
 		{"topic: a", "topic: b", "topic: c", "topic: b", []string{"topic"}},
+		{"properties: {a: x, b: x}", "properties: {a: y, b: x}", "properties: {a: x, c: z}", "properties: {a: y, c: z}", nil},
+		{"properties: {a: x}", "properties: {a: y}", "properties: {b: z}", "properties: {a: y, b: z}", []string{"properties"}},
 		{"action: {http: {}}", "action: {http: {}}, topic: t", "action: {sql: {}}", "action: {sql: {}}, topic: t", nil},
 		{"action: {sql: {}}", "action: {sql: {}}, topic: t", "action: {http: {}}", "action: {http: {}}, topic: t", nil},
 		{"action: {http: {}}", "action: {http: {url: u}}", "action: {sql: {}}", "action: {http: {url: u}}", []string{"action.http", "action.sql"}},

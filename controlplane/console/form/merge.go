@@ -31,9 +31,38 @@ func merge(mine, base, theirs protoreflect.Message, prefix string) (clashes []st
 			mine.Set(field, theirs.Get(field))
 		case nested && mine.Has(field) && theirs.Has(field):
 			clashes = append(clashes, merge(mine.Mutable(field).Message(), base.Get(field).Message(), theirs.Get(field).Message(), path+".")...)
+		case field.IsMap():
+			if !mergeMap(mine.Mutable(field).Map(), base.Get(field).Map(), theirs.Get(field).Map()) {
+				clashes = append(clashes, path)
+			}
 		default:
 			clashes = append(clashes, path)
 		}
 	}
 	return clashes
+}
+
+// mergeMap goes key by key, and reports whether no key was changed by both.
+func mergeMap(mine, base, theirs protoreflect.Map) bool {
+	keys := map[string]protoreflect.MapKey{}
+	for _, m := range []protoreflect.Map{base, theirs} {
+		for key := range m.Range {
+			keys[key.String()] = key
+		}
+	}
+	clean := true
+	for _, key := range keys {
+		// The value of an absent key equals only that of another absent one.
+		my, their, old := mine.Get(key), theirs.Get(key), base.Get(key)
+		switch {
+		case their.Equal(old), their.Equal(my):
+		case !my.Equal(old):
+			clean = false
+		case their.IsValid():
+			mine.Set(key, their)
+		default:
+			mine.Clear(key)
+		}
+	}
+	return clean
 }

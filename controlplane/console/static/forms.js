@@ -3,7 +3,7 @@
 //   data-swap="id id"         on a form or its button: those elements are taken from the answer, and the page stays
 //   data-auto                 on a form: it is sent as its fields change
 //   data-enter                on a form that posts: Enter in a field sends it. Elsewhere only a button does
-//   data-one-line             on a textarea: only Shift+Enter makes a line break
+//   data-single-line          on a textarea: only Shift+Enter makes a line break
 //   data-confirm="Text"       on a form or its button: a dialog asks first; data-confirm-title replaces its title
 //   data-confirm-list="name"  with that: the dialog lists the data-label of each checked box of the name, and {count} counts them
 //   data-asks                 on a button in an answer: it is clicked at once, which opens its dialog
@@ -172,7 +172,7 @@
   document.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.isComposing) return;
     const wouldSend = event.target.matches(".shell form[method=post]:not([data-enter]) :is(input, select)");
-    if (wouldSend || (event.target.hasAttribute("data-one-line") && !event.shiftKey)) event.preventDefault();
+    if (wouldSend || (event.target.hasAttribute("data-single-line") && !event.shiftKey)) event.preventDefault();
   });
 
   let typing;
