@@ -146,7 +146,7 @@ const millrace = (() => {
       const root = document.documentElement;
       const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
       root.dataset.theme = dark ? "light" : "dark";
-      document.cookie = `millrace-theme=${root.dataset.theme}; path=/; max-age=31536000; samesite=lax`;
+      document.cookie = `millrace-theme=${root.dataset.theme}; path=/; max-age=31536000; samesite=lax${location.protocol === "https:" ? "; secure" : ""}`;
     }
     if (button?.dataset.copy) {
       const source = byId(button.dataset.copy);
