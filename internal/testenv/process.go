@@ -93,7 +93,12 @@ func (p *Process) Launch(t testing.TB) {
 // WaitReady waits until the process serves.
 func (p *Process) WaitReady(t testing.TB) {
 	t.Helper()
-	Eventually(t, p.name+" to be ready", func() error {
+	p.waitReadyWithin(t, Patience)
+}
+
+func (p *Process) waitReadyWithin(t testing.TB, limit time.Duration) {
+	t.Helper()
+	Within(t, limit, p.name+" to be ready", func() error {
 		if !p.Running() {
 			t.Fatalf("%s ended before it was ready: %s", p.name, p.cmd.ProcessState)
 		}

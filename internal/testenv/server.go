@@ -1,6 +1,8 @@
 package testenv
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net/http"
 	"slices"
@@ -74,8 +76,17 @@ func (s *Server) Command(args ...string) Command {
 // unpooled keeps no connection, so that no request meets one that a restart has broken.
 var unpooled = &http.Transport{DisableKeepAlives: true}
 
-func answersOK(url string) func() error {
-	client := &http.Client{Transport: unpooled, Timeout: 5 * time.Second}
+func answersOK(url string) func() error { return answersOKThrough(unpooled, url) }
+
+// AnswersOK returns a check that an https URL answers 200, with this certificate or one that it has issued.
+func (a *Identity) AnswersOK(url string) func() error {
+	roots := x509.NewCertPool()
+	roots.AddCert(a.Pair.Leaf)
+	return answersOKThrough(&http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}}, url)
+}
+
+func answersOKThrough(transport http.RoundTripper, url string) func() error {
+	client := &http.Client{Transport: transport, Timeout: 5 * time.Second}
 	return func() error {
 		response, err := client.Get(url)
 		if err != nil {
