@@ -4,6 +4,8 @@ package console
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
 	"errors"
 	"flag"
 	"fmt"
@@ -32,13 +34,31 @@ const wide, narrow, tall = 1280, 400, 800
 type browser struct {
 	t   *testing.T
 	ctx context.Context
-	url string
+	site
 
 	mu     sync.Mutex
 	faults []string
 }
 
+// site is where a browser finds the console.
+type site struct {
+	url string
+	// identity is the one certificate that the browser accepts, where the URL is https.
+	identity *testenv.Identity
+	// issuerURL is another origin that the browser may visit, to sign in.
+	issuerURL string
+}
+
+func (s site) includes(url string) bool {
+	return strings.HasPrefix(url, s.url+"/") || (s.issuerURL != "" && strings.HasPrefix(url, s.issuerURL+"/"))
+}
+
 func startBrowser(t *testing.T, server *testenv.Server) *browser {
+	t.Helper()
+	return startBrowserAt(t, site{url: server.URL})
+}
+
+func startBrowserAt(t *testing.T, at site) *browser {
 	t.Helper()
 	program, err := exec.LookPath("chromium")
 	testenv.Must(t, "find chromium", err)
@@ -48,7 +68,11 @@ func startBrowser(t *testing.T, server *testenv.Server) *browser {
 	} {
 		options = append(options, chromedp.Flag(name, true))
 	}
-	b := &browser{t: t, url: server.URL}
+	if at.identity != nil {
+		digest := sha256.Sum256(at.identity.Pair.Leaf.RawSubjectPublicKeyInfo)
+		options = append(options, chromedp.Flag("ignore-certificate-errors-spki-list", base64.StdEncoding.EncodeToString(digest[:])))
+	}
+	b := &browser{t: t, site: at}
 	allocator, stop := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
 	b.ctx, _ = chromedp.NewContext(allocator, chromedp.WithListener(b.observe))
 	t.Cleanup(func() {
@@ -83,7 +107,7 @@ func (b *browser) observe(event any) {
 		}
 	case *network.EventRequestWillBeSent:
 		// Chromium draws the icons of its own controls from data: URLs.
-		if url := event.Request.URL; !strings.HasPrefix(url, b.url+"/") && !strings.HasPrefix(url, "data:") {
+		if url := event.Request.URL; !b.includes(url) && !strings.HasPrefix(url, "data:") {
 			b.faults = append(b.faults, "a request went to "+url)
 		}
 	}
