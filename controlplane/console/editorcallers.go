@@ -109,7 +109,8 @@ func (p *editing) placeAtCallers(faults []form.Fault, refusal *problem) []form.F
 				if !form.Within(fault.Field, fmt.Sprintf("callers[%d]", i)) || !strings.HasSuffix(fault.Field, fmt.Sprintf("inputs[%q]", input.Name)) {
 					return false
 				}
-				input.Fault, refusal.Faults, refusal.AtFields = sentence(fault.Text), nil, true
+				input.Fault = sentence(fault.Text)
+				*refusal = problem{Code: refusal.Code, Text: "The expression for " + input.Name + " has a fault.", AtFields: true}
 				return true
 			})
 		}

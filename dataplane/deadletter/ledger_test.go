@@ -24,15 +24,16 @@ const partitions = 2
 // model is a dead-letter topic in memory, with a ledger and the plain set that it must agree with.
 type model struct {
 	*Ledger
-	t       *testing.T
-	letters []Stored
-	open    map[Place]bool
-	ends    [partitions]int64
-	now     int64
+	t        *testing.T
+	letters  []Stored
+	open     map[Place]bool
+	closedBy map[Place]v1.DeadLetter_ClosedBy
+	ends     [partitions]int64
+	now      int64
 }
 
 func newModel(t *testing.T) *model {
-	m := &model{t: t, open: map[Place]bool{}}
+	m := &model{t: t, open: map[Place]bool{}, closedBy: map[Place]v1.DeadLetter_ClosedBy{}}
 	m.Ledger, _ = ledgerOf(nil, 0)
 	m.follow("log", partitions)
 	return m
@@ -64,9 +65,16 @@ func (m *model) selected(c *Criteria) (letters []Stored) {
 func (m *model) discard(c *Criteria) {
 	for _, letter := range m.selected(c) {
 		m.spanAt(letter.Place()).Open--
-		delete(m.open, letter.Place())
+		m.noteClosed(letter.Place(), v1.DeadLetter_DISCARD)
 	}
-	m.close(sweep{c, Offsets{0: stretch(0, m.ends[0]), 1: stretch(0, m.ends[1])}})
+	all := sweep{c, Offsets{0: stretch(0, m.ends[0]), 1: stretch(0, m.ends[1])}}
+	m.addClosing(v1.DeadLetter_DISCARD, timestamppb.Now(), all)
+	m.close(all)
+}
+
+func (m *model) noteClosed(at Place, by v1.DeadLetter_ClosedBy) {
+	m.closedBy[at] = by
+	delete(m.open, at)
 }
 
 // redrive starts one, and returns its letters.
@@ -130,6 +138,12 @@ func (m *model) check(step string) {
 		if open := m.open[at]; m.isOpen(letter) != open || open && !m.candidates(at.Partition, nil).Contains(at.Offset) {
 			m.t.Fatalf("after %s, letter %s should be open: %v; the ledger is %v", step, at, open, saved)
 		}
+		// The ledger may not know what closed a letter, but it must never be wrong.
+		var told v1.DeadLetter
+		m.describe(letter, &told)
+		if by := told.GetClosedBy(); by != v1.DeadLetter_CLOSED_BY_UNSPECIFIED && by != m.closedBy[at] {
+			m.t.Fatalf("after %s, letter %s is closed by %v, not %v; the ledger is %v", step, at, by, m.closedBy[at], saved)
+		}
 	}
 	if got := m.Status().GetOpen(); got != int64(len(m.open)) {
 		m.t.Fatalf("after %s it counts %d, want %d; the ledger is %v", step, got, len(m.open), saved)
@@ -180,7 +194,7 @@ func TestTheLedgerAgreesWithASet(t *testing.T) {
 					write(&Former{Letter: left[0], Place: left[0].Place(), Redrive: s.Redrive})
 				}
 				m.Settle(s)
-				delete(m.open, left[0].Place())
+				m.noteClosed(left[0].Place(), v1.DeadLetter_REDRIVE)
 				left, settled = left[1:], append(settled, s)
 			case m.Redriving():
 				step = "the end of a redrive"

@@ -306,6 +306,10 @@ func testDeploying(t *testing.T, d designer, server *testenv.Server) {
 	d.follow(d.post(deploy, "revision", "1", "etag", d.get(deploy+"?revision=1").field("etag"))).is(http.StatusOK, "Rolled back to revision 1")
 	d.edit(prod+"/subscriptions/cases/edit").shows("description", "first").is(http.StatusOK, "is protected").lacks(`value="save"`)
 
+	d.post(d.home + "/environments/prod/protect").is(http.StatusSeeOther)
+	d.post(d.home+"/environments/prod/protect", "protected", "on").is(http.StatusSeeOther)
+	d.get(prod+"/audit?verb=UPDATED").is(http.StatusOK, ">unprotected<", ">protected<")
+
 	d.edit(d.home + "/subscriptions/cases/edit").press("delete").is(http.StatusSeeOther)
 	d.get(deploy+"?from=deploying").is(http.StatusOK, "Nothing would change")
 	d.get(deploy+"?from=deploying&prune=on").is(http.StatusOK, "Removed", "That deletes 1 resource.")

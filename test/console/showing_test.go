@@ -150,7 +150,7 @@ func testSearchingTheAuditLog(t *testing.T, c *scene) {
 	c.open(c.page)
 	c.waitText("#switched-off", "night-shift")
 
-	long := strings.Repeat("A_VERY_LONG_NAME", 4)
+	long := strings.Repeat("LONG_NAME", 7)
 	c.other().post("/env/dev/variables", "name", long, "value", strings.Repeat("x", 3000)).is(http.StatusSeeOther)
 	c.open("/env/dev/variables")
 	c.look("variables-long")

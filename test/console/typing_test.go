@@ -37,6 +37,7 @@ func testEnterSavesNothing(t *testing.T, c *scene) {
 	c.keys(kb.Enter)
 	c.settle()
 	c.press("Save")
+	c.settle()
 	c.waitText(".fault", "Needs a value")
 	c.fill("[name='filter.fields']", "open")
 	c.press("Save")
