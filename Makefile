@@ -65,8 +65,9 @@ integration: ## Run the tests that need real parts, and the short fault suite (d
 	go test -tags integration -count=1 -timeout 15m -run '^TestADeploymentSurvives' ./test/e2e
 	go test -tags integration -count=1 -timeout 15m -run '^Test(Crash|Searches)' ./test/recovery
 	go test -tags integration -count=1 -timeout 15m -run '^TestPromtool' ./test/traces
-	go test -tags integration -count=1 -timeout 15m ./test/console
+	go test -tags integration -count=1 -timeout 15m -parallel 4 ./test/console
 	go test -tags integration -count=1 -timeout 15m ./test/limits
+	go test -tags integration -count=1 -timeout 15m ./test/upgrade
 	go test -tags integration -count=1 -timeout 15m ./test/deploy
 	go test -tags integration -count=1 -timeout 15m ./test/install
 	go test -tags integration -count=1 -timeout 15m -run '^TestFollowing' ./test/docs
