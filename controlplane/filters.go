@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/millrace-io/millrace/internal/filter"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -11,7 +12,7 @@ import (
 	"github.com/millrace-io/millrace/internal/store"
 )
 
-// checkFilters refuses a filter that reads a field which its standalone schema does not have.
+// checkFilters refuses a filter that reads a field which its standalone schema does not have, or which no header has.
 //
 // It refuses only what the change itself brings about, so that a filter which was stored before this check existed
 // stands in the way of no other change. A rollback is not checked, for it must be able to bring such a filter back.
@@ -21,6 +22,7 @@ func (e *edit) checkFilters() {
 	}
 	after, before := newFilterCheck(e.Definitions), newFilterCheck(e.before)
 	for _, text := range slices.Sorted(maps.Keys(e.Subscriptions)) {
+		e.checkHeaderFields(text)
 		name := resource.Split(text)
 		for i, use := range schema.UsesOf(e.Subscriptions[text]) {
 			source := name.Sibling(resource.Schemas, use.Ref.GetId()).String()
@@ -39,6 +41,26 @@ func (e *edit) checkFilters() {
 			}
 		}
 	}
+}
+
+func (e *edit) checkHeaderFields(name string) {
+	if e.paths[name] == "" {
+		return
+	}
+	for _, fault := range impossibleInHeaders(e.Definitions, name) {
+		if !slices.ContainsFunc(impossibleInHeaders(e.before, name), func(old filter.Impossible) bool { return old.String() == fault.String() }) {
+			e.faults.Add(e.paths[name]+".filter."+fault.Field, "reads a field that no message can have: %v", fault.Cause)
+		}
+	}
+}
+
+func impossibleInHeaders(d *store.Definitions, name string) []filter.Impossible {
+	definition := d.Subscriptions[name].GetFilter()
+	// Most conditions are spared a second compilation.
+	if !strings.Contains(definition.GetCondition(), "headers") {
+		return nil
+	}
+	return filter.Compile(definition, func(string, error) {}).ImpossibleInHeaders() // Another check reports the filter's own faults.
 }
 
 // filterCheck compiles each schema once, however many subscriptions use it.

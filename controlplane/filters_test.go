@@ -29,9 +29,11 @@ func TestAStoredFilterWithAMistypedFieldStopsNoChange(t *testing.T) {
 		{`value.stauts == "changed"`, false, 0},
 		{`value.stauts == "old" && value.amuont > 1`, false, 1},
 		{`value.amuont > 1`, true, 0},
+		{`headers.exists(h, h.kye == "changed")`, false, 0},
+		{`headers.exists(h, h.key == "a" && h.vaule == "b")`, false, 1},
 	} {
 		e := &edit{
-			Draft: &store.Draft{Definitions: definitions(c.condition)}, before: definitions(`value.stauts == "old"`),
+			Draft: &store.Draft{Definitions: definitions(c.condition)}, before: definitions(`value.stauts == "old" || headers.exists(h, h.kye == "old")`),
 			paths: map[string]string{name: "subscription"}, rollingBack: c.rollingBack,
 		}
 		e.checkFilters()

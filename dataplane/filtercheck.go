@@ -16,6 +16,9 @@ import (
 func (w *Worker) checkFilter(ctx context.Context, definitions *store.Definitions, c *connection, sub *v1.Subscription, f *filter.Filter, response *v1.TestSubscriptionResponse) {
 	ctx, cancel := context.WithTimeout(ctx, actionCheckTimeout)
 	defer cancel()
+	for _, fault := range f.ImpossibleInHeaders() {
+		addCheck(response, v1.Check_FILTER, "", fmt.Errorf("filter.%s reads a field that no message can have: %w", fault.Field, fault.Cause))
+	}
 	for _, use := range schema.UsesOf(sub) {
 		if !schema.Takes(use.Format) || !f.ReadsPartOf(use) {
 			continue

@@ -2,9 +2,11 @@ package expr
 
 import (
 	"maps"
+	"slices"
 
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
 
 	"github.com/millrace-io/millrace/internal/fieldpath"
@@ -12,17 +14,26 @@ import (
 
 // Read is a part of the message that an expression names.
 type Read struct {
-	// Variable is "value" or "key".
+	// Variable is the one that the path starts at, such as "value".
 	Variable string
 	Path     fieldpath.Path
-	// Optional means that the expression allows for its absence: by has(), or by optional access.
+	// Optional means that the expression allows for its absence: by has(), by in, or by optional access.
 	Optional bool
+	// ByIn means that it is named as in `"a" in value`. That names no field where the parent is a list.
+	ByIn bool
 }
 
 func (r Read) String() string { return r.Variable + r.Path.String() }
 
-// ReadsOf lists the parts of the value and the key that an expression names. A path ends where an index is computed.
-// An expression that does not parse reads none.
+// Parent is the part that holds this one.
+func (r Read) Parent() Read { return Read{Variable: r.Variable, Path: r.Path[:len(r.Path)-1]} }
+
+func (r Read) with(step fieldpath.Step, optional bool) Read {
+	return Read{Variable: r.Variable, Path: r.Path.With(step), Optional: r.Optional || optional}
+}
+
+// ReadsOf lists the parts of the value, the key and the headers that an expression names, and those on the way to them.
+// A path ends at a computed index that may be the key of a map. An expression that does not parse reads none.
 func ReadsOf(source string) []Read {
 	env, err := environment()
 	if err != nil {
@@ -32,29 +43,75 @@ func ReadsOf(source string) []Read {
 	if issues.Err() != nil {
 		return nil
 	}
+	return readsIn(parsed.NativeRep().Expr(), "value", "key", "headers")
+}
+
+func readsIn(e ast.Expr, variables ...string) []Read {
+	known := places{}
+	for _, name := range variables {
+		known[name] = Read{Variable: name}
+	}
 	var found readFinder
-	found.visit(parsed.NativeRep().Expr(), places{"value": {Variable: "value"}, "key": {Variable: "key"}})
+	found.visit(e, known)
 	return found
 }
 
 // places holds the variables that stand for a part of the message.
 type places map[string]Read
 
-// resolve returns the part that e stands for, if e is nothing but a path.
+// resolve returns the part that e stands for, if it stands for one.
 func (known places) resolve(e ast.Expr) (_ Read, ok bool) {
 	if e.Kind() == ast.IdentKind {
 		read, ok := known[e.AsIdent()]
 		return read, ok
 	}
+	if call := e.AsCall(); call.FunctionName() == overloads.TypeConvertDyn && len(call.Args()) == 1 {
+		return known.resolve(call.Args()[0])
+	}
 	operand, step, optional := stepOf(e)
 	if operand == nil {
 		return Read{}, false
 	}
+	if _, isField := step.Name(); !isField && operand.Kind() == ast.ComprehensionKind {
+		read, ok := known.elementOf(operand)
+		read.Optional = read.Optional || optional
+		return read, ok
+	}
 	read, ok := known.resolve(operand)
-	return Read{read.Variable, read.Path.With(step), read.Optional || optional}, ok
+	return read.with(step, optional), ok
 }
 
-// stepOf takes apart a.b, a.?b, has(a.b), a["b"] and a[?0]. The operand is nil for anything else.
+// elementOf returns the part that each element of a list stands for. The list may be the result of filter or map.
+func (known places) elementOf(list ast.Expr) (_ Read, ok bool) {
+	if list.Kind() != ast.ComprehensionKind {
+		read, ok := known.resolve(list)
+		return read.with(fieldpath.AnyElement, false), ok
+	}
+	// The step of those two is `result + [element]`, with or without a condition around it.
+	loop := list.AsComprehension()
+	step := loop.LoopStep().AsCall()
+	if step.FunctionName() == operators.Conditional {
+		step = step.Args()[1].AsCall()
+	}
+	if step.FunctionName() != operators.Add || step.Args()[1].AsList().Size() != 1 {
+		return Read{}, false
+	}
+	return known.inside(loop).resolve(step.Args()[1].AsList().Elements()[0])
+}
+
+// inside returns the places as a loop's body sees them.
+func (known places) inside(loop ast.ComprehensionExpr) places {
+	inside := maps.Clone(known)
+	delete(inside, loop.AccuVar())
+	delete(inside, loop.IterVar())
+	delete(inside, loop.IterVar2())
+	if element, ok := known.elementOf(loop.IterRange()); ok && !loop.HasIterVar2() {
+		inside[loop.IterVar()] = element
+	}
+	return inside
+}
+
+// stepOf takes apart a.b, a.?b, has(a.b), a["b"], a[?0] and a[size(a) - 1]. The operand is nil for anything else.
 func stepOf(e ast.Expr) (operand ast.Expr, step fieldpath.Step, optional bool) {
 	if e.Kind() == ast.SelectKind {
 		return e.AsSelect().Operand(), fieldpath.Field(e.AsSelect().FieldName()), e.AsSelect().IsTestOnly()
@@ -69,19 +126,49 @@ func stepOf(e ast.Expr) (operand ast.Expr, step fieldpath.Step, optional bool) {
 			if index >= 0 {
 				return call.Args()[0], fieldpath.Element(int(index)), optional
 			}
+		case nil:
+			if isNumber(call.Args()[1]) {
+				return call.Args()[0], fieldpath.AnyElement, optional
+			}
 		}
 	}
 	return nil, step, false
 }
 
+// isNumber reports whether e is sure to be no string, and so no key of a message's map.
+func isNumber(e ast.Expr) bool {
+	switch call := e.AsCall(); call.FunctionName() {
+	case overloads.Size, overloads.TypeConvertInt, operators.Subtract, operators.Multiply, operators.Divide, operators.Modulo:
+		return true
+	case operators.Add:
+		return slices.ContainsFunc(call.Args(), isNumber)
+	}
+	_, isInt := e.AsLiteral().(types.Int)
+	return isInt || e.AsIdent() == "partition" || e.AsIdent() == "offset"
+}
+
+// testedField returns the field that e tests for, if e is like `"a" in value`.
+func (known places) testedField(e ast.Expr) (_ Read, ok bool) {
+	call := e.AsCall()
+	if call.FunctionName() != operators.In {
+		return Read{}, false
+	}
+	name, isName := call.Args()[0].AsLiteral().(types.String)
+	parent, ok := known.resolve(call.Args()[1])
+	read := parent.with(fieldpath.Field(string(name)), true)
+	read.ByIn = true
+	return read, ok && isName
+}
+
 type readFinder []Read
 
 func (found *readFinder) visit(e ast.Expr, known places) {
-	if read, ok := known.resolve(e); ok {
-		if len(read.Path) > 0 {
-			*found = append(*found, read)
-		}
-		return
+	// A bare element is left out, since a loop's variable may as well be the key of a map.
+	if read, ok := known.resolve(e); ok && len(read.Path) > 0 && read.Path[len(read.Path)-1] != fieldpath.AnyElement {
+		*found = append(*found, read)
+	}
+	if read, ok := known.testedField(e); ok {
+		*found = append(*found, read)
 	}
 	switch e.Kind() {
 	case ast.SelectKind:
@@ -111,20 +198,7 @@ func (found *readFinder) visit(e ast.Expr, known places) {
 func (found *readFinder) visitLoop(loop ast.ComprehensionExpr, known places) {
 	found.visit(loop.IterRange(), known)
 	found.visit(loop.AccuInit(), known)
-	inside := maps.Clone(known)
-	delete(inside, loop.AccuVar())
-	delete(inside, loop.IterVar())
-	delete(inside, loop.IterVar2())
-	if list, ok := known.resolve(loop.IterRange()); ok && !loop.HasIterVar2() {
-		inside[loop.IterVar()] = Read{list.Variable, list.Path.With(fieldpath.AnyElement), list.Optional}
-	}
-	var inLoop readFinder
-	inLoop.visit(loop.LoopStep(), inside)
-	inLoop.visit(loop.Result(), inside)
-	for _, read := range inLoop {
-		// The loop's bare variable may as well be the key of a map.
-		if read.Path[len(read.Path)-1] != fieldpath.AnyElement {
-			*found = append(*found, read)
-		}
-	}
+	inside := known.inside(loop)
+	found.visit(loop.LoopStep(), inside)
+	found.visit(loop.Result(), inside)
 }

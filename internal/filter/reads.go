@@ -22,10 +22,17 @@ type Read struct {
 type Message struct{ Value, Key []byte }
 
 func (m Message) partFor(r Read) rawjson.Value {
-	if r.Variable == "key" {
+	switch r.Variable {
+	case "key":
 		return rawjson.Of(m.Key)
+	case "headers":
+		return rawjson.Value("[]") // The only parts of headers that are listed are those that no header has.
 	}
 	return rawjson.Of(m.Value)
+}
+
+func (m Message) kindOfParent(r Read) rawjson.Kind {
+	return rawjson.KindOf(r.Parent().Path.Find(m.partFor(r)))
 }
 
 // Reads lists each part once. It leaves out a part on the way to another, such as value.a beside value.a.b.
@@ -50,7 +57,9 @@ func (f *Filter) conditionReads() (reads []Read) {
 		return nil
 	}
 	for _, read := range expr.ReadsOf(f.source) {
-		reads = append(reads, Read{read, "condition"})
+		if read.Variable != "headers" || checkHeaderRead(read) != nil {
+			reads = append(reads, Read{read, "condition"})
+		}
 	}
 	return reads
 }
@@ -72,6 +81,9 @@ func innermost(all []Read) (reads []Read) {
 	outer, optional := map[string]bool{}, map[string]bool{}
 	for _, r := range all {
 		optional[r.String()] = optional[r.String()] || r.Optional
+		if r.ByIn {
+			continue // Its parent may be a list, and so is listed as well.
+		}
 		for length := range r.Path {
 			outer[r.Variable+r.Path[:length].String()] = true
 		}
@@ -114,7 +126,8 @@ func (f *Filter) WhyDropped(m Message) string {
 func (m Message) lacks(reads []Read) string {
 	var missing []string
 	for _, r := range innermost(reads) {
-		if r.Path.Find(m.partFor(r)) == nil {
+		mayNameField := !r.ByIn || m.kindOfParent(r) == rawjson.Object
+		if mayNameField && r.Path.Find(m.partFor(r)) == nil {
 			missing = append(missing, r.String())
 		}
 	}

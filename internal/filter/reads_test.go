@@ -31,6 +31,12 @@ func TestWhatAConditionReads(t *testing.T) {
 		`[{"a": 1}].exists(value, value.a == 1)`:                    "",
 		`value.?a.optMap(value, value.b).hasValue()`:                "value.a?",
 		`value.name.startsWith("a") && {"k": [value.n]}.size() > 0`: "value.name value.n",
+		`value.l.filter(i, i.a == 1).exists(j, j.b == 1)`:           "value.l[*].a value.l[*].b",
+		`value.l.map(i, i.a > 0, i.b)[0].c == 1`:                    "value.l[*].b.c value.l[*].a",
+		`value.l[size(value.l) - 1].a == dyn(value).b`:              "value.l[*].a value.b",
+		`value.m.filter(k, k != "")[0] == "a"`:                      "value.m",
+		`"a" in value && value.a > 1`:                               "value.a?",
+		`headers.exists(h, h.kye == "a" && "value" in h)`:           "headers[*].kye",
 		`headers.exists(h, h.key == "type") && value != null`:       "",
 	} {
 		var got []string
@@ -86,6 +92,19 @@ func TestAFieldIsUnseenUntilAMessageHasIt(t *testing.T) {
 	}
 }
 
+func TestInNamesAFieldOnlyOfAnObject(t *testing.T) {
+	f := mustCompile(t, &v1.Filter{Condition: `"stauts" in value || "a" in value.tags || "a" in value.tgas || headers.exists(h, h.kye == "a")`})
+	message := filter.Message{Value: []byte(`{"status": 1, "tags": ["b"]}`)}
+	u := filter.NewUnseen(f)
+	u.Observe(message, false)
+	if got, want := fmt.Sprint(u.Fields()), "[value.stauts value.tgas headers[*].kye] true"; got != want {
+		t.Errorf("the unseen fields are %s, want %s", got, want)
+	}
+	if got, want := f.WhyDropped(message), "the condition is false: the message has no value.stauts and no value.tgas and no headers[*].kye"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestWhatASchemaRulesOut(t *testing.T) {
 	// The same shape in each format.
 	texts := map[v1.Format_Value]string{
@@ -102,14 +121,19 @@ func TestWhatASchemaRulesOut(t *testing.T) {
 	for format, text := range texts {
 		for condition, want := range map[string]string{
 			`value.next.next.status == "a" && value.items[3].sku == value.by_name.any.sku`: "",
-			`value.stauts == "a"`:               `value has no field "stauts", only by_name, items, next, status`,
-			`has(value.next.byName)`:            `value.next has no field "byName", only by_name, items, next, status`,
-			`value.items.exists(i, i.sk == 1)`:  `value.items[*] has no field "sk", only sku`,
-			`value.items.sku == 1`:              `value.items has no field "sku", nor any other`,
-			`value.by_name.a.sk == 1`:           `value.by_name.a has no field "sk", only sku`,
-			`value.status.value == "a"`:         `value.status has no field "value", nor any other`,
-			`value.status[0] == "a"`:            `value.status is not a list`,
-			`value.sku == 1 && key.other == ""`: `value has no field "sku", only by_name, items, next, status`,
+			`value.stauts == "a"`:                                             `value has no field "stauts", only by_name, items, next, status`,
+			`has(value.next.byName)`:                                          `value.next has no field "byName", only by_name, items, next, status`,
+			`value.items.exists(i, i.sk == 1)`:                                `value.items[*] has no field "sk", only sku`,
+			`value.items.sku == 1`:                                            `value.items has no field "sku", nor any other`,
+			`value.by_name.a.sk == 1`:                                         `value.by_name.a has no field "sk", only sku`,
+			`value.status.value == "a"`:                                       `value.status has no field "value", nor any other`,
+			`value.items.filter(i, i.sku == 1).exists(j, j.sk == 1)`:          `value.items[*] has no field "sk", only sku`,
+			`value.items[size(value.items) - 1].sk == 1`:                      `value.items[*] has no field "sk", only sku`,
+			`"stauts" in value`:                                               `value has no field "stauts", only by_name, items, next, status`,
+			`"a" in value.itmes`:                                              `value has no field "itmes", only by_name, items, next, status`,
+			`"status" in value && "a" in value.items && "a" in value.by_name`: "",
+			`value.status[0] == "a"`:                                          `value.status is not a list`,
+			`value.sku == 1 && key.other == ""`:                               `value has no field "sku", only by_name, items, next, status`,
 		} {
 			if got := ruledOut(t, format, text, condition); got != want {
 				t.Errorf("%v, %s: got %q, want %q", format, condition, got, want)

@@ -1,8 +1,11 @@
 package filter
 
 import (
+	"fmt"
 	"slices"
 
+	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/fieldpath"
 	"github.com/millrace-io/millrace/internal/schema"
 )
 
@@ -31,9 +34,38 @@ func (f *Filter) Impossible(use schema.Use, writers []*schema.Schema) (impossibl
 		if r.Variable != use.Part() {
 			continue
 		}
-		if err := schema.CheckPath(writers, message, r.Variable, r.Path); err != nil {
+		check := func(path fieldpath.Path) error { return schema.CheckPath(writers, message, r.Variable, path) }
+		// `in` may ask for the element of a list. A fault in its parent is reported for the parent.
+		if parent := r.Parent().Path; r.ByIn && (check(parent) != nil || check(parent.With(fieldpath.AnyElement)) == nil) {
+			continue
+		}
+		if err := check(r.Path); err != nil {
 			impossible = append(impossible, Impossible{r, err})
 		}
 	}
 	return impossible
+}
+
+// ImpossibleInHeaders lists the fields that the filter reads from a header, and that no header has. That needs no schema.
+func (f *Filter) ImpossibleInHeaders() (impossible []Impossible) {
+	for _, r := range f.Reads() {
+		if r.Variable == "headers" {
+			impossible = append(impossible, Impossible{r, checkHeaderRead(r.Read)})
+		}
+	}
+	return impossible
+}
+
+// checkHeaderRead takes a path that starts at the list of headers.
+func checkHeaderRead(r expr.Read) error {
+	if name, isField := r.Path[0].Name(); isField {
+		return fmt.Errorf("headers is a list, and has no field %q: write headers.exists(h, h.key == %[1]q)", name)
+	}
+	if len(r.Path) == 1 {
+		return nil
+	}
+	if name, isField := r.Path[1].Name(); isField && name != "key" && name != "value" {
+		return fmt.Errorf("a header has no field %q, only key, value", name)
+	}
+	return nil
 }

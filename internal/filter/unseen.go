@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"slices"
 	"sync/atomic"
+
+	"github.com/millrace-io/millrace/internal/rawjson"
 )
 
 // Unseen keeps track of the fields that a filter reads and that no message has had, for those are likely mistyped.
@@ -48,6 +50,9 @@ func (u *Unseen) Observe(m Message, passed bool) {
 }
 
 func (m Message) has(r Read) bool {
+	if r.ByIn && m.kindOfParent(r) == rawjson.Array {
+		return true
+	}
 	json := m.partFor(r)
 	// Where nothing is escaped, searching for the name is far faster than parsing.
 	if name, isField := r.Path[len(r.Path)-1].Name(); isField && bytes.IndexByte(json, '\\') < 0 && !bytes.Contains(json, []byte(name)) {
@@ -61,7 +66,12 @@ func (u *Unseen) Fields() (fields []string, known bool) {
 	if !u.observed.Load() {
 		return nil, false
 	}
-	for _, r := range *u.pending.Load() {
+	pending := *u.pending.Load()
+	for _, r := range pending {
+		// Until its parent has been seen, nothing says that `in` names a field.
+		if r.ByIn && slices.ContainsFunc(pending, func(other Read) bool { return other.String() == r.Parent().String() }) {
+			continue
+		}
 		fields = append(fields, r.String())
 	}
 	return fields, true
