@@ -7,6 +7,7 @@ import (
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
@@ -179,6 +180,9 @@ func (r *rewriter) Optimize(ctx *cel.OptimizerContext, tree *ast.AST) *ast.AST {
 func (r *rewriter) result(e ast.Expr, bound []string) {
 	fetch := func(operand, key ast.Expr, optional bool) {
 		r.passed[operand.ID()] = true
+		if isBuilt(operand) {
+			r.result(operand, bound)
+		}
 		r.UpdateExpr(e, r.NewCall(exactName, operand, key, r.NewLiteral(types.Bool(optional))))
 	}
 	switch e.Kind() {
@@ -211,6 +215,8 @@ func (r *rewriter) result(e ast.Expr, bound []string) {
 		case operators.Conditional:
 			r.result(call.Args()[1], bound)
 			r.result(call.Args()[2], bound)
+		case overloads.TypeConvertDyn:
+			r.result(call.Args()[0], bound)
 		case decodeName:
 			r.UpdateExpr(e, r.NewCall(exactDecodeName, call.Args()...))
 		case "or", "orValue":
@@ -228,6 +234,27 @@ func (r *rewriter) result(e ast.Expr, bound []string) {
 		}
 	default:
 	}
+}
+
+// isBuilt reports whether e is a list or a map that the expression builds, or a part of one.
+// What goes into that must be exact as well, since it may be taken out again.
+func isBuilt(e ast.Expr) bool {
+	switch e.Kind() {
+	case ast.ListKind, ast.MapKind, ast.ComprehensionKind:
+		return true
+	case ast.SelectKind:
+		return isBuilt(e.AsSelect().Operand())
+	default:
+	}
+	switch call := e.AsCall(); call.FunctionName() {
+	case operators.Add:
+		return true
+	case operators.Index, operators.OptIndex, operators.OptSelect:
+		return isBuilt(call.Args()[0])
+	case operators.Conditional:
+		return isBuilt(call.Args()[1]) || isBuilt(call.Args()[2])
+	}
+	return false
 }
 
 func (r *rewriter) loop(loop ast.ComprehensionExpr, bound []string) {
