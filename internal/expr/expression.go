@@ -3,6 +3,8 @@ package expr
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"cel.dev/cel-go/cel"
@@ -23,6 +25,8 @@ type Expression struct {
 	program *program
 	// path is set for the likes of value.a.b, which need no interpreter.
 	path []string
+	// reads are the parts of the value, the key and the locals that it names.
+	reads []Read
 	// ReadsValue says whether it names the variable value.
 	ReadsValue bool
 	// ReadsLocals says whether it names a variable of a flow or an error handler.
@@ -36,6 +40,7 @@ func (s Scope) Expression(source string) (*Expression, error) {
 		return nil, err
 	}
 	x := &Expression{path: pathOf(checked.NativeRep().Expr()), ReadsValue: readsValue(checked)}
+	x.reads = readsIn(checked.NativeRep().Expr(), slices.AppendSeq([]string{"value", "key"}, maps.Keys(s.Locals))...)
 	for _, reference := range checked.NativeRep().ReferenceMap() {
 		if _, isLocal := s.Locals[reference.Name]; isLocal {
 			x.ReadsLocals = true
@@ -121,6 +126,31 @@ func (x *Expression) EvalTyped(event *Event) (Value, error) {
 		t = typed.Field(t, field)
 	}
 	return TypedValueOf(json, t), nil
+}
+
+// HasNullParent explains an ErrMissing. It reports whether the expression names fields that
+// are missing, and each of them lies inside a field that is null, as value.a.b does in {"a": null}.
+func (x *Expression) HasNullParent(event *Event) bool {
+	found := false
+	for _, read := range x.reads {
+		json := event.raw(read.Variable)
+		if l := event.Locals.find(read.Variable); l != nil && l.JSON == nil {
+			json = l.AppendJSON(nil)
+		}
+		if read.ByIn || read.Path.Find(json) != nil {
+			continue
+		}
+		// The longest start of the path that leads somewhere.
+		parent := read.Path
+		for len(parent) > 0 && parent.Find(json) == nil {
+			parent = parent[:len(parent)-1]
+		}
+		if len(parent) == 0 || string(parent.Find(json)) != "null" {
+			return false
+		}
+		found = true
+	}
+	return found
 }
 
 func (x *Expression) run(event *Event, withTypes bool) (value Value, err error) {

@@ -12,6 +12,8 @@ type Moment struct {
 	// Time is in the text's own zone. The parts that the text lacks are those of 2000-01-01T00:00:00Z.
 	Time                       time.Time
 	HasDate, HasClock, HasZone bool
+	// IsLeapSecond means that the text has 23:59:60 in UTC. Time is then in the second after it, as in Unix time.
+	IsLeapSecond bool
 }
 
 var (
@@ -32,16 +34,39 @@ func ParseMoment(text string) (_ Moment, ok bool) {
 		parts = basicMoment.FindStringSubmatch(text)
 	}
 	if parts == nil {
-		t, err := time.Parse(time.RFC1123Z, strings.Replace(text, " GMT", " +0000", 1))
-		return Moment{Time: t, HasDate: true, HasClock: true, HasZone: true}, err == nil
+		return parseMailMoment(text)
 	}
 	year, month, day := parts[1], parts[2], parts[3]
 	hour, minute, second, fraction, zone := parts[4], parts[5], parts[6], parts[7], parts[8]
+	isLeapSecond := second == "60" && year != ""
+	if isLeapSecond {
+		second = "59"
+	}
 	date := cmp.Or(year, "2000") + "-" + cmp.Or(month, "01") + "-" + cmp.Or(day, "01")
 	clock := cmp.Or(hour, "00") + ":" + cmp.Or(minute, "00") + ":" + cmp.Or(second, "00") + fraction
 	t, err := time.Parse(time.RFC3339Nano, date+"T"+clock+offsetOf(zone))
 	m := Moment{Time: t, HasDate: year != "", HasClock: hour != "", HasZone: zone != ""}
+	if isLeapSecond && err == nil {
+		m.Time = t.Add(time.Second)
+		m.IsLeapSecond = true
+		return m, m.Time.UTC().Format(time.TimeOnly) == "00:00:00"
+	}
 	return m, err == nil && (m.HasDate || m.HasClock)
+}
+
+// mailLayouts allow for a day of one digit, and for leaving out the weekday and the seconds.
+var mailLayouts = []string{"Mon, 2 Jan 2006 15:04:05 -0700", "2 Jan 2006 15:04:05 -0700", "Mon, 2 Jan 2006 15:04 -0700", "2 Jan 2006 15:04 -0700"}
+
+var namesOfUTC = strings.NewReplacer(" GMT", " +0000", " UTC", " +0000", " UT", " +0000")
+
+func parseMailMoment(text string) (_ Moment, ok bool) {
+	text = namesOfUTC.Replace(text)
+	for _, layout := range mailLayouts {
+		if t, err := time.Parse(layout, text); err == nil {
+			return Moment{Time: t, HasDate: true, HasClock: true, HasZone: true}, true
+		}
+	}
+	return Moment{}, false
 }
 
 // offsetOf spells a zone as RFC 3339 does.

@@ -111,7 +111,7 @@ type scenario struct {
 var everywhere = []scenario{
 	{"types", types}, {"whole message", wholeMessage}, {"upsert", upsert}, {"ignore", ignore}, {"generated id", generatedID},
 	{"bad values", badValues}, {"bad tables", badTables}, {"wide batch", wideBatch}, {"check", check},
-	{"keep absent", keepAbsent}, {"other keys", otherKeys}, {"own numbers", ownNumbers},
+	{"keep absent", keepAbsent}, {"keep stored", keepStored}, {"exact keys", exactKeys}, {"other keys", otherKeys}, {"own numbers", ownNumbers},
 	{"changed table", changedTable}, {"tombstone", tombstone},
 	{"positions", positions}, {"small position table", smallPositions}, {"two owners", twoOwners}, {"bad rows in a topic", badRows},
 }
@@ -132,7 +132,7 @@ func runAll(t *testing.T, server *testenv.DatabaseServer, scenarios []scenario) 
 func TestSQLite(t *testing.T) {
 	t.Parallel()
 	runAll(t, nil, append([]scenario{
-		{"create table", createTable}, {"killed", standaloneKilled}, {"partial index", partialIndex},
+		{"create table", createTable}, {"killed", standaloneKilled}, {"partial index", partialIndex}, {"keep under a partial index", keepUnderPartialIndex},
 		{"restored", restored}, {"positions dropped", positionsDropped}, {"not lost", notLost},
 	}, everywhere...))
 }

@@ -32,7 +32,7 @@ func TestPostgres(t *testing.T) {
 	t.Parallel()
 	runAll(t, testenv.StartPostgres(t), append([]scenario{
 		{"frozen in a statement", frozenInStatement}, {"example", example}, {"worker's variables", variables},
-		{"partial index", partialIndex}, {"odd error codes", oddErrorCodes},
+		{"partial index", partialIndex}, {"keep under a partial index", keepUnderPartialIndex}, {"odd error codes", oddErrorCodes},
 	}, onServers...))
 }
 

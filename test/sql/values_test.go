@@ -26,6 +26,7 @@ func texts(list ...string) (inputs []input) {
 
 func bytesKeepTheirType(r *rig) {
 	blob := r.avro(`"bytes"`, "06 00ff10")
+	blobs := r.avro(`{"type":"array","items":"bytes"}`, "02 06 00ff10 00")
 	typedBytes := []input{
 		blob, r.avro(`["null","bytes"]`, "02 06 00ff10"), r.avro(`["string","bytes"]`, "02 06 00ff10"),
 		r.avro(`{"type":"fixed","name":"F","size":3}`, "00ff10"),
@@ -33,6 +34,8 @@ func bytesKeepTheirType(r *rig) {
 		r.protobuf("", "bytes", "00ff10"), r.protobuf("google/protobuf/wrappers.proto", "google.protobuf.BytesValue", "0a03 00ff10"),
 		cbor("43 00ff10"), cbor("82 01 43 00ff10").through("value.v[1]"), fromKey(format.Bytes, "00ff10"),
 		blob.through(`value.?v.orValue(null)`), blob.through(`offset == 0 ? value.v : null`), blob.through(`base64.decode(value.v)`),
+		blob.through(`{"a": {"b": value.v}}.a.b`), blob.through(`[value.v][?0]`), blob.through(`dyn(value.v)`),
+		blobs.through(`value.v.filter(x, x != "")[0]`), blobs.through(`(value.v + value.v)[1]`), blobs.through(`value.v.map(x, {"a": x}.a)[0]`),
 	}
 	raw := input{value: unhex("00ff10"), format: format.Text, keyFormat: format.Text}
 	binary := r.column("BYTEA", "VARBINARY(20)", "BLOB")
@@ -74,9 +77,20 @@ func binaryKeys(r *rig) {
 		r.write(upsert("untyped", "", format.Text))
 		r.expect("SELECT count(*) FROM untyped", "3")
 	}
+	if r.Kind == database.Postgres {
+		r.Do(r.t, "CREATE EXTENSION citext")
+	}
+	// These take base64 in either letter case for the same.
+	caseless := upsert("caseless", r.pick("CITEXT", "VARCHAR(20)", "TEXT COLLATE NOCASE"), format.Bytes)[:1]
+	r.ends(caseless, v1.Outcome_REJECTED, "VARBINARY")
+	r.spec.Columns["k"] = "payload"
+	r.ends(caseless, v1.Outcome_REJECTED, "VARBINARY")
 	if r.Kind == database.MySQL {
-		// The default collation takes base64 in either letter case for the same, and on MySQL passes over control characters.
-		r.ends(upsert("caseless", "VARCHAR(20)", format.Bytes)[:1], v1.Outcome_REJECTED, "VARBINARY")
+		r.Do(r.t, "CREATE TABLE long_text (k TEXT, n INTEGER, UNIQUE (k(20)))")
+		r.spec.Table, r.spec.Columns["k"] = "long_text", "key"
+		r.ends(caseless, v1.Outcome_REJECTED, "VARBINARY")
+		r.write(upsert("with_case", "VARCHAR(20) COLLATE utf8mb4_bin", format.Bytes))
+		// MySQL's default collation passes over control characters.
 		r.ends(upsert("controls", "VARCHAR(20)", format.Text)[2:3], v1.Outcome_REJECTED, "keyFormat")
 	}
 
@@ -147,6 +161,10 @@ func timestamps(r *rig) {
 
 	plain := r.column("TIMESTAMP", "DATETIME(6)", "DATETIME")
 	plain.stores("2024-01-31 15:30:00", append(zoned, local...)...)
+	plain.stores("2024-01-03 13:30:00", texts("Wed, 3 Jan 2024 15:30:00 +0200", "3 Jan 2024 13:30 GMT")...)
+	plain.stores("2017-01-01 00:00:00", texts("2016-12-31T23:59:60Z", "2017-01-01T01:59:60+02:00", "2016-12-31 23:59:60")...)
+	plain.stores("2024-01-31 15:30:00", fromText("2024-01-31T15:30:00.9Z").through("timestamp(int(timestamp(value.v)))"))
+	plain.rejects("is none", fromText("2016-12-31T12:00:60Z"))
 	plain.stores("2024-01-31 00:00:00", day, fromText("2024-01-31"))
 	plain.rejects(`"2024-01-31T17:30:00+02:00"`, guesses...)
 	plain.rejects("years 1 to 9999", r.avro(logical("long", "timestamp-millis"), "feffffffffffffffff01"), fromText("9999-12-31T23:00:00-02:00"))
@@ -159,6 +177,7 @@ func timestamps(r *rig) {
 
 	date := r.column("DATE", "DATE", "DATE")
 	date.stores("2024-01-31", day, fromText("2024-01-31T00:30:00+0200"), r.protobuf("google/type/date.proto", "google.type.Date", "08e80f 1001 181f"))
+	date.stores("2016-12-31", fromText("2016-12-31T23:59:60Z"))
 	date.rejects(`"2024-01-31"`, guesses...)
 }
 
@@ -197,7 +216,10 @@ func intervals(r *rig) {
 		r.protobuf("google/protobuf/duration.proto", "google.protobuf.Duration", "08901c"))...)
 	interval.stores("1 mon 2 days 00:00:00.003", fromText("P0Y1M2DT0H0M0.003S"), fromText("1 mon 2 days 00:00:00.003"),
 		r.avro(`{"type":"fixed","name":"D","size":12,"logicalType":"duration"}`, "01000000 02000000 03000000"))
-	interval.stores("-1 days +02:00:00", fromText("-1 day 2 hours"), fromText("P-1DT2H"))
+	interval.stores("-1 days +02:00:00", fromText("-1 day 2 hours"), fromText("P-1DT2H"), fromText("-1 +02:00:00"))
+	interval.stores("1 day 12:00:00", texts("1.5 days", "P1.5D", "1 12:00:00")...)
+	interval.stores("-1 days -12:00:00", texts("-1.5 days", "-1 -12:00:00")...)
+	interval.rejects("IntervalStyle", fromText("-1 02:00:00"))
 	interval.stores("-01:30:00", texts("-1h30m", "-PT1H30M", "-01:30:00")...)
 }
 

@@ -167,7 +167,11 @@ func convert(c *column, v expr.Value) (cell, error) {
 	if r.converters[from] == nil {
 		return cell{}, errors.New("takes " + r.takes + ", and got " + valueTypeNames[from] + ": map a value of that type, or use a text or JSON column")
 	}
-	return r.converters[from](c, v)
+	converted, err := r.converters[from](c, v)
+	if err == nil && c.capacity != nil {
+		err = checkExact(c, v, converted)
+	}
+	return converted, err
 }
 
 func typeOf(v expr.Value) valueType {

@@ -93,7 +93,7 @@ func toLooseTimestamp(_ *column, v expr.Value) (cell, error) {
 	switch {
 	case moment.HasZone:
 		return textCell(moment.Time.UTC().Format(time.RFC3339Nano)), err
-	case sqliteLocalTime.MatchString(v.Text):
+	case sqliteLocalTime.MatchString(v.Text) && !moment.IsLeapSecond:
 		return textCell(v.Text), err
 	case moment.HasClock:
 		return textCell(moment.Time.Format("2006-01-02T15:04:05.999999999")), err
@@ -109,6 +109,9 @@ func toDate(_ *column, v expr.Value) (cell, error) {
 		return v, nil
 	}
 	moment, err := datedMomentOf(v)
+	if moment.IsLeapSecond {
+		moment.Time = moment.Time.Add(-time.Second)
+	}
 	return textCell(moment.Time.Format(time.DateOnly)), err
 }
 
@@ -137,6 +140,10 @@ func toZonedClock(_ *column, v expr.Value) (cell, error) {
 
 func toInterval(_ *column, v expr.Value) (cell, error) {
 	s, ok := spanOf(v)
+	if !ok && unclearSign.MatchString(v.Text) {
+		return cell{}, errors.New(`takes a duration, and PostgreSQL's IntervalStyle would decide whether this one's minus is also for its time: ` +
+			`give the time a sign of its own, as in "-1 -02:00:00" or "-1 +02:00:00"`)
+	}
 	if !ok {
 		return cell{}, errors.New(`takes a duration as in "P1DT2H", "90s", "1 day 2 hours" or "26:00:00", and this is none: ` +
 			`give each number its unit, as in string(value.n) + " microseconds"`)

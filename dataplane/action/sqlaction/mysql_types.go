@@ -19,7 +19,8 @@ func (mySQL) describe(ctx context.Context, conn *sql.Conn, table string) ([]colu
 			WHEN DATA_TYPE = 'json' /*M! OR DATA_TYPE = 'longtext' AND EXISTS (SELECT 1 FROM information_schema.CHECK_CONSTRAINTS k
 				WHERE k.CONSTRAINT_SCHEMA = c.TABLE_SCHEMA AND k.TABLE_NAME = c.TABLE_NAME
 				AND k.CHECK_CLAUSE = CONCAT('json_valid(', CHAR(96 USING utf8), c.COLUMN_NAME, CHAR(96 USING utf8), ')')) */ THEN 'json'
-			WHEN DATA_TYPE IN ('char', 'varchar') AND COLLATION_NAME LIKE '%ci' THEN 'loose varchar'
+			WHEN (DATA_TYPE LIKE '%char' OR DATA_TYPE LIKE '%text')
+				AND COLLATION_NAME NOT LIKE '%bin' AND COLLATION_NAME NOT LIKE '%cs' AND COLLATION_NAME NOT LIKE '%ks' THEN 'loose text'
 			ELSE DATA_TYPE END,
 			IS_NULLABLE = 'NO' AND COLUMN_DEFAULT IS NULL AND EXTRA = '' AND DATA_TYPE <> 'enum'
 				AND NOT EXISTS (SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = COALESCE(NULLIF(?, ''), DATABASE())
@@ -30,7 +31,7 @@ func (mySQL) describe(ctx context.Context, conn *sql.Conn, table string) ([]colu
 }
 
 var mySQLClasses = map[string]class{
-	"char": textual, "varchar": textual, "loose varchar": textual, "tinytext": textual, "text": textual, "mediumtext": textual, "longtext": textual,
+	"char": textual, "varchar": textual, "loose text": textual, "tinytext": textual, "text": textual, "mediumtext": textual, "longtext": textual,
 	"tinyint": integer, "smallint": integer, "mediumint": integer, "int": integer, "bigint": integer,
 	"decimal": decimal, "float": decimal, "double": decimal,
 	"datetime": timestamp, "timestamp": instant, "date": date, "time": clock, "year": year,
@@ -40,7 +41,7 @@ var mySQLClasses = map[string]class{
 
 func classifyMySQL(d *described) error {
 	d.class = cmp.Or(mySQLClasses[d.dataType], other)
-	d.looseCollation = d.dataType == "loose varchar"
+	d.looseCollation = d.dataType == "loose text"
 	return nil
 }
 

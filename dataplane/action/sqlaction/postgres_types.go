@@ -1,11 +1,13 @@
 package sqlaction
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/hex"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -51,7 +53,7 @@ func (p postgresTypes) classify(ctx context.Context, d *described) error {
 		d.class = builtIn
 		return nil
 	}
-	var sort, delimiter, inner string
+	var sort, delimiter, inner, base string
 	// pg_range names a range's multirange only since PostgreSQL 14.
 	err = p.conn.QueryRowContext(ctx, `
 		SELECT CASE
@@ -66,11 +68,15 @@ func (p postgresTypes) classify(ctx context.Context, d *described) error {
 				ELSE 'other' END,
 			t.typdelim::text,
 			coalesce(nullif(t.typbasetype, 0), nullif(t.typrelid, 0),
-				(SELECT rngsubtype FROM pg_range r WHERE t.oid::text IN (r.rngtypid::text, to_jsonb(r) ->> 'rngmultitypid')), t.typelem)::text
-		FROM pg_type t WHERE t.oid = $1::oid`, d.dataType).Scan(&sort, &delimiter, &inner)
+				(SELECT rngsubtype FROM pg_range r WHERE t.oid::text IN (r.rngtypid::text, to_jsonb(r) ->> 'rngmultitypid')), t.typelem)::text,
+			CASE WHEN t.typtype = 'd' THEN format_type(t.typbasetype, t.typtypmod)
+				WHEN t.typname = 'money' THEN 'numeric(19,' || scale(0::money::numeric) || ')'
+				ELSE '' END
+		FROM pg_type t WHERE t.oid = $1::oid`, d.dataType).Scan(&sort, &delimiter, &inner, &base)
 	if err != nil {
 		return fmt.Errorf("reading the type of %q: %w", d.name, err)
 	}
+	d.baseType = cmp.Or(base, d.baseType)
 	if sort == "domain" {
 		d.dataType = inner
 		return p.classify(ctx, d)
@@ -79,6 +85,9 @@ func (p postgresTypes) classify(ctx context.Context, d *described) error {
 	switch d.class {
 	case array, ranges:
 		part := described{column: column{name: d.name}, dataType: inner}
+		if d.class == array {
+			part.typeName = strings.TrimSuffix(cmp.Or(d.baseType, d.typeName), "[]")
+		}
 		err = p.classify(ctx, &part)
 		d.parts = &parts{columns: []column{part.column}, delimiter: delimiter}
 	case composite:

@@ -33,6 +33,8 @@ func isAbsent(parameter any) bool {
 type source struct {
 	name string
 	eval func(*event.Event, *expr.Event) (expr.Value, error)
+	// hasNullParent is nil for the whole message, which is never absent.
+	hasNullParent func(*expr.Event) bool
 	// document means the message's own text, which a JSON column parses. Any other string is a JSON string there.
 	document bool
 	// payload means the message's own bytes. They are text in base64, except to a binary column.
@@ -52,6 +54,8 @@ func sourcesOf(spec *v1.SqlAction, setup action.Setup) (sources []source, _ erro
 			readsFields: (field.ReadsValue || field.ReadsLocals) && !setup.Handler,
 			needsValue:  field.ReadsValue && !setup.Handler,
 			eval:        func(_ *event.Event, seen *expr.Event) (expr.Value, error) { return field.EvalTyped(seen) },
+
+			hasNullParent: field.HasNullParent,
 		})
 	}
 	if name := spec.GetMessageColumn(); name != "" && setup.Handler {
@@ -96,9 +100,22 @@ func (t *table) rowsOf(events []event.Event) ([]row, error) {
 		if err := t.checkNotEmpty(r); err != nil {
 			return rows, err
 		}
+		if t.keep {
+			t.clearUnderNulls(r, seen)
+		}
 		rows = append(rows, r)
 	}
 	return rows, nil
+}
+
+// clearUnderNulls gives NULL to a column whose field is absent because the object around it is null.
+// It comes after checkNotEmpty, so that a deletion such as Debezium's {"after": null} does not wipe a row.
+func (t *table) clearUnderNulls(r row, seen *expr.Event) {
+	for i := range r {
+		if isAbsent(r[i]) && t.sources[i].hasNullParent(seen) {
+			r[i] = nil
+		}
+	}
 }
 
 // checkNotEmpty refuses a row for which none of the mapped fields was found. Its message most likely
@@ -158,9 +175,9 @@ func (t *table) cellOf(i int, v expr.Value) (cell, error) {
 		return converted, err
 	case t.kind == database.Postgres && strings.IndexByte(converted.Text, 0) >= 0:
 		return cell{}, errors.New(`the text holds \u0000, which PostgreSQL cannot store: use a binary column, or for a binary key set keyFormat`)
-	case c.looseCollation && slices.Contains(t.key, i) && isBinary(v):
+	case c.looseCollation && slices.Contains(t.key, i) && (s.payload || isBinary(v)):
 		return cell{}, errors.New("is part of the key, and its collation would take different bytes for the same text: " +
-			"use a VARBINARY column, or for a key that is a number set keyFormat to INT32 or INT64")
+			"use a binary column such as VARBINARY, or for a key that is a number set keyFormat to INT32 or INT64")
 	}
 	return converted, nil
 }

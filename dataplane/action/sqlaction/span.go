@@ -42,6 +42,9 @@ var (
 	spanTerm = regexp.MustCompile(`^` + spanCount + ` ?([a-zA-Zµ]+) ?`)
 	// spanClock needs all three parts: 1:30 could be hours and minutes, or minutes and seconds.
 	spanClock = regexp.MustCompile(`^([+-]?)(\d{1,10}):([0-5]\d):([0-5]\d(?:\.\d{1,30})?)$`)
+	// sqlDays finds the days in SQL's form, "1 02:00:00". In "-1 02:00:00" the sign could be for the days alone, or for all.
+	sqlDays     = regexp.MustCompile(`^([+-]?\d+) ([+-]?\d+:)`)
+	unclearSign = regexp.MustCompile(`^-\d+ \d+:`)
 )
 
 // spanOf reads Avro's duration, or text in which each number has its unit.
@@ -56,16 +59,27 @@ func spanOf(v expr.Value) (_ *span, ok bool) {
 		_ = json.Unmarshal([]byte(v.Text), &avro) // Millrace has written it, and a count that is missing is refused.
 		text = fmt.Sprintf("%s months %s days %s ms", avro.Months, avro.Days, avro.Milliseconds)
 	}
-	if len(text) > longest {
+	if len(text) > longest || unclearSign.MatchString(text) {
 		return nil, false
 	}
 	if parts := isoSpan.FindStringSubmatch(text); parts != nil {
 		ok = s.readISO(parts[1], parts[2:])
 	} else {
-		ok = s.readTerms(text)
+		ok = s.readTerms(sqlDays.ReplaceAllString(text, "$1 days $2"))
 	}
-	// A fraction of a month or a day has no certain length.
-	return s, ok && s.months.IsInt() && s.days.IsInt()
+	s.carryFractionOfDay()
+	// A fraction of a month has no certain length.
+	return s, ok && s.months.IsInt()
+}
+
+const secondsPerDay = 24 * 60 * 60
+
+// carryFractionOfDay turns 1.5 days into 1 day and 12 hours, as PostgreSQL does.
+func (s *span) carryFractionOfDay() {
+	whole := new(big.Rat).SetInt(new(big.Int).Quo(s.days.Num(), s.days.Denom()))
+	fraction := new(big.Rat).Sub(&s.days, whole)
+	s.seconds.Add(&s.seconds, fraction.Mul(fraction, big.NewRat(secondsPerDay, 1)))
+	s.days.Set(whole)
 }
 
 func (s *span) readISO(sign string, counts []string) (found bool) {
@@ -145,7 +159,6 @@ func (s *span) interval() string {
 
 // clock counts a day as 24 hours. The span must have no months.
 func (s *span) clock() string {
-	const secondsPerDay = 24 * 60 * 60
 	seconds := new(big.Rat).Mul(&s.days, big.NewRat(secondsPerDay, 1))
 	return clockOf(seconds.Add(seconds, &s.seconds))
 }

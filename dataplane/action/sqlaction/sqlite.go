@@ -104,6 +104,12 @@ var indexPredicate = regexp.MustCompile(`(?is)\)\s*WHERE\b(.*)`)
 
 func (sqLite) vet(ctx context.Context, conn *sql.Conn, t *table) error {
 	_, name := database.SplitTable(t.name)
+	err := t.markLooseCollations(ctx, conn, `
+		SELECT i.name FROM pragma_index_list(?) l JOIN pragma_index_xinfo(l.name) i
+		WHERE l."unique" AND i.name IS NOT NULL AND upper(i.coll) = 'NOCASE'`, name)
+	if err != nil {
+		return err
+	}
 	indexes, err := queryUniqueIndexes(ctx, conn, `
 		SELECT l.name, coalesce(i.name, ''), iif(l.partial, s.sql, '')
 		FROM pragma_index_list(?) l JOIN pragma_index_info(l.name) i LEFT JOIN sqlite_schema s ON s.name = l.name WHERE l."unique"`, name)

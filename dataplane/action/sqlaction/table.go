@@ -89,6 +89,7 @@ func (a *Action) lay(all []column) (*table, error) {
 			return nil, fmt.Errorf("the key's %q is not among the columns", name)
 		}
 		t.key = append(t.key, i)
+		t.columns[i].requireExact(t.kind)
 	}
 	readers := 0
 	for _, source := range a.spec.GetColumns() {

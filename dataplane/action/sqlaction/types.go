@@ -65,6 +65,10 @@ const (
 type column struct {
 	name, typeName string
 	class          class
+	// baseType stands in for a typeName that does not show what the column holds, as that of a domain does not.
+	baseType string
+	// capacity is set for a column of the key, and for its parts.
+	capacity *capacity
 	// parts is set for an array, a range and a composite.
 	parts *parts
 	// required means NOT NULL with no default, and computed that it cannot be written.

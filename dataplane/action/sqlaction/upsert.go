@@ -3,7 +3,6 @@ package sqlaction
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -97,7 +96,7 @@ func (t *table) conflictClause(r row) string {
 // chunks cuts rows into statements of at most so many. A statement ends where the columns to update change.
 func (t *table) chunks(rows []row, most int) iter.Seq[[]row] {
 	most = min(most, t.rowsPerStatement())
-	if len(t.key) == 0 || !t.keep && len(t.numbered) == 0 {
+	if len(t.key) == 0 || len(t.numbered) == 0 {
 		return slices.Chunk(rows, most)
 	}
 	return func(yield func([]row) bool) {
@@ -128,55 +127,16 @@ func (t *table) whereKey(r row, args []any) (string, []any) {
 	var conditions []string
 	for _, i := range t.key {
 		args = append(args, r[i])
-		conditions = append(conditions, t.quoted(i)+" = "+string(appendMark(nil, t.kind, len(args))))
+		condition := t.quoted(i) + " = " + string(appendMark(nil, t.kind, len(args)))
+		if t.columns[i].class == composite {
+			condition += "::" + t.columns[i].typeName // PostgreSQL would take the parameter for a record of no known type.
+		}
+		conditions = append(conditions, condition)
 	}
 	if t.predicate != "" {
 		conditions = append(conditions, "("+t.predicate+")")
 	}
 	return " WHERE " + strings.Join(conditions, " AND "), args
-}
-
-// lacking returns a column that a new row needs and r lacks, or -1.
-func (t *table) lacking(r row) int {
-	for i := range r {
-		if isAbsent(r[i]) && t.columns[i].required {
-			return i
-		}
-	}
-	return -1
-}
-
-// canOnlyUpdate is true of a row that no upsert takes, because databases check NOT NULL before they look for the key.
-func (t *table) canOnlyUpdate(r row) bool { return t.keep && t.lacking(r) >= 0 }
-
-// update changes the row that has r's key, which must be there.
-func (t *table) update(ctx context.Context, conn *sql.Conn, r row) (sql.Result, error) {
-	lacking := t.lacking(r)
-	// This makes a statement where r has nothing but its key.
-	updates := []string{t.quoted(lacking) + " = " + t.quoted(lacking)}
-	var args []any
-	var fixed []int
-	for _, i := range t.updated(r) {
-		if slices.Contains(t.fixed, i) {
-			fixed = append(fixed, i)
-			continue
-		}
-		args = append(args, r[i])
-		updates = append(updates, t.quoted(i)+" = "+string(appendMark(nil, t.kind, len(args))))
-	}
-	where, args := t.whereKey(r, args)
-	for _, i := range fixed {
-		args = append(args, r[i])
-		where += " AND " + t.quoted(i) + " = " + string(appendMark(nil, t.kind, len(args)))
-	}
-	result, err := conn.ExecContext(ctx, "UPDATE "+t.kind.QuoteTable(t.name)+" SET "+strings.Join(updates, ", ")+where, args...)
-	if err != nil {
-		return nil, err
-	}
-	if matched, err := result.RowsAffected(); err != nil || matched > 0 {
-		return result, err
-	}
-	return nil, valueError{t.columns[lacking].name, errors.New("is NOT NULL and has no default, its field is absent, and there is no row to update")}
 }
 
 // uniqueIndex is one on plain columns. A partial one has a predicate.
@@ -216,4 +176,14 @@ func queryUniqueIndexes(ctx context.Context, conn *sql.Conn, query string, args 
 		byName[name] = uniqueIndex{append(byName[name].columns, column), predicate}
 	})
 	return slices.Collect(maps.Values(byName)), err
+}
+
+// markLooseCollations runs a query that gives the names of the columns which ignore letter case.
+func (t *table) markLooseCollations(ctx context.Context, conn *sql.Conn, query string, args ...any) error {
+	var name string
+	return eachRow(ctx, conn, query, args, []any{&name}, func() {
+		if i := slices.Index(names(t.columns), name); i >= 0 {
+			t.columns[i].looseCollation = true
+		}
+	})
 }

@@ -97,17 +97,19 @@ func (w *write) movePositions(ctx context.Context) ([]row, map[int32]*position, 
 	return rows, held, err
 }
 
-// insert writes the rows in order, and returns the result of the last statement.
+// insert writes the rows in order, and returns the result of the last insert.
 func (w *write) insert(ctx context.Context, rows []row) (result sql.Result, err error) {
 	for len(rows) > 0 && err == nil {
-		count := slices.IndexFunc(rows, w.table.canOnlyUpdate)
+		count := slices.IndexFunc(rows, w.table.needsStoredRow)
 		if count < 0 {
 			count = len(rows)
 		}
+		updated := false
 		if count == 0 {
 			count = 1
-			result, err = w.table.update(ctx, w.conn, rows[0])
-		} else {
+			updated, err = w.table.updateStored(ctx, w.conn, rows[0])
+		}
+		if !updated && err == nil {
 			result, err = w.dialect.insert(ctx, w.conn, w.table, rows[:count])
 		}
 		rows = rows[count:]
@@ -120,13 +122,8 @@ func (w *write) insertOne(ctx context.Context, r row) ([]byte, error) {
 	t := w.table
 	var id sql.NullString
 	var err error
-	if t.id != nil && w.kind != database.MySQL && !t.canOnlyUpdate(r) {
-		text, args := t.statement([]row{r})
-		err = w.conn.QueryRowContext(ctx, text+" RETURNING "+t.idText(), args...).Scan(&id)
-		// An upsert that changes nothing returns no row.
-		if errors.Is(err, sql.ErrNoRows) && len(t.key) > 0 {
-			id, err = w.findID(ctx, r, nil)
-		}
+	if t.id != nil && w.kind != database.MySQL {
+		id, err = w.insertReturningID(ctx, r)
 	} else {
 		var result sql.Result
 		if result, err = w.insert(ctx, []row{r}); err == nil && t.id != nil {
@@ -147,6 +144,31 @@ func (w *write) insertOne(ctx context.Context, r row) ([]byte, error) {
 		output = format.AppendString(output, id.String)
 	}
 	return append(output, '}'), nil
+}
+
+func (w *write) insertReturningID(ctx context.Context, r row) (id sql.NullString, err error) {
+	t := w.table
+	if t.needsStoredRow(r) {
+		// The update may take the row out of a partial index, and then its key does not find it.
+		if t.predicate != "" {
+			if id, err = w.findID(ctx, r, nil); err != nil && !errors.Is(err, sql.ErrNoRows) {
+				return id, err
+			}
+		}
+		switch updated, err := t.updateStored(ctx, w.conn, r); {
+		case err != nil, updated && id.Valid:
+			return id, err
+		case updated:
+			return w.findID(ctx, r, nil)
+		}
+	}
+	text, args := t.statement([]row{r})
+	err = w.conn.QueryRowContext(ctx, text+" RETURNING "+t.idText(), args...).Scan(&id)
+	// An upsert that changes nothing returns no row.
+	if errors.Is(err, sql.ErrNoRows) && len(t.key) > 0 {
+		return w.findID(ctx, r, nil)
+	}
+	return id, err
 }
 
 func (w *write) findID(ctx context.Context, r row, result sql.Result) (id sql.NullString, err error) {
