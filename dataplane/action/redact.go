@@ -46,7 +46,7 @@ func NewRedactor(values []string) Redactor {
 	for _, form := range r.forms {
 		r.longest = max(r.longest, len(form))
 	}
-	for _, b := range []byte(strings.Join(r.forms, "") + escapeSyntax) {
+	for _, b := range []byte(strings.Join(r.forms, "") + escapeSyntax + " \t\r\n\u00a0") {
 		r.useful[b] = true
 	}
 	return r
@@ -56,7 +56,7 @@ func NewRedactor(values []string) Redactor {
 func formsOf(value string) []string {
 	var forms []string
 	for _, text := range slices.Compact([]string{value, strings.TrimSpace(value)}) {
-		forms = append(forms, text, strings.ReplaceAll(text, " ", "+"))
+		forms = append(forms, text, strings.ReplaceAll(text, " ", "+"), strings.ToLower(text))
 		forms = append(forms, base64FormsOf(text)...)
 		if !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }) {
 			continue

@@ -34,6 +34,15 @@ func TestASecretIsHiddenAsAnyLibraryWritesIt(t *testing.T) {
 	}
 }
 
+func TestASecretIsHiddenWithOtherWhiteSpaceOrInLowerCase(t *testing.T) {
+	redactor := action.NewRedactor([]string{"Zq<9 Kk77"})
+	for _, echo := range []string{"Zq<9\r\n\t Kk77", "Zq&lt;9&nbsp;Kk77", `Zq<9\nKk77`, "zq<9 kk77"} {
+		if got := redactor.Excerpt("(" + echo + ")"); got != "([secret])" {
+			t.Errorf("%q gives %q", echo, got)
+		}
+	}
+}
+
 func TestRandomSecretsAreHiddenUnderThreeLayersOfEscapes(t *testing.T) {
 	escapers := []func(string) string{
 		html.EscapeString, template.JSEscapeString, url.PathEscape,

@@ -5,6 +5,7 @@ import (
 	"sort"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -150,8 +151,31 @@ func (v *view) search(forms []string) []span {
 			at += skipped
 			found = append(found, v.original(span{at, at + len(form)}))
 		}
+		found = append(found, v.searchWords(strings.Fields(form))...)
 	}
 	return found
+}
+
+// searchWords finds the words with any white space between them, since a target may wrap a line or write a no-break space.
+func (v *view) searchWords(words []string) []span {
+	if len(words) < 2 {
+		return nil
+	}
+	var found []span
+	for at := 0; ; at++ {
+		skipped := strings.Index(v.text[at:], words[0])
+		if skipped < 0 {
+			return found
+		}
+		at += skipped
+		rest, matches := v.text[at:], true
+		for i := 0; matches && i < len(words); i++ {
+			rest, matches = strings.CutPrefix(strings.TrimLeftFunc(rest, unicode.IsSpace), words[i])
+		}
+		if matches {
+			found = append(found, v.original(span{at, len(v.text) - len(rest)}))
+		}
+	}
 }
 
 func (v *view) original(s span) span {

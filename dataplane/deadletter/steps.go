@@ -73,6 +73,8 @@ func (l Letter) stepsHeaders() [][2]string {
 	}
 	if l.Memo != nil {
 		st.addFinished(slices.Sorted(maps.Keys(l.Memo.Outputs)))
+		// Whatever the target has answered since, such a step may have finished there.
+		st.addFinished(l.Memo.Unanswered)
 	}
 	// The letter of a skip has none: its last call may have been cut short, and may still take effect.
 	if memo := l.Outcome.Memo; memo != nil {

@@ -121,6 +121,8 @@ type Memo struct {
 	Failures int
 	// Refused are the steps that ended the attempt, and that are known to have taken no effect.
 	Refused []string
+	// Unanswered are the steps with a call, in any attempt, that may have taken effect although it did not succeed.
+	Unanswered []string
 }
 
 // Decode fills in the bodies and their types.

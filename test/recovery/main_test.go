@@ -48,6 +48,7 @@ func TestRecovery(t *testing.T) {
 		"redrive-disabled":  redriveWaitsForEnable,
 		"redrive-acked":     redriveAwaitsAcks,
 		"redrive-steps":     redrivenStepsKeepTheirKeys,
+		"redrive-timed-out": aStepThatTimedOutKeepsItsKey,
 		"redrive-old-steps": redriveOfALetterWithNoSteps,
 		"skip-key":          skipAKey,
 		"skip-partition":    skipAPartition,

@@ -101,6 +101,34 @@ func redrivenStepsKeepTheirKeys(r *rig) {
 	target.expect(r, "/open", "/send/1", "/send/2", "/send/3", "/slow")
 }
 
+// aStepThatTimedOutKeepsItsKey has a target that does the work too slowly, and then refuses each repeat.
+func aStepThatTimedOutKeepsItsKey(r *rig) {
+	r.defineFlow("  - {id: slow, action: {http: {url: TARGET/slow, timeout: 1s, outcomes: {409: REJECTED}}}}")
+	r.sub.Retry.MaxAttempts = new(int32(2))
+	r.define()
+	var keys sync.Map
+	r.target.Answer(func(ctx context.Context, d testenv.Delivery) testenv.Reply {
+		if d.Path != "/slow" {
+			return testenv.Reply{}
+		}
+		if _, known := keys.LoadOrStore(d.ID, true); !known {
+			<-ctx.Done()
+		}
+		return testenv.Reply{Status: http.StatusConflict}
+	})
+	r.produce("a")
+	r.settle()
+	r.redrive(&v1.RedriveDeadLettersRequest{All: true}, 0, 1, 0)
+	r.redrive(&v1.RedriveDeadLettersRequest{All: true}, 0, 1, 0)
+	var seen []any
+	for key := range keys.Range {
+		seen = append(seen, key)
+	}
+	if len(seen) != 1 {
+		r.t.Errorf("the step ran under the keys %v", seen)
+	}
+}
+
 // redriveOfALetterWithNoSteps takes a letter as version 0.1.0 wrote it.
 func redriveOfALetterWithNoSteps(r *rig) {
 	target := r.defineFlow("  - {id: notify, action: {http: {url: TARGET/notify}}}")

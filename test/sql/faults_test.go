@@ -47,7 +47,7 @@ func workersKilled(r *rig) {
 	l.client.Enable(r.t, "s")
 	l.kafka.WaitCommitted(r.t, group, topic)
 	r.expect("SELECT count(*), count(DISTINCT n) FROM t", fmt.Sprintf("%d|%d", 2*l.sent, l.sent))
-	r.expect("SELECT generation, count(*) FROM millrace_positions GROUP BY generation", fmt.Sprint("1|", partitions))
+	r.expect("SELECT generation, count(*) FROM millrace_positions WHERE partition_id >= 0 GROUP BY generation", fmt.Sprint("1|", partitions))
 }
 
 // workerFrozen stops a worker that holds a position's lock and has inserted rows, and wakes it once another has finished.

@@ -44,6 +44,53 @@ func restored(r *rig) {
 	l.expectOnce()
 }
 
+// produceTo writes one more message to a partition, and waits for its row.
+func (l *live) produceTo(partition int32) {
+	l.t.Helper()
+	l.kafka.Produce(l.t, topic, &kgo.Record{Partition: partition, Value: fmt.Appendf(nil, `{"n":%d}`, l.sent)})
+	l.sent++
+	l.kafka.WaitCommitted(l.t, group, topic)
+}
+
+// movedToACopy goes to another address, whose copy is from before one partition's first write.
+func movedToACopy(r *rig) {
+	l, _ := r.standalone()
+	r.create("n INTEGER", "n")
+	l.define()
+	l.produceTo(0)
+	r.Do(r.t, r.Kind.PositionDDL("copied"), "INSERT INTO copied SELECT * FROM millrace_positions")
+	l.produceTo(0)
+	l.produceTo(1)
+
+	l.client.Disable(r.t, "s")
+	r.Do(r.t, "DELETE FROM t WHERE n > 0")
+	r.spec.PositionTable = "copied"
+	l.define()
+	l.waitRows(3)
+	l.expectOnce()
+}
+
+// restoredAcrossAReset must not pass over the rows from before the reset in silence.
+func restoredAcrossAReset(r *rig) {
+	l, server := r.standalone()
+	r.create("n INTEGER", "n")
+	l.define()
+	l.produceTo(0)
+	l.produceTo(0)
+	testenv.ExpectResult(r.t, server.CLI(r.t, "reset", "s", "--to", "latest"), 0)
+	l.produceTo(0)
+
+	r.Do(r.t, "DELETE FROM t WHERE n > 0", "UPDATE millrace_positions SET generation = 0, floor_offset = 1 WHERE partition_id = 0")
+	l.kafka.Produce(r.t, topic, &kgo.Record{Value: fmt.Appendf(nil, `{"n":%d}`, l.sent)})
+	l.sent++
+	l.client.WaitStatus(r.t, "s", "blocked, with the command", func(s *v1.SubscriptionStatus) bool {
+		return s.GetState() == v1.SubscriptionStatus_BLOCKED && strings.Contains(s.GetReason(), "--offset 0:1`")
+	})
+	testenv.ExpectResult(r.t, server.CLI(r.t, "reset", "s", "--offset", "0:1"), 0)
+	l.waitRows(4)
+	l.expectOnce()
+}
+
 // positionsDropped must neither write all rows again nor guess that they are there.
 func positionsDropped(r *rig) {
 	l, server := r.standalone()

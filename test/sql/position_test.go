@@ -22,7 +22,7 @@ func at(generation uint64, done progress.Ranges, offsets ...int64) (list []event
 	return list
 }
 
-const position = "SELECT generation, floor_offset, done_ranges FROM millrace_positions"
+const position = "SELECT generation, floor_offset, done_ranges FROM millrace_positions WHERE topic_id <> ''"
 
 func positions(r *rig) {
 	r.create("n INTEGER CHECK (n <> 9)", "n")
@@ -62,7 +62,7 @@ func smallPositions(r *rig) {
 	r.write(at(0, nil, 0))
 	r.Do(r.t, "UPDATE millrace_positions SET updated_unix = updated_unix - 91 * 86400 WHERE subscription_uid = 'uid'")
 	r.write(at(0, nil, 1))
-	r.expect("SELECT subscription_uid, subscription, floor_offset FROM millrace_positions", "another|dev/s|2")
+	r.expect("SELECT subscription_uid, subscription, floor_offset FROM millrace_positions WHERE topic_id <> ''", "another|dev/s|2")
 }
 
 // twoOwners races to create the table and the rows, and then over every message.

@@ -81,7 +81,7 @@ func (l *live) expectOnce() {
 	l.t.Helper()
 	l.kafka.WaitCommitted(l.t, group, topic)
 	l.expect("SELECT count(*), count(DISTINCT n) FROM t", fmt.Sprintf("%d|%[1]d", l.sent))
-	l.expect("SELECT count(*) FROM millrace_positions", fmt.Sprint(partitions))
+	l.expect("SELECT count(*) FROM millrace_positions WHERE partition_id >= 0", fmt.Sprint(partitions))
 }
 
 // badRows keeps no position, so that a row written twice on the way to the bad ones would show.

@@ -50,6 +50,7 @@ func newRun(ctx context.Context, e *event.Event, redactor action.Redactor) *run 
 	r := &run{event: e, watcher: action.WatcherOf(ctx), redactor: redactor, beside: make(chan struct{}, maxBeside)}
 	if r.memo.Outputs = map[string][]byte{}; e.Memo != nil {
 		r.memo = event.Memo{Outputs: maps.Clone(e.Memo.Outputs), Types: maps.Clone(e.Memo.Types), Failures: e.Memo.Failures}
+		r.memo.Unanswered = slices.Clone(e.Memo.Unanswered)
 	}
 	for _, output := range r.memo.Outputs {
 		r.held += len(output)
@@ -90,6 +91,14 @@ func (r *run) recallType(path string) typed.Type {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.memo.Types[path]
+}
+
+func (r *run) noteUnanswered(path string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !slices.Contains(r.memo.Unanswered, path) {
+		r.memo.Unanswered = append(r.memo.Unanswered, path)
+	}
 }
 
 // failures counts the attempts in a row that have failed with no step finished, this one included.

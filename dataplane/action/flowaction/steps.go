@@ -99,7 +99,9 @@ func (s *actionStep) run(ctx context.Context, f *frame) *fault {
 				result.InDoubt = true
 			}
 			ended := &fault{Outcome: result.Outcome}
-			if result.Kind == v1.Outcome_REJECTED || !result.InDoubt {
+			if result.InDoubt {
+				f.noteUnanswered(step.Path)
+			} else {
 				ended.refused = []string{step.Path}
 			}
 			return output{}, ended

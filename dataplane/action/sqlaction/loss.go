@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -59,11 +60,23 @@ func (w *write) findLoss(ctx context.Context, held map[int32]*position) (lost er
 			continue
 		}
 		receipt := receipts.Receipt()
-		if receipt == nil || at.Count() >= receipt.GetDoneCount() || at.unused && !w.positions.expectsRow(receipt) {
+		if receipt == nil || at.Count() >= receipt.GetDoneCount() {
 			continue
 		}
-		if at.unused && !w.predatesWrites(ctx, at.origin) {
-			return w.positions.rowIsGone(partition, at.origin, receipt)
+		if at.unused {
+			expected, err := w.expectsRow(ctx, receipt)
+			if err != nil {
+				return err
+			}
+			if !expected {
+				continue
+			}
+			if !w.predatesWrites(ctx, at.origin) {
+				return w.positions.rowIsGone(partition, at.origin, receipt)
+			}
+		}
+		if at.Count() == 0 && at.isBeforeTheReset(receipt) {
+			return w.positions.lostBeforeReset(partition, at)
 		}
 		if at.Count() == 0 {
 			receipts.Rewind(progress.Ranges{{To: receipt.GetFirstOffset()}}, nil)
@@ -75,9 +88,41 @@ func (w *write) findLoss(ctx context.Context, held map[int32]*position) (lost er
 	return lost
 }
 
-// expectsRow is false where the definition has moved to another database, or the row is old enough to have been tidied away.
-func (p *positions) expectsRow(receipt *storev1.Receipt) bool {
-	return receipt.GetTarget() == p.target && time.Since(time.Unix(receipt.GetWriteTime(), 0)) < forgetAfter-tidyEvery
+// addressRow returns the partition of an empty row that says: this subscription has written to this database at that address.
+// A copy of the database has the row, and a new database does not. The other partitions' rows cannot tell the two apart,
+// because they may have been written since the move. The number is far below those of redriven letters.
+func addressRow(target uint64) int32 { return math.MinInt32 + int32(target%(1<<30)) }
+
+// expectsRow is false where the definition has moved to a database that is no copy, or the row is old enough to have been tidied away.
+func (w *write) expectsRow(ctx context.Context, receipt *storev1.Receipt) (bool, error) {
+	p := w.positions
+	if time.Since(time.Unix(receipt.GetWriteTime(), 0)) >= forgetAfter-tidyEvery {
+		return false, nil
+	}
+	if receipt.GetTarget() == p.target {
+		return true, nil
+	}
+	var rows int
+	err := w.conn.QueryRowContext(ctx, p.sql("SELECT count(*) FROM {table}"+whereRow), p.settings.UID, p.settings.Topic, addressRow(receipt.GetTarget())).Scan(&rows)
+	if err != nil {
+		return false, p.failed(err)
+	}
+	return rows > 0, nil
+}
+
+// isBeforeTheReset reports whether a row from before the last reset is behind where it stood at that reset.
+func (at *position) isBeforeTheReset(receipt *storev1.Receipt) bool {
+	if at.earlierGeneration != receipt.GetEarlierGeneration() {
+		return at.earlierGeneration < receipt.GetEarlierGeneration()
+	}
+	return at.earlier.Count() < receipt.GetEarlierDoneCount()
+}
+
+// lostBeforeReset leaves the choice to an operator, because the reset may have passed over messages on purpose.
+func (p *positions) lostBeforeReset(partition int32, at *position) error {
+	return fmt.Errorf("the database has lost rows of partition %[3]d from before the last reset, from offset %[4]d on. "+
+		"To write them again, and also what that reset skipped, run `millrace reset %[1]s --env %[2]s --offset %[3]d:%[4]d`",
+		p.settings.Name.ID, p.settings.Name.Env, partition, at.earlier.Floor())
 }
 
 // predatesWrites tells a database from before a partition's first write from one whose position table was dropped or
@@ -110,9 +155,14 @@ func (p *positions) leaveReceipts(held map[int32]*position) {
 
 // receiptFor takes the partition's last receipt, which may be nil.
 func (p *positions) receiptFor(at *position, last *storev1.Receipt) *storev1.Receipt {
-	first := last.GetFirstOffset()
-	if last == nil || at.unused {
-		first = at.origin.Done()[0].To
+	receipt := &storev1.Receipt{
+		Target: p.target, DoneCount: at.Count(), WriteTime: time.Now().Unix(),
+		FirstOffset: last.GetFirstOffset(), EarlierGeneration: last.GetEarlierGeneration(), EarlierDoneCount: last.GetEarlierDoneCount(),
 	}
-	return &storev1.Receipt{Target: p.target, DoneCount: at.Count(), FirstOffset: first, WriteTime: time.Now().Unix()}
+	if last == nil || at.unused {
+		receipt.FirstOffset = at.origin.Done()[0].To
+		receipt.EarlierGeneration = at.earlierGeneration
+		receipt.EarlierDoneCount = at.earlier.Count()
+	}
+	return receipt
 }

@@ -109,6 +109,9 @@ func (p *positions) prepare(ctx context.Context, conn *sql.Conn) error {
 		return fmt.Errorf("the position table %q cannot be created: %s: %w", p.table, p.howToCreate(), err)
 	}
 	p.tidy(ctx, conn)
+	if err := p.insertRow(ctx, conn, p.settings.UID, addressRow(p.target)); err != nil {
+		return err
+	}
 	p.tidied = time.Now()
 	return nil
 }
@@ -150,17 +153,25 @@ func originsOf(events []event.Event) origins {
 
 // add makes the missing rows, with nothing done.
 func (p *positions) add(ctx context.Context, conn *sql.Conn, all origins) error {
+	for _, partition := range slices.Sorted(maps.Keys(all)) {
+		if err := p.insertRow(ctx, conn, p.owner(all[partition]), partition); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// insertRow leaves a row that exists as it is.
+func (p *positions) insertRow(ctx context.Context, conn *sql.Conn, owner string, partition int32) error {
 	conflict := " ON CONFLICT DO NOTHING"
 	if p.kind == database.MySQL {
 		conflict = " ON DUPLICATE KEY UPDATE topic = topic"
 	}
 	insert := p.sql("INSERT INTO {table} (subscription_uid, topic, partition_id, subscription, format_version, " +
 		"topic_id, generation, floor_offset, done_ranges, updated_unix) VALUES (?, ?, ?, ?, ?, '', 0, 0, '[]', {now})" + conflict)
-	for _, partition := range slices.Sorted(maps.Keys(all)) {
-		name := p.settings.Name.Env + "/" + p.settings.Name.ID
-		if _, err := conn.ExecContext(ctx, insert, p.owner(all[partition]), p.settings.Topic, partition, name, positionVersion); err != nil {
-			return fmt.Errorf("the position table %q: %w", p.table, err)
-		}
+	name := p.settings.Name.Env + "/" + p.settings.Name.ID
+	if _, err := conn.ExecContext(ctx, insert, owner, p.settings.Topic, partition, name, positionVersion); err != nil {
+		return fmt.Errorf("the position table %q: %w", p.table, err)
 	}
 	return nil
 }
@@ -226,6 +237,9 @@ type position struct {
 	origin *event.Origin
 	// unused means that no write of any generation has been recorded in the row.
 	unused bool
+	// earlier is what the row says, where that is from before a reset. It is empty otherwise.
+	earlier           progress.Tracker
+	earlierGeneration uint64
 }
 
 // stored is a row of the table.
@@ -245,18 +259,22 @@ func (s *stored) position(origin *event.Origin) (*position, error) {
 	case s.generation > origin.Generation:
 		// This is an old owner that has slept through a reset.
 		return nil, fmt.Errorf("its row is of generation %d, and this worker reads generation %d: if that lasts, reset the subscription to where it should go on", s.generation, origin.Generation)
-	case s.generation < origin.Generation || s.topicID != origin.TopicID:
+	case s.topicID != origin.TopicID:
 		return at, nil
 	}
 	var lengths []uint64
 	jsonErr := json.Unmarshal(s.ranges, &lengths)
 	above, err := progress.FromLengths(s.floor, lengths)
-	if jsonErr != nil || err != nil {
+	done := &at.Tracker
+	if s.generation < origin.Generation {
+		done = &at.earlier
+		at.earlierGeneration = s.generation
+	} else if jsonErr != nil || err != nil {
 		return nil, errors.New("its row is damaged: delete it, and reset the subscription to where it should go on")
 	}
-	at.Done(0, s.floor)
+	done.Done(0, s.floor)
 	for _, r := range above {
-		at.Done(r.From, r.To)
+		done.Done(r.From, r.To)
 	}
 	return at, nil
 }

@@ -937,9 +937,12 @@ type Receipt struct {
 	// The partition's first offset that was not done before the first write.
 	FirstOffset int64 `protobuf:"varint,3,opt,name=first_offset,json=firstOffset,proto3" json:"first_offset,omitempty"`
 	// Of the last write, in Unix seconds.
-	WriteTime     int64 `protobuf:"varint,4,opt,name=write_time,json=writeTime,proto3" json:"write_time,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	WriteTime int64 `protobuf:"varint,4,opt,name=write_time,json=writeTime,proto3" json:"write_time,omitempty"`
+	// What the position said before the first write after a reset: its generation, and how many offsets it called done.
+	EarlierGeneration uint64 `protobuf:"varint,5,opt,name=earlier_generation,json=earlierGeneration,proto3" json:"earlier_generation,omitempty"`
+	EarlierDoneCount  int64  `protobuf:"varint,6,opt,name=earlier_done_count,json=earlierDoneCount,proto3" json:"earlier_done_count,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Receipt) Reset() {
@@ -996,6 +999,20 @@ func (x *Receipt) GetFirstOffset() int64 {
 func (x *Receipt) GetWriteTime() int64 {
 	if x != nil {
 		return x.WriteTime
+	}
+	return 0
+}
+
+func (x *Receipt) GetEarlierGeneration() uint64 {
+	if x != nil {
+		return x.EarlierGeneration
+	}
+	return 0
+}
+
+func (x *Receipt) GetEarlierDoneCount() int64 {
+	if x != nil {
+		return x.EarlierDoneCount
 	}
 	return 0
 }
@@ -1131,14 +1148,16 @@ const file_millrace_store_v1_record_proto_rawDesc = "" +
 	"\areceipt\x18\v \x01(\v2\x1a.millrace.store.v1.ReceiptR\areceipt\x12\x1d\n" +
 	"\n" +
 	"calls_open\x18\f \x01(\bR\tcallsOpenB\x0f\n" +
-	"\r_leader_epoch\"\x82\x01\n" +
+	"\r_leader_epoch\"\xdf\x01\n" +
 	"\aReceipt\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\x06R\x06target\x12\x1d\n" +
 	"\n" +
 	"done_count\x18\x02 \x01(\x03R\tdoneCount\x12!\n" +
 	"\ffirst_offset\x18\x03 \x01(\x03R\vfirstOffset\x12\x1d\n" +
 	"\n" +
-	"write_time\x18\x04 \x01(\x03R\twriteTime\"W\n" +
+	"write_time\x18\x04 \x01(\x03R\twriteTime\x12-\n" +
+	"\x12earlier_generation\x18\x05 \x01(\x04R\x11earlierGeneration\x12,\n" +
+	"\x12earlier_done_count\x18\x06 \x01(\x03R\x10earlierDoneCount\"W\n" +
 	"\x06Streak\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x127\n" +
 	"\tlast_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\blastTimeB?Z=github.com/millrace-io/millrace/gen/millrace/store/v1;storev1b\x06proto3"
