@@ -68,9 +68,10 @@ func auditFilter(r *v1.ListAuditEntriesRequest) func(*v1.AuditEntry) bool {
 	return func(entry *v1.AuditEntry) bool {
 		entry.Changes = slices.DeleteFunc(entry.GetChanges(), func(c *v1.AuditEntry_Change) bool {
 			text := strings.ToLower(fmt.Sprintln(entry.GetCaller(), entry.GetMethod(), c.GetVerb(), c.GetResource(), strings.Join(c.GetDetails(), " ")))
-			return r.GetResource() != "" && c.GetResource() != r.GetResource() ||
-				r.GetVerb() != v1.AuditEntry_Change_VERB_UNSPECIFIED && c.GetVerb() != r.GetVerb() ||
-				slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
+			otherResource := r.GetResource() != "" && c.GetResource() != r.GetResource()
+			otherVerb := r.GetVerb() != v1.AuditEntry_Change_VERB_UNSPECIFIED && c.GetVerb() != r.GetVerb()
+			lacksAWord := slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
+			return otherResource || otherVerb || lacksAWord
 		})
 		return len(entry.GetChanges()) > 0
 	}

@@ -1,8 +1,10 @@
 package controlplane
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -17,7 +19,11 @@ import (
 func (e *edit) checkSecretValues() {
 	replaced := map[string]bool{}
 	for _, name := range e.named {
-		if e.Secrets[name] != nil && e.Changed(name) && (e.typed[name] || e.before.Secrets[name] != nil && e.valueChanges(name)) {
+		if e.Secrets[name] == nil || !e.Changed(name) {
+			continue
+		}
+		existed := e.before.Secrets[name] != nil
+		if e.typed[name] || existed && e.valueChanges(name) {
 			replaced[name] = true
 		}
 	}
@@ -67,9 +73,18 @@ func (e *edit) checkOpened(user, prefix string, definition proto.Message, replac
 		at := slices.IndexFunc(used, isReplaced)
 		switch {
 		case at >= 0 && !e.typed[secretName(used[at])]:
-			e.faults.Add(e.paths[secretName(used[at])]+".value", "cannot work in %s, at %s: %s", describe(name), prefix+fault.Field, fault.Text)
+			e.faults.Add(e.paths[secretName(used[at])]+".value", "cannot work as %s in %s: %s", useOf(fault.Field), describe(name), fault.Text)
 		case at >= 0 || mayRun && len(used) > 0:
 			e.faults.Add(e.paths[user]+"."+prefix+fault.Field, "cannot work with the value of its secret: %s", fault.Text)
 		}
 	}
+}
+
+// useOf says what a field takes its secret for, since whoever sets a secret does not see that field.
+func useOf(field string) string {
+	field, _, _ = strings.Cut(field, "[")
+	return cmp.Or(map[string]string{
+		"signingSecrets": "a signing key", "headers": "a header", "bearer": "a bearer token", "bearerToken": "a bearer token",
+		"dsn": "a database's address", "clientKey": "a client key", "clientKeyPassword": "a client key's password", "keytab": "a keytab",
+	}[field[strings.LastIndex(field, ".")+1:]], field)
 }

@@ -53,7 +53,7 @@ func named(d definition, name, etag string) definition {
 }
 
 func pack(m proto.Message) string {
-	encoded, _ := proto.Marshal(m) // It was decoded from protobuf, or from text that was checked.
+	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(m) // It was decoded from protobuf, or from text that was checked.
 	return base64.RawURLEncoding.EncodeToString(encoded)
 }
 

@@ -28,8 +28,10 @@ type callerInput struct{ Name, Control, Value, Fault string }
 
 func (c *caller) Title() string { return "The " + c.name.Collection.Singular() + " " + c.name.ID }
 
-// Shown stands for what the page says will happen to the caller.
-func (c *caller) Shown() string { return c.name.String() + " " + strings.Join(c.Dropped, " ") }
+// ShownField and Shown are a hidden field's name and value. They prove that the page has listed this change of the caller.
+func (c *caller) ShownField() string { return "caller:" + c.name.String() }
+
+func (c *caller) Shown() string { return "drops " + strings.Join(c.Dropped, " ") }
 
 // findCallers fills in Callers, with the expressions that have been typed for them.
 func (p *editing) findCallers() error {
@@ -88,7 +90,7 @@ func (p *editing) callersToSave() (callers []*v1.UpdateFlowRequest_Caller) {
 // askForCallers refuses a save until the page has shown each caller that would change, and each has its expressions.
 func (p *editing) askForCallers() (err error) {
 	for _, c := range p.Callers {
-		ready := slices.Contains(p.v.r.PostForm["caller"], c.Shown())
+		ready := p.v.Value(c.ShownField()) == c.Shown()
 		for _, input := range c.Inputs {
 			if input.Value == "" {
 				input.Fault, ready = "Is required.", false
@@ -121,6 +123,7 @@ func (p *editing) placeAtCallers(faults []form.Fault, refusal *problem) []form.F
 // carryCallers adds to an edit's hidden fields what has been typed for its callers.
 func (p *editing) carryCallers(fields map[string]string) {
 	for _, c := range p.Callers {
+		fields[c.ShownField()] = p.v.Value(c.ShownField())
 		for _, input := range c.Inputs {
 			fields[input.Control] = input.Value
 		}

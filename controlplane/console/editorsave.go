@@ -103,11 +103,8 @@ func (p *editing) askBeforeMove() error {
 	if !ok {
 		return nil
 	}
-	place := func(sub *v1.Subscription) string {
-		sub = resolve.In(p.v.Environment, named(sub, p.name(), "").(*v1.Subscription))
-		return fmt.Sprintf("%s on %s", sub.GetTopic(), sub.GetConnection())
-	}
-	from, to := place(p.base.(*v1.Subscription)), place(draft)
+	placeOfEdit := func(d definition) string { return placeOf(p.v.Environment, named(d, p.name(), "").(*v1.Subscription)) }
+	from, to := placeOfEdit(p.base), placeOfEdit(draft)
 	if from == to {
 		return nil
 	}
@@ -115,6 +112,12 @@ func (p *editing) askBeforeMove() error {
 		Title: "Move " + p.ID + " to " + to + "?", Verb: "Move and save", Answer: from + " to " + to,
 		Text: "It stops reading " + from + ", and the messages that wait there do not run. Its position there is kept, in case it comes back.",
 	}))
+}
+
+// placeOf names the topic and the connection that a subscription reads in an environment.
+func placeOf(env *v1.Environment, sub *v1.Subscription) string {
+	sub = resolve.In(env, sub)
+	return fmt.Sprintf("%s on %s", sub.GetTopic(), sub.GetConnection())
 }
 
 func (p *editing) delete() error {
@@ -132,7 +135,8 @@ func (p *editing) unlessChanged(write func(etag string) error) (err error) {
 			p.stored = nil
 			return err
 		}
-		if theirs := edited(p.stored); !proto.Equal(theirs, p.base) {
+		// One that equals the draft is most likely the user's own save, whose answer was lost.
+		if theirs := edited(p.stored); !proto.Equal(theirs, p.base) && !proto.Equal(theirs, p.definition) {
 			return p.rebase(theirs)
 		}
 		err = write(p.stored.GetEtag())
@@ -151,7 +155,7 @@ func (p *editing) rebase(theirs definition) error {
 		return err
 	}
 	p.Conflict = &conflict{Diff: diffLines(udiff.Unified("a", "b", before, after))}
-	// Text that was not read cannot take in their change, so it must meet this conflict again.
+	// YAML that does not parse cannot be merged. Its base stays, so the next save finds the conflict again.
 	if !p.unread {
 		p.Conflict.Clashes, p.base = form.Merge(p.definition, p.base, theirs), theirs
 	}

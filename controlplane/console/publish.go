@@ -23,6 +23,9 @@ type publishPage struct {
 
 // Plain words an error of publishing by the form's labels.
 func (publishPage) Plain(text string) string {
+	if cause, isOfValue := strings.CutPrefix(text, "body: "); isOfValue {
+		text = "Value: " + cause
+	}
 	return sentence(form.Plain(text, map[string]string{"bodyFormat": "Format", "keyFormat": "Key format", "keySchema": "Key schema", "bodyBytes": "Value"}))
 }
 

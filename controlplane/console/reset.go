@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/access"
+	"github.com/millrace-io/millrace/internal/resolve"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -21,31 +22,57 @@ type resetPage struct {
 	RequestID string
 	// Moving means that the counts grew while the user was asked, as they do all the time on a busy topic.
 	Moving bool
+	// Shown is the subscription's fingerprint.
+	Shown string
+	Topic string
+}
+
+func (v *visit) resetPage() (page resetPage, err error) {
+	if err := v.principal().Require(v.Env, access.Operator); err != nil {
+		return page, err
+	}
+	sub, err := v.api.GetSubscription(v.ctx, &v1.GetSubscriptionRequest{Name: v.name(resource.Subscriptions)})
+	if err != nil {
+		return page, err
+	}
+	page.RequestID = rand.Text()
+	page.Topic = resolve.In(v.Environment, sub).GetTopic()
+	page.Shown, err = v.fingerprint(sub)
+	return page, err
 }
 
 func previewReset(v *visit) error {
-	if err := v.principal().Require(v.Env, access.Operator); err != nil {
+	page, err := v.resetPage()
+	if err != nil {
 		return err
 	}
-	page := resetPage{RequestID: rand.Text()}
 	if v.Value("to") == "" {
-		if _, err := v.subscription(false); err != nil {
-			return err
-		}
 		return v.render("reset", page)
 	}
+	return page.preview(v, nil)
+}
+
+// preview shows what the form's reset would do now. refusal, which may be nil, is why it was not done.
+func (p resetPage) preview(v *visit, refusal error) error {
 	request, err := v.resetRequest()
 	if err == nil {
 		request.ValidateOnly = true
-		page.Preview, err = v.api.ResetSubscription(v.ctx, request)
+		p.Preview, err = v.api.ResetSubscription(v.ctx, request)
 	}
-	if err != nil {
-		return v.refuse("reset", page, err)
+	if err = cmp.Or(err, refusal); err != nil {
+		return v.refuse("reset", p, err)
 	}
-	return v.render("reset", page)
+	return v.render("reset", p)
 }
 
 func resetSubscription(v *visit) error {
+	page, err := v.resetPage()
+	if err != nil {
+		return err
+	}
+	if v.showedAnother(page.Shown) {
+		return page.preview(v, status.Error(codes.Aborted, changedSinceShown+", so nothing was done. This is what the reset would do now."))
+	}
 	request, err := v.resetRequest()
 	var done *v1.ResetSubscriptionResponse
 	if err == nil {
@@ -55,14 +82,13 @@ func resetSubscription(v *visit) error {
 	if err == nil {
 		done, err = v.api.ResetSubscription(v.ctx, request)
 	}
+	// The API aborts a reset only for its bounds.
 	if status.Code(err) == codes.Aborted {
-		page := resetPage{RequestID: rand.Text(), Moving: true}
-		request.ValidateOnly = true
-		page.Preview, err = v.api.ResetSubscription(v.ctx, request)
-		return v.refuse("reset", page, cmp.Or(err, status.Error(codes.Aborted, "The counts have grown since the preview, so nothing was done. These are the counts now.")))
+		page.Moving = true
+		return page.preview(v, status.Error(codes.Aborted, "The counts have grown since the preview, so nothing was done. These are the counts now."))
 	}
 	if err != nil {
-		return v.refuse("reset", resetPage{}, err)
+		return v.refuse("reset", page, err)
 	}
 	text := fmt.Sprintf("Reset: up to %s to replay, and up to %s skipped.", count(done.GetReplayed(), "message"), number(done.GetSkipped()))
 	if done.GetPending() != "" {
@@ -78,7 +104,7 @@ func readBounds(r *v1.ResetSubscriptionRequest, counts string) error {
 	}
 	r.MaxReplayed, r.MaxSkipped = new(int64), new(int64)
 	if _, err := fmt.Sscan(counts, r.MaxReplayed, r.MaxSkipped); err != nil { //nolint:protogetter // It writes to them.
-		return errDraft
+		return status.Error(codes.InvalidArgument, "The form's counts cannot be read. Preview the reset again.")
 	}
 	return nil
 }

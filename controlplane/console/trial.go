@@ -25,6 +25,8 @@ type trialPage struct {
 	Ran          bool
 	// NoTopic is empty unless the topic is known to be missing.
 	NoTopic string
+	// Shown is the fingerprint of the stored subscription.
+	Shown string
 }
 
 // Pack is the value of a peeked message's control.
@@ -55,7 +57,8 @@ func (v *visit) trialPage(id string) (trialPage, error) {
 	if err != nil {
 		return trialPage{}, err
 	}
-	return trialPage{Subscription: resolve.In(v.Environment, sub), CanRun: v.CanEdit() || v.holds(access.Admin)}, nil
+	shown, err := v.fingerprint(sub)
+	return trialPage{Subscription: resolve.In(v.Environment, sub), CanRun: v.CanEdit() || v.holds(access.Admin), Shown: shown}, err
 }
 
 func showTrial(v *visit) error {
@@ -91,14 +94,16 @@ func runTrial(v *visit) error {
 	if err != nil {
 		return err
 	}
-	if etag := v.Value("etag"); v.Value("try") == "run" && etag != "" && etag != page.Subscription.GetEtag() {
-		return v.refuse("trial", page, status.Error(codes.Aborted, "This subscription has changed since you opened the page, so nothing ran. Reload the page, and test it first."))
-	}
 	return page.answer(v, new(v1.TestSubscriptionRequest))
 }
 
+const changedSinceShown = "This subscription, or something that it uses, has changed since it was shown"
+
 // answer does what the page's button asks for. request holds what is not saved.
 func (p trialPage) answer(v *visit, request *v1.TestSubscriptionRequest) (err error) {
+	if v.Value("try") == "run" && v.showedAnother(p.Shown) {
+		return v.refuse("trial", p, status.Error(codes.Aborted, changedSinceShown+", so nothing ran. Test it again first."))
+	}
 	request.Name = p.Subscription.GetName()
 	switch do := v.Value("try"); do {
 	case "peek":
@@ -163,10 +168,11 @@ func activate(v *visit) error {
 	if err != nil {
 		return v.back(err)
 	}
-	// A page that is out of date is told so below, and is not asked.
-	if page.Subscription.GetEtag() == v.Value("etag") {
-		page.NoTopic = v.missingTopic(page.Subscription)
+	errChanged := status.Error(codes.Aborted, changedSinceShown+". Test it again, and then activate it.")
+	if page.Subscription.GetEtag() != v.Value("etag") || v.showedAnother(page.Shown) {
+		return v.back(errChanged)
 	}
+	page.NoTopic = v.missingTopic(page.Subscription)
 	if page.NoTopic != "" {
 		if err := v.agreed(questionError{Title: "Activate " + v.ID() + " with no topic?", Text: page.NoTopic, Verb: "Activate anyway", Answer: v.Value("etag")}); err != nil {
 			return v.refuse("trial", page, err)
@@ -174,7 +180,7 @@ func activate(v *visit) error {
 	}
 	_, err = v.api.EnableSubscription(v.ctx, &v1.EnableSubscriptionRequest{Name: v.name(resource.Subscriptions), Etag: v.Value("etag")})
 	if status.Code(err) == codes.Aborted {
-		err = status.Error(codes.Aborted, "This subscription has changed since you opened the page. Test it again, and then activate it.")
+		err = errChanged
 	}
 	if err != nil {
 		return v.back(err)

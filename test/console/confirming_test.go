@@ -20,6 +20,7 @@ func TestAConfirmationIsBoundToWhatItShowed(t *testing.T) {
 	s.play(t, "ticks", testTicksStayOnTheirLetters)
 	s.play(t, "redrive", testRedrivingAllSparesNewLetters)
 	s.play(t, "reset", testAResetThatHasGrown)
+	s.play(t, "moved", testAYesIsForWhatWasThere)
 	s.play(t, "prune", testDeployingOnASlowNetwork)
 	s.play(t, "twice", testPublishingTwice)
 	s.play(t, "levels", testLevelsFromAnOlderTab)
@@ -110,6 +111,41 @@ func testAResetThatHasGrown(t *testing.T, c *scene) {
 	c.waitText("#confirm-text", "passes over 5 offsets")
 	c.confirm()
 	c.waitText("#notices", "up to 5 skipped")
+}
+
+func testAYesIsForWhatWasThere(t *testing.T, c *scene) {
+	const variables = "/env/dev/variables"
+	other := c.other()
+	change := func(name, value string, fields ...string) answer {
+		return other.post(variables, append(fields, "name", name, "value", value, "seen", other.get(variables+"?edit="+name).field("seen"))...)
+	}
+	change("TOPIC", c.id).is(http.StatusSeeOther)
+	change("PATH", "one").is(http.StatusSeeOther)
+	c.kafka.CreateTopic(t, "moved-on", 1)
+	c.define(func(sub *v1.Subscription) {
+		sub.Topic = "${var.TOPIC}"
+		sub.GetAction().GetHttp().Url += "/${var.PATH}"
+	})
+
+	c.open(c.page + "/test")
+	c.fill("[name=value]", "1")
+	c.press("Run for real")
+	change("PATH", "two").is(http.StatusSeeOther)
+	c.confirm()
+	c.waitText("#notices", "nothing ran")
+	if sent := c.target.Deliveries(); len(sent) > 0 {
+		t.Errorf("it ran at %s", sent[0].Path)
+	}
+
+	c.open(c.page + "/reset?to=earliest")
+	c.click("#preview [name=most]")
+	c.waitText("#confirm-text", "In moved,")
+	asked := change("TOPIC", "moved-on").is(http.StatusConflict, "This moves moved to moved-on on main")
+	change("TOPIC", "moved-on", "agreed", asked.field("agreed")).is(http.StatusSeeOther)
+	c.confirm()
+	c.waitText("#notices", "nothing was done")
+	c.click("#preview [name=most]")
+	c.waitText("#confirm-text", "In moved-on,")
 }
 
 func testDeployingOnASlowNetwork(t *testing.T, c *scene) {

@@ -85,14 +85,16 @@ func testOldVerdictsGo(_ *testing.T, c *scene) {
 	run(c.browser, "resize", chromedp.EmulateViewport(narrow, 500))
 	c.fill("[name=topic]", c.id)
 	c.fill("[name=body]", "1")
-	c.press("Publish")
+	// The outcome of a write is shown, whatever has been typed since.
+	c.whileItIsSent(func() { c.press("Publish") }, func() { c.fill("[name=body]", "2") })
 	c.waitText("#result", "Published")
 	c.link.down.Store(true)
 	c.press("Publish")
-	c.confirm()
 	c.waitText("#offline", "did not answer")
 	c.onScreen("#offline")
 	c.waitGone("#result")
+	c.press("Publish")
+	c.waitText("dialog[open]", "a second time")
 }
 
 func testWhatDoesNotExist(t *testing.T, c *scene) {

@@ -22,6 +22,7 @@ func TestOnlySaveSavesAndNothingTypedIsLost(t *testing.T) {
 	s.play(t, "typing-on-in-a-flow", testTypingOnInAFlow)
 	s.play(t, "rows", testRowsStayUnderTheCursor)
 	s.play(t, "draft", testADraftOutlastsItsTest)
+	s.play(t, "late", testALateAnswerLeavesTheEditorAlone)
 	s.play(t, "secret", testReplacingASecret)
 	s.play(t, "passwords", testTwoTypedPasswords)
 	s.play(t, "inputs", testANewInputOfAFlowInUse)
@@ -160,6 +161,26 @@ func testADraftOutlastsItsTest(t *testing.T, c *scene) {
 	}
 }
 
+func testALateAnswerLeavesTheEditorAlone(_ *testing.T, c *scene) {
+	c.open(c.page + "/edit")
+	c.press("Test first")
+	c.fill("[name=value]", "1")
+	c.whileItIsSent(func() { c.click("button[value=test]") }, func() {
+		c.press("Keep editing")
+		c.fill("[name=description]", "typed since")
+	})
+	c.settle()
+	c.waitValue("#editor [name=description]", "typed since")
+
+	// A create leads to another page, which must not take the typing with it.
+	c.leave("/env/dev/connections/new")
+	c.fill("[name=id]", "late")
+	c.fill("[name=brokers]", "127.0.0.1:1")
+	c.whileItIsSent(c.pressSaveKey, func() { c.fill("[name=description]", "typed since") })
+	c.waitText("#offline", "See the result")
+	c.waitValue("[name=description]", "typed since")
+}
+
 func testReplacingASecret(t *testing.T, c *scene) {
 	const key = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
 	c.admin.Define(t, testenv.Secret("password", "old"), testenv.Secret("signing", key))
@@ -171,7 +192,7 @@ func testReplacingASecret(t *testing.T, c *scene) {
 	c.fill("[name=value]", "not base64!")
 	c.press("Save")
 	c.confirm()
-	c.waitText(".fault", `Cannot work in subscription "secret"`)
+	c.waitText(".fault", `Cannot work as a signing key in subscription "secret"`)
 
 	c.leave("/env/dev/secrets?edit=password")
 	c.admin.Define(t, testenv.Secret("password", "theirs"))
@@ -233,6 +254,8 @@ func testANewInputOfAFlowInUse(t *testing.T, c *scene) {
 	c.waitText("#callers .fault", "yntax")
 	c.look("flow-callers")
 	c.fill("#callers input.code", "value.region")
+	c.press("Test first")
+	c.waitFor("#unsaved-edit")
 	c.press("Save")
 	c.waitText("#notices", "Saved")
 	if given := c.stored().GetAction().GetFlow().GetInputs(); given["region"] != "value.region" || len(c.flow().GetInputs()) != 1 {

@@ -27,7 +27,8 @@ func Subscription(k Known) Form {
 				presence("batch", "Send several messages in one run"),
 				when("batch", is("on"),
 					text("batch.maxMessages", "Most messages", "100").
-						hint("A batch that fails is halved until the message at fault stands alone."), text("batch.maxWait", "Wait to fill", "None").
+						hint("A batch that fails is halved until the message at fault stands alone."),
+					text("batch.maxWait", "Wait to fill", "None").
 						hint("Such as 500ms. With none, a batch takes what has come."),
 					check("batch.auto", "Find the size from message size and run time"))),
 			group("Failure",
@@ -47,7 +48,8 @@ func Subscription(k Known) Form {
 				text("groupId", "Group id", "millrace.<env>.<id>").
 					hint("The Kafka consumer group that offsets are committed under. Give an old consumer's to go on where it was."),
 				enum("keyFormat", "Key format", "Default: TEXT").
-					hint("How keys are decoded for filters and actions. The ordering always goes by their bytes."), k.schemaRef("keyFormat", "keySchema", "Key schema"),
+					hint("How keys are decoded for filters and actions. The ordering always goes by their bytes."),
+				k.schemaRef("keyFormat", "keySchema", "Key schema"),
 				check("allowCiphertext", "Deliver what the registry's rules have encrypted as it is"),
 				pairs("properties", "Properties", "Name", "Value").
 					hint("Kafka's own consumer settings, such as client.rack. They replace the connection's."))),

@@ -61,11 +61,11 @@ const millrace = (() => {
     update();
   }
 
-  // warn says why the page is not what it seems, or with "" stops saying so. signIn is where to sign in again.
-  function warn(text, signIn) {
-    const link = Object.assign(document.createElement("a"), { href: signIn, target: "_blank", textContent: "Sign in again in another tab." });
+  // warn says why the page is not what it seems, or with "" stops saying so. href, if given, opens in another tab.
+  function warn(text, href, label = "Sign in again in another tab.") {
+    const link = Object.assign(document.createElement("a"), { href, target: "_blank", textContent: label });
     byId("offline").hidden = !text;
-    byId("offline").lastElementChild.replaceChildren(text, ...(signIn ? [" ", link] : []));
+    byId("offline").lastElementChild.replaceChildren(text, ...(href ? [" ", link] : []));
     if (text) all("#notices .toast").forEach((toast) => toast.remove());
   }
 

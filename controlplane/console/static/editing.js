@@ -21,7 +21,10 @@
   addEventListener("beforeunload", (event) => {
     if (unsaved() && !leaving) event.preventDefault();
   });
-  document.addEventListener("millrace:leaving", ({ detail }) => (leaving = detail.form.hasAttribute("data-guard") && !detail.typed));
+  document.addEventListener("millrace:leaving", (event) => {
+    leaving = event.detail.form.hasAttribute("data-guard") && !event.detail.typed;
+    if (unsaved() && !leaving) event.preventDefault();
+  });
   document.addEventListener("submit", ({ target }) => target === editor() && stopChecking());
 
   // An answer's controls and its hidden draft belong together: the next save takes whatever differs between them for the
@@ -67,7 +70,7 @@
     }
     // On a narrow screen, a test's result is below its button.
     if (["test", "run", "access"].includes(button?.value) && !document.querySelector("#notices .bad")) {
-      document.querySelector("#test:has(.badge), #result > :not(.when-stale)")?.scrollIntoView({ block: "nearest" });
+      document.querySelector("#test:has(.badge), #result > :not(.when-stale, input)")?.scrollIntoView({ block: "nearest" });
     }
   });
   document.addEventListener("millrace:update", draw);
@@ -167,7 +170,7 @@
     const text = event.target;
     if ((event.ctrlKey || event.metaKey) && event.key === "s" && byId("savebar")) {
       event.preventDefault();
-      buttonFor("save").click();
+      if (!document.querySelector("dialog[open]")) buttonFor("save").click();
     } else if (event.key === "Enter" && !event.isComposing && text.matches(".source > textarea:not([readonly])")) {
       // Tab is left to move the focus. execCommand is the one way to insert text that can be undone.
       const line = text.value.slice(0, text.selectionStart).split("\n").pop();

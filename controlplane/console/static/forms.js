@@ -8,10 +8,11 @@
 //   data-confirm-list="name"  with that: the dialog lists the data-label of each checked box of the name, and {count} counts them
 //   data-asks                 on a button in an answer: it is clicked at once, which opens its dialog
 //   data-verdict="form id"    on an element: it gets data-stale once that form changes or is sent again
+//   data-outcome="form id"    the same for the outcome of a write, which stays true until the form is sent again
 //   data-keep="key"           on a control: its text outlasts the page, in this tab
 //
-// Before an answer is shown, the form gets the event "millrace:answer", which may be cancelled. The document
-// gets "millrace:shown" afterwards, and "millrace:leaving" before an answer leads to another page.
+// The form gets the event "millrace:sending", and "millrace:answer" before the answer is shown. The document gets "millrace:shown"
+// afterwards, or "millrace:leaving" if the answer leads to another page. "millrace:answer" and "millrace:leaving" may be cancelled.
 "use strict";
 
 (() => {
@@ -25,14 +26,16 @@
     all("button[aria-busy]").forEach((button) => button.removeAttribute("aria-busy"));
   });
 
-  function outdateVerdicts(form) {
-    all("[data-verdict]").filter((each) => each.dataset.verdict === form.getAttribute("id")).forEach((each) => (each.dataset.stale = ""));
+  function outdate(form, kind = "verdict") {
+    all(`[data-${kind}]`).filter((each) => each.dataset[kind] === form.getAttribute("id")).forEach((each) => (each.dataset.stale = ""));
   }
 
   function start(form, button, swapped) {
     const flight = { form, button, fields: new FormData(form, button), ids: swapped ?? ["content"], swaps: Boolean(swapped), typed: false };
     flights.add(flight);
-    outdateVerdicts(form);
+    outdate(form);
+    outdate(form, "outcome");
+    form.dispatchEvent(new CustomEvent("millrace:sending", { detail: flight }));
     button?.setAttribute("aria-busy", "true");
     requests.sending++;
     flight.ended = send(flight)
@@ -64,9 +67,7 @@
       return false;
     }
     if (next && !(flight.swaps && nextPath === location.pathname)) {
-      Object.assign(flight, { leaving: true, ids: [] });
-      document.dispatchEvent(new CustomEvent("millrace:leaving", { detail: flight }));
-      location.assign(next);
+      leave(flight, next);
       return false;
     }
     if (next) answer = await load(next);
@@ -75,16 +76,32 @@
       warn(answer.page.querySelector("#error p")?.textContent ?? `The answer was ${answer.response.status}. Check whether that was done before you try again.`);
       return false;
     }
+    if (!form.isConnected) {
+      // Another answer has replaced the form, and the user may have typed there since.
+      if (button?.hasAttribute("data-confirm")) warn(answer.page.querySelector("#outcome, #notices .notice")?.textContent ?? "");
+      return false;
+    }
     if (!posts) history.replaceState(null, "", url);
     show(Object.assign(flight, { page: answer.page, ok: answer.response.ok }));
     return flight.ok;
+  }
+
+  function leave(flight, next) {
+    if (document.dispatchEvent(new CustomEvent("millrace:leaving", { cancelable: true, detail: flight }))) {
+      Object.assign(flight, { leaving: true, ids: [] });
+      location.assign(next);
+    } else {
+      warn("Millrace has answered, so this page is out of date. It stays because it holds typing that was not sent.", next, "See the result in another tab.");
+    }
   }
 
   function show(flight) {
     const { form, button, page } = flight;
     warn("");
     const notices = page.getElementById("notices");
-    byId("notices").replaceChildren(...(notices.hasChildNodes() ? notices.childNodes : all("#notices .toast")));
+    // A redraw that the page has asked for by itself leaves the last "Saved" in place.
+    const kept = flight.ok && button?.hidden && !notices.hasChildNodes() ? all("#notices .toast") : [];
+    byId("notices").replaceChildren(...notices.childNodes, ...kept);
     if (!form.dispatchEvent(new CustomEvent("millrace:answer", { bubbles: true, cancelable: true, detail: flight }))) return;
 
     const content = page.getElementById("content");
@@ -97,7 +114,7 @@
       holdRows(page);
       take(page, flight.ids);
       if (flight.ok && !flight.swaps && !flight.typed && !form.hasAttribute("data-auto")) form.reset();
-      if (flight.typed) outdateVerdicts(form);
+      if (flight.typed) outdate(form);
     }
     document.dispatchEvent(new CustomEvent("millrace:shown", { detail: flight }));
     document.querySelector("#notices .bad")?.scrollIntoView({ block: "center" });
@@ -159,8 +176,9 @@
     if (form.getAttribute("method") === "post" && [...flights].some(same)) return;
     const replacing = [...flights].find((flight) => flight.ids.some((id) => byId(id)?.contains(form)));
     if (replacing && (question || form.hasAttribute("data-guard"))) return sendAfter(replacing, form, button);
-    // A yes holds only for the very question that was shown. With no question left, the button does something else by now.
+    // A yes holds only for the very question that was shown.
     if (question && JSON.stringify(question) !== agreed) return ask(form, button, question);
+    // If the user said yes and the button no longer asks, the page has changed under the dialog. Nothing is sent then.
     if (question || agreed === null) start(form, button, swap ? swap.split(" ") : null);
   });
 
@@ -180,7 +198,8 @@
     const form = target.closest("form");
     if (!form) return;
     for (const flight of flights) flight.typed ||= flight.form === form;
-    outdateVerdicts(form);
+    outdate(form);
+    form.querySelector(".question")?.remove();
     if (target.dataset.keep) sessionStorage.setItem(target.dataset.keep, target.value);
     // The browser itself would bring the ticks back by their places in the list, where other rows may stand by then.
     if (form.querySelector(".pick")) history.replaceState({ ticked: all(".pick:checked").map((box) => box.value) }, "");

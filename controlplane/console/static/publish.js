@@ -5,15 +5,17 @@
   const form = document.getElementById("publish");
   if (!form) return;
   const fields = (data) => String(new URLSearchParams(data));
-  let published;
+  // An event counts as sent from the start, since an answer that never comes may have been a success.
+  const key = "sent " + location.pathname;
 
-  document.addEventListener("millrace:shown", ({ detail }) => {
-    if (document.querySelector("#result :is(.good, .warn)")) published = fields(detail.fields);
+  form.addEventListener("millrace:sending", ({ detail }) => sessionStorage.setItem(key, fields(detail.fields)));
+  document.addEventListener("millrace:shown", () => {
+    if (!document.querySelector("#result :is(.good, .warn)")) sessionStorage.removeItem(key);
     document.querySelector("#result .notice")?.scrollIntoView({ block: "nearest" });
   });
   form.addEventListener("submit", () => {
     const reasons = [
-      fields(new FormData(form)) === published && "You have just sent this very event, and this writes it a second time.",
+      fields(new FormData(form)) === sessionStorage.getItem(key) && "You have just sent this very event, so this may write it a second time.",
       form.elements.tombstone.checked && "A tombstone removes its key from a compacted topic.",
       form.dataset.protected,
     ].filter(Boolean);
