@@ -67,7 +67,7 @@ func movedToACopy(r *rig) {
 	r.spec.PositionTable = "copied"
 	l.define()
 	l.waitRows(3)
-	l.expectOnce()
+	r.expect("SELECT n FROM t ORDER BY n", "0", "1", "2")
 }
 
 // restoredAcrossAReset must not pass over the rows from before the reset in silence.
@@ -88,7 +88,7 @@ func restoredAcrossAReset(r *rig) {
 	})
 	testenv.ExpectResult(r.t, server.CLI(r.t, "reset", "s", "--offset", "0:1"), 0)
 	l.waitRows(4)
-	l.expectOnce()
+	r.expect("SELECT n FROM t ORDER BY n", "0", "1", "2", "3")
 }
 
 // positionsDropped must neither write all rows again nor guess that they are there.
