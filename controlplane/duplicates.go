@@ -1,25 +1,19 @@
 package controlplane
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc/codes"
 
 	"github.com/millrace-io/millrace/controlplane/validate"
-	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 )
 
-const (
-	duplicateText   = "A topic with the same configuration already exists in this environment."
-	identifyTimeout = 3 * time.Second
-)
+const duplicateText = "A topic with the same configuration already exists in this environment."
 
 // reading is what a subscription's position is kept under, but for the cluster.
 type reading struct{ topic, group string }
@@ -36,7 +30,9 @@ func readingOf(d *store.Definitions, name string) (reading, *v1.Connection) {
 // checkDuplicates refuses two subscriptions that would commit to one place: in one environment always,
 // and across environments once both are enabled. It looks only at those that move or are being
 // enabled, so a pair that slipped through can still be disabled or mended.
-func (e *edit) checkDuplicates(ctx context.Context, clusters *clusters) error {
+//
+// It calls nothing. The connections whose cluster ids it needed and lacked are left in clusters.missing.
+func (e *edit) checkDuplicates(clusters *clusterIDs) error {
 	settled := map[reading][]string{}
 	var arriving []string
 	for name := range e.Subscriptions {
@@ -57,7 +53,7 @@ func (e *edit) checkDuplicates(ctx context.Context, clusters *clusters) error {
 		for _, otherName := range settled[place] {
 			sub, other := e.Subscriptions[name], e.Subscriptions[otherName]
 			rivals := sub.GetEnabled() && other.GetEnabled() || resource.Split(name).Env == resource.Split(otherName).Env && (e.moves(name) || e.moves(otherName))
-			if _, otherConnection := readingOf(e.Definitions, otherName); rivals && clusters.same(ctx, connection, otherConnection) {
+			if _, otherConnection := readingOf(e.Definitions, otherName); rivals && clusters.same(connection, otherConnection) {
 				field := e.paths[name] + ".groupId"
 				if e.paths[name] == "" {
 					field = e.paths[connection.GetName()] + ".brokers"
@@ -93,36 +89,15 @@ func duplicate(field string, sub, other *v1.Subscription) error {
 	return &refusalError{codes.AlreadyExists, text, []validate.Fault{{Field: field, Text: text + " " + advice}}}
 }
 
-// clusters tells whether two connections lead to one cluster. It remembers ids for one request.
-type clusters struct {
-	// relay is nil where only addresses are to be compared.
-	relay *relay
-	ids   map[string]string
-}
-
-func newClusters(r *relay) *clusters { return &clusters{r, map[string]string{}} }
-
 // same goes by a shared address, and otherwise by the ids that a worker finds. Where there
 // is no way to tell it says no, and the workers then block the younger subscription.
-func (c *clusters) same(ctx context.Context, a, b *v1.Connection) bool {
+func (c *clusterIDs) same(a, b *v1.Connection) bool {
 	plain := strings.NewReplacer("localhost:", "127.0.0.1:")
 	for _, address := range a.GetBrokers() {
 		if slices.ContainsFunc(b.GetBrokers(), func(other string) bool { return plain.Replace(other) == plain.Replace(address) }) {
 			return true
 		}
 	}
-	id := c.id(ctx, a)
-	return id != "" && id == c.id(ctx, b)
-}
-
-func (c *clusters) id(ctx context.Context, connection *v1.Connection) string {
-	key := strings.Join(connection.GetBrokers(), ",")
-	if _, asked := c.ids[key]; !asked && c.relay != nil {
-		response, err := askAny(ctx, c.relay, identifyTimeout, relayv1.RelayServiceClient.Identify, connection)
-		if err != nil {
-			c.relay.Log.Info("cannot tell which cluster a connection leads to", "connection", connection.GetName(), "cause", err)
-		}
-		c.ids[key] = response.GetClusterId()
-	}
-	return c.ids[key]
+	first, second := c.get(a), c.get(b)
+	return first != "" && first == second
 }

@@ -64,8 +64,8 @@ func (p *Plane) checkAcross(e *edit) {
 	}
 }
 
-// change runs build on the newest definitions, checks the result and writes it. If another
-// replica wrote first it starts over, so build must have no effects that it cannot repeat.
+// change runs build on the newest definitions, checks the result and writes it. It may start over,
+// so build must have no effects that it cannot repeat.
 func (p *Plane) change(ctx context.Context, validateOnly bool, build func(*edit) error) error {
 	e, err := p.commit(ctx, validateOnly, build)
 	if err != nil || validateOnly {
@@ -74,57 +74,85 @@ func (p *Plane) change(ctx context.Context, validateOnly bool, build func(*edit)
 	return p.takeEffect(ctx, e)
 }
 
+// commit repeats the edit until it is written or refused.
+//
+// Nothing calls Kafka while the edit lock is held, because one unreachable cluster would then delay every other change,
+// even one that disables a subscription. An attempt that lacks cluster ids ends, the ids are fetched with no lock, and the
+// edit starts over. Fetching them before the first attempt would be simpler, but only the finished draft shows which
+// connections matter, and whether the caller may use them.
 func (p *Plane) commit(ctx context.Context, validateOnly bool, build func(*edit) error) (*edit, error) {
-	select {
-	case p.editing <- struct{}{}:
-		defer func() { <-p.editing }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	clusters := newClusters(p.relay)
+	clusters := newClusterIDs()
 	for {
-		snapshot, err := p.Mirror.Sync(ctx)
-		if err != nil {
-			return nil, err
-		}
-		key, err := p.sealer(snapshot.Definitions)
-		if err != nil {
-			return nil, err
-		}
-		e := newEdit(snapshot.Definitions, key)
-		if err := build(e); err != nil {
-			return nil, err
-		}
-		alterations := e.alterations()
-		if err := e.authorize(ctx, alterations); err != nil {
-			return nil, err
-		}
-		if err := e.checkProtected(); err != nil {
-			return nil, err
-		}
-		if err := e.authorizeUses(ctx, alterations); err != nil {
-			return nil, err
-		}
-		e.audit(ctx, alterations)
-		if len(alterations) == 0 || slices.ContainsFunc(alterations, func(a alteration) bool { return !e.onlyStops(a.name.String()) }) {
-			p.checkAcross(e)
-		}
-		if err := invalid(e.faults...); err != nil {
-			return nil, err
-		}
-		if err := e.checkDuplicates(ctx, clusters); err != nil {
-			return nil, err
-		}
-		if err := p.addRevisions(ctx, e); err != nil {
-			return nil, err
-		}
-		if validateOnly {
-			return e, e.CheckSize()
-		}
-		if err := p.Store.Commit(ctx, e.Draft); !errors.Is(err, store.ErrConflict) {
+		e, err := p.tryCommit(ctx, validateOnly, build, clusters)
+		switch {
+		case errors.Is(err, errClusterIDsMissing):
+			clusters.fetchMissing(ctx, p.relay)
+		case errors.Is(err, store.ErrConflict):
+			// Another replica wrote first.
+		default:
 			return e, err
 		}
 	}
+}
+
+// tryCommit makes one attempt. It takes the edit lock only if it may write.
+func (p *Plane) tryCommit(ctx context.Context, validateOnly bool, build func(*edit) error, clusters *clusterIDs) (*edit, error) {
+	if !validateOnly {
+		select {
+		case p.editLock <- struct{}{}:
+			defer func() { <-p.editLock }()
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	snapshot, err := p.Mirror.Sync(ctx)
+	if err != nil {
+		return nil, err
+	}
+	key, err := p.sealer(snapshot.Definitions)
+	if err != nil {
+		return nil, err
+	}
+	e := newEdit(snapshot.Definitions, key)
+	if err := build(e); err != nil {
+		return nil, err
+	}
+	alterations := e.alterations()
+	if err := p.checkEdit(ctx, e, alterations); err != nil {
+		return nil, err
+	}
+	if err := e.checkDuplicates(clusters); err != nil {
+		return nil, err
+	}
+	if len(clusters.missing) > 0 {
+		return nil, errClusterIDsMissing
+	}
+	e.audit(ctx, alterations)
+	if err := p.addRevisions(ctx, e); err != nil {
+		return nil, err
+	}
+	if validateOnly {
+		return e, e.CheckSize()
+	}
+	return e, p.Store.Commit(ctx, e.Draft)
+}
+
+// checkEdit checks the caller's rights before the definitions, because a fault can quote what the caller may not see.
+func (p *Plane) checkEdit(ctx context.Context, e *edit, alterations []alteration) error {
+	if err := e.authorize(ctx, alterations); err != nil {
+		return err
+	}
+	if err := e.checkProtected(); err != nil {
+		return err
+	}
+	if err := e.authorizeUses(ctx, alterations); err != nil {
+		return err
+	}
+	doesMoreThanDisable := func(a alteration) bool { return !e.onlyStops(a.name.String()) }
+	if len(alterations) == 0 || slices.ContainsFunc(alterations, doesMoreThanDisable) {
+		p.checkAcross(e)
+	}
+	return invalid(e.faults...)
 }
 
 // put creates or replaces a resource with next, which it takes over. path is where the request holds it.

@@ -37,13 +37,13 @@ type Config struct {
 type Plane struct {
 	Config
 	relay *relay
-	// editing spares this replica's own changes from conflicting with each other.
-	editing chan struct{}
+	// editLock keeps this replica's own changes from conflicting with each other. Its holder calls only etcd.
+	editLock chan struct{}
 }
 
 // New returns a replica.
 func New(config Config) *Plane {
-	return &Plane{Config: config, relay: newRelay(config), editing: make(chan struct{}, 1)}
+	return &Plane{Config: config, relay: newRelay(config), editLock: make(chan struct{}, 1)}
 }
 
 // Run drops the connections to workers that have gone, until ctx ends.
