@@ -11,6 +11,7 @@ import (
 
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/duplicate"
 )
 
 const (
@@ -30,6 +31,11 @@ type clusterIDs struct {
 
 func newClusterIDs() *clusterIDs {
 	return &clusterIDs{fetched: map[string]string{}, missing: map[string]*v1.Connection{}}
+}
+
+// of describes the connection's cluster for the duplicate rule.
+func (c *clusterIDs) of(connection *v1.Connection) duplicate.Cluster {
+	return duplicate.Cluster{Brokers: connection.GetBrokers(), ID: func() string { return c.get(connection) }}
 }
 
 // get returns the connection's cluster id, or "" if it is not known. It makes no call.

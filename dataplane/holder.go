@@ -103,7 +103,7 @@ func (h *holder) consume(held, runs context.Context, claim store.Claim, s *spec,
 		Subscription: s.shared,
 		Work:         s.work,
 		History:      t.histories.open(s.settings.UID),
-		Yield:        func(ctx context.Context, clusterID string) error { return s.yield(ctx, t.links, clusterID) },
+		Yield:        func(ctx context.Context, clusterID string) error { return s.checkDuplicate(ctx, t.links, clusterID) },
 		Lease:        t.lease, Claim: claim, Mirror: t.Mirror, Fetcher: fetcher, Producer: l.producer,
 		Log: t.Log.With("env", s.settings.Name.Env, "subscription", s.settings.Name.ID, "group", h.group.Index),
 	})

@@ -2,13 +2,11 @@ package dataplane
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/millrace-io/millrace/dataplane/consume"
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
-	"github.com/millrace-io/millrace/internal/store"
 )
 
 func (r relayService) PlanReset(ctx context.Context, request *v1.ResetSubscriptionRequest) (reset *storev1.Reset, err error) {
@@ -32,26 +30,6 @@ func (r relayService) CommitReset(ctx context.Context, request *relayv1.CommitRe
 		}
 		return s.CommitReset(ctx)
 	})
-}
-
-// checkGroupIsFree fails if an enabled subscription has the survey's topic and group id, unless it is known to read another cluster.
-func (r relayService) checkGroupIsFree(ctx context.Context, definitions *store.Definitions, s consume.Survey) error {
-	own, err := s.Cluster.ID(ctx)
-	if err != nil {
-		return err
-	}
-	for _, sub := range definitions.Subscriptions {
-		other := definitions.Settings(sub)
-		if !sub.GetEnabled() || other.Topic != s.Settings.Topic || other.GroupID != s.Settings.GroupID {
-			continue
-		}
-		call, cancel := context.WithTimeout(ctx, identifyTimeout)
-		id, err := r.links.clusterID(call, r.connections.get(definitions, other.Connection.String()))
-		if cancel(); err != nil || id == own {
-			return fmt.Errorf("subscription %q of environment %q reads this topic with the group id %q", other.Name.ID, other.Name.Env, other.GroupID)
-		}
-	}
-	return nil
 }
 
 func (r relayService) Skip(ctx context.Context, relayed *relayv1.SkipRequest) (*v1.UnfinishedMessage, error) {

@@ -2,22 +2,17 @@ package dataplane
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/millrace-io/millrace/dataplane/consume"
 	"github.com/millrace-io/millrace/dataplane/work"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/duplicate"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 )
-
-// identifyTimeout bounds the question of which cluster another subscription reads.
-const identifyTimeout = 2 * time.Second
 
 // spec is an enabled subscription with all that it refers to.
 type spec struct {
@@ -26,8 +21,8 @@ type spec struct {
 	ref        store.Ref
 	connection *connection
 	work       *work.Work
-	// elders are older subscriptions with the same topic and group id, through other connections.
-	elders []*spec
+	// olderDuplicates are the enabled subscriptions with the same topic and group id that were created earlier.
+	olderDuplicates []possibleDuplicate
 	// version differs whenever the groups must be started again.
 	version string
 
@@ -48,19 +43,20 @@ func (w *Worker) specsOf(definitions *store.Definitions, old map[string]*spec) m
 		return cmp.Or(a.GetCreateTime().AsTime().Compare(b.GetCreateTime().AsTime()), cmp.Compare(a.GetName(), b.GetName()))
 	})
 	specs := make(map[string]*spec, len(enabled))
-	alike := map[[2]string][]*spec{}
+	byKey := map[duplicate.Key][]possibleDuplicate{}
 	for _, sub := range enabled {
 		s := w.newSpec(definitions, sub)
-		key := [2]string{s.settings.Topic, s.settings.GroupID}
-		s.elders = slices.Clip(alike[key])
-		for _, elder := range s.elders {
-			s.version += " " + elder.settings.UID + elder.connection.key
+		key := duplicate.KeyOf(&s.settings)
+		s.olderDuplicates = slices.Clip(byKey[key])
+		byKey[key] = append(byKey[key], possibleDuplicate{s.settings.Name, s.connection})
+		for _, older := range s.olderDuplicates {
+			s.version += " " + older.name.String() + older.connection.key
 		}
 		// Every event carries all of the environment's variables, so a change of any is a change of the spec.
 		if previous := old[sub.GetName()]; previous != nil && previous.version == s.version && maps.Equal(previous.work.Source.Vars, s.work.Source.Vars) {
 			s = previous
 		}
-		specs[sub.GetName()], alike[key] = s, append(alike[key], s)
+		specs[sub.GetName()] = s
 	}
 	return specs
 }
@@ -72,19 +68,4 @@ func (w *Worker) newSpec(definitions *store.Definitions, sub *v1.Subscription) *
 	s.work.Trace, s.work.Spans = w.traces.Scope(sub.GetName()), w.spans.Subscription(s.settings.Name)
 	s.version += " " + strconv.Itoa(s.settings.Weight) + " " + strconv.FormatInt(s.ref.ResetRevision(), 10)
 	return s
-}
-
-// yield catches the duplicate that the control plane could not: one saved
-// while nothing could tell that two connections lead to the same cluster.
-func (s *spec) yield(ctx context.Context, ls *links, clusterID string) error {
-	for _, elder := range s.elders {
-		call, cancel := context.WithTimeout(ctx, identifyTimeout)
-		id, err := ls.clusterID(call, elder.connection)
-		cancel()
-		if err == nil && id == clusterID {
-			return fmt.Errorf("subscription %q of environment %q reads the same topic of the same cluster with the group id %q: give one of them another groupId",
-				elder.settings.Name.ID, elder.settings.Name.Env, s.settings.GroupID)
-		}
-	}
-	return nil
 }
