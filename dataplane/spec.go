@@ -2,9 +2,7 @@ package dataplane
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/millrace-io/millrace/dataplane/consume"
 	"github.com/millrace-io/millrace/dataplane/work"
@@ -21,10 +19,10 @@ type spec struct {
 	ref        store.Ref
 	connection *connection
 	work       *work.Work
+	// inputs are what the spec was last found to stand for. Only specsOf uses them.
+	inputs *runInputs
 	// olderDuplicates are the enabled subscriptions with the same topic and group id that were created earlier.
 	olderDuplicates []possibleDuplicate
-	// version differs whenever the groups must be started again.
-	version string
 
 	// shared is open while any group runs this spec. The tenure's lock guards both.
 	shared *consume.Subscription
@@ -49,11 +47,10 @@ func (w *Worker) specsOf(definitions *store.Definitions, old map[string]*spec) m
 		key := duplicate.KeyOf(&s.settings)
 		s.olderDuplicates = slices.Clip(byKey[key])
 		byKey[key] = append(byKey[key], possibleDuplicate{s.settings.Name, s.connection})
-		for _, older := range s.olderDuplicates {
-			s.version += " " + older.name.String() + older.connection.key
-		}
-		// Every event carries all of the environment's variables, so a change of any is a change of the spec.
-		if previous := old[sub.GetName()]; previous != nil && previous.version == s.version && maps.Equal(previous.work.Source.Vars, s.work.Source.Vars) {
+		s.inputs.olderDuplicates = s.olderDuplicates
+		if previous := old[sub.GetName()]; previous != nil && previous.inputs.equal(s.inputs) {
+			// The newer inputs hold the store's current messages, so the next comparison is one of pointers.
+			previous.inputs = s.inputs
 			s = previous
 		}
 		specs[sub.GetName()] = s
@@ -64,8 +61,7 @@ func (w *Worker) specsOf(definitions *store.Definitions, old map[string]*spec) m
 func (w *Worker) newSpec(definitions *store.Definitions, sub *v1.Subscription) *spec {
 	s := &spec{definition: sub, settings: definitions.Settings(sub), ref: definitions.Ref(sub.GetName())}
 	s.connection = w.connections.get(definitions, s.settings.Connection.String())
-	s.work, s.version = w.workOf(definitions, sub, s.connection)
+	s.work, s.inputs = w.workOf(definitions, sub, s.connection)
 	s.work.Trace, s.work.Spans = w.traces.Scope(sub.GetName()), w.spans.Subscription(s.settings.Name)
-	s.version += " " + strconv.Itoa(s.settings.Weight) + " " + strconv.FormatInt(s.ref.ResetRevision(), 10)
 	return s
 }

@@ -2,7 +2,6 @@ package dataplane
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -36,8 +35,8 @@ var (
 type unreadPart struct {
 	groups     map[int]bool
 	connection string
-	// version differs whenever an earlier survey is void.
-	version string
+	// An earlier survey counts only if it had equal inputs.
+	inputs readInputs
 }
 
 // unread returns, by subscription, the groups that this worker holds and cannot read,
@@ -59,8 +58,8 @@ func (w *Worker) unread(snapshot store.Snapshot, names iter.Seq[string], running
 			}
 		}
 		if connection := settings.Connection.String(); len(groups) > 0 {
-			parts[name] = &unreadPart{groups, connection, fmt.Sprint(
-				sub.GetEtag(), settings.Topic, settings.GroupID, snapshot.Connections[connection].GetEtag(), snapshot.Ref(name).ResetRevision())}
+			inputs := readInputsOf(snapshot.Definitions, sub, w.connections.get(snapshot.Definitions, connection))
+			parts[name] = &unreadPart{groups, connection, inputs}
 		}
 	}
 	return parts
@@ -86,8 +85,8 @@ type surveys struct {
 }
 
 type lastSurvey struct {
-	version string
-	tried   time.Time
+	inputs readInputs
+	tried  time.Time
 	// status may be nil, and must not be changed.
 	status *v1.SubscriptionStatus
 }
@@ -99,7 +98,7 @@ func newSurveys() *surveys {
 func (s *surveys) last(name string, part *unreadPart) lastSurvey {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if last := s.byName[name]; part != nil && last.version == part.version {
+	if last := s.byName[name]; part != nil && last.inputs.equal(part.inputs) {
 		return last
 	}
 	return lastSurvey{}
@@ -128,7 +127,8 @@ func (s *surveys) resting(connection string, rest time.Duration) bool {
 func (s *surveys) record(name string, part *unreadPart, status *v1.SubscriptionStatus, late bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.byName[name] = (lastSurvey{part.version, time.Now(), status}); late {
+	s.byName[name] = lastSurvey{part.inputs, time.Now(), status}
+	if late {
 		s.late[part.connection] = time.Now()
 	}
 }

@@ -3,22 +3,20 @@ package dataplane
 import (
 	"cmp"
 	"errors"
-	"maps"
-	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/work"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resolve"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 )
 
-// workOf gathers what a subscription refers to. The version differs whenever any of that does.
+// workOf gathers what a subscription refers to. The inputs tell later whether any of that has changed.
 // The unsaved flows, which only a test has, stand in for the saved ones.
-func (w *Worker) workOf(definitions *store.Definitions, sub *v1.Subscription, c *connection, unsaved ...*v1.Flow) (_ *work.Work, version string) {
+func (w *Worker) workOf(definitions *store.Definitions, sub *v1.Subscription, c *connection, unsaved ...*v1.Flow) (*work.Work, *runInputs) {
 	settings := definitions.Settings(sub)
 	name := settings.Name
 	env := definitions.ResolvedEnvironment(name.Env)
@@ -28,12 +26,9 @@ func (w *Worker) workOf(definitions *store.Definitions, sub *v1.Subscription, c 
 	}
 	job.Flows = resource.FlowsOf(resource.FindFlow(name, definitions.Flows, unsaved), job.Action, job.OnError)
 
-	versions, users := []string{sub.GetEtag(), c.key}, []proto.Message{job.Action, job.OnError}
-	if job.OnError != sub.GetOnError() {
-		versions = append(versions, env.GetEtag())
-	}
-	for _, id := range slices.Sorted(maps.Keys(job.Flows)) {
-		versions, users = append(versions, job.Flows[id].GetEtag()), append(users, job.Flows[id])
+	users := []proto.Message{job.Action, job.OnError}
+	for _, flow := range job.Flows {
+		users = append(users, flow)
 	}
 	secrets := secretsOf(definitions, w.Key, name, users...)
 	job.Secrets = secrets.open
@@ -45,5 +40,13 @@ func (w *Worker) workOf(definitions *store.Definitions, sub *v1.Subscription, c 
 	job.Source.Format, valueErr = w.formats.get(value)
 	job.Source.KeyFormat, keyErr = w.formats.get(key)
 	job.FormatErr = errors.Join(valueErr, keyErr)
-	return job, strings.Join(append(versions, secrets.version, value.version(), key.version()), " ")
+	return job, &runInputs{
+		read:               readInputsOf(definitions, sub, c),
+		runnable:           resolve.Runnable{Filter: job.Filter, Action: job.Action, OnError: job.OnError, Flows: job.Flows, Batched: settings.Batched},
+		environment:        env,
+		weight:             settings.Weight,
+		secretsVersion:     secrets.version,
+		valueSchemaVersion: value.version(),
+		keySchemaVersion:   key.version(),
+	}
 }

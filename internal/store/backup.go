@@ -42,7 +42,7 @@ type Backup struct {
 }
 
 func newBackup(time *timestamppb.Timestamp) *Backup {
-	return &Backup{Time: time, Definitions: newDefinitions(), values: map[string][]byte{}}
+	return &Backup{Time: time, Definitions: NewDefinitions(), values: map[string][]byte{}}
 }
 
 // Records counts its keys.

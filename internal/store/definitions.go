@@ -55,7 +55,8 @@ type Definitions struct {
 
 type revisions struct{ create, mod int64 }
 
-func newDefinitions() *Definitions {
+// NewDefinitions returns definitions that hold nothing.
+func NewDefinitions() *Definitions {
 	return &Definitions{
 		Written:       newWritten(),
 		Environments:  map[string]*v1.Environment{},

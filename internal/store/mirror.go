@@ -126,7 +126,7 @@ func (m *Mirror) awaitRewind(ctx context.Context, seen *atomic.Int64) error {
 }
 
 func (m *Mirror) reset() {
-	m.live = Snapshot{Definitions: newDefinitions(), Workers: map[string]*storev1.Registration{}, Claims: map[Group]Claim{}}
+	m.live = Snapshot{Definitions: NewDefinitions(), Workers: map[string]*storev1.Registration{}, Claims: map[Group]Claim{}}
 	m.live.TraceLevels = map[string]*v1.CategoryLevels{}
 	m.streaks, m.summaries.byName = map[string]*storev1.Streak{}, map[string]summary{}
 	m.published, m.applying = Snapshot{}, ""
