@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -14,7 +12,6 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/kafka"
-	"github.com/millrace-io/millrace/dataplane/signin"
 	"github.com/millrace-io/millrace/internal/wait"
 )
 
@@ -273,8 +270,8 @@ func (l *loop) stopFailed(whole bool) {
 	}
 }
 
+// undecodable reports whether a fetch may have failed over the content of the response, and not over the connection.
 func undecodable(err error) bool {
-	_, network := errors.AsType[net.Error](err)
-	_, shutOut := errors.AsType[*signin.Error](err)
-	return !network && !shutOut && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, context.Canceled)
+	class := kafka.Classify(err)
+	return class != kafka.Unreachable && class != kafka.SignInRefused
 }

@@ -112,7 +112,7 @@ func creationError(name string, refusal *sarama.TopicError) error {
 	switch {
 	case refusal == nil || refusal.Err == sarama.ErrNoError || refusal.Err == sarama.ErrTopicAlreadyExists:
 		return nil
-	case refusal.Err == sarama.ErrTopicAuthorizationFailed || refusal.Err == sarama.ErrClusterAuthorizationFailed:
+	case IsDenied(refusal.Err):
 		return Denied("CREATE", "topic", name)
 	default:
 		return fmt.Errorf("creating topic %q: %w", name, refusal)

@@ -2,13 +2,8 @@ package kafka
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
-
-	"github.com/IBM/sarama"
-
-	"github.com/millrace-io/millrace/dataplane/signin"
 )
 
 // DeniedError is a request that Kafka's ACLs refuse.
@@ -24,26 +19,12 @@ func Denied(operation, kind, name string) error {
 	return &DeniedError{fmt.Sprintf("%s on %s %q", operation, kind, name)}
 }
 
-// IsDenied reports whether err is a DeniedError.
-func IsDenied(err error) bool {
-	_, ok := errors.AsType[*DeniedError](err)
-	return ok
-}
-
-// IsRefused reports whether only a person can mend err: a missing right, or a failure to get in that will last.
-func IsRefused(err error) bool { return IsDenied(err) || signin.IsRefused(err) }
-
 // Patiently calls try again, for up to limit, while a cluster that answers says that it is not ready.
 // It does not wait for one that cannot be reached.
 func Patiently(ctx context.Context, limit time.Duration, try func() error) error {
 	for start := time.Now(); ; {
 		err := try()
-		code, _ := errors.AsType[sarama.KError](err)
-		switch code {
-		case sarama.ErrConsumerCoordinatorNotAvailable, sarama.ErrNotCoordinatorForConsumer, sarama.ErrOffsetsLoadInProgress,
-			sarama.ErrLeaderNotAvailable, sarama.ErrNotLeaderForPartition, sarama.ErrUnknownTopicOrPartition,
-			sarama.ErrOffsetNotAvailable, sarama.ErrUnknownLeaderEpoch, sarama.ErrFencedLeaderEpoch:
-		default:
+		if class := Classify(err); class != NotReady && class != UnknownPartition {
 			return err
 		}
 		select {

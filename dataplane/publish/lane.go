@@ -135,30 +135,32 @@ func (l *lane) settle(answer *sarama.ProduceResponseBlock, err error) bool {
 	if err != nil {
 		return l.unknown(err)
 	}
-	switch answer.Err {
-	case sarama.ErrNoError, sarama.ErrDuplicateSequenceNumber:
+	if answer.Err == sarama.ErrNoError {
 		l.written(answer)
 		return true
-	case sarama.ErrMessageSizeTooLarge, sarama.ErrMessageSetSizeTooLarge:
+	}
+	switch kafka.Classify(answer.Err) {
+	case kafka.AlreadyWritten:
+		l.written(answer)
+		return true
+	case kafka.TooLarge:
 		return l.refused(v1.PublishEventResponse_TOO_LARGE, fmt.Errorf("the event is larger than topic %q allows: see its max.message.bytes", l.topic))
-	case sarama.ErrInvalidRecord:
+	case kafka.InvalidRecord:
 		return l.refused(v1.PublishEventResponse_REFUSED, fmt.Errorf("topic %q %w: %s", l.topic, ErrBadRecord, reason(answer)))
-	case sarama.ErrInvalidTimestamp, sarama.ErrInvalidTopic,
-		sarama.ErrUnsupportedForMessageFormat, sarama.ErrUnsupportedCompressionType, sarama.ErrPolicyViolation:
+	case kafka.InvalidTopic, kafka.RefusedByTopic:
 		return l.refused(v1.PublishEventResponse_REFUSED, fmt.Errorf("topic %q refuses the event: %s", l.topic, reason(answer)))
-	case sarama.ErrTopicAuthorizationFailed, sarama.ErrClusterAuthorizationFailed:
+	case kafka.AccessDenied:
 		l.failAll(&Error{v1.PublishEventResponse_REFUSED, kafka.Denied("WRITE", "topic", l.topic)})
 		return true
-	case sarama.ErrOutOfOrderSequenceNumber, sarama.ErrUnknownProducerID, sarama.ErrInvalidProducerEpoch:
+	case kafka.SequenceLost:
 		l.requeue()
 		l.renew()
-	case sarama.ErrNotEnoughReplicas, sarama.ErrUnknownTopicOrPartition, sarama.ErrInvalidMessage:
+	case kafka.NotAppended, kafka.UnknownPartition:
 		// It is refused before the append, or the log is gone. Only an earlier try can have been written.
 		if !l.doubted() {
 			l.requeue()
 		}
 	default:
-		// Even NOT_LEADER_OR_FOLLOWER can come after the append.
 		return l.unknown(answer.Err)
 	}
 	l.cause = answer.Err

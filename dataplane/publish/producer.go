@@ -196,7 +196,7 @@ func topicRefusal(err error) *Error {
 	switch {
 	case errors.Is(err, kafka.ErrNoTopic):
 		return &Error{v1.PublishEventResponse_NOT_FOUND, err}
-	case errors.Is(err, sarama.ErrInvalidTopic):
+	case kafka.Classify(err) == kafka.InvalidTopic:
 		return &Error{v1.PublishEventResponse_INVALID, err}
 	case kafka.IsRefused(err):
 		return &Error{v1.PublishEventResponse_REFUSED, err}

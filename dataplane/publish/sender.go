@@ -2,7 +2,6 @@ package publish
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -189,7 +188,7 @@ func (p *Producer) gather(s *sender, failure error) (*sarama.ProduceRequest, []*
 	bytes := 0
 	for _, l := range waiting {
 		switch {
-		case errors.Is(failure, sarama.ErrClusterAuthorizationFailed):
+		case kafka.IsDenied(failure):
 			l.failAll(&Error{v1.PublishEventResponse_REFUSED, kafka.Denied("WRITE", "topic", l.topic)})
 			p.retry(l)
 		case kafka.IsRefused(failure):
