@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
 	"github.com/twmb/avro/atype"
 
+	"github.com/millrace-io/millrace/internal/rawjson"
 	"github.com/millrace-io/millrace/internal/schema"
 	"github.com/millrace-io/millrace/internal/typed"
 )
@@ -21,7 +21,7 @@ var errTooManyTries = errors.New("finding the branches of its unions, or filling
 
 func (c avroCodec) encode(body Body) ([]byte, error) {
 	w := avroWriter{datum: make([]byte, 0, len(body.Data)), budget: 1<<20 + 2*maxNesting*len(body.Data)}
-	err := w.value(c.root, gjson.ParseBytes(body.Data), body.Type)
+	err := w.value(c.root, rawjson.Of(body.Data), body.Type)
 	return w.datum, err
 }
 
@@ -35,8 +35,8 @@ type avroWriter struct {
 }
 
 // value writes v as a t. from is the type that v was read with, or nil.
-func (w *avroWriter) value(t *schema.AvroType, v gjson.Result, from typed.Type) error {
-	w.budget -= len(v.Raw) + 1
+func (w *avroWriter) value(t *schema.AvroType, v rawjson.Value, from typed.Type) error {
+	w.budget -= len(v) + 1
 	if w.budget < 0 || len(w.datum) > 4*maxSize {
 		return errTooManyTries
 	}
@@ -49,7 +49,11 @@ func (w *avroWriter) value(t *schema.AvroType, v gjson.Result, from typed.Type) 
 	case atype.Null:
 		return nil
 	case atype.Boolean:
-		w.datum = append(w.datum, byte(v.Int()))
+		if string(v) == "true" {
+			w.datum = append(w.datum, 1)
+		} else {
+			w.datum = append(w.datum, 0)
+		}
 		return nil
 	case atype.Int, atype.Long:
 		return w.integer(t, v)
@@ -57,23 +61,23 @@ func (w *avroWriter) value(t *schema.AvroType, v gjson.Result, from typed.Type) 
 		return w.float(t, v)
 	case atype.String:
 		if t.Logical == atype.UUID && !w.inDefault {
-			if _, err := parseUUID(v.Str); err != nil {
+			if _, err := parseUUID(rawjson.Text(v)); err != nil {
 				return err
 			}
 		}
-		w.string(v.Str)
+		w.string(rawjson.Text(v))
 		return nil
 	case atype.Bytes, atype.Fixed:
 		return w.blob(t, v)
 	case atype.Enum:
-		symbol := slices.Index(t.Symbols, v.Str)
+		symbol := slices.Index(t.Symbols, rawjson.Text(v))
 		if symbol < 0 {
 			return fmt.Errorf("%v has no such symbol: it has %.300s", t, strings.Join(t.Symbols, ", "))
 		}
 		w.long(int64(symbol))
 		return nil
 	}
-	if isVariableScaleDecimal(t) && !v.IsObject() {
+	if isVariableScaleDecimal(t) && rawjson.KindOf(v) != rawjson.Object {
 		return w.variableScaleDecimal(v)
 	}
 	// The body's depth is checked, but defaults add to it.
@@ -83,7 +87,7 @@ func (w *avroWriter) value(t *schema.AvroType, v gjson.Result, from typed.Type) 
 		return errTooDeep
 	}
 	if t.Kind == atype.Array {
-		return w.array(t, v.Array(), from)
+		return w.array(t, rawjson.Elements(v), from)
 	}
 	members, err := membersOf(v)
 	if err != nil {
@@ -94,8 +98,8 @@ func (w *avroWriter) value(t *schema.AvroType, v gjson.Result, from typed.Type) 
 	return w.record(t, members, from)
 }
 
-func (w *avroWriter) variableScaleDecimal(v gjson.Result) error {
-	d, ok := parseDecimal(cmp.Or(v.Str, v.Raw))
+func (w *avroWriter) variableScaleDecimal(v rawjson.Value) error {
+	d, ok := parseDecimal(cmp.Or(rawjson.Text(v), string(v)))
 	if !ok {
 		return expected("a decimal number", v)
 	}
@@ -105,7 +109,7 @@ func (w *avroWriter) variableScaleDecimal(v gjson.Result) error {
 }
 
 func (w *avroWriter) record(t *schema.AvroType, members []member, from typed.Type) error {
-	given := make(map[string]gjson.Result, len(members))
+	given := make(map[string]rawjson.Value, len(members))
 	for _, m := range members {
 		given[m.name] = m.value
 	}
@@ -139,15 +143,15 @@ func (w *avroWriter) absent(field schema.AvroField) error {
 	if field.Default != "" {
 		defer func(was bool) { w.inDefault = was }(w.inDefault)
 		w.inDefault = true
-		return w.value(field.Type, gjson.Parse(field.Default), nil)
+		return w.value(field.Type, rawjson.Value(field.Default), nil)
 	}
-	if w.value(field.Type, gjson.Parse("null"), nil) != nil {
+	if w.value(field.Type, rawjson.Value("null"), nil) != nil {
 		return errors.New("it is missing, and has no default")
 	}
 	return nil
 }
 
-func (w *avroWriter) array(t *schema.AvroType, items []gjson.Result, from typed.Type) error {
+func (w *avroWriter) array(t *schema.AvroType, items []rawjson.Value, from typed.Type) error {
 	if len(items) > 0 {
 		w.long(int64(len(items)))
 	}
@@ -174,9 +178,9 @@ func (w *avroWriter) mapping(t *schema.AvroType, members []member, from typed.Ty
 	return nil
 }
 
-func (w *avroWriter) integer(t *schema.AvroType, v gjson.Result) error {
-	if v.Type == gjson.String {
-		n, err := parseAvroTime(t.Logical, v.Str)
+func (w *avroWriter) integer(t *schema.AvroType, v rawjson.Value) error {
+	if rawjson.KindOf(v) == rawjson.String {
+		n, err := parseAvroTime(t.Logical, rawjson.Text(v))
 		w.long(n)
 		return err
 	}
@@ -184,7 +188,7 @@ func (w *avroWriter) integer(t *schema.AvroType, v gjson.Result) error {
 	if t.Kind == atype.Int {
 		bits = 32
 	}
-	n, ok := parseInteger(v.Raw, bits)
+	n, ok := parseInteger(string(v), bits)
 	if !ok {
 		return fmt.Errorf("expected a whole number of at most %d bits", bits)
 	}
@@ -192,16 +196,16 @@ func (w *avroWriter) integer(t *schema.AvroType, v gjson.Result) error {
 	return nil
 }
 
-func (w *avroWriter) float(t *schema.AvroType, v gjson.Result) (err error) {
+func (w *avroWriter) float(t *schema.AvroType, v rawjson.Value) (err error) {
 	bits := 64
 	if t.Kind == atype.Float {
 		bits = 32
 	}
-	f, named := nonFinite[v.Str]
-	if v.Type == gjson.String && !named {
+	f, named := nonFinite[rawjson.Text(v)]
+	if rawjson.KindOf(v) == rawjson.String && !named {
 		return expected(t.Kind, v)
 	} else if !named {
-		if f, err = strconv.ParseFloat(v.Raw, bits); err != nil {
+		if f, err = strconv.ParseFloat(string(v), bits); err != nil {
 			return fmt.Errorf("the number is too large for a %s", t.Kind)
 		}
 	}
@@ -213,7 +217,7 @@ func (w *avroWriter) float(t *schema.AvroType, v gjson.Result) (err error) {
 	return nil
 }
 
-func (w *avroWriter) blob(t *schema.AvroType, v gjson.Result) error {
+func (w *avroWriter) blob(t *schema.AvroType, v rawjson.Value) error {
 	logical := t.Logical
 	if w.inDefault {
 		logical = ""

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/tidwall/gjson"
 	"github.com/twmb/avro/atype"
 
+	"github.com/millrace-io/millrace/internal/rawjson"
 	"github.com/millrace-io/millrace/internal/schema"
 	"github.com/millrace-io/millrace/internal/typed"
 )
@@ -120,17 +120,23 @@ func (o *output) logicalBytes(t *schema.AvroType, b []byte) error {
 }
 
 // logicalBytesOf is the reverse of logicalBytes.
-func logicalBytesOf(t *schema.AvroType, logical string, v gjson.Result) (b []byte, err error) {
+func logicalBytesOf(t *schema.AvroType, logical string, v rawjson.Value) (b []byte, err error) {
 	switch logical {
 	case atype.Decimal, atype.BigDecimal:
 		return decimalBytes(t, v)
 	case atype.UUID:
-		id, err := parseUUID(v.Str)
+		id, err := parseUUID(rawjson.Text(v))
 		return id[:], err
 	case atype.Duration:
-		members := v.Map()
+		// Of two members with one name, the first counts.
+		members := map[string]rawjson.Value{}
+		for name, value := range rawjson.EachField(v) {
+			if members[name] == nil {
+				members[name] = value
+			}
+		}
 		for _, part := range durationParts {
-			n, ok := parseInteger(members[part].Raw, 64)
+			n, ok := parseInteger(string(members[part]), 64)
 			if !ok || n < 0 || n > math.MaxUint32 || len(members) != len(durationParts) {
 				return nil, errors.New("expected months, days and milliseconds, each a whole number from 0")
 			}
@@ -138,7 +144,7 @@ func logicalBytesOf(t *schema.AvroType, logical string, v gjson.Result) (b []byt
 		}
 		return b, nil
 	}
-	if b, err = base64.StdEncoding.DecodeString(v.Str); err != nil {
+	if b, err = base64.StdEncoding.DecodeString(rawjson.Text(v)); err != nil {
 		return nil, errors.New("expected bytes in base64")
 	}
 	return b, nil
@@ -153,8 +159,8 @@ func parseUUID(text string) (uuid.UUID, error) {
 }
 
 // decimalBytes also takes the number as a string, which is how a caller with only floats keeps it exact.
-func decimalBytes(t *schema.AvroType, v gjson.Result) ([]byte, error) {
-	d, ok := parseDecimal(cmp.Or(v.Str, v.Raw))
+func decimalBytes(t *schema.AvroType, v rawjson.Value) ([]byte, error) {
+	d, ok := parseDecimal(cmp.Or(rawjson.Text(v), string(v)))
 	if !ok {
 		return nil, expected("a decimal number", v)
 	}

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tidwall/gjson"
 	"github.com/twmb/avro/atype"
 
+	"github.com/millrace-io/millrace/internal/rawjson"
 	"github.com/millrace-io/millrace/internal/schema"
 	"github.com/millrace-io/millrace/internal/typed"
 )
@@ -25,18 +25,19 @@ const (
 )
 
 // fit goes by the JSON alone.
-func (w *avroWriter) fit(t *schema.AvroType, v gjson.Result) int {
+func (w *avroWriter) fit(t *schema.AvroType, v rawjson.Value) int {
 	kind := t.Kind
 	if t.Logical != "" && !w.inDefault {
 		kind = t.Logical
 	}
-	number, text := v.Type == gjson.Number, v.Type == gjson.String
+	found := rawjson.KindOf(v)
+	number, text := found == rawjson.Number, found == rawjson.String
 	var closely, plainly, loosely bool
 	switch kind {
 	case atype.Null:
-		closely = v.Type == gjson.Null
+		closely = found == rawjson.Null
 	case atype.Boolean:
-		closely = v.IsBool()
+		closely = found == rawjson.Bool
 	case atype.Int, atype.Long:
 		closely = number
 	case atype.Double:
@@ -52,14 +53,14 @@ func (w *avroWriter) fit(t *schema.AvroType, v gjson.Result) int {
 	case atype.Enum, atype.UUID:
 		closely = text
 	case atype.Array:
-		closely = v.IsArray()
+		closely = found == rawjson.Array
 	case atype.Map:
-		plainly = v.IsObject()
+		plainly = found == rawjson.Object
 	case atype.Record:
-		closely = v.IsObject() || number && isVariableScaleDecimal(t)
+		closely = found == rawjson.Object || number && isVariableScaleDecimal(t)
 		loosely = text && isVariableScaleDecimal(t)
 	case atype.Duration:
-		closely = v.IsObject()
+		closely = found == rawjson.Object
 	default: // A date or a time.
 		closely, loosely = text, number
 	}
@@ -74,7 +75,7 @@ func (w *avroWriter) fit(t *schema.AvroType, v gjson.Result) int {
 	return noFit
 }
 
-func (w *avroWriter) branchFit(branch *schema.AvroType, v gjson.Result, from typed.Type) int {
+func (w *avroWriter) branchFit(branch *schema.AvroType, v rawjson.Value, from typed.Type) int {
 	fit, kind := w.fit(branch, v), typed.KindOf(from)
 	switch target := (avroType{branch}); {
 	case fit == noFit:
@@ -90,8 +91,8 @@ func (w *avroWriter) branchFit(branch *schema.AvroType, v gjson.Result, from typ
 	return fit
 }
 
-func (w *avroWriter) union(t *schema.AvroType, v gjson.Result, from typed.Type) error {
-	if v.IsObject() && typed.KindOf(from) == typed.Record {
+func (w *avroWriter) union(t *schema.AvroType, v rawjson.Value, from typed.Type) error {
+	if rawjson.KindOf(v) == rawjson.Object && typed.KindOf(from) == typed.Record {
 		// A record keeps its name. If it does not fit its namesake, it must not pass for another record.
 		if i := branchNamed(t, from.Name()); i >= 0 {
 			return w.branch(t, i, v, from)
@@ -126,7 +127,7 @@ func (w *avroWriter) union(t *schema.AvroType, v gjson.Result, from typed.Type) 
 }
 
 // branch writes nothing if it fails.
-func (w *avroWriter) branch(union *schema.AvroType, index int, v gjson.Result, from typed.Type) error {
+func (w *avroWriter) branch(union *schema.AvroType, index int, v rawjson.Value, from typed.Type) error {
 	start := len(w.datum)
 	w.long(int64(index))
 	err := w.value(union.Branches[index], v, from)
@@ -137,7 +138,7 @@ func (w *avroWriter) branch(union *schema.AvroType, index int, v gjson.Result, f
 }
 
 // checkOneRecordFits refuses to guess which of a union's records stands for one of another name.
-func (w *avroWriter) checkOneRecordFits(union *schema.AvroType, v gjson.Result, from typed.Type) error {
+func (w *avroWriter) checkOneRecordFits(union *schema.AvroType, v rawjson.Value, from typed.Type) error {
 	if onlyBranch(union) != nil {
 		return nil
 	}
@@ -181,8 +182,8 @@ func branchNamed(union *schema.AvroType, name string) int {
 	return found
 }
 
-func onlyMember(v gjson.Result) (name string, value gjson.Result, ok bool) {
-	if !v.IsObject() {
+func onlyMember(v rawjson.Value) (name string, value rawjson.Value, ok bool) {
+	if rawjson.KindOf(v) != rawjson.Object {
 		return "", value, false
 	}
 	members, err := membersOf(v)

@@ -131,36 +131,18 @@ func checkBody(body []byte) error {
 	if err := CheckJSON(body); err != nil {
 		return err
 	}
-	depth, values := 0, 1
-	for i := 0; i < len(body); i++ {
+	for token := range rawjson.Scan(body) {
 		var err error
-		start := i
-		switch c := body[i]; {
-		case c == '"':
-			for i++; body[i] != '"'; i++ {
-				if body[i] == '\\' {
-					i++
-				}
-			}
-		case c == '{' || c == '[':
-			depth, values = depth+1, values+1
-		case c == '}' || c == ']':
-			depth--
-		case c == ',':
-			values++
-		case c >= '0' && c <= '9':
-			for i+1 < len(body) && inNumber(body[i+1]) {
-				i++
-			}
-			err = checkNumber(body[start : i+1])
-		}
-		if depth > maxNesting {
+		switch {
+		case token.Depth > maxNesting:
 			err = errTooDeep
-		} else if values > maxValues {
+		case 1+token.Values > maxValues: // The body itself is a value too.
 			err = errTooMany
+		case token.Number != nil:
+			err = checkNumber(token.Number)
 		}
 		if err != nil {
-			return fmt.Errorf("at byte %d: %w", start, err)
+			return fmt.Errorf("at byte %d: %w", token.Offset, err)
 		}
 	}
 	return nil

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
-	"github.com/tidwall/gjson"
 
+	"github.com/millrace-io/millrace/internal/rawjson"
 	"github.com/millrace-io/millrace/internal/typed"
 )
 
@@ -227,8 +227,8 @@ func appendTypedFloat(dst []byte, f float64) []byte {
 }
 
 func (cborCodec) encode(body Body) ([]byte, error) {
-	root := gjson.ParseBytes(body.Data)
-	if !root.IsObject() {
+	root := rawjson.Of(body.Data)
+	if rawjson.KindOf(root) != rawjson.Object {
 		return nil, expected("an object", root)
 	}
 	value, err := cborValue(root, body.Type)
@@ -239,38 +239,54 @@ func (cborCodec) encode(body Body) ([]byte, error) {
 }
 
 // cborValue takes the type that v was read with, or nil.
-func cborValue(v gjson.Result, from typed.Type) (_ any, err error) {
-	switch kind := typed.KindOf(from); {
-	case v.Type == gjson.Number:
-		return cborNumber(v.Raw, kind), nil
-	case v.Type == gjson.String && kind == typed.Bytes:
-		return base64.StdEncoding.DecodeString(v.Str)
-	case v.Type == gjson.String && kind == typed.Instant:
-		return cbor.Tag{Number: tagTime, Content: v.Str}, nil
-	case v.Type == gjson.String && kind == typed.Float:
-		return nonFinite[v.Str], nil
-	case v.IsArray():
+func cborValue(v rawjson.Value, from typed.Type) (any, error) {
+	switch rawjson.KindOf(v) {
+	case rawjson.Bool:
+		return string(v) == "true", nil
+	case rawjson.Number:
+		return cborNumber(string(v), typed.KindOf(from)), nil
+	case rawjson.String:
+		return cborString(rawjson.Text(v), typed.KindOf(from))
+	case rawjson.Array:
 		elements := []any{}
-		v.ForEach(func(_, element gjson.Result) bool {
-			var value any
-			if value, err = cborValue(element, typed.Element(from, len(elements))); err != nil {
-				err = inElement(len(elements), err)
+		for element := range rawjson.Each(v) {
+			value, err := cborValue(element, typed.Element(from, len(elements)))
+			if err != nil {
+				return nil, inElement(len(elements), err)
 			}
 			elements = append(elements, value)
-			return err == nil
-		})
-		return elements, err
-	case v.IsObject():
+		}
+		return elements, nil
+	case rawjson.Object:
 		members, err := membersOf(v)
+		if err != nil {
+			return nil, err
+		}
 		entries := make(map[string]any, len(members))
-		for i := 0; i < len(members) && err == nil; i++ {
-			if entries[members[i].name], err = cborValue(members[i].value, typed.Field(from, members[i].name)); err != nil {
-				err = inField(members[i].name, err)
+		for _, m := range members {
+			entries[m.name], err = cborValue(m.value, typed.Field(from, m.name))
+			if err != nil {
+				return nil, inField(m.name, err)
 			}
 		}
-		return entries, err
+		return entries, nil
+	default:
+		return nil, nil
 	}
-	return v.Value(), nil
+}
+
+// cborString restores the types that JSON can only write as text.
+func cborString(text string, kind typed.Kind) (any, error) {
+	switch kind {
+	case typed.Bytes:
+		return base64.StdEncoding.DecodeString(text)
+	case typed.Instant:
+		return cbor.Tag{Number: tagTime, Content: text}, nil
+	case typed.Float:
+		return nonFinite[text], nil
+	default:
+		return text, nil
+	}
 }
 
 // cborNumber picks a type that reads back with the same digits.

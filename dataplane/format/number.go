@@ -14,10 +14,6 @@ type decimal struct {
 	scale    int
 }
 
-func inNumber(c byte) bool {
-	return c >= '0' && c <= '9' || c == '.' || c == 'e' || c == 'E' || c == '+' || c == '-'
-}
-
 func checkNumber(number []byte) error {
 	if len(number) > maxDigits {
 		return errLongNumber

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
+	"github.com/millrace-io/millrace/internal/rawjson"
 )
 
 // pathError gathers the place of a fault on the way out, so that a good message pays nothing for it.
@@ -39,15 +39,19 @@ func within(step string, err error) error {
 }
 
 // expected does not quote the value, which may be private.
-func expected(what string, found gjson.Result) error {
-	kind := strings.ToLower(found.Type.String())
-	switch {
-	case found.IsObject():
+func expected(what string, found rawjson.Value) error {
+	var kind string
+	switch rawjson.KindOf(found) {
+	case rawjson.Object:
 		kind = "an object"
-	case found.IsArray():
+	case rawjson.Array:
 		kind = "an array"
-	case found.Type == gjson.Number || found.Type == gjson.String:
-		kind = "a " + kind
+	case rawjson.Number:
+		kind = "a number"
+	case rawjson.String:
+		kind = "a string"
+	default:
+		kind = string(found) // It is null, true or false.
 	}
 	return fmt.Errorf("expected %.300s, and found %s", what, kind)
 }
@@ -55,18 +59,19 @@ func expected(what string, found gjson.Result) error {
 // member is a name and a value of a JSON object.
 type member struct {
 	name  string
-	value gjson.Result
+	value rawjson.Value
 }
 
 // membersOf keeps the object's order, and refuses a name that comes twice.
-func membersOf(object gjson.Result) (members []member, err error) {
+func membersOf(object rawjson.Value) ([]member, error) {
+	var members []member
 	seen := map[string]bool{}
-	object.ForEach(func(name, value gjson.Result) bool {
-		if seen[name.Str] {
-			err = inField(name.Str, errors.New("it is given twice"))
+	for name, value := range rawjson.EachField(object) {
+		if seen[name] {
+			return nil, inField(name, errors.New("it is given twice"))
 		}
-		seen[name.Str], members = true, append(members, member{name.Str, value})
-		return err == nil
-	})
-	return members, err
+		seen[name] = true
+		members = append(members, member{name, value})
+	}
+	return members, nil
 }

@@ -9,9 +9,10 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/tidwall/gjson"
 	"golang.org/x/net/html/charset"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/millrace-io/millrace/internal/rawjson"
 )
 
 // XML maps a document to an object with one member, its root element. See docs/formats.md.
@@ -188,9 +189,9 @@ func (o *output) elements(alike []*element) error {
 }
 
 func (xmlCodec) encode(body Body) ([]byte, error) {
-	root := gjson.ParseBytes(body.Data)
+	root := rawjson.Of(body.Data)
 	members, err := membersOf(root)
-	if !root.IsObject() || err != nil || len(members) != 1 || members[0].value.IsArray() {
+	if rawjson.KindOf(root) != rawjson.Object || err != nil || len(members) != 1 || rawjson.KindOf(members[0].value) == rawjson.Array {
 		return nil, errors.New(`expected an object with one member, the root element, such as {"order": {"id": 7}}`)
 	}
 	var w xmlWriter
@@ -203,13 +204,13 @@ type xmlWriter struct{ bytes.Buffer }
 func (w *xmlWriter) member(m member) error {
 	if !xmlName.MatchString(m.name) {
 		return inField(m.name, errors.New("that is not a name for an element"))
-	} else if !m.value.IsArray() {
+	} else if rawjson.KindOf(m.value) != rawjson.Array {
 		if err := w.element(m.name, m.value); err != nil {
 			return inField(m.name, err)
 		}
 		return nil
 	}
-	for i, value := range m.value.Array() {
+	for i, value := range rawjson.Elements(m.value) {
 		if err := w.element(m.name, value); err != nil {
 			return inField(m.name, inElement(i, err))
 		}
@@ -217,13 +218,13 @@ func (w *xmlWriter) member(m member) error {
 	return nil
 }
 
-func (w *xmlWriter) element(name string, v gjson.Result) (err error) {
+func (w *xmlWriter) element(name string, v rawjson.Value) (err error) {
 	// The name is written twice for each item of an array.
 	if w.Len() > 4*maxSize {
 		return fmt.Errorf("it stands for more than %d MiB of XML", 4*maxSize>>20)
 	}
 	var members []member
-	if v.IsObject() {
+	if rawjson.KindOf(v) == rawjson.Object {
 		if members, err = membersOf(v); err != nil {
 			return err
 		}
@@ -237,7 +238,7 @@ func (w *xmlWriter) element(name string, v gjson.Result) (err error) {
 		}
 	}
 	w.WriteByte('>')
-	if !v.IsObject() {
+	if rawjson.KindOf(v) != rawjson.Object {
 		err = w.text(v)
 	}
 	for i := 0; i < len(members) && err == nil; i++ {
@@ -251,7 +252,7 @@ func (w *xmlWriter) element(name string, v gjson.Result) (err error) {
 	return err
 }
 
-func (w *xmlWriter) attribute(name string, v gjson.Result) error {
+func (w *xmlWriter) attribute(name string, v rawjson.Value) error {
 	if !xmlName.MatchString(name) {
 		return errors.New("that is not a name for an attribute")
 	}
@@ -260,17 +261,20 @@ func (w *xmlWriter) attribute(name string, v gjson.Result) error {
 	return w.text(v)
 }
 
-func (w *xmlWriter) text(v gjson.Result) error {
-	switch {
-	case v.Type == gjson.JSON:
+func (w *xmlWriter) text(v rawjson.Value) error {
+	switch rawjson.KindOf(v) {
+	case rawjson.Object, rawjson.Array:
 		return expected("text, a number or a boolean", v)
-	case v.Type == gjson.Null:
+	case rawjson.Null:
 		return nil
-	case v.Type != gjson.String:
-		w.WriteString(v.Raw)
+	case rawjson.String:
+		text := rawjson.Text(v)
+		if notXMLText.MatchString(text) {
+			return errors.New("the text holds a control character, which XML cannot")
+		}
+		return xml.EscapeText(w, []byte(text))
+	default:
+		w.Write(v)
 		return nil
-	case notXMLText.MatchString(v.Str):
-		return errors.New("the text holds a control character, which XML cannot")
 	}
-	return xml.EscapeText(w, []byte(v.Str))
 }

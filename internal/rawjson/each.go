@@ -55,7 +55,7 @@ func cutMember(text []byte) (m Member, rest []byte) {
 }
 
 // cut returns the first value, and what follows it from the comma or bracket on.
-// The library's parser would look over all of the text at each call, and its tokenizer checks what is known to be valid.
+// The library's tokenizer would check again what is known to be valid.
 func cut(text []byte) (first, rest Value) {
 	for i, depth := 0, 0; i < len(text); i++ {
 		switch c := text[i]; {

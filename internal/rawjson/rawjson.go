@@ -1,8 +1,17 @@
 // Package rawjson reads a JSON text one level at a time, so that only what is looked at is decoded, and numbers keep their digits.
+//
+// It is the one reader of the JSON in messages: filters, expressions and the encoders of every format use it, so they
+// agree on what a text means. Every function needs valid JSON, and may panic on anything else. Check the text first,
+// with format.CheckJSON or json.Valid. JSON that has a fixed shape, such as a registry's reply, is for encoding/json.
+//
+// Finding where a value ends is written by hand, and a library decodes the strings. Of several fields with one
+// name, gjson finds the first, while most targets take the last: a filter would then test another value than the
+// target uses. segmentio's parser looks over all of the remaining text for each value that it is asked for.
 package rawjson
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 
 	"github.com/segmentio/encoding/json"
@@ -50,13 +59,11 @@ func KindOf(v Value) Kind {
 }
 
 // Fields returns an object's fields, or nil. Of several with one name it keeps the last, as most parsers, and so most targets, do.
-func Fields(v Value) (fields map[string]Value) {
-	if KindOf(v) == Object {
-		// Left to itself, the library makes room for 64 fields each time.
-		fields = map[string]Value{}
-		read(v, &fields)
+func Fields(v Value) map[string]Value {
+	if KindOf(v) != Object {
+		return nil
 	}
-	return fields
+	return maps.Collect(EachField(v))
 }
 
 // Field returns what Fields would hold under the name, and allocates next to nothing.
@@ -108,21 +115,14 @@ func (m Members) Field(name string) Value {
 }
 
 // Elements returns an array's elements, or nil.
-func Elements(v Value) (elements []Value) {
-	if KindOf(v) == Array {
-		read(v, &elements)
-	}
-	return elements
-}
+func Elements(v Value) []Value { return slices.Collect(Each(v)) }
 
 // Text returns what a string holds, or "".
-func Text(v Value) (text string) {
-	if KindOf(v) == String {
-		read(v, &text)
+func Text(v Value) string {
+	if KindOf(v) != String {
+		return ""
 	}
+	var text string
+	_, _ = json.Parse(v, &text, json.ZeroCopy) // It is a valid string.
 	return text
-}
-
-func read[T map[string]Value | []Value | string](v Value, into *T) {
-	_, _ = json.Parse(v, into, json.ZeroCopy) // It is valid, and of this kind.
 }

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 	"testing"
 	"unicode/utf8"
 
@@ -37,13 +35,18 @@ func FuzzFieldAgreesWithTheStandardLibrary(f *testing.F) {
 	})
 }
 
-func TestEachYieldsWhatElementsAndFieldsHold(t *testing.T) {
+func TestElementsAndFieldsAgreeWithTheStandardLibrary(t *testing.T) {
 	for _, text := range []string{`[]`, `[ ]`, `{ }`, `7`, `[1]`, ` [ null , "],\"" ,[ [] ],{"a":[1]} ] `, `{ "a" : null , "\u0062":{"c":"}"},"a":[1, 2] }`} {
+		// A text of another kind leaves the result empty, which is what rawjson gives too.
+		var elements []json.RawMessage
+		var fields map[string]json.RawMessage
+		_ = json.Unmarshal([]byte(text), &elements)
+		_ = json.Unmarshal([]byte(text), &fields)
 		v := rawjson.Of([]byte(text))
-		if got, want := fmt.Sprintf("%q", slices.Collect(rawjson.Each(v))), fmt.Sprintf("%q", rawjson.Elements(v)); got != want {
+		if got, want := fmt.Sprintf("%q", rawjson.Elements(v)), fmt.Sprintf("%q", elements); got != want {
 			t.Errorf("%s has the elements %s, want %s", text, got, want)
 		}
-		if got, want := fmt.Sprintf("%q", maps.Collect(rawjson.EachField(v))), fmt.Sprintf("%q", rawjson.Fields(v)); got != want {
+		if got, want := fmt.Sprintf("%q", rawjson.Fields(v)), fmt.Sprintf("%q", fields); got != want {
 			t.Errorf("%s has the fields %s, want %s", text, got, want)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/millrace-io/millrace/internal/rawjson"
 )
 
 // A request's size does not bound its cost: an empty message takes two bytes, and fifty times that once parsed.
@@ -24,23 +26,10 @@ var (
 
 // depthOf applies the limits to valid JSON.
 func depthOf(body []byte) (deepest int, err error) {
-	depth, values := 0, 0
-	for i := 0; i < len(body); i++ {
-		switch body[i] {
-		case '"':
-			for i++; body[i] != '"'; i++ {
-				if body[i] == '\\' {
-					i++
-				}
-			}
-		case '{', '[':
-			depth, values = depth+1, values+1
-			deepest = max(deepest, depth)
-		case '}', ']':
-			depth--
-		case ',':
-			values++
-		}
+	values := 0
+	for token := range rawjson.Scan(body) {
+		deepest = max(deepest, token.Depth)
+		values = token.Values
 	}
 	if deepest > maxNesting {
 		return 0, errTooDeep
