@@ -91,24 +91,39 @@ func TestNullsHeadersAndTimesAreKept(t *testing.T) {
 		event.Message{Offset: 12, Timestamp: 2000, LogAppendTime: true})
 }
 
+func sealedLegacy(m interface{ AppendTo([]byte) []byte }) []byte {
+	raw := m.AppendTo(nil)
+	binary.BigEndian.PutUint32(raw[lengthAt:], uint32(len(raw)-lengthEnd))
+	binary.BigEndian.PutUint32(raw[lengthEnd:], crc32.ChecksumIEEE(raw[magicAt:]))
+	return raw
+}
+
 func TestTheFormatsOfOldLogs(t *testing.T) {
-	seal := func(m interface{ AppendTo([]byte) []byte }) []byte {
-		raw := m.AppendTo(nil)
-		binary.BigEndian.PutUint32(raw[lengthAt:], uint32(len(raw)-lengthEnd))
-		binary.BigEndian.PutUint32(raw[lengthEnd:], crc32.ChecksumIEEE(raw[magicAt:]))
-		return raw
-	}
 	v := []byte("v")
-	absolute, _ := packers["gzip"](slices.Concat(seal(&kmsg.MessageV0{Offset: 3, Value: v}), seal(&kmsg.MessageV0{Offset: 4, Value: v})))
-	relative, _ := packers["snappy"](slices.Concat(seal(&kmsg.MessageV1{Magic: 1, Timestamp: 1, Value: v}), seal(&kmsg.MessageV1{Magic: 1, Offset: 2, Timestamp: 2, Key: v})))
+	absolute, _ := packers["gzip"](slices.Concat(sealedLegacy(&kmsg.MessageV0{Offset: 3, Value: v}), sealedLegacy(&kmsg.MessageV0{Offset: 4, Value: v})))
+	relative, _ := packers["snappy"](slices.Concat(sealedLegacy(&kmsg.MessageV1{Magic: 1, Timestamp: 1, Value: v}), sealedLegacy(&kmsg.MessageV1{Magic: 1, Offset: 2, Timestamp: 2, Key: v})))
 	expectMessages(t, slices.Concat(
-		seal(&kmsg.MessageV0{Offset: 4, Attributes: codecGzip, Value: absolute}),
-		seal(&kmsg.MessageV1{Magic: 1, Offset: 8, Attributes: codecSnappy, Value: relative}),
-		seal(&kmsg.MessageV1{Magic: 1, Offset: 9, Attributes: logAppendTimeBit, Timestamp: 3, Value: v})), 4,
+		sealedLegacy(&kmsg.MessageV0{Offset: 4, Attributes: codecGzip, Value: absolute}),
+		sealedLegacy(&kmsg.MessageV1{Magic: 1, Offset: 8, Attributes: codecSnappy, Value: relative}),
+		sealedLegacy(&kmsg.MessageV1{Magic: 1, Offset: 9, Attributes: logAppendTimeBit, Timestamp: 3, Value: v})), 4,
 		event.Message{Offset: 4, Timestamp: -1, Value: v},
 		event.Message{Offset: 6, Timestamp: 1, Value: v},
 		event.Message{Offset: 8, Timestamp: 2, Key: v},
 		event.Message{Offset: 9, Timestamp: 3, LogAppendTime: true, Value: v})
+}
+
+func TestAnOldCompressedBatchHasTheLogAppendTimeOfItsWrapper(t *testing.T) {
+	inner, _ := packers["gzip"](sealedLegacy(&kmsg.MessageV1{Magic: 1, Timestamp: 1}))
+	wrapper := sealedLegacy(&kmsg.MessageV1{Magic: 1, Attributes: codecGzip | logAppendTimeBit, Timestamp: 2000, Value: inner})
+	expectMessages(t, wrapper, 0, event.Message{Timestamp: 2000, LogAppendTime: true})
+}
+
+func TestARecordThatIsCutShortIsAnError(t *testing.T) {
+	log := sealed(kmsg.RecordBatch{NumRecords: 1, Records: record(kmsg.Record{Value: []byte("abc")})[:5]})
+	var b block
+	if err := b.read(&kmsg.FetchResponseTopicPartition{RecordBatches: log}, 0, glanceBounds); !errors.Is(err, errCorrupt) {
+		t.Errorf("got %v, want a corrupt batch", err)
+	}
 }
 
 func expectMessages(t *testing.T, log []byte, from int64, want ...event.Message) {

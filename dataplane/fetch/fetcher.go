@@ -2,6 +2,15 @@
 //
 // sarama's consumer is no use here: one partition that is not drained stalls its neighbours,
 // and it hides the fetch position, without which lag never reaches zero past a transaction marker.
+//
+// Batches are decoded here, and not by franz-go's kgo.ProcessFetchPartition, for these reasons (as of franz-go 1.22):
+//   - It cannot stop inside a batch, and has no limit on headers. It allocated 343 MiB for a batch of 1.6 MiB with
+//     two million empty records, and 200 MiB for a batch of under 2 KiB with five million headers.
+//   - Its decompressor has one fixed limit, while a later batch of a response needs a lower one. To refuse a gzip
+//     batch of over 128 MiB it allocated 512 MiB, against 192 MiB here.
+//   - For 1,000 messages of 1 KB it took twice the CPU time, and three times with LZ4 or zstd.
+//   - For a record that is cut short it returns no error and no progress, so the partition would stall with no reason.
+//   - In a compressed batch of the format before Kafka 0.11, it ignores the broker's log append time.
 package fetch
 
 import (

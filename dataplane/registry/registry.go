@@ -1,4 +1,11 @@
 // Package registry reads schemas from a Confluent-compatible registry, and keeps them. It never writes to one.
+//
+// It makes its own requests, and does not use franz-go's sr client, for these reasons (as of sr 1.9):
+//   - sr's schema type drops a rule set's encodingRules. Millrace would not see ENCRYPT_PAYLOAD,
+//     and would publish in the clear what readers expect to be encrypted.
+//   - sr tries the next URL only when a connection fails, and not after a 503. It always starts at the first URL.
+//   - sr's untyped Do would replace only the function that sends one request. It escapes a query in the path,
+//     and cannot reach Apicurio's own API, which is beside the configured URL, without a second client.
 package registry
 
 import (
