@@ -2,6 +2,14 @@
 //
 // It checks only shape: field names and types, which it takes from the protos. Whether a value is
 // allowed is for the server to say, and Locate turns the server's answer into file and line.
+//
+// YAML is parsed by go.yaml.in/yaml/v3. Its errors have no type, so syntax.go takes the line from their text.
+// Two libraries whose errors have positions were rejected:
+//   - go.yaml.in/yaml/v4 (4.0.0) changes which manifests are valid. It refuses {value: -} and {value: a:}, and it
+//     accepts "value: !" in a filter. Its positions do not replace the search for pasted characters either:
+//     after a line that is indented with no-break spaces, it reports a line further down.
+//   - github.com/goccy/go-yaml (1.19) parses all documents of a file at once. It took 650 MiB for a file of 5 MiB,
+//     and a 30 MB export must load in 400 MiB.
 package manifest
 
 import (

@@ -126,6 +126,10 @@ func TestValues(t *testing.T) {
 			subscription + "groupId: '“a\u00a0b”'\ndescription: “Paid” isn’t final",
 			`{"id": "s", "subscription": {"groupId": "“a\u00a0b”", "description": "“Paid” isn’t final"}}`,
 		},
+		"a dash or a final colon needs no quotes in braces": {
+			"{kind: Subscription, id: s, topic: -, description: see:}",
+			`{"id": "s", "subscription": {"topic": "-", "description": "see:"}}`,
+		},
 		"a scalar is a list of one": {
 			"{kind: Connection, id: 1, brokers: 'a:9092, b:9092'}",
 			`{"id": "1", "connection": {"brokers": ["a:9092, b:9092"]}}`,
@@ -196,6 +200,8 @@ func TestFaultsHaveLineFieldAndFix(t *testing.T) {
 		{"kind:\u00a0Secret\nid: s", "line 1 has a no-break space"},
 		{"```yaml\n" + secret + "```", "line 1 is a Markdown fence"},
 		{"{\n  // why\n  \"kind\": \"Secret\"}", "line 2 starts with //"},
+		{"// why\n{\n  \"kind\": \"Secret\"}", "line 1 starts with //"},
+		{subscription + "filter:\n fields:\n - value: !\n", ":5: filter.fields[0].value: has no value"},
 		{subscription + "filter: {fields: [{path: a, value: “paid”}]}", ":3: the line has curly quotes"},
 		{"{“kind”: “Secret”}", ":1: the line has curly quotes"},
 		{subscription + "action: {http: {headers: {A: “Bearer ${secret.a}”}}}", "line 3 has a curly quote"},

@@ -147,7 +147,7 @@ func advice(text string, from int, complaint string) string {
 		switch unindented := strings.TrimLeft(line, " \t"); {
 		case strings.HasPrefix(line, "```"):
 			return fmt.Sprintf("line %d is a Markdown fence: remove it", i+1)
-		case (near || isJSON) && strings.HasPrefix(unindented, "//"):
+		case (near || isJSON || i == 0) && strings.HasPrefix(unindented, "//"):
 			return fmt.Sprintf("line %d starts with //: a comment starts with #", i+1)
 		case near && !isJSON && strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 			return fmt.Sprintf("line %d is indented with a tab: use spaces", i+1)
