@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -116,14 +117,14 @@ func (e *edit) checkFeedback(name resource.Name, sub *v1.Subscription, fault fun
 	brokers := func(id string) []string {
 		return e.Connections[name.Sibling(resource.Connections, id).String()].GetBrokers()
 	}
-	feeds := func(action *v1.Action) bool {
-		p := action.GetPublish()
-		if p == nil || p.GetTopic() != sub.GetTopic() && strings.ReplaceAll(p.GetTopic(), " ", "") != "${topic}" {
+	isOwnTopic := func(topic actionkind.Topic) bool {
+		if topic.Name != sub.GetTopic() && strings.ReplaceAll(topic.Name, " ", "") != "${topic}" {
 			return false
 		}
 		own := brokers(sub.GetConnection())
-		return slices.ContainsFunc(brokers(cmp.Or(p.GetConnection(), sub.GetConnection())), func(b string) bool { return slices.Contains(own, b) })
+		return slices.ContainsFunc(brokers(cmp.Or(topic.Connection, sub.GetConnection())), func(b string) bool { return slices.Contains(own, b) })
 	}
+	feeds := func(action *v1.Action) bool { return slices.ContainsFunc(actionkind.Topics(action), isOwnTopic) }
 	handler := cmp.Or(sub.GetOnError(), e.ResolvedEnvironment(name.Env).GetOnError())
 	for field, action := range map[string]*v1.Action{"action": sub.GetAction(), "onError": handler} {
 		found := feeds(action)

@@ -11,11 +11,11 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/access"
 	"github.com/millrace-io/millrace/internal/eventid"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 )
@@ -57,7 +57,7 @@ func (s deadLetterService) subscription(ctx context.Context, field, name string)
 }
 
 func (s deadLetterService) checkSearch(ctx context.Context, r letterSearch) (*v1.Subscription, error) {
-	var faults validate.Faults
+	var faults fieldcheck.Faults
 	since, until := r.GetSince(), r.GetUntil()
 	if since != nil && !since.IsValid() {
 		faults.Add("since", "is not a time")

@@ -9,8 +9,8 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/manifest"
 	"github.com/millrace-io/millrace/internal/resolve"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -77,7 +77,7 @@ func withoutVersions(r *v1.Resource) *v1.Resource {
 func (e *edit) withholdCredentials(difference *v1.Difference) {
 	for _, change := range difference.GetChanges() {
 		path := e.paths[change.GetName()]
-		if path != "" && slices.ContainsFunc(e.faults, func(f validate.Fault) bool {
+		if path != "" && slices.ContainsFunc(e.faults, func(f fieldcheck.Fault) bool {
 			field, own := strings.CutPrefix(f.Field, path+".")
 			return f.Field == path || own && (f.Credential() || !slices.ContainsFunc(e.variablesUsedBy(e.Definitions, change.GetName()), func(use resolve.Use) bool {
 				return use.Missing() && (field == use.Field || field == overrideField(resource.Split(change.GetName()).Env, use.Field))

@@ -6,9 +6,9 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/duplicate"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 )
@@ -89,5 +89,5 @@ func refuseDuplicate(field string, sub, other *v1.Subscription) error {
 	case resource.KindOf(sub.GetAction()) != resource.KindOf(other.GetAction()):
 		text = "Two subscriptions with the same cluster, topic and group id would overwrite each other's position, even with different actions."
 	}
-	return &refusalError{codes.AlreadyExists, text, []validate.Fault{{Field: field, Text: text + " " + advice}}}
+	return &refusalError{codes.AlreadyExists, text, []fieldcheck.Fault{{Field: field, Text: text + " " + advice}}}
 }

@@ -11,8 +11,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/seal"
 	"github.com/millrace-io/millrace/internal/store"
@@ -23,7 +23,7 @@ type edit struct {
 	*store.Draft
 	before *store.Definitions
 	key    *seal.Key
-	faults validate.Faults
+	faults fieldcheck.Faults
 	// time is when the edit began.
 	time time.Time
 	// named lists the resources that the request named, changed or not, and paths where it did.

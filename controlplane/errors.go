@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 )
@@ -19,7 +19,7 @@ import (
 type refusalError struct {
 	code   codes.Code
 	text   string
-	faults []validate.Fault
+	faults []fieldcheck.Fault
 }
 
 func (e *refusalError) Error() string { return e.text }
@@ -40,7 +40,7 @@ func notFound(name resource.Name) error {
 }
 
 // invalid refuses a request for its faults, or returns nil if it has none.
-func invalid(faults ...validate.Fault) error {
+func invalid(faults ...fieldcheck.Fault) error {
 	const mostInText, mostInDetails = 5, 100
 	if len(faults) == 0 {
 		return nil
@@ -56,7 +56,7 @@ func invalid(faults ...validate.Fault) error {
 }
 
 func invalidField(field string, err error) error {
-	return invalid(validate.Fault{Field: field, Text: err.Error()})
+	return invalid(fieldcheck.Fault{Field: field, Text: err.Error()})
 }
 
 // Status is the one place where the control plane's errors become gRPC statuses.

@@ -5,15 +5,15 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
 // flowsWithCallers returns a kind that changes a flow's callers with it. Neither could be saved without the other.
 func flowsWithCallers(callers []*v1.UpdateFlowRequest_Caller) kind[*v1.Flow] {
 	k := flows
-	k.settle = func(e *edit, next, _ *v1.Flow) validate.Faults {
+	k.settle = func(e *edit, next, _ *v1.Flow) fieldcheck.Faults {
 		for i, caller := range callers {
 			path, name := fmt.Sprintf("callers[%d]", i), resource.Split(caller.GetName())
 			switch {

@@ -10,13 +10,14 @@ import (
 
 	"github.com/millrace-io/millrace/controlplane/validate"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/schema"
 )
 
 // settleSchema gives a schema its versions. One that comes with its own, from another environment, a
 // revision or an export, keeps them: a definition that names version 3 must mean the same text everywhere.
-func (e *edit) settleSchema(next, old *v1.Schema) (f validate.Faults) {
+func (e *edit) settleSchema(next, old *v1.Schema) (f fieldcheck.Faults) {
 	given := e.histories[next.GetName()]
 	whole := len(given) > 0 && endsIn(given, next)
 	if len(given) == 0 || old != nil && (!whole || !e.deploying && !slices.EqualFunc(given, old.GetVersions(), sameContent)) {
@@ -45,7 +46,7 @@ func endsIn(versions []*v1.Schema_Version, s *v1.Schema) bool {
 	})
 }
 
-func (e *edit) adopt(next, old *v1.Schema, given []*v1.Schema_Version) (f validate.Faults) {
+func (e *edit) adopt(next, old *v1.Schema, given []*v1.Schema_Version) (f fieldcheck.Faults) {
 	if proto.Size(&v1.Schema{Text: next.GetText(), Versions: given}) > maxSchemaBytes {
 		f.Add("versions", "take the schema over %d KiB", maxSchemaBytes>>10)
 		return f

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-io/millrace/controlplane/validate"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/seal"
 	"github.com/millrace-io/millrace/internal/store"
@@ -30,13 +31,13 @@ type kind[T definition] struct {
 	// find returns what a caller may see, as it was written, or nil.
 	find   func(d *store.Definitions, name string) T
 	record func(*seal.Key, T) *storev1.Record
-	check  func(T) validate.Faults
+	check  func(T) fieldcheck.Faults
 	// reveal, if set, adds to a copy of the stored resource what find leaves out.
 	reveal func(*seal.Key, *store.Definitions, T)
 	// inherit, if set, fills in the fields that stay as they are when left out. old may be nil.
 	inherit func(next, old T)
 	// settle, if set, completes a resource that passed its check, from the others. old may be nil.
-	settle func(e *edit, next, old T) validate.Faults
+	settle func(e *edit, next, old T) fieldcheck.Faults
 }
 
 var environments = kind[*v1.Environment]{

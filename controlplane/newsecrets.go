@@ -9,8 +9,8 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -23,7 +23,7 @@ func (p *Plane) withNewSecrets(values map[string]string, save func(kind[*v1.Conn
 	var unsettled *v1.Connection
 	k := connections
 	k.inherit = func(next, _ *v1.Connection) { unsettled = next }
-	k.settle = func(e *edit, next, _ *v1.Connection) validate.Faults {
+	k.settle = func(e *edit, next, _ *v1.Connection) fieldcheck.Faults {
 		unsettled = nil
 		e.addSecrets(resource.Split(next.GetName()), values)
 		return nil

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -35,8 +36,9 @@ func (e *edit) referencesOf(text string) (references []reference) {
 	}
 	for path, action := range resource.ActionsOf(definition) {
 		addSecrets(path+".", resource.TemplatesOf(action))
-		add(path+".flow.id", resource.Flows, action.GetFlow().GetId())
-		add(path+".publish.connection", resource.Connections, action.GetPublish().GetConnection())
+		for _, r := range actionkind.References(action) {
+			add(path+"."+r.Field, r.Collection, r.ID)
+		}
 	}
 	addSecrets("", resource.TemplatesOf(e.Connections[text]))
 	return append(references, e.schemasUsedBy(name)...)

@@ -11,10 +11,10 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 	"github.com/millrace-io/millrace/internal/wait"
@@ -41,7 +41,7 @@ func (s subscriptionService) ResetSubscription(ctx context.Context, r *v1.ResetS
 	return response, nil
 }
 
-func checkReset(r *v1.ResetSubscriptionRequest) (f validate.Faults) {
+func checkReset(r *v1.ResetSubscriptionRequest) (f fieldcheck.Faults) {
 	forms := 0
 	for _, given := range []bool{r.GetTo() != 0, r.GetTime() != nil, len(r.GetOffsets()) > 0} {
 		if given {

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resolve"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
@@ -28,7 +28,7 @@ func (e *edit) environmentFor(written interface{ GetName() string }) *v1.Environ
 
 // checkIn checks what a definition, which has its name, means in env. One that is the same everywhere may be tidied in place.
 // before is env as it was, or nil.
-func (k kind[T]) checkIn(env, before *v1.Environment, written T) (f validate.Faults) {
+func (k kind[T]) checkIn(env, before *v1.Environment, written T) (f fieldcheck.Faults) {
 	if k.collection == resource.Secrets || k.collection == resource.Schemas {
 		return k.check(written)
 	}
@@ -76,7 +76,7 @@ func sets(override proto.Message, path string) bool {
 	return field != nil && m.Has(field)
 }
 
-func checkOverrides[T definition](written T) (f validate.Faults) {
+func checkOverrides[T definition](written T) (f fieldcheck.Faults) {
 	overrides := resolve.Overrides(written)
 	if len(overrides) > maxOverrides {
 		f.Add("overrides", "has more than %d", maxOverrides)
@@ -98,7 +98,7 @@ func checkOverrides[T definition](written T) (f validate.Faults) {
 
 // checkVariants checks the definition with each of its overrides, and with none, as far as can be done from
 // here: a credential must not be stored even where it is not in force, and a slip is best found before the deployment.
-func (k kind[T]) checkVariants(env *v1.Environment, written T) (f validate.Faults) {
+func (k kind[T]) checkVariants(env *v1.Environment, written T) (f fieldcheck.Faults) {
 	overrides := resolve.Overrides(written)
 	for _, id := range append([]string{""}, slices.Sorted(maps.Keys(overrides))...) {
 		variant := resolve.Override(written, id)

@@ -6,10 +6,10 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/access"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/schema"
 )
@@ -75,7 +75,7 @@ func (p *Plane) peek(ctx context.Context, r *v1.PeekTopicRequest) (*v1.PeekRespo
 	return askAny(ctx, p.relay, testTimeout, relayv1.RelayServiceClient.Peek, r)
 }
 
-func checkPeek(r *v1.PeekTopicRequest) (f validate.Faults) {
+func checkPeek(r *v1.PeekTopicRequest) (f fieldcheck.Faults) {
 	if err := resource.CheckTopic(r.GetTopic()); err != nil {
 		f.Add("topic", "%v", err)
 	}

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
 )
@@ -62,7 +62,7 @@ func (s traceService) SetTraceLevels(ctx context.Context, r *v1.SetTraceLevelsRe
 }
 
 // checkLevels also puts the request into words, for the audit log.
-func checkLevels(name resource.Name, r *v1.SetTraceLevelsRequest) (details []string, f validate.Faults) {
+func checkLevels(name resource.Name, r *v1.SetTraceLevelsRequest) (details []string, f fieldcheck.Faults) {
 	if r.GetClear() {
 		details = append(details, "trace levels cleared")
 	}
@@ -81,7 +81,7 @@ func checkLevels(name resource.Name, r *v1.SetTraceLevelsRequest) (details []str
 	return details, f
 }
 
-func checkLevel(f *validate.Faults, field string, level v1.Trace_Level) {
+func checkLevel(f *fieldcheck.Faults, field string, level v1.Trace_Level) {
 	if level < 0 || level > v1.Trace_CONTENTS {
 		f.Add(field, "must be OFF, ERROR, WARN, INFO, DEBUG or CONTENTS")
 	}

@@ -10,10 +10,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/access"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -72,7 +72,7 @@ func (s traceService) ListTraces(ctx context.Context, r *v1.ListTracesRequest) (
 	}
 }
 
-func checkTraceFilter(r *v1.ListTracesRequest) (f validate.Faults) {
+func checkTraceFilter(r *v1.ListTracesRequest) (f fieldcheck.Faults) {
 	unknown := func(c v1.Trace_Category) bool { return c < v1.Trace_CONSUMER || c > v1.Trace_CLUSTER }
 	if len(r.GetCategories()) > int(v1.Trace_CLUSTER) || slices.ContainsFunc(r.GetCategories(), unknown) {
 		f.Add("categories", "may hold CONSUMER, ACTION, PUBLISH and CLUSTER, once each")

@@ -11,9 +11,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -54,7 +54,7 @@ func (s subscriptionService) TestSubscription(ctx context.Context, r *v1.TestSub
 	return askAny(ctx, s.relay, timeout, relayv1.RelayServiceClient.TestSubscription, relayed)
 }
 
-func checkTrial(r *v1.TestSubscriptionRequest) (f validate.Faults) {
+func checkTrial(r *v1.TestSubscriptionRequest) (f fieldcheck.Faults) {
 	if r.GetRun() && r.GetMessage() == nil {
 		f.Add("run", "needs a message to run the actions with")
 	}
@@ -79,7 +79,7 @@ func checkTrial(r *v1.TestSubscriptionRequest) (f validate.Faults) {
 }
 
 // checkCalls refuses the inputs that saving would.
-func checkCalls(r *v1.TestSubscriptionRequest, findFlow func(id string) *v1.Flow) (f validate.Faults) {
+func checkCalls(r *v1.TestSubscriptionRequest, findFlow func(id string) *v1.Flow) (f fieldcheck.Faults) {
 	check := func(field string, definition proto.Message) {
 		for path, action := range resource.ActionsOf(definition) {
 			if call := action.GetFlow(); call != nil {
@@ -95,7 +95,7 @@ func checkCalls(r *v1.TestSubscriptionRequest, findFlow func(id string) *v1.Flow
 }
 
 // checkAssumed refuses an output that no step would take. A subflow's output follows from its own steps.
-func checkAssumed(r *v1.TestSubscriptionRequest, findFlow func(id string) *v1.Flow) (f validate.Faults) {
+func checkAssumed(r *v1.TestSubscriptionRequest, findFlow func(id string) *v1.Flow) (f fieldcheck.Faults) {
 	ids := map[string]bool{}
 	for _, flow := range resource.FlowsOf(findFlow, r.GetSubscription().GetAction()) {
 		for _, step := range resource.StepsOf("steps", flow.GetSteps()) {

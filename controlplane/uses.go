@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/access"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/resolve"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/store"
@@ -48,10 +49,14 @@ func (u user) mayRun(d *store.Definitions, sub *v1.Subscription, actions []*v1.A
 		actions = append(actions, actionsIn(flow)...)
 	}
 	for _, action := range actions {
-		// One with no connection of its own is checked with each subscription that runs it.
-		if connection := cmp.Or(action.GetPublish().GetConnection(), sub.GetConnection()); action.GetPublish() != nil && connection != "" {
+		for _, written := range actionkind.Topics(action) {
+			connection := cmp.Or(written.Connection, sub.GetConnection())
+			if connection == "" {
+				// It has no connection of its own, and is checked with each subscription that runs it.
+				continue
+			}
 			// An expression may come to any topic that starts with the text before it.
-			topic, _, computed := strings.Cut(action.GetPublish().GetTopic(), "${")
+			topic, _, computed := strings.Cut(written.Name, "${")
 			if computed {
 				topic += access.All
 			}

@@ -9,8 +9,9 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/millrace-io/millrace/controlplane/validate"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/schema"
 )
@@ -20,7 +21,7 @@ const maxSchemaBytes = 1 << 20
 
 // addVersion compiles a schema, and gives it a new version unless it equals its latest.
 // Its references must have been put already.
-func (e *edit) addVersion(next, old *v1.Schema) (f validate.Faults) {
+func (e *edit) addVersion(next, old *v1.Schema) (f fieldcheck.Faults) {
 	if old != nil && old.GetFormat() != next.GetFormat() {
 		f.Add("format", "is %v, and cannot be changed: save the %v schema under another id", old.GetFormat(), next.GetFormat())
 		return f
@@ -74,15 +75,18 @@ type formatUse struct {
 	connection string
 }
 
-// formatsUsedBy lists what a subscription reads, and what the publish actions of any resource write.
+// formatsUsedBy lists what a subscription reads, and what the actions of any resource write.
 func (e *edit) formatsUsedBy(name string) (uses []formatUse) {
 	sub := e.Subscriptions[name]
 	for _, use := range schema.UsesOf(sub) {
 		uses = append(uses, formatUse{use, sub.GetConnection()})
 	}
 	for path, action := range resource.ActionsOf(e.actor(name)) {
-		for _, use := range schema.UsesOfPublish(path+".publish.", action.GetPublish()) {
-			uses = append(uses, formatUse{use, cmp.Or(action.GetPublish().GetConnection(), sub.GetConnection())})
+		for _, topic := range actionkind.Topics(action) {
+			for _, use := range topic.Formats {
+				use.Field = path + "." + resource.KindOf(action) + "." + use.Field
+				uses = append(uses, formatUse{use, cmp.Or(topic.Connection, sub.GetConnection())})
+			}
 		}
 	}
 	return uses

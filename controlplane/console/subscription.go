@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-io/millrace/controlplane/console/diagram"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/resolve"
 	"github.com/millrace-io/millrace/internal/resource"
 )
@@ -77,7 +78,7 @@ func showSubscription(v *visit) error {
 	if page.SwitchedOff, err = v.switchedOff(sub); err != nil {
 		return err
 	}
-	page.Settings = resource.SettingsOf(page.Subscription, v.Environment)
+	page.Settings = actionkind.SettingsOf(page.Subscription, v.Environment)
 	var flow *v1.Flow
 	if id := page.GetAction().GetFlow().GetId(); id != "" {
 		if flow, err = v.api.GetFlow(v.ctx, &v1.GetFlowRequest{Name: resource.Environment(v.Env).Sibling(resource.Flows, id).String()}); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/millrace-io/millrace/controlplane/console/diagram"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -69,9 +70,9 @@ func short(n float64) string {
 
 func actionInWords(a *v1.Action) string {
 	if a.GetHttp() != nil {
-		return diagram.Target(a)
+		return actionkind.Target(a)
 	}
-	return strings.TrimSpace(resource.KindOf(a) + " " + diagram.Target(a))
+	return strings.TrimSpace(resource.KindOf(a) + " " + actionkind.Target(a))
 }
 
 func size(bytes any) string { return humanize.IBytes(uint64(integer(bytes))) }

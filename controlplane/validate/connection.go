@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/property"
 	"github.com/millrace-io/millrace/internal/security"
 )
@@ -20,11 +21,11 @@ const maxBrokers = 100
 var hostPattern = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]{0,252}$`)
 
 // Connection checks a connection, and rewrites its brokers as one host:port each.
-func Connection(connection *v1.Connection) (f Faults) {
-	f.description(connection.GetDescription())
+func Connection(connection *v1.Connection) (f fieldcheck.Faults) {
+	checkDescription(&f, connection.GetDescription())
 	f = append(f, securitySettings(connection.GetSecurity()).Under("security")...)
-	f.properties("properties", property.OnConnection, connection.GetProperties())
-	f.topics(connection.GetTopics())
+	checkProperties(&f, "properties", property.OnConnection, connection.GetProperties())
+	checkTopics(&f, connection.GetTopics())
 	f = append(f, schemaRegistry(connection.GetSchemaRegistry()).Under("schemaRegistry")...)
 	var brokers []string
 	listed := 0
@@ -35,7 +36,7 @@ func Connection(connection *v1.Connection) (f Faults) {
 				return f
 			}
 			address, err := broker(text, listenerOf(connection.GetSecurity().GetMode()))
-			if f.check(fmt.Sprintf("brokers[%d]", i), err); !slices.Contains(brokers, address) {
+			if f.Check(fmt.Sprintf("brokers[%d]", i), err); !slices.Contains(brokers, address) {
 				brokers = append(brokers, address)
 			}
 		}
@@ -70,7 +71,7 @@ func listenerOf(mode v1.Security_Mode) string {
 
 func broker(text, listener string) (string, error) {
 	if strings.Contains(text, "@") {
-		return "", errors.New(userInBroker)
+		return "", errors.New(fieldcheck.UserInBroker)
 	}
 	address := strings.TrimSuffix(strings.ToLower(text), "/")
 	if scheme, rest, ok := strings.Cut(address, "://"); ok {

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -26,30 +28,20 @@ var (
 	keywords = []string{"in", "true", "false", "null"}
 )
 
-func (p place) flowAction(action *v1.FlowAction) (f Faults) {
-	if action.GetId() == "" {
-		f.Add("id", "is required: give the id of a flow")
-	} else {
-		f.check("id", resource.CheckID(action.GetId()))
-	}
-	p.mapping(&f, "inputs", action.GetInputs())
-	return f
-}
-
 // Flow checks a flow. The flows that it runs are not looked up.
-func Flow(flow *v1.Flow) Faults {
+func Flow(flow *v1.Flow) fieldcheck.Faults {
 	c := &flowCheck{ids: map[string]bool{}}
-	c.description(flow.GetDescription())
+	checkDescription(&c.Faults, flow.GetDescription())
 	count := 0
 	for path := range resource.StepsOf("steps", flow.GetSteps()) {
 		if count++; count > maxSteps {
-			return Faults{{"steps", fmt.Sprintf("has more than %d in all: move some to a subflow", maxSteps)}}
+			return fieldcheck.Faults{{Field: "steps", Text: fmt.Sprintf("has more than %d in all: move some to a subflow", maxSteps)}}
 		} else if nesting(path) > maxNesting {
-			return Faults{{path, fmt.Sprintf("is nested more than %d deep", maxNesting)}}
+			return fieldcheck.Faults{{Field: path, Text: fmt.Sprintf("is nested more than %d deep", maxNesting)}}
 		}
 	}
 	if len(flow.GetInputs()) > maxInputs {
-		return Faults{{"inputs", fmt.Sprintf("has more than %d", maxInputs)}}
+		return fieldcheck.Faults{{Field: "inputs", Text: fmt.Sprintf("has more than %d", maxInputs)}}
 	}
 	names := []string{}
 	for i, input := range flow.GetInputs() {
@@ -57,13 +49,13 @@ func Flow(flow *v1.Flow) Faults {
 		if c.name(field+".name", input.GetName()); slices.Contains(names, input.GetName()) {
 			c.Add(field+".name", "%q is given twice", input.GetName())
 		}
-		c.enum(field+".type", input.GetType())
+		c.Enum(field+".type", input.GetType())
 		names = append(names, input.GetName())
 	}
 	locals := expr.Locals{"input": names, "steps": {}}
 	locals = locals.With("steps", c.block("steps", flow.GetSteps(), locals, true))
 	if flow.GetOutput() != "" {
-		place{scope: expr.Scope{Locals: locals}}.expression(&c.Faults, "output", flow.GetOutput())
+		actionkind.Place{Scope: expr.Scope{Locals: locals}}.CheckExpression(&c.Faults, "output", flow.GetOutput())
 	}
 	return c.Faults
 }
@@ -74,7 +66,7 @@ func nesting(path string) int {
 }
 
 type flowCheck struct {
-	Faults
+	fieldcheck.Faults
 	ids map[string]bool
 }
 
@@ -96,7 +88,7 @@ func (c *flowCheck) block(field string, steps []*v1.Step, locals expr.Locals, re
 }
 
 func (c *flowCheck) step(path string, step *v1.Step, locals expr.Locals) []string {
-	id, here, after := step.GetId(), place{scope: expr.Scope{Locals: locals}}, slices.Clone(locals["steps"])
+	id, here, after := step.GetId(), actionkind.Place{Scope: expr.Scope{Locals: locals}}, slices.Clone(locals["steps"])
 	hasOutput := step.GetAction() != nil || step.GetForEach() != nil
 	switch {
 	case id == "" && hasOutput:
@@ -111,22 +103,22 @@ func (c *flowCheck) step(path string, step *v1.Step, locals expr.Locals) []strin
 	}
 	switch of := step.GetKind().(type) {
 	case *v1.Step_Action:
-		c.Faults = append(c.Faults, here.action(path+".action", of.Action)...)
+		c.Faults = append(c.Faults, here.CheckAction(path+".action", of.Action)...)
 	case *v1.Step_If_:
-		_, err := here.scope.Condition(of.If.GetCondition())
-		c.check(path+".if.condition", err)
+		_, err := here.Scope.Condition(of.If.GetCondition())
+		c.Check(path+".if.condition", err)
 		if len(of.If.GetThen())+len(of.If.GetElse()) == 0 {
 			c.Add(path+".if.then", "needs at least one step")
 		}
 	case *v1.Step_Switch_:
-		here.expression(&c.Faults, path+".switch.value", of.Switch.GetValue())
+		here.CheckExpression(&c.Faults, path+".switch.value", of.Switch.GetValue())
 		c.cases(path+".switch.cases", of.Switch.GetCases())
 	case *v1.Step_ForEach_:
 		c.forEach(path+".forEach", of.ForEach, here)
 	case *v1.Step_Parallel_:
-		between(&c.Faults, path+".parallel.branches", new(int32(len(of.Parallel.GetBranches()))), 1, maxFanOut)
+		fieldcheck.Between(&c.Faults, path+".parallel.branches", new(int32(len(of.Parallel.GetBranches()))), 1, maxFanOut)
 	case *v1.Step_Try_:
-		between(&c.Faults, path+".try.attempts", of.Try.Attempts, 1, 1_000_000) //nolint:protogetter // Unset differs from 0.
+		fieldcheck.Between(&c.Faults, path+".try.attempts", of.Try.Attempts, 1, 1_000_000) //nolint:protogetter // Unset differs from 0.
 	default:
 		c.Add(path, "has no kind: give one of action, if, switch, forEach, parallel and try")
 	}
@@ -149,7 +141,7 @@ func (c *flowCheck) step(path string, step *v1.Step, locals expr.Locals) []strin
 }
 
 func (c *flowCheck) cases(field string, cases []*v1.Step_Switch_Case) {
-	between(&c.Faults, field, new(int32(len(cases))), 1, maxSteps)
+	fieldcheck.Between(&c.Faults, field, new(int32(len(cases))), 1, maxSteps)
 	seen := map[string]bool{}
 	for i, one := range cases {
 		if seen[one.GetEquals()] {
@@ -159,13 +151,13 @@ func (c *flowCheck) cases(field string, cases []*v1.Step_Switch_Case) {
 	}
 }
 
-func (c *flowCheck) forEach(field string, loop *v1.Step_ForEach, here place) {
-	here.expression(&c.Faults, field+".items", loop.GetItems())
-	between(&c.Faults, field+".concurrency", loop.Concurrency, 1, maxFanOut) //nolint:protogetter // Unset differs from 0.
+func (c *flowCheck) forEach(field string, loop *v1.Step_ForEach, here actionkind.Place) {
+	here.CheckExpression(&c.Faults, field+".items", loop.GetItems())
+	fieldcheck.Between(&c.Faults, field+".concurrency", loop.Concurrency, 1, maxFanOut) //nolint:protogetter // Unset differs from 0.
 	name := cmp.Or(loop.GetAs(), "item")
 	if c.name(field+".as", name); expr.IsVariable(name) || slices.Contains([]string{"input", "steps", "error", "index"}, name) {
 		c.Add(field+".as", "%q is the name of another variable", name)
 		name = "item"
 	}
-	c.block(field+".steps", loop.GetSteps(), here.scope.Locals.With(name, nil).With("index", nil), true)
+	c.block(field+".steps", loop.GetSteps(), here.Scope.Locals.With(name, nil).With("index", nil), true)
 }

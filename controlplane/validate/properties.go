@@ -1,34 +1,31 @@
 package validate
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/property"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
 const maxProperties = 100
 
-// entryOf is the path of one entry of a map.
-func entryOf(field, key string) string { return fmt.Sprintf("%s[%.100q]", field, key) }
-
-func (f *Faults) properties(field string, place property.Place, properties map[string]string) {
+func checkProperties(f *fieldcheck.Faults, field string, place property.Place, properties map[string]string) {
 	if len(properties) > maxProperties {
 		f.Add(field, "has more than %d entries", maxProperties)
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(properties)) {
-		f.check(entryOf(field, key), property.Check(place, key, properties[key]))
+		f.Check(fieldcheck.Entry(field, key), property.Check(place, key, properties[key]))
 	}
 }
 
-func (f *Faults) topics(topics map[string]*v1.TopicProperties) {
+func checkTopics(f *fieldcheck.Faults, topics map[string]*v1.TopicProperties) {
 	for _, topic := range slices.Sorted(maps.Keys(topics)) {
-		field := entryOf("topics", topic)
-		f.check(field, resource.CheckTopic(topic))
-		f.properties(field+".properties", property.OnTopic, topics[topic].GetProperties())
+		field := fieldcheck.Entry("topics", topic)
+		f.Check(field, resource.CheckTopic(topic))
+		checkProperties(f, field+".properties", property.OnTopic, topics[topic].GetProperties())
 	}
 }

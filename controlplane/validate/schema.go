@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/schema"
 )
@@ -16,8 +17,8 @@ const (
 )
 
 // Schema checks a schema's fields. Compiling its text takes its references, and so is done by the caller.
-func Schema(s *v1.Schema) (f Faults) {
-	f.description(s.GetDescription())
+func Schema(s *v1.Schema) (f fieldcheck.Faults) {
+	checkDescription(&f, s.GetDescription())
 	if !schema.Takes(s.GetFormat()) {
 		f.Add("format", "must be AVRO, PROTOBUF or JSON")
 	}
@@ -39,7 +40,7 @@ func Schema(s *v1.Schema) (f Faults) {
 			f.Add(field+".name", "is given twice")
 		}
 		seen[r.GetName()] = true
-		f.check(field+".id", resource.CheckID(r.GetId()))
+		f.Check(field+".id", resource.CheckID(r.GetId()))
 		if r.Version != nil && r.GetVersion() < 1 {
 			f.Add(field+".version", "counts from 1: leave it out for the latest")
 		}
@@ -47,48 +48,48 @@ func Schema(s *v1.Schema) (f Faults) {
 	return f
 }
 
-func (f *Faults) schemaRefs(sub *v1.Subscription) {
-	f.enum("keyFormat", sub.GetKeyFormat())
+func checkSchemaRefs(f *fieldcheck.Faults, sub *v1.Subscription) {
+	f.Enum("keyFormat", sub.GetKeyFormat())
 	for _, use := range schema.UsesOf(sub) {
-		f.check(use.Field, schema.CheckRef(use.Format, use.Ref))
+		f.Check(use.Field, schema.CheckRef(use.Format, use.Ref))
 	}
 }
 
 // No fault here quotes a value, for it may be a credential.
-func schemaRegistry(r *v1.SchemaRegistry) (f Faults) {
+func schemaRegistry(r *v1.SchemaRegistry) (f fieldcheck.Faults) {
 	if r == nil {
 		return nil
 	}
-	f.plainField("url", r.GetUrl(), false)
+	f.PlainField("url", r.GetUrl(), false)
 	usesTLS := r.GetCaCertificate()+r.GetClientCertificate() != ""
 	for text := range strings.SplitSeq(r.GetUrl(), ",") {
 		text = strings.TrimSpace(text)
 		switch address, err := url.Parse(text); {
 		case strings.HasPrefix(text, "${secret."):
 		case strings.Contains(text, "@"):
-			f.Add("url", credentialInRegistry)
+			f.Add("url", fieldcheck.CredentialInRegistry)
 		case err != nil || address.Hostname() == "" || address.Scheme != "https" && address.Scheme != "http" || strings.ContainsAny(text, "?#"):
 			f.Add("url", "must be a URL with no query, such as https://registry.example.com")
 		case address.Scheme == "http" && usesTLS:
 			f.Add("url", "must start with https:// for the certificates to have any effect")
 		case address.Scheme == "http" && r.GetUsername()+r.GetBearerToken() != "" && !r.GetAllowPlaintextCredentials():
-			f.plaintextHost("url", address.Hostname(), "use https://")
+			f.PlaintextHost("url", address.Hostname(), "use https://")
 		}
 	}
-	f.enum("ids", r.GetIds())
+	f.Enum("ids", r.GetIds())
 	apicurioIDs := r.GetIds() == v1.SchemaRegistry_GLOBAL || r.GetIds() == v1.SchemaRegistry_CONTENT
 	if apicurioIDs && !strings.Contains(r.GetUrl(), schema.ApicurioPath) && !strings.Contains(r.GetUrl(), "${secret.") {
 		f.Add("ids", "is for Apicurio Registry: end the url with /apis/ccompat/v7, or leave this out")
 	}
-	f.plainField("username", r.GetUsername(), r.GetPassword() != "")
-	f.secretField("password", r.GetPassword(), r.GetUsername() != "")
-	f.secretField("bearerToken", r.GetBearerToken(), false)
+	f.PlainField("username", r.GetUsername(), r.GetPassword() != "")
+	f.SecretField("password", r.GetPassword(), r.GetUsername() != "")
+	f.SecretField("bearerToken", r.GetBearerToken(), false)
 	if r.GetBearerToken() != "" && r.GetUsername() != "" {
 		f.Add("bearerToken", "cannot be given together with username: keep one")
 	}
-	f.certificates("caCertificate", r.GetCaCertificate())
-	f.certificates("clientCertificate", r.GetClientCertificate())
-	f.secretField("clientKey", r.GetClientKey(), r.GetClientCertificate() != "")
+	f.Certificates("caCertificate", r.GetCaCertificate())
+	f.Certificates("clientCertificate", r.GetClientCertificate())
+	f.SecretField("clientKey", r.GetClientKey(), r.GetClientCertificate() != "")
 	if r.GetClientCertificate() == "" && r.GetClientKey() != "" {
 		f.Add("clientCertificate", "is required with a key")
 	}

@@ -6,6 +6,9 @@ import (
 	"unicode"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
+	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/filter"
 	"github.com/millrace-io/millrace/internal/property"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -19,56 +22,63 @@ const (
 // Subscription checks a subscription that has its name. What it refers to is not looked up.
 //
 //nolint:protogetter // Unset differs from 0.
-func Subscription(sub *v1.Subscription) (f Faults) {
-	f.description(sub.GetDescription())
+func Subscription(sub *v1.Subscription) (f fieldcheck.Faults) {
+	checkDescription(&f, sub.GetDescription())
 	if sub.GetConnection() == "" {
 		f.Add("connection", "is required: give the id of a connection")
 	} else {
-		f.check("connection", resource.CheckID(sub.GetConnection()))
+		f.Check("connection", resource.CheckID(sub.GetConnection()))
 	}
-	f.check("topic", resource.CheckTopic(sub.GetTopic()))
+	f.Check("topic", resource.CheckTopic(sub.GetTopic()))
 	if id := sub.GetGroupId(); len(id) > maxGroupID || id != strings.TrimSpace(id) || strings.ContainsFunc(id, unicode.IsControl) {
 		f.Add("groupId", "must have at most %d bytes, with no control character, and no space at either end", maxGroupID)
 	}
 	if sub.GetDeadLetterTopic() != "" {
-		f.check("deadLetterTopic", resource.CheckTopic(sub.GetDeadLetterTopic()))
+		f.Check("deadLetterTopic", resource.CheckTopic(sub.GetDeadLetterTopic()))
 	}
 	settings := resource.SettingsOf(sub, nil)
 	if settings.DeadLetterTopic == sub.GetTopic() {
 		f.Add("deadLetterTopic", "is the topic itself, so a dead letter would be read again for ever: name another")
 	}
-	f.properties("properties", property.OnSubscription, sub.GetProperties())
-	f.enum("startFrom", sub.GetStartFrom())
-	f.enum("format", sub.GetFormat())
-	f.schemaRefs(sub)
-	f.enum("ordering", sub.GetOrdering())
-	between(&f, "maxConcurrency", sub.MaxConcurrency, 1, 1000)
-	between(&f, "relativeWeight", sub.RelativeWeight, resource.MinWeight, resource.MaxWeight)
-	between(&f, "maxInFlight", sub.MaxInFlight, 1, 10_000)
-	between(&f, "rateLimit", sub.RateLimit, 0.001, 10_000_000)
+	checkProperties(&f, "properties", property.OnSubscription, sub.GetProperties())
+	f.Enum("startFrom", sub.GetStartFrom())
+	f.Enum("format", sub.GetFormat())
+	checkSchemaRefs(&f, sub)
+	f.Enum("ordering", sub.GetOrdering())
+	fieldcheck.Between(&f, "maxConcurrency", sub.MaxConcurrency, 1, 1000)
+	fieldcheck.Between(&f, "relativeWeight", sub.RelativeWeight, resource.MinWeight, resource.MaxWeight)
+	fieldcheck.Between(&f, "maxInFlight", sub.MaxInFlight, 1, 10_000)
+	fieldcheck.Between(&f, "rateLimit", sub.RateLimit, 0.001, 10_000_000)
 
 	if retry := sub.GetRetry(); retry != nil {
-		between(&f, "retry.maxAttempts", retry.MaxAttempts, 1, 1_000_000)
-		f.duration("retry.initialBackoff", retry.GetInitialBackoff(), time.Millisecond, day)
-		f.duration("retry.maxBackoff", retry.GetMaxBackoff(), time.Millisecond, day)
+		fieldcheck.Between(&f, "retry.maxAttempts", retry.MaxAttempts, 1, 1_000_000)
+		f.Duration("retry.initialBackoff", retry.GetInitialBackoff(), time.Millisecond, day)
+		f.Duration("retry.maxBackoff", retry.GetMaxBackoff(), time.Millisecond, day)
 		if settings.MaxBackoff < settings.InitialBackoff {
 			f.Add("retry.maxBackoff", "%v is below initialBackoff, %v", settings.MaxBackoff, settings.InitialBackoff)
 		}
 	}
 	if batch := sub.GetBatch(); batch != nil {
-		between(&f, "batch.maxMessages", batch.MaxMessages, 1, resource.MaxBatchSize)
-		f.duration("batch.maxWait", batch.GetMaxWait(), 0, time.Minute)
+		fieldcheck.Between(&f, "batch.maxMessages", batch.MaxMessages, 1, resource.MaxBatchSize)
+		f.Duration("batch.maxWait", batch.GetMaxWait(), 0, time.Minute)
 	}
 	if sub.GetFilter() != nil {
-		f.enum("filter.match", sub.GetFilter().GetMatch())
-		filter.Compile(sub.GetFilter(), func(field string, err error) { f.check("filter."+field, err) })
+		f.Enum("filter.match", sub.GetFilter().GetMatch())
+		filter.Compile(sub.GetFilter(), func(field string, err error) { f.Check("filter."+field, err) })
 	}
-	f.enum("ack", sub.GetAck())
-	f.duration("ackTimeout", sub.GetAckTimeout(), 100*time.Millisecond, 7*day)
+	f.Enum("ack", sub.GetAck())
+	f.Duration("ackTimeout", sub.GetAckTimeout(), 100*time.Millisecond, 7*day)
 	if sub.GetAckTimeout() != nil && !settings.ManualAck {
 		f.Add("ackTimeout", "has no effect without ack: MANUAL; set that, or leave this out")
 	}
 
-	f = append(f, place{batched: sub.GetBatch() != nil, alone: true}.action("action", sub.GetAction())...)
+	f = append(f, actionkind.Place{Batched: sub.GetBatch() != nil, Alone: true}.CheckAction("action", sub.GetAction())...)
 	return append(f, errorHandler(sub.GetOnError())...)
+}
+
+func errorHandler(action *v1.Action) fieldcheck.Faults {
+	if action == nil {
+		return nil
+	}
+	return actionkind.Place{Scope: expr.Scope{Locals: expr.HandlerLocals}}.CheckAction("onError", action)
 }

@@ -5,15 +5,16 @@ import (
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/access"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 )
 
 const maxTokenLife = 100 * 365 * 24 * time.Hour
 
 // Token checks a token that is to be made.
-func Token(token *v1.Token) (f Faults) {
-	f.description(token.GetDescription())
-	access.CheckGrants(token.GetGrants(), f.check)
-	f.duration("ttl", token.GetTtl(), time.Second, maxTokenLife)
+func Token(token *v1.Token) (f fieldcheck.Faults) {
+	checkDescription(&f, token.GetDescription())
+	access.CheckGrants(token.GetGrants(), f.Check)
+	f.Duration("ttl", token.GetTtl(), time.Second, maxTokenLife)
 	if at := token.GetExpireTime(); at != nil && (!at.IsValid() || !at.AsTime().After(time.Now())) {
 		f.Add("expireTime", "must be in the future")
 	}

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 )
 
 const (
@@ -13,16 +15,6 @@ const (
 	maxVariableBytes = 256 << 10
 )
 
-// The faults of a written-out credential whose fix is not that of literalCredential.
-const (
-	userInBroker         = "holds a user or a password: write only host:port"
-	keyInCertificate     = "holds a private key: save that as a Secret, and put ${secret.ID} in clientKey"
-	credentialInEndpoint = "holds a credential: use clientId and clientSecret"
-	credentialInRegistry = "holds a credential: use username, and password as ${secret.ID}"
-)
-
-var credentialFaults = []string{userInBroker, keyInCertificate, credentialInEndpoint, credentialInRegistry}
-
 var (
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,62}$`)
 	// A password in a URL or among its parameters, or a PEM key.
@@ -30,22 +22,22 @@ var (
 )
 
 // Variables are shown, exported and kept in history, so none may be a credential, used or not. No fault quotes a value.
-func (f *Faults) variables(variables map[string]string) {
+func checkVariables(f *fieldcheck.Faults, variables map[string]string) {
 	if len(variables) > maxVariables {
 		f.Add("variables", "has more than %d", maxVariables)
 		return
 	}
 	size := 0
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		switch field, value := entryOf("variables", name), variables[name]; {
+		switch field, value := fieldcheck.Entry("variables", name), variables[name]; {
 		case !variableName.MatchString(name):
 			f.Add(field, "needs a name of 1 to 63 letters, digits, underscores and hyphens, starting with a letter or an underscore")
 		case len(value) > maxVariable:
 			f.Add(field, "has %d bytes, and the most is %d", len(value), maxVariable)
 		case strings.Contains(value, "${"):
 			f.Add(field, "holds ${, but a value is plain text: write the placeholder in the definition, beside ${var.%s}", name)
-		case credentialValue.MatchString(value) || heldCredential.MatchString(value):
-			f.Add(field, literalCredential)
+		case fieldcheck.CredentialValue.MatchString(value) || heldCredential.MatchString(value):
+			f.Add(field, fieldcheck.LiteralCredential)
 		default:
 			size += len(value)
 		}
@@ -53,9 +45,4 @@ func (f *Faults) variables(variables map[string]string) {
 	if size > maxVariableBytes {
 		f.Add("variables", "have %d bytes in all, and the most is %d", size, maxVariableBytes)
 	}
-}
-
-// Credential reports whether the fault is that of a credential which is written out.
-func (f Fault) Credential() bool {
-	return strings.Contains(f.Text, literalCredential) || slices.Contains(credentialFaults, f.Text)
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/millrace-io/millrace/internal/actionkind"
 )
 
 // role is what a field's text is.
@@ -22,25 +24,34 @@ const (
 	opaque
 )
 
-// roles holds the fields that are neither plain nor a template. In a map, the role is that of the values.
+// roles holds the fields outside actions that are not plain text. In a map, the role is that of the values.
 var roles = map[protoreflect.FullName]role{
 	"millrace.v1.Environment.variables":           opaque,
-	"millrace.v1.ExecAction.input":                expression,
 	"millrace.v1.Filter.condition":                expression,
 	"millrace.v1.Flow.output":                     expression,
-	"millrace.v1.FlowAction.inputs":               expression,
-	"millrace.v1.GrpcAction.request":              expression,
-	"millrace.v1.HttpAction.body":                 expression,
-	"millrace.v1.PublishAction.body":              expression,
-	"millrace.v1.PublishAction.key":               expression,
-	"millrace.v1.PublishAction.partition":         expression,
-	"millrace.v1.ScriptAction.input":              expression,
-	"millrace.v1.ScriptAction.source":             opaque,
-	"millrace.v1.SqlAction.columns":               expression,
 	"millrace.v1.Step.ForEach.items":              expression,
 	"millrace.v1.Step.If.condition":               expression,
 	"millrace.v1.Step.Switch.value":               expression,
 	"millrace.v1.UpdateFlowRequest.Caller.inputs": expression,
+}
+
+func roleOf(field protoreflect.FieldDescriptor, inAction bool) role {
+	if !inAction {
+		return roles[field.FullName()]
+	}
+	if !actionkind.HoldsText(field) {
+		// It may be a message, whose own fields have roles.
+		return template
+	}
+	switch actionkind.RoleOf(field) {
+	case actionkind.Template:
+		return template
+	case actionkind.Expression:
+		return expression
+	default:
+		// A field that nobody has classified might be code, so nothing is put into it.
+		return opaque
+	}
 }
 
 // rewriter returns a field's new text.
@@ -53,11 +64,11 @@ func (change rewriter) rewrite(m protoreflect.Message, prefix string, usual role
 	}
 	for i := range m.Descriptor().Fields().Len() {
 		field := m.Descriptor().Fields().Get(i)
-		of, special := roles[field.FullName()]
-		if !special {
-			of = usual
+		if !m.Has(field) {
+			continue
 		}
-		if !m.Has(field) || of == opaque || field.Name() == "description" || field.Name() == "overrides" || field.Name() == "status" {
+		of := roleOf(field, usual != plain)
+		if of == opaque || field.Name() == "description" || field.Name() == "overrides" || field.Name() == "status" {
 			continue
 		}
 		switch path, value := prefix+field.JSONName(), m.Get(field); {

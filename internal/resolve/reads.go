@@ -4,7 +4,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
-	"github.com/millrace-io/millrace/internal/httpcall"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -48,35 +48,15 @@ func (r Runnable) SeesChange(before, after map[string]string) bool {
 
 // passesWholeEvent reports whether the action, or a step of a flow that it reaches, passes on the event with all its variables.
 func (r Runnable) passesWholeEvent(action *v1.Action, handler bool) bool {
-	if takesWholeEvent(action, handler, r.Batched && !handler) {
+	if actionkind.TakesWholeEvent(action, actionkind.Run{Handler: handler, Batched: r.Batched && !handler}) {
 		return true
 	}
 	for _, flow := range resource.FlowsOf(func(id string) *v1.Flow { return r.Flows[id] }, action) {
 		for _, step := range resource.ActionsOf(flow) {
-			if takesWholeEvent(step, handler, false) {
+			if actionkind.TakesWholeEvent(step, actionkind.Run{Handler: handler}) {
 				return true
 			}
 		}
 	}
 	return false
-}
-
-func takesWholeEvent(action *v1.Action, handler, batched bool) bool {
-	switch of := action.GetKind().(type) {
-	case *v1.Action_Http:
-		a := of.Http
-		return httpcall.HasBody(a) && a.GetBody() == "" && (a.GetWholeEvent() || handler || batched && a.GetCloudEvents() == nil)
-	case *v1.Action_Grpc:
-		return handler && of.Grpc.GetRequest() == ""
-	case *v1.Action_Publish:
-		return handler && of.Publish.GetBody() == ""
-	case *v1.Action_Sql:
-		return handler && of.Sql.GetMessageColumn() != ""
-	case *v1.Action_Script:
-		return of.Script.GetInput() == ""
-	case *v1.Action_Exec:
-		return of.Exec.GetInput() == ""
-	default:
-		return false
-	}
 }

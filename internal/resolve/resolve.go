@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/expr"
 	"github.com/millrace-io/millrace/internal/resource"
 )
@@ -110,7 +111,7 @@ func Inline[T proto.Message](definition T, variables map[string]string) T {
 // or a program, or by an expression that tests for one, computes its name or takes them all.
 func ReadsAny(definition proto.Message) bool {
 	for _, action := range resource.ActionsOf(definition) {
-		if action.GetExec() != nil || strings.Contains(action.GetScript().GetSource(), "vars") {
+		if actionkind.CodeReadsVariables(action) {
 			return true
 		}
 	}

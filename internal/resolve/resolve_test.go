@@ -2,7 +2,6 @@ package resolve
 
 import (
 	"errors"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -103,8 +102,8 @@ func TestTheTableNamesRealFields(t *testing.T) {
 	}
 }
 
-// A new expression that is missing from the table would take ${var.NAME} as code, and its vars.NAME would go unchecked.
-func TestTheTableHasEveryFieldThatIsDocumentedAsAnExpression(t *testing.T) {
+// A new expression that is classified as text would take ${var.NAME} as code, and its vars.NAME would go unchecked.
+func TestEveryFieldThatIsDocumentedAsAnExpressionIsClassifiedAsOne(t *testing.T) {
 	files, _ := filepath.Glob("../../proto/millrace/v1/*.proto")
 	documented := regexp.MustCompile(`// An? (?:CEL )?expression\b.*\n(?:\s*//.*\n)*\s*(?:map<.*>|string) (\w+) =`)
 	found := 0
@@ -115,15 +114,37 @@ func TestTheTableHasEveryFieldThatIsDocumentedAsAnExpression(t *testing.T) {
 		}
 		for _, match := range documented.FindAllSubmatch(text, -1) {
 			found++
-			if !slices.ContainsFunc(slices.Collect(maps.Keys(roles)), func(name protoreflect.FullName) bool {
-				field, _ := protoregistry.GlobalFiles.FindDescriptorByName(name)
-				return string(name.Name()) == string(match[1]) && filepath.Base(field.ParentFile().Path()) == filepath.Base(file)
-			}) {
-				t.Errorf("%s of %s is not in the table", match[1], filepath.Base(file))
+			descriptor, err := protoregistry.GlobalFiles.FindFileByPath("millrace/v1/" + filepath.Base(file))
+			if err != nil {
+				t.Fatal(err)
+			}
+			if !hasExpression(descriptor.Messages(), protoreflect.Name(match[1])) {
+				t.Errorf("%s of %s is not classified as an expression", match[1], filepath.Base(file))
 			}
 		}
 	}
 	if found == 0 {
 		t.Error("no expression was found in the protos")
+	}
+}
+
+func hasExpression(messages protoreflect.MessageDescriptors, name protoreflect.Name) bool {
+	for i := range messages.Len() {
+		field := messages.Get(i).Fields().ByName(name)
+		if field != nil && (roleOf(field, true) == expression || roleOf(field, false) == expression) {
+			return true
+		}
+		if hasExpression(messages.Get(i).Messages(), name) {
+			return true
+		}
+	}
+	return false
+}
+
+func TestNothingIsPutIntoAnUnclassifiedFieldOfAnAction(t *testing.T) {
+	// No action has this field, so no descriptor classifies it.
+	unclassified := new(v1.Subscription).ProtoReflect().Descriptor().Fields().ByName("topic")
+	if got := roleOf(unclassified, true); got != opaque {
+		t.Errorf("its role is %d", got)
 	}
 }

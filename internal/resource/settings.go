@@ -46,15 +46,12 @@ type Settings struct {
 }
 
 // SettingsOf fills in the defaults of sub, which must have its name. env may be nil.
+// To run a subscription, use actionkind.SettingsOf, which adds the batching that its kind of action asks for.
 func SettingsOf(sub *v1.Subscription, env *v1.Environment) Settings {
 	name := Split(sub.GetName())
 	groups := cmp.Or(int(sub.GetMaxConcurrency()), 1)
 	factor := cmp.Or(int(env.GetMaxSecondsPerPartitionGroup()), 10)
 	retry, batch := sub.GetRetry(), sub.GetBatch()
-	// A rate limit counts runs, so under one a batch that nobody asked for would let any number of rows through.
-	if batch == nil && sub.GetAction().GetSql() != nil && sub.GetRateLimit() == 0 {
-		batch = &v1.Batch{Auto: true}
-	}
 	s := Settings{
 		Name:            name,
 		UID:             sub.GetUid(),
@@ -81,10 +78,6 @@ func SettingsOf(sub *v1.Subscription, env *v1.Environment) Settings {
 	// Setting one end of the backoff moves the other's default out of its way.
 	s.MaxBackoff = cmp.Or(retry.GetMaxBackoff().AsDuration(), max(30*time.Second, retry.GetInitialBackoff().AsDuration()))
 	s.InitialBackoff = cmp.Or(retry.GetInitialBackoff().AsDuration(), min(time.Second, s.MaxBackoff))
-	if sub.GetAction().GetSql() != nil {
-		// Each batch waits for a disk, which costs more than a request does.
-		s.AutoBatchBytes = 2 << 20
-	}
 	switch {
 	case s.AutoBatch:
 		s.BatchSize = cmp.Or(int(batch.GetMaxMessages()), MaxBatchSize)

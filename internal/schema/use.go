@@ -38,14 +38,6 @@ func (u Use) Part() string {
 	return "value"
 }
 
-// UsesOfPublish returns a publish action's two uses, with prefix before each field.
-func UsesOfPublish(prefix string, action *v1.PublishAction) []Use {
-	return []Use{
-		{prefix + "schema", cmp.Or(action.GetBodyFormat(), v1.Format_TEXT), action.GetSchema()},
-		{prefix + "keySchema", cmp.Or(action.GetKeyFormat(), v1.Format_TEXT), action.GetKeySchema()},
-	}
-}
-
 // CheckRef says what is wrong with a ref, which may be nil, without looking it up.
 func CheckRef(format v1.Format_Value, ref *v1.SchemaRef) error {
 	switch {

@@ -11,6 +11,7 @@ import (
 
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -75,7 +76,7 @@ func (d *Definitions) Revision() int64 { return d.revision }
 
 // Settings fills in the defaults of sub.
 func (d *Definitions) Settings(sub *v1.Subscription) resource.Settings {
-	return resource.SettingsOf(sub, d.ResolvedEnvironment(resource.Split(sub.GetName()).Env))
+	return actionkind.SettingsOf(sub, d.ResolvedEnvironment(resource.Split(sub.GetName()).Env))
 }
 
 // Has reports whether a resource inside an environment exists.

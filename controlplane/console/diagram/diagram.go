@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -110,25 +111,5 @@ func action(a *v1.Action) node {
 	if a.GetKind() == nil {
 		return node{Shape: "action", Kind: "action"}
 	}
-	return node{Shape: "action", Kind: resource.KindOf(a), Detail: Target(a)}
-}
-
-// Target says in a few words what an action reaches.
-func Target(a *v1.Action) string {
-	switch kind := a.GetKind().(type) {
-	case *v1.Action_Http:
-		return kind.Http.GetMethod().String() + " " + kind.Http.GetUrl()
-	case *v1.Action_Sql:
-		return kind.Sql.GetTable()
-	case *v1.Action_Grpc:
-		return kind.Grpc.GetMethod()
-	case *v1.Action_Publish:
-		return kind.Publish.GetTopic()
-	case *v1.Action_Exec:
-		return kind.Exec.GetProgram()
-	case *v1.Action_Flow:
-		return kind.Flow.GetId()
-	default:
-		return ""
-	}
+	return node{Shape: "action", Kind: resource.KindOf(a), Detail: actionkind.Target(a)}
 }

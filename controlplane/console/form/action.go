@@ -4,20 +4,66 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/millrace-io/millrace/internal/actionkind"
 )
 
 const mayHold = "It may hold ${expression} and ${secret.ID}."
 
 func (k Known) action(path, label, none string) []*Part {
-	kind := func(name string, parts func(prefix string) []*Part) *Part {
-		return when(path, is(name), parts(path+"."+name+".")...)
+	// A kind that is not listed here gets a form that is derived from its fields.
+	designed := map[string]func(at string) []*Part{
+		"http": k.http, "grpc": k.grpc, "sql": k.sql, "publish": k.publish, "script": script, "exec": exec, "flow": k.flow,
 	}
-	return []*Part{
-		oneof(path, label, Option{"", none}, Option{"http", "HTTP request"}, Option{"grpc", "gRPC call"}, Option{"sql", "Database row"},
-			Option{"publish", "Publish to a topic"}, Option{"script", "Script"}, Option{"exec", "Program"}, Option{"flow", "Flow"}),
-		kind("http", k.http), kind("grpc", k.grpc), kind("sql", k.sql), kind("publish", k.publish),
-		kind("script", script), kind("exec", exec), kind("flow", k.flow),
+	choice := oneof(path, label, Option{"", none})
+	parts := []*Part{choice}
+	for _, kind := range actionkind.All() {
+		choice.Options = append(choice.Options, Option{kind.Name, kind.Label})
+		at := path + "." + kind.Name + "."
+		if form := designed[kind.Name]; form != nil {
+			parts = append(parts, when(path, is(kind.Name), form(at)...))
+		} else {
+			parts = append(parts, when(path, is(kind.Name), k.derived(at, kind.Message())...))
+		}
 	}
+	return parts
+}
+
+// derived returns a control for each field of an action. Bytes and messages of its own are left to the manifest.
+func (k Known) derived(at string, message protoreflect.MessageDescriptor) (parts []*Part) {
+	for i := range message.Fields().Len() {
+		field := message.Fields().Get(i)
+		path := at + field.JSONName()
+		words := strings.ReplaceAll(string(field.Name()), "_", " ")
+		label := strings.ToUpper(words[:1]) + words[1:]
+		switch {
+		case field.IsMap() && field.MapValue().Message() == nil:
+			parts = append(parts, pairs(path, label, "Name", "Value"))
+		case field.Message() != nil && field.Cardinality() == protoreflect.Repeated, field.Kind() == protoreflect.BytesKind:
+		case field.Message() != nil:
+			switch field.Message().FullName() {
+			case "google.protobuf.Duration":
+				parts = append(parts, text(path, label, ""))
+			case "millrace.v1.Tls":
+				parts = append(parts, k.tls(path, "TLS", false))
+			case "millrace.v1.ActionAuth":
+				parts = append(parts, k.auth(path))
+			}
+		case field.IsList():
+			parts = append(parts, list(path, label, ""))
+		case field.Kind() == protoreflect.BoolKind:
+			parts = append(parts, check(path, label))
+		case field.Kind() == protoreflect.EnumKind:
+			parts = append(parts, enum(path, label, ""))
+		case actionkind.RoleOf(field) == actionkind.Expression:
+			parts = append(parts, lines(path, label, "").hint("An expression."))
+		default:
+			parts = append(parts, text(path, label, ""))
+		}
+	}
+	return parts
 }
 
 func timeout(at string) *Part { return text(at+"timeout", "Timeout", "30s") }

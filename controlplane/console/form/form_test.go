@@ -67,3 +67,16 @@ func TestMerge(t *testing.T) {
 		}
 	}
 }
+
+func TestAnActionWithNoFormOfItsOwnGetsOneFromItsFields(t *testing.T) {
+	form := Form(Known{}.derived("action.grpc.", new(v1.GrpcAction).ProtoReflect().Descriptor()))
+	sent := url.Values{
+		"action.grpc.address": {"a:1"}, "action.grpc.request": {"value"}, "action.grpc.timeout": {"5s"}, "action.grpc.plaintext": {"on"},
+		"action.grpc.metadata:key": {"k"}, "action.grpc.metadata": {"v"}, "action.grpc.tls.serverName": {"n"},
+	}
+	got := subscription(t, "action: {grpc: {descriptorSet: AAAA}}")
+	want := subscription(t, "action: {grpc: {descriptorSet: AAAA, address: 'a:1', request: value, timeout: 5s, plaintext: true, metadata: {k: v}, tls: {serverName: n}}}")
+	if faults := form.Read(sent, got, nil); faults != nil || !proto.Equal(got, want) {
+		t.Errorf("got %v, with %v", got, faults)
+	}
+}

@@ -1,4 +1,4 @@
-// Package actions is where each kind of action is registered.
+// Package actions connects each kind of action that package actionkind describes to the code that runs it.
 package actions
 
 import (
@@ -13,25 +13,39 @@ import (
 	"github.com/millrace-io/millrace/dataplane/action/scriptaction"
 	"github.com/millrace-io/millrace/dataplane/action/sqlaction"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/resource"
 )
+
+type constructor func(*v1.Action, action.Setup) (action.Action, error)
 
 // New prepares an action. It reaches no target, and its errors hold no secret.
 func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
-	switch definition.GetKind().(type) {
-	case *v1.Action_Flow:
-		return flowaction.New(definition, setup, New)
-	case *v1.Action_Script:
-		return scriptaction.New(definition, setup)
-	case *v1.Action_Exec:
-		return execaction.New(definition, setup)
-	case *v1.Action_Publish:
-		return publishaction.New(definition, setup)
-	case *v1.Action_Sql:
-		return sqlaction.New(definition, setup)
-	case *v1.Action_Grpc:
-		return grpcaction.New(definition, setup)
-	case *v1.Action_Http:
-		return httpaction.New(definition, setup)
+	construct := constructorOf(resource.KindOf(definition))
+	if construct == nil {
+		return nil, errors.New("this worker does not know the kind of action: upgrade it")
 	}
-	return nil, errors.New("this worker does not know the kind of action: upgrade it")
+	return construct(definition, setup)
+}
+
+// constructorOf takes the name of a kind, and returns nil if it has no implementation.
+func constructorOf(kind string) constructor {
+	switch kind {
+	case "flow":
+		return func(definition *v1.Action, setup action.Setup) (action.Action, error) {
+			return flowaction.New(definition, setup, New)
+		}
+	case "script":
+		return scriptaction.New
+	case "exec":
+		return execaction.New
+	case "publish":
+		return publishaction.New
+	case "sql":
+		return sqlaction.New
+	case "grpc":
+		return grpcaction.New
+	case "http":
+		return httpaction.New
+	}
+	return nil
 }

@@ -1,4 +1,4 @@
-package validate
+package actionkind
 
 import (
 	"maps"
@@ -10,6 +10,7 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/code"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/grpccall"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/security"
@@ -22,38 +23,53 @@ var (
 	reservedMetadata = regexp.MustCompile(`^(grpc-.*|content-type|user-agent|host)$`)
 )
 
-func (p place) grpcAction(action *v1.GrpcAction) (f Faults) {
+var grpcKind = &Kind{
+	Name:  "grpc",
+	Label: "gRPC call",
+	text: map[string]Role{
+		"GrpcAction.address":  Template,
+		"GrpcAction.method":   Template,
+		"GrpcAction.request":  Expression,
+		"GrpcAction.metadata": Template,
+		"GrpcAction.outcomes": Template,
+	},
+	check:           func(p Place, a *v1.Action) fieldcheck.Faults { return p.grpcAction(a.GetGrpc()) },
+	target:          func(a *v1.Action) string { return a.GetGrpc().GetMethod() },
+	takesWholeEvent: func(a *v1.Action, run Run) bool { return run.Handler && a.GetGrpc().GetRequest() == "" },
+}
+
+func (p Place) grpcAction(action *v1.GrpcAction) (f fieldcheck.Faults) {
 	switch address := action.GetAddress(); {
 	case address == "":
 		f.Add("address", "is required, such as cases.example.com:443")
 	case resource.Template(address).Check() != nil:
 		f.Add("address", "has an expression, and a message cannot choose the host: write that out, or use ${var.NAME}")
-	case !fromSecret(address):
-		f.check("address", grpccall.CheckAddress(strings.TrimSpace(address)))
+	case !fieldcheck.FromSecret(address):
+		f.Check("address", grpccall.CheckAddress(strings.TrimSpace(address)))
 	}
 	name, err := grpccall.ParseName(action.GetMethod())
-	f.check("method", err)
+	f.Check("method", err)
 	if set := action.GetDescriptorSet(); len(set) > maxDescriptorSet {
 		f.Add("descriptorSet", "has %d bytes, and the most is %d: build it for the one service, with no source info", len(set), maxDescriptorSet)
 	} else if len(set) > 0 && err == nil {
 		_, err := grpccall.FromSet(set, name)
-		f.check("descriptorSet", err)
+		f.Check("descriptorSet", err)
 	}
 	if action.GetRequest() != "" {
-		p.expression(&f, "request", action.GetRequest())
+		p.CheckExpression(&f, "request", action.GetRequest())
 	}
-	f = slices.Concat(f, tlsSettings(action.GetTls()).Under("tls"), actionAuth(action.GetAuth()))
+	f = slices.Concat(f, fieldcheck.TLS(action.GetTls()).Under("tls"), actionAuth(action.GetAuth()))
 	if action.GetTls() != nil && action.GetPlaintext() {
 		f.Add("tls", "has no effect with plaintext: keep one")
 	}
 	if action.GetPlaintext() && security.GRPCSendsCredential(action) && !action.GetAllowPlaintextCredentials() {
 		host, _, _ := net.SplitHostPort(strings.TrimSpace(action.GetAddress())) // Any other form has its fault already.
-		f.plaintextHost("address", host, "leave out plaintext")
+		f.PlaintextHost("address", host, "leave out plaintext")
 	}
 	p.metadata(&f, action)
 	seen := map[code.Code]bool{}
 	for _, name := range slices.Sorted(maps.Keys(action.GetOutcomes())) {
-		field := entryOf("outcomes", name)
+		field := fieldcheck.Entry("outcomes", name)
 		if c, ok := grpccall.ParseCode(name); !ok {
 			f.Add(field, "is not a gRPC status code, such as ALREADY_EXISTS")
 		} else if seen[c] {
@@ -61,19 +77,19 @@ func (p place) grpcAction(action *v1.GrpcAction) (f Faults) {
 		} else {
 			seen[c] = true
 		}
-		f.movedOutcome(field, action.GetOutcomes()[name])
+		checkOutcome(&f, field, action.GetOutcomes()[name])
 	}
 	return f
 }
 
-func (p place) metadata(f *Faults, action *v1.GrpcAction) {
+func (p Place) metadata(f *fieldcheck.Faults, action *v1.GrpcAction) {
 	if len(action.GetMetadata()) > maxHeaders {
 		f.Add("metadata", "has more than %d", maxHeaders)
 		return
 	}
 	seen := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(action.GetMetadata())) {
-		field, lower := entryOf("metadata", name), strings.ToLower(name)
+		field, lower := fieldcheck.Entry("metadata", name), strings.ToLower(name)
 		switch {
 		case !metadataName.MatchString(lower):
 			f.Add(field, "needs a name of letters, digits, hyphens, underscores and dots")

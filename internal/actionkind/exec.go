@@ -1,4 +1,4 @@
-package validate
+package actionkind
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -16,7 +17,21 @@ const (
 	maxArgs    = 100
 )
 
-func (p place) execAction(action *v1.ExecAction) (f Faults) {
+var execKind = &Kind{
+	Name:  "exec",
+	Label: "Program",
+	text: map[string]Role{
+		"ExecAction.program": Template,
+		"ExecAction.args":    Template,
+		"ExecAction.input":   Expression,
+	},
+	check:              func(p Place, a *v1.Action) fieldcheck.Faults { return p.execAction(a.GetExec()) },
+	target:             func(a *v1.Action) string { return a.GetExec().GetProgram() },
+	takesWholeEvent:    func(a *v1.Action, _ Run) bool { return a.GetExec().GetInput() == "" },
+	codeReadsVariables: func(*v1.Action) bool { return true },
+}
+
+func (p Place) execAction(action *v1.ExecAction) (f fieldcheck.Faults) {
 	switch program := action.GetProgram(); {
 	case program == "":
 		f.Add("program", "is required: name a file in the workers' --exec-dir, such as score.py")
@@ -28,8 +43,8 @@ func (p place) execAction(action *v1.ExecAction) (f Faults) {
 	p.optionalExpression(&f, "input", action.GetInput())
 	for _, code := range slices.Sorted(maps.Keys(action.GetOutcomes())) {
 		field, outcome := fmt.Sprintf("outcomes[%d]", code), action.GetOutcomes()[code]
-		between(&f, field, &code, 0, 255)
-		if f.enum(field, outcome); outcome == v1.Outcome_VALUE_UNSPECIFIED {
+		fieldcheck.Between(&f, field, &code, 0, 255)
+		if f.Enum(field, outcome); outcome == v1.Outcome_VALUE_UNSPECIFIED {
 			f.Add(field, "must be SUCCEEDED, REJECTED, FAILED or UNAVAILABLE")
 		}
 	}
@@ -39,14 +54,14 @@ func (p place) execAction(action *v1.ExecAction) (f Faults) {
 	}
 	for i, arg := range action.GetArgs() {
 		field := fmt.Sprintf("args[%d]", i)
-		switch template, err := p.scope.Template(arg); {
+		switch template, err := p.Scope.Template(arg); {
 		case err != nil:
-			f.check(field, err)
+			f.Check(field, err)
 		case len(resource.Template(arg).Secrets()) > 0:
 			f.Add(field, "holds a secret, and every user of a machine can read arguments: pass it in input")
 		case strings.ContainsRune(arg, 0):
 			f.Add(field, "holds a zero byte, which no argument can")
-		case p.batched && !template.Fixed():
+		case p.Batched && !template.Fixed():
 			f.Add(field, "holds an expression, and one process takes a whole batch: pass the value in input")
 		}
 	}

@@ -1,4 +1,4 @@
-package validate
+package actionkind
 
 import (
 	"encoding/base64"
@@ -16,7 +16,7 @@ import (
 )
 
 // expectCalls merges each case's fields into the base, and wants a fault with the text, or none for "".
-func expectCalls(t *testing.T, p place, kind, base string, cases map[string]string) {
+func expectCalls(t *testing.T, p Place, kind, base string, cases map[string]string) {
 	t.Helper()
 	for fields, want := range cases {
 		action := new(v1.Action)
@@ -27,7 +27,7 @@ func expectCalls(t *testing.T, p place, kind, base string, cases map[string]stri
 			}
 			proto.Merge(action, more)
 		}
-		faults := p.action("action", action)
+		faults := p.CheckAction("action", action)
 		if got := fmt.Sprint(faults); !strings.Contains(got, want) || (want == "") != (len(faults) == 0) || strings.Contains(got, "hunter2") {
 			t.Errorf("%.200s gives %s, want %q", fields, got, want)
 		}
@@ -36,7 +36,7 @@ func expectCalls(t *testing.T, p place, kind, base string, cases map[string]stri
 
 func TestHTTPActions(t *testing.T) {
 	const host = "cannot choose the host"
-	expectCalls(t, place{}, "http", `"url":"https://h/"`, map[string]string{
+	expectCalls(t, Place{}, "http", `"url":"https://h/"`, map[string]string{
 		`"url":"https://h/${value.a + ' b'}?token=${value.t}","query":{"q":"${key}"}`: "",
 		`"url":"${secret.base}/${key}"`:                                               "", `"url":"https://h?a=${key}"`: "",
 		`"url":"${value.url}"`: host, `"url":"https://${key}.h/"`: host, `"url":"https://h${key}"`: host, `"url":"https://h:${key}/"`: host,
@@ -64,7 +64,7 @@ func TestHTTPActions(t *testing.T) {
 
 		`"cloudEvents":{"mode":"STRUCTURED"},"headers":{"ce-region":"eu"}`: "use BINARY",
 	})
-	expectCalls(t, place{batched: true}, "http", `"url":"https://h/"`, map[string]string{
+	expectCalls(t, Place{Batched: true}, "http", `"url":"https://h/"`, map[string]string{
 		`"body":"value.a"`: "", `"cloudEvents":{"mode":"STRUCTURED","subject":"${key}"}`: "",
 		`"url":"https://h/${key}"`: oneForAll, `"query":{"k":"${key}"}`: oneForAll, `"headers":{"K":"${key}"}`: oneForAll,
 		`"cloudEvents":{}`: "use STRUCTURED", `"method":"GET"`: "cannot carry a batch", `"body":"text","headers":{"Content-Type":"text/plain"}`: "JSON array",
@@ -74,7 +74,7 @@ func TestHTTPActions(t *testing.T) {
 func TestGRPCActions(t *testing.T) {
 	encoded, _ := proto.Marshal(&descriptorpb.FileDescriptorSet{File: []*descriptorpb.FileDescriptorProto{protodesc.ToFileDescriptorProto(healthv1.File_grpc_health_v1_health_proto)}})
 	set := `"descriptorSet":"` + base64.StdEncoding.EncodeToString(encoded) + `"`
-	expectCalls(t, place{batched: true}, "grpc", `"address":"h:443","method":"grpc.health.v1.Health/Check"`, map[string]string{
+	expectCalls(t, Place{Batched: true}, "grpc", `"address":"h:443","method":"grpc.health.v1.Health/Check"`, map[string]string{
 		set + `,"metadata":{"X-Key":"${key}"},"outcomes":{"NotFound":"REJECTED"}`: "",
 		set + `,"method":"grpc.health.v1.Health/Watch"`:                           "only a unary method",
 		set + `,"method":"Health/Check"`:                                          "has no service Health",
@@ -88,5 +88,31 @@ func TestGRPCActions(t *testing.T) {
 		`"metadata":{"city":"Zürich"}`:                                            "-bin",
 		`"outcomes":{"404":"REJECTED"}`:                                           "is not a gRPC status code",
 		`"plaintext":true,"tls":{}`:                                               "keep one",
+	})
+}
+
+func TestActionsWithCredentialsForAPublicAddress(t *testing.T) {
+	const allowPlaintext = `,"allowPlaintextCredentials":true`
+	const isPublic = " is a public address"
+	const bearer = `"auth":{"bearer":"${secret.s}"},`
+	oauth := func(endpoint, more string) string {
+		return fmt.Sprintf(`"auth":{"oauth":{"tokenEndpoint":%q,"clientId":"a","clientSecret":"${secret.s}"%s}}`, endpoint, more)
+	}
+	expectCalls(t, Place{}, "http", `"url":"https://h/"`, map[string]string{
+		bearer + `"url":"http://192.0.2.1/"`:                  "url" + isPublic,
+		`"url":"http://[2001:db8::1]:81/?k=${secret.s}"`:      "url" + isPublic,
+		bearer + `"url":"http://192.0.2.1/"` + allowPlaintext: "",
+		bearer + `"url":"https://192.0.2.1/"`:                 "",
+		bearer + `"url":"http://10.0.0.1/"`:                   "",
+		bearer + `"url":"http://cases.test/"`:                 "",
+		`"url":"http://192.0.2.1/"`:                           "",
+		oauth("http://192.0.2.1/token", ""):                   "tokenEndpoint" + isPublic,
+		oauth("http://192.0.2.1/token", allowPlaintext):       "",
+	})
+	expectCalls(t, Place{}, "grpc", `"address":"192.0.2.1:80","method":"a.B/C"`, map[string]string{
+		bearer + `"plaintext":true`:                  "address" + isPublic,
+		bearer + `"plaintext":true` + allowPlaintext: "",
+		bearer + `"plaintext":false`:                 "",
+		`"plaintext":true`:                           "",
 	})
 }

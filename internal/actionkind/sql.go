@@ -1,4 +1,4 @@
-package validate
+package actionkind
 
 import (
 	"fmt"
@@ -8,33 +8,70 @@ import (
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/database"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
-func (p place) sqlAction(action *v1.SqlAction) (f Faults) {
-	kind := f.dsn(resource.Template(strings.TrimSpace(action.GetDsn())), action.GetTls() != nil)
-	f = append(f, tlsSettings(action.GetTls()).Under("tls")...)
-	f.check("table", database.CheckTable(action.GetTable()))
-	between(&f, "maxConnections", action.MaxConnections, 1, 100) //nolint:protogetter // Unset differs from 0.
+var sqlKind = &Kind{
+	Name:  "sql",
+	Label: "Database row",
+	text: map[string]Role{
+		"SqlAction.dsn":            Template,
+		"SqlAction.table":          Template,
+		"SqlAction.columns":        Expression,
+		"SqlAction.message_column": Template,
+		"SqlAction.key":            Template,
+		"SqlAction.position_table": Template,
+	},
+	check:           func(p Place, a *v1.Action) fieldcheck.Faults { return p.sqlAction(a.GetSql()) },
+	checkSecrets:    checkSQLSecrets,
+	target:          func(a *v1.Action) string { return a.GetSql().GetTable() },
+	takesWholeEvent: func(a *v1.Action, run Run) bool { return run.Handler && a.GetSql().GetMessageColumn() != "" },
+	defaults:        batchByDefault,
+}
+
+// batchByDefault makes large batches, because each one waits for a disk, which costs more than a request does.
+func batchByDefault(settings *resource.Settings) {
+	settings.AutoBatchBytes = 2 << 20
+	// A rate limit counts runs, so under one a batch that nobody asked for would let any number of rows through.
+	if !settings.Batched && settings.RateLimit == 0 {
+		settings.Batched = true
+		settings.AutoBatch = true
+		settings.BatchSize = resource.MaxBatchSize
+	}
+}
+
+func checkSQLSecrets(action *v1.Action, secrets map[string]string) (f fieldcheck.Faults) {
+	dsn := resource.Template(strings.TrimSpace(action.GetSql().GetDsn())).ExpandURL(secrets)
+	_, err := database.Parse(dsn, action.GetSql().GetTls() != nil)
+	f.Check("dsn", err)
+	return f
+}
+
+func (p Place) sqlAction(action *v1.SqlAction) (f fieldcheck.Faults) {
+	kind := checkDSN(&f, resource.Template(strings.TrimSpace(action.GetDsn())), action.GetTls() != nil)
+	f = append(f, fieldcheck.TLS(action.GetTls()).Under("tls")...)
+	f.Check("table", database.CheckTable(action.GetTable()))
+	fieldcheck.Between(&f, "maxConnections", action.MaxConnections, 1, 100) //nolint:protogetter // Unset differs from 0.
 	if action.GetCreateTable() && kind != database.SQLite && kind != "" {
 		f.Add("createTable", "is for sqlite: only, where columns need no types: create the table in the database, and leave this out")
 	}
 	if table := action.GetPositionTable(); table != "" {
-		f.check("positionTable", database.CheckTable(table))
-		if !p.alone || action.GetAtLeastOnce() {
+		f.Check("positionTable", database.CheckTable(table))
+		if !p.Alone || action.GetAtLeastOnce() {
 			f.Add("positionTable", "has no effect in a flow, in an error handler or with atLeastOnce: leave it out")
 		}
 	}
 	if p.mapping(&f, "columns", action.GetColumns()); len(action.GetColumns()) <= maxMapping {
-		f.sqlColumns(action)
+		checkColumns(&f, action)
 	}
 	return f
 }
 
-func (f *Faults) sqlColumns(action *v1.SqlAction) {
+func checkColumns(f *fieldcheck.Faults, action *v1.SqlAction) {
 	written := map[string]bool{}
 	column := func(field, name string) {
-		if f.check(field, database.CheckName(name)); written[strings.ToLower(name)] {
+		if f.Check(field, database.CheckName(name)); written[strings.ToLower(name)] {
 			f.Add(field, "names a column that is written already")
 		}
 		written[strings.ToLower(name)] = true
@@ -55,17 +92,17 @@ func (f *Faults) sqlColumns(action *v1.SqlAction) {
 		}
 		delete(written, strings.ToLower(name))
 	}
-	if f.enum("onConflict", action.GetOnConflict()); action.GetOnConflict() == v1.SqlAction_IGNORE && len(action.GetKey()) == 0 {
+	if f.Enum("onConflict", action.GetOnConflict()); action.GetOnConflict() == v1.SqlAction_IGNORE && len(action.GetKey()) == 0 {
 		f.Add("onConflict", "needs key: name the columns of a unique index")
 	}
-	f.enum("onAbsent", action.GetOnAbsent())
+	f.Enum("onAbsent", action.GetOnAbsent())
 	if action.GetOnAbsent() == v1.SqlAction_KEEP && (len(action.GetKey()) == 0 || action.GetOnConflict() == v1.SqlAction_IGNORE) {
 		f.Add("onAbsent", "is for an upsert that updates: give a key, and leave onConflict out")
 	}
 }
 
-// dsn returns the kind of database, or "" where only a worker can tell. No fault quotes the text.
-func (f *Faults) dsn(template resource.Template, withTLS bool) database.Kind {
+// checkDSN returns the kind of database, or "" where only a worker can tell. No fault quotes the text.
+func checkDSN(f *fieldcheck.Faults, template resource.Template, withTLS bool) database.Kind {
 	switch {
 	case template == "":
 		f.Add("dsn", "is required, such as postgres://user:${secret.ID}@host/database")
@@ -81,7 +118,7 @@ func (f *Faults) dsn(template resource.Template, withTLS bool) database.Kind {
 			secrets[id] = digits
 		}
 		dsn, err := database.Parse(template.ExpandURL(secrets), withTLS)
-		if f.check("dsn", err); err != nil {
+		if f.Check("dsn", err); err != nil {
 			return ""
 		}
 		for id := range secrets {
@@ -89,7 +126,7 @@ func (f *Faults) dsn(template resource.Template, withTLS bool) database.Kind {
 		}
 		// A password that does not change with the secrets holds none.
 		if other, _ := database.Parse(template.ExpandURL(secrets), withTLS); dsn.Password != "" && dsn.Password == other.Password {
-			f.Add("dsn", "its password "+literalCredential)
+			f.Add("dsn", "its password "+fieldcheck.LiteralCredential)
 		}
 		return dsn.Kind
 	}

@@ -1,4 +1,4 @@
-package validate
+package actionkind
 
 import (
 	"fmt"
@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/expr"
+	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/httpcall"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/security"
@@ -25,13 +26,10 @@ const (
 	// standIn takes the place of each secret while a URL is checked.
 	standIn = "millrace-secret"
 
-	literalCredential = "is a credential written out: save it as a Secret, and put ${secret.ID} in its place"
-	oneForAll         = "has an expression, but a batch is one request for many messages: leave out the expression, or batch"
+	oneForAll = "has an expression, but a batch is one request for many messages: leave out the expression, or batch"
 )
 
 var (
-	credentialName  = security.CredentialName
-	credentialValue = regexp.MustCompile(`(?i)^\s*(bearer|basic)\s+\S{8}`)
 	// Millrace sets these, or they belong to the connection and not to the request.
 	reservedHeader = regexp.MustCompile(`(?i)^(millrace-.*|idempotency-key|content-length|transfer-encoding|connection|keep-alive|upgrade|te|trailer|expect)$`)
 
@@ -40,10 +38,46 @@ var (
 	extensionHeader  = regexp.MustCompile(`(?i)^ce-[a-z0-9]+$`)
 )
 
-func (p place) httpAction(action *v1.HttpAction) (f Faults) {
-	f.enum("method", action.GetMethod())
+var httpKind = &Kind{
+	Name:  "http",
+	Label: "HTTP request",
+	text: map[string]Role{
+		"HttpAction.url":                 Template,
+		"HttpAction.headers":             Template,
+		"HttpAction.query":               Template,
+		"HttpAction.body":                Expression,
+		"HttpAction.signing_secrets":     Template,
+		"HttpAction.CloudEvents.type":    Template,
+		"HttpAction.CloudEvents.source":  Template,
+		"HttpAction.CloudEvents.subject": Template,
+	},
+	check:        func(p Place, a *v1.Action) fieldcheck.Faults { return p.httpAction(a.GetHttp()) },
+	checkSecrets: checkHTTPSecrets,
+	target:       func(a *v1.Action) string { return a.GetHttp().GetMethod().String() + " " + a.GetHttp().GetUrl() },
+	takesWholeEvent: func(a *v1.Action, run Run) bool {
+		call := a.GetHttp()
+		if !httpcall.HasBody(call) || call.GetBody() != "" {
+			return false
+		}
+		return call.GetWholeEvent() || run.Handler || run.Batched && call.GetCloudEvents() == nil
+	},
+}
+
+func checkHTTPSecrets(action *v1.Action, secrets map[string]string) (f fieldcheck.Faults) {
+	for i, key := range action.GetHttp().GetSigningSecrets() {
+		_, err := httpcall.SigningKey(resource.Template(key).Expand(secrets))
+		f.Check(fmt.Sprintf("signingSecrets[%d]", i), err)
+	}
+	for name, value := range action.GetHttp().GetHeaders() {
+		f.HeaderSecrets(fmt.Sprintf("headers[%q]", name), value, secrets)
+	}
+	return f
+}
+
+func (p Place) httpAction(action *v1.HttpAction) (f fieldcheck.Faults) {
+	f.Enum("method", action.GetMethod())
 	p.url(&f, action)
-	f = slices.Concat(f, tlsSettings(action.GetTls()).Under("tls"), actionAuth(action.GetAuth()))
+	f = slices.Concat(f, fieldcheck.TLS(action.GetTls()).Under("tls"), actionAuth(action.GetAuth()))
 	if action.GetTls() != nil && strings.HasPrefix(action.GetUrl(), "http://") {
 		f.Add("tls", "has no effect unless the URL starts with https://")
 	}
@@ -52,30 +86,30 @@ func (p place) httpAction(action *v1.HttpAction) (f Faults) {
 		f.Add("signingSecrets", "has more than %d", maxSignatures)
 	}
 	for i, secret := range action.GetSigningSecrets() {
-		f.secretField(fmt.Sprintf("signingSecrets[%d]", i), secret, true)
+		f.SecretField(fmt.Sprintf("signingSecrets[%d]", i), secret, true)
 	}
 	for _, status := range slices.Sorted(maps.Keys(action.GetOutcomes())) {
 		field := fmt.Sprintf("outcomes[%d]", status)
-		between(&f, field, &status, 200, 599)
-		f.movedOutcome(field, action.GetOutcomes()[status])
+		fieldcheck.Between(&f, field, &status, 200, 599)
+		checkOutcome(&f, field, action.GetOutcomes()[status])
 	}
 	return f
 }
 
-func (f *Faults) movedOutcome(field string, outcome v1.Outcome_Value) {
-	if f.enum(field, outcome); outcome == v1.Outcome_VALUE_UNSPECIFIED {
+func checkOutcome(f *fieldcheck.Faults, field string, outcome v1.Outcome_Value) {
+	if f.Enum(field, outcome); outcome == v1.Outcome_VALUE_UNSPECIFIED {
 		f.Add(field, "must be SUCCEEDED, REJECTED, FAILED or UNAVAILABLE")
 	}
 }
 
 // namedText checks the value of a header or the like, and returns nil for one at fault.
 // No fault quotes the text, for it may be a credential.
-func (p place) namedText(f *Faults, field, name, text string) expr.Template {
+func (p Place) namedText(f *fieldcheck.Faults, field, name, text string) expr.Template {
 	if len(text) > maxTemplate {
 		f.Add(field, "has more than %d bytes", maxTemplate)
 		return nil
 	}
-	template, err := p.scope.Template(text)
+	template, err := p.Scope.Template(text)
 	var written strings.Builder
 	for _, part := range template {
 		if part.Expression == nil && part.Secret == "" {
@@ -86,11 +120,11 @@ func (p place) namedText(f *Faults, field, name, text string) expr.Template {
 	}
 	switch literal := written.String(); {
 	case err != nil:
-		f.check(field, err)
+		f.Check(field, err)
 	case !httpguts.ValidHeaderFieldValue(strings.TrimSpace(literal)):
 		f.Add(field, "holds a line break or a control character")
-	case !fromSecret(text) && (template.Fixed() && credentialName.MatchString(name) || credentialValue.MatchString(literal)):
-		f.Add(field, literalCredential)
+	case !fieldcheck.FromSecret(text) && (template.Fixed() && security.CredentialName.MatchString(name) || fieldcheck.CredentialValue.MatchString(literal)):
+		f.Add(field, fieldcheck.LiteralCredential)
 	default:
 		return template
 	}
@@ -98,14 +132,14 @@ func (p place) namedText(f *Faults, field, name, text string) expr.Template {
 }
 
 // headers returns the content type that they set.
-func (p place) headers(f *Faults, action *v1.HttpAction) (contentType string) {
+func (p Place) headers(f *fieldcheck.Faults, action *v1.HttpAction) (contentType string) {
 	if len(action.GetHeaders()) > maxHeaders {
 		f.Add("headers", "has more than %d", maxHeaders)
 		return ""
 	}
 	seen, cloudEvents := map[string]bool{}, action.GetCloudEvents()
 	for _, name := range slices.Sorted(maps.Keys(action.GetHeaders())) {
-		field, canonical, text := entryOf("headers", name), http.CanonicalHeaderKey(name), action.GetHeaders()[name]
+		field, canonical, text := fieldcheck.Entry("headers", name), http.CanonicalHeaderKey(name), action.GetHeaders()[name]
 		extension := cloudEvents != nil && strings.HasPrefix(canonical, "Ce-")
 		switch {
 		case !httpguts.ValidHeaderFieldName(name):
@@ -124,7 +158,7 @@ func (p place) headers(f *Faults, action *v1.HttpAction) (contentType string) {
 		case p.namedText(f, field, name, text).Fixed():
 		case canonical == "Host" || canonical == "X-Forwarded-Host":
 			f.Add(field, "has an expression, and a message cannot choose the host")
-		case p.batched:
+		case p.Batched:
 			f.Add(field, oneForAll)
 		case canonical == "Content-Type" && (action.GetBody() != "" || cloudEvents != nil):
 			f.Add(field, "has an expression, but says how the body is encoded: write it out")
@@ -136,26 +170,26 @@ func (p place) headers(f *Faults, action *v1.HttpAction) (contentType string) {
 	return contentType
 }
 
-func (p place) body(f *Faults, action *v1.HttpAction, contentType string) {
+func (p Place) body(f *fieldcheck.Faults, action *v1.HttpAction, contentType string) {
 	mapped, cloudEvents := action.GetBody() != "", action.GetCloudEvents()
 	if mapped {
-		p.expression(f, "body", action.GetBody())
+		p.CheckExpression(f, "body", action.GetBody())
 	}
 	switch hasBody := httpcall.HasBody(action); {
 	case mapped && action.GetWholeEvent():
 		f.Add("wholeEvent", "takes the place of body: keep one")
 	case !hasBody && (mapped || action.GetWholeEvent() || cloudEvents != nil):
 		f.Add("method", "%v sends no body here: use POST, or leave out body, wholeEvent and cloudEvents", action.GetMethod())
-	case !hasBody && p.batched:
+	case !hasBody && p.Batched:
 		f.Add("method", "%v sends no body here, and so cannot carry a batch: use POST, or leave out batch", action.GetMethod())
-	case p.batched && mapped && cloudEvents == nil && contentType != "" && httpcall.EncodingOf(contentType) != httpcall.JSON:
+	case p.Batched && mapped && cloudEvents == nil && contentType != "" && httpcall.EncodingOf(contentType) != httpcall.JSON:
 		f.Add("body", "goes into a JSON array in a batch: leave out batch, or the header Content-Type")
 	}
 	if cloudEvents == nil {
 		return
 	}
-	f.enum("cloudEvents.mode", cloudEvents.GetMode())
-	if p.batched && cloudEvents.GetMode() == v1.HttpAction_CloudEvents_BINARY {
+	f.Enum("cloudEvents.mode", cloudEvents.GetMode())
+	if p.Batched && cloudEvents.GetMode() == v1.HttpAction_CloudEvents_BINARY {
 		f.Add("cloudEvents.mode", "BINARY carries one event: use STRUCTURED, or leave out batch")
 	}
 	p.namedText(f, "cloudEvents.type", "", cloudEvents.GetType())
@@ -163,7 +197,7 @@ func (p place) body(f *Faults, action *v1.HttpAction, contentType string) {
 	p.namedText(f, "cloudEvents.subject", "", cloudEvents.GetSubject())
 }
 
-func (p place) url(f *Faults, action *v1.HttpAction) {
+func (p Place) url(f *fieldcheck.Faults, action *v1.HttpAction) {
 	text, before := strings.TrimSpace(action.GetUrl()), len(*f)
 	switch {
 	case text == "":
@@ -177,17 +211,17 @@ func (p place) url(f *Faults, action *v1.HttpAction) {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(action.GetQuery())) {
-		field, value := entryOf("query", name), action.GetQuery()[name]
+		field, value := fieldcheck.Entry("query", name), action.GetQuery()[name]
 		if name == "" || len(name) > maxTemplate || strings.Contains(name, "${") {
 			f.Add(field, "needs a name that is written out")
-		} else if template := p.namedText(f, field, name, value); p.batched && !template.Fixed() {
+		} else if template := p.namedText(f, field, name, value); p.Batched && !template.Fixed() {
 			f.Add(field, oneForAll)
-		} else if template != nil && template.Fixed() && !fromSecret(value) && credentialParameter(name, value) {
-			f.Add(field, literalCredential)
+		} else if template != nil && template.Fixed() && !fieldcheck.FromSecret(value) && credentialParameter(name, value) {
+			f.Add(field, fieldcheck.LiteralCredential)
 		}
 	}
 
-	scope := expr.Scope{Locals: p.scope.Locals, Secrets: map[string]string{}}
+	scope := expr.Scope{Locals: p.Scope.Locals, Secrets: map[string]string{}}
 	for _, id := range resource.Template(text).Secrets() {
 		scope.Secrets[id] = standIn
 	}
@@ -199,11 +233,11 @@ func (p place) url(f *Faults, action *v1.HttpAction) {
 		f.Add("url", "%s", strings.TrimPrefix(err.Error(), "url: "))
 		return
 	}
-	if f.urlCredentials("url", compiled.Base, compiled.Word); p.batched && compiled.Mapped() != "" {
+	if checkURLCredentials(f, "url", compiled.Base, compiled.Word); p.Batched && compiled.Mapped() != "" {
 		f.Add("url", oneForAll)
 	}
 	if compiled.Base.Scheme == "http" && security.HTTPSendsCredential(action) && !action.GetAllowPlaintextCredentials() {
-		f.plaintextHost("url", compiled.Base.Hostname(), "use https://")
+		f.PlaintextHost("url", compiled.Base.Hostname(), "use https://")
 	}
 	if compiled.Base.User != nil && (action.GetAuth() != nil || slices.ContainsFunc(slices.Collect(maps.Keys(action.GetHeaders())), isAuthorization)) {
 		f.Add("url", "has a user before the @, and auth or a header also sets Authorization: keep one")
@@ -212,8 +246,8 @@ func (p place) url(f *Faults, action *v1.HttpAction) {
 
 func isAuthorization(name string) bool { return strings.EqualFold(name, "Authorization") }
 
-// urlCredentials takes the word that stands for each expression.
-func (f *Faults) urlCredentials(field string, parsed *url.URL, word string) {
+// checkURLCredentials takes the word that stands for each expression.
+func checkURLCredentials(f *fieldcheck.Faults, field string, parsed *url.URL, word string) {
 	if user := parsed.User; user != nil {
 		// A token often stands alone in the user's place.
 		credential, _ := user.Password()
@@ -221,19 +255,19 @@ func (f *Faults) urlCredentials(field string, parsed *url.URL, word string) {
 			credential = user.Username()
 		}
 		if !strings.Contains(credential, standIn) {
-			f.Add(field, "what stands before the @ "+literalCredential)
+			f.Add(field, "what stands before the @ "+fieldcheck.LiteralCredential)
 		}
 	}
 	query := parsed.Query()
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		value := query.Get(name)
 		if !strings.Contains(value, word) && !strings.Contains(value, standIn) && credentialParameter(name, value) {
-			f.Add(field, "the parameter %.50q "+literalCredential, name)
+			f.Add(field, "the parameter %.50q "+fieldcheck.LiteralCredential, name)
 		}
 	}
 }
 
 func credentialParameter(name, value string) bool {
 	// These two names also hold innocent things, but those are short.
-	return (name == "key" || name == "code") && len(value) >= 24 || value != "" && credentialName.MatchString(name)
+	return (name == "key" || name == "code") && len(value) >= 24 || value != "" && security.CredentialName.MatchString(name)
 }
