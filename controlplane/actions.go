@@ -3,7 +3,6 @@ package controlplane
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -12,20 +11,25 @@ import (
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
 )
 
-// actor returns the subscription, flow or environment of that name: those can hold actions. For any other it returns nil.
+// actor returns the resolved definition of that name, if its kind can hold actions. For any other kind it returns nil.
 func (e *edit) actor(name string) proto.Message {
-	switch resource.Split(name).Collection {
-	case resource.Subscriptions:
-		return e.Subscriptions[name]
-	case resource.Flows:
-		return e.Flows[name]
-	case resource.Environments:
-		return e.Environments[name]
-	default:
-		return nil
+	if kind, _ := store.KindOf(resource.Split(name).Collection); kind.HoldsActions {
+		return kind.Resolved(e.Definitions, name)
 	}
+	return nil
+}
+
+// actorNames lists all definitions that can hold actions. Each kind comes before those that it may use, and is sorted.
+func actorNames(d *store.Definitions) (names []string) {
+	for _, kind := range slices.Backward(store.Kinds) {
+		if kind.HoldsActions {
+			names = append(names, slices.Sorted(kind.Names(d))...)
+		}
+	}
+	return names
 }
 
 // checkActions checks what actions need of other resources. A change to one
@@ -38,8 +42,7 @@ func (e *edit) checkActions() {
 			blamed[env] = e.paths[name]
 		}
 	}
-	names := slices.Concat(slices.Collect(maps.Keys(e.Subscriptions)), slices.Collect(maps.Keys(e.Flows)), slices.Collect(maps.Keys(e.Environments)))
-	names = slices.DeleteFunc(names, func(name string) bool { return blamed[resource.Split(name).Env] == "" })
+	names := slices.DeleteFunc(actorNames(e.Definitions), func(name string) bool { return blamed[resource.Split(name).Env] == "" })
 	slices.Sort(names)
 	sizes := map[string]flowSize{}
 	for _, text := range names {

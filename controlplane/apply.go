@@ -3,12 +3,15 @@ package controlplane
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/schema"
+	"github.com/millrace-io/millrace/internal/store"
 )
 
 func (s environmentService) Apply(ctx context.Context, r *v1.ApplyRequest) (*v1.ApplyResponse, error) {
@@ -49,38 +52,42 @@ func (e *edit) apply(env resource.Name, given *v1.Resource, path string) *v1.App
 		e.faults.Add(path+".id", "%v", err)
 		return nil
 	}
-	switch of := given.GetKind().(type) {
-	case *v1.Resource_Environment:
-		return environments.apply(e, env, given.GetId(), of.Environment, path)
-	case *v1.Resource_Connection:
-		return connections.apply(e, env, given.GetId(), of.Connection, path)
-	case *v1.Resource_Flow:
-		return flows.apply(e, env, given.GetId(), of.Flow, path)
-	case *v1.Resource_Schema:
-		e.histories[env.Sibling(resource.Schemas, given.GetId()).String()] = of.Schema.GetVersions()
-		return schemas.apply(e, env, given.GetId(), of.Schema, path)
-	case *v1.Resource_Secret:
-		if name := env.Sibling(resource.Secrets, given.GetId()).String(); e.paths[name] == "" {
-			e.valueless[name] = of.Secret.Value == nil
-		}
-		return secrets.apply(e, env, given.GetId(), of.Secret, path)
-	case *v1.Resource_Subscription:
-		return subscriptions.apply(e, env, given.GetId(), of.Subscription, path)
+	m := given.ProtoReflect()
+	field := m.WhichOneof(m.Descriptor().Oneofs().ByName("kind"))
+	if field == nil {
+		e.faults.Add(path, "has no kind: give %s", kindsInWords())
+		return nil
 	}
-	e.faults.Add(path, "has no kind: give an environment, a connection, a flow, a schema, a secret or a subscription")
-	return nil
+	k := editableKind(nameOf(env.Env, given).Collection)
+	return k.applyMessage(e, env, given.GetId(), m.Get(field).Message().Interface(), path)
 }
 
-func (k kind[T]) apply(e *edit, env resource.Name, id string, given T, path string) *v1.ApplyResponse_Result {
+// kindsInWords lists the kinds, as in "an environment, a connection or a flow".
+func kindsInWords() string {
+	var members []string
+	for _, kind := range store.Kinds {
+		if kind.Collection != resource.Environments {
+			members = append(members, "a "+kind.Collection.Singular())
+		}
+	}
+	slices.Sort(members)
+	last := len(members) - 1
+	return "an environment, " + strings.Join(members[:last], ", ") + " or " + members[last]
+}
+
+func (k kind[T]) applyMessage(e *edit, env resource.Name, id string, given proto.Message, path string) *v1.ApplyResponse_Result {
 	name := env.Sibling(k.collection, id)
 	if e.paths[name.String()] != "" {
 		e.faults.Add(path+".id", "%s is given twice", describe(name))
 		return nil
+	}
+	if k.onApply != nil {
+		k.onApply(e, name.String(), given.(T))
 	}
 	if path == "" {
 		path = pathOf(name)
 	} else {
 		path += "." + k.collection.Singular()
 	}
-	return &v1.ApplyResponse_Result{Name: name.String(), Change: k.put(e, name, proto.CloneOf(given), path)}
+	return &v1.ApplyResponse_Result{Name: name.String(), Change: k.put(e, name, proto.CloneOf(given.(T)), path)}
 }

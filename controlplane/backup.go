@@ -59,10 +59,8 @@ func summarizeBackup(backup *store.Backup) *v1.BackupSummary {
 	for _, secret := range d.Secrets {
 		keys[secret.GetKeyId()] = true
 	}
-	users := slices.Concat(sqliteUsers(d.Environments), sqliteUsers(d.Flows), sqliteUsers(d.Subscriptions))
-	slices.Sort(users)
 	return &v1.BackupSummary{
 		CreateTime: backup.Time, Records: int32(backup.Records()), Environments: int32(len(d.Environments)), Subscriptions: int32(len(d.Subscriptions)),
-		KeyIds: slices.Sorted(maps.Keys(keys)), SqliteUsers: users,
+		KeyIds: slices.Sorted(maps.Keys(keys)), SqliteUsers: sqliteUsers(d),
 	}
 }

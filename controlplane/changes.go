@@ -51,26 +51,15 @@ func (e *edit) alterations() (all []alteration) {
 
 // written returns a resource, with a secret's value, or a nil message.
 func (e *edit) written(d *store.Definitions, name resource.Name) proto.Message {
-	switch text := name.String(); name.Collection {
-	case resource.Environments:
-		return environments.find(d, text)
-	case resource.Connections:
-		return connections.find(d, text)
-	case resource.Flows:
-		return flows.find(d, text)
-	case resource.Schemas:
-		return schemas.find(d, text)
-	case resource.Subscriptions:
-		return subscriptions.find(d, text)
-	case resource.Secrets:
-		secret := proto.CloneOf(secrets.find(d, text))
+	if name.Collection == resource.Secrets {
+		secret := proto.CloneOf(secrets.find(d, name.String()))
 		if secret != nil {
 			secrets.reveal(e.key, d, secret)
 		}
 		return secret
-	default:
-		panic("no kind of definition has the name " + text)
 	}
+	kind, _ := store.KindOf(name.Collection) // An edit changes only definitions.
+	return kind.AsWritten(d, name.String())
 }
 
 func changedFields(old, next proto.Message) (changed []string) {

@@ -1,8 +1,6 @@
 package controlplane
 
 import (
-	"slices"
-
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -33,8 +31,13 @@ func (k kind[T]) allBare(d *store.Definitions, env string) (all []*v1.Resource) 
 }
 
 // definitionsOf returns copies of the kinds that a deployment carries.
-func definitionsOf(d *store.Definitions, env string) []*v1.Resource {
-	return slices.Concat(connections.allBare(d, env), schemas.allBare(d, env), flows.allBare(d, env), subscriptions.allBare(d, env))
+func definitionsOf(d *store.Definitions, env string) (all []*v1.Resource) {
+	for _, kind := range store.Kinds {
+		if kind.Deployed {
+			all = append(all, editableKind(kind.Collection).allBare(d, env)...)
+		}
+	}
+	return all
 }
 
 // contents is what a revision holds: first the environment's settings, then its definitions, with no word on what is enabled.

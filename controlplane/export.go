@@ -2,10 +2,10 @@ package controlplane
 
 import (
 	"context"
-	"slices"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
 )
 
 func (s environmentService) ExportEnvironment(ctx context.Context, r *v1.ExportEnvironmentRequest) (*v1.ExportEnvironmentResponse, error) {
@@ -17,7 +17,10 @@ func (s environmentService) ExportEnvironment(ctx context.Context, r *v1.ExportE
 	if _, err := environments.lookup(d, r.GetName(), ""); err != nil {
 		return nil, err
 	}
-	all := slices.Concat(environments.allBare(d, env), secrets.allBare(d, env), definitionsOf(d, env))
+	var all []*v1.Resource
+	for _, kind := range store.Kinds {
+		all = append(all, editableKind(kind.Collection).allBare(d, env)...)
+	}
 	for _, r := range all {
 		if s := r.GetSchema(); s != nil {
 			// A lone version that refers to nothing follows from the text.

@@ -1,10 +1,6 @@
 package controlplane
 
 import (
-	"iter"
-	"maps"
-	"slices"
-
 	"google.golang.org/protobuf/proto"
 
 	"github.com/millrace-io/millrace/controlplane/validate"
@@ -24,14 +20,13 @@ type definition interface {
 	GetEtag() string
 }
 
-// kind is what sets one kind of resource apart. The standard methods are written once, over this.
+// kind is how one kind of resource is checked and edited. The standard methods are written once, over this.
+// How it is stored, and whether it is deployed or takes variables, is in its row of store.Kinds.
 type kind[T definition] struct {
 	collection resource.Collection
-	names      func(*store.Definitions) iter.Seq[string]
-	// find returns what a caller may see, as it was written, or nil.
-	find   func(d *store.Definitions, name string) T
-	record func(*seal.Key, T) *storev1.Record
-	check  func(T) fieldcheck.Faults
+	check      func(T) fieldcheck.Faults
+	// onApply, if set, notes what a manifest gave, before inherit changes it.
+	onApply func(e *edit, name string, given T)
 	// reveal, if set, adds to a copy of the stored resource what find leaves out.
 	reveal func(*seal.Key, *store.Definitions, T)
 	// inherit, if set, fills in the fields that stay as they are when left out. old may be nil.
@@ -40,14 +35,37 @@ type kind[T definition] struct {
 	settle func(e *edit, next, old T) fieldcheck.Faults
 }
 
+// anyKind is a kind whose type is known only at run time.
+type anyKind interface {
+	applyMessage(e *edit, env resource.Name, id string, given proto.Message, path string) *v1.ApplyResponse_Result
+	overridden(d *store.Definitions, name string) proto.Message
+	checkUsers(e *edit, env, before *v1.Environment)
+	allBare(d *store.Definitions, env string) []*v1.Resource
+}
+
+// editableKind returns nil for a collection that does not hold definitions.
+func editableKind(collection resource.Collection) anyKind {
+	switch collection {
+	case resource.Environments:
+		return &environments
+	case resource.Secrets:
+		return &secrets
+	case resource.Connections:
+		return &connections
+	case resource.Schemas:
+		return &schemas
+	case resource.Flows:
+		return &flows
+	case resource.Subscriptions:
+		return &subscriptions
+	default:
+		return nil
+	}
+}
+
 var environments = kind[*v1.Environment]{
 	collection: resource.Environments,
-	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Environments) },
-	find:       func(d *store.Definitions, name string) *v1.Environment { return d.Written.Environments[name] },
-	record: func(_ *seal.Key, env *v1.Environment) *storev1.Record {
-		return &storev1.Record{Kind: &storev1.Record_Environment{Environment: env}}
-	},
-	check: validate.Environment,
+	check:      validate.Environment,
 	inherit: func(next, old *v1.Environment) {
 		// A manifest that only means to set variables must not lift the protection.
 		if next.Protected == nil && old.GetProtected() {
@@ -60,32 +78,18 @@ var environments = kind[*v1.Environment]{
 
 var connections = kind[*v1.Connection]{
 	collection: resource.Connections,
-	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Connections) },
-	find:       func(d *store.Definitions, name string) *v1.Connection { return d.Written.Connections[name] },
-	record: func(_ *seal.Key, connection *v1.Connection) *storev1.Record {
-		return &storev1.Record{Kind: &storev1.Record_Connection{Connection: connection}}
-	},
-	check: validate.Connection,
+	check:      validate.Connection,
 }
 
 var flows = kind[*v1.Flow]{
 	collection: resource.Flows,
-	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Flows) },
-	find:       func(d *store.Definitions, name string) *v1.Flow { return d.Written.Flows[name] },
-	record: func(_ *seal.Key, flow *v1.Flow) *storev1.Record {
-		return &storev1.Record{Kind: &storev1.Record_Flow{Flow: flow}}
-	},
-	check: validate.Flow,
+	check:      validate.Flow,
 }
 
 var secrets = kind[*v1.Secret]{
 	collection: resource.Secrets,
-	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Secrets) },
-	find:       func(d *store.Definitions, name string) *v1.Secret { return d.Secrets[name].GetSecret() },
-	record: func(key *seal.Key, secret *v1.Secret) *storev1.Record {
-		return &storev1.Record{Kind: &storev1.Record_Secret{Secret: key.Seal(secret)}}
-	},
-	check: validate.Secret,
+	check:      validate.Secret,
+	onApply:    func(e *edit, name string, given *v1.Secret) { e.valueless[name] = given.Value == nil },
 	reveal: func(key *seal.Key, d *store.Definitions, secret *v1.Secret) {
 		// One that does not open has no value, and so must be given a new one.
 		if value, err := key.Open(d.Secrets[secret.GetName()]); err == nil {
@@ -101,12 +105,7 @@ var secrets = kind[*v1.Secret]{
 
 var subscriptions = kind[*v1.Subscription]{
 	collection: resource.Subscriptions,
-	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Subscriptions) },
-	find:       func(d *store.Definitions, name string) *v1.Subscription { return d.Written.Subscriptions[name] },
-	record: func(_ *seal.Key, sub *v1.Subscription) *storev1.Record {
-		return &storev1.Record{Kind: &storev1.Record_Subscription{Subscription: sub}}
-	},
-	check: validate.Subscription,
+	check:      validate.Subscription,
 	inherit: func(next, old *v1.Subscription) {
 		if next.Status = nil; next.Enabled == nil {
 			next.Enabled = new(old.GetEnabled())
@@ -114,13 +113,30 @@ var subscriptions = kind[*v1.Subscription]{
 	},
 }
 
+// stored returns the kind's row in store.Kinds.
+func (k kind[T]) stored() store.Kind {
+	row, _ := store.KindOf(k.collection) // A test makes sure that every kind has one.
+	return row
+}
+
 // namesIn lists those of one environment, sorted.
-func (k kind[T]) namesIn(d *store.Definitions, env string) (names []string) {
-	for name := range k.names(d) {
-		if resource.Split(name).Env == env {
-			names = append(names, name)
-		}
+func (k kind[T]) namesIn(d *store.Definitions, env string) []string {
+	return k.stored().NamesIn(d, env)
+}
+
+// find returns a resource as it was written, or nil. A secret comes without its value.
+func (k kind[T]) find(d *store.Definitions, name string) T {
+	found := k.stored().AsWritten(d, name)
+	if sealed, ok := found.(*storev1.SealedSecret); ok {
+		found = sealed.GetSecret()
 	}
-	slices.Sort(names)
-	return names
+	return found.(T)
+}
+
+// record wraps a resource for storing, and seals it if it is a secret.
+func (k kind[T]) record(key *seal.Key, written proto.Message) *storev1.Record {
+	if secret, ok := written.(*v1.Secret); ok {
+		written = key.Seal(secret)
+	}
+	return k.stored().Record(written)
 }

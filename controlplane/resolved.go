@@ -29,7 +29,7 @@ func (e *edit) environmentFor(written interface{ GetName() string }) *v1.Environ
 // checkIn checks what a definition, which has its name, means in env. One that is the same everywhere may be tidied in place.
 // before is env as it was, or nil.
 func (k kind[T]) checkIn(env, before *v1.Environment, written T) (f fieldcheck.Faults) {
-	if k.collection == resource.Secrets || k.collection == resource.Schemas {
+	if !k.stored().TakesVariables() {
 		return k.check(written)
 	}
 	if f = checkOverrides(written); len(f) > 0 {
@@ -123,22 +123,23 @@ func (k kind[T]) checkVariants(env *v1.Environment, written T) (f fieldcheck.Fau
 	return f
 }
 
-// variableUsers names what can use an environment's variables: itself, and its connections, flows and subscriptions.
-func variableUsers(d *store.Definitions, env string) []string {
-	return slices.Concat([]string{resource.Environment(env).String()}, connections.namesIn(d, env), flows.namesIn(d, env), subscriptions.namesIn(d, env))
+// variableUsers names the definitions that can use an environment's variables, the environment itself included.
+func variableUsers(d *store.Definitions, env string) (names []string) {
+	for _, kind := range store.Kinds {
+		if kind.TakesVariables() {
+			names = append(names, kind.NamesIn(d, env)...)
+		}
+	}
+	return names
 }
 
 // overridden returns a definition as it was written, but with its environment's override in force and no others.
-func (e *edit) overridden(d *store.Definitions, text string) proto.Message {
-	name := resource.Split(text)
-	switch written := e.written(d, name).(type) {
-	case *v1.Connection:
-		return resolve.Override(written, name.Env)
-	case *v1.Subscription:
-		return resolve.Override(written, name.Env)
-	default:
-		return written
-	}
+func (e *edit) overridden(d *store.Definitions, name string) proto.Message {
+	return editableKind(resource.Split(name).Collection).overridden(d, name)
+}
+
+func (k kind[T]) overridden(d *store.Definitions, name string) proto.Message {
+	return resolve.Override(k.find(d, name), resource.Split(name).Env)
 }
 
 func (e *edit) variablesUsedBy(d *store.Definitions, name string) []resolve.Use {
@@ -151,9 +152,11 @@ func (e *edit) checkVariableUsers() {
 	for _, name := range slices.Clone(e.named) {
 		env, before := e.Written.Environments[name], e.before.Written.Environments[name]
 		if env != nil && !maps.Equal(env.GetVariables(), before.GetVariables()) {
-			connections.checkUsers(e, env, before)
-			flows.checkUsers(e, env, before)
-			subscriptions.checkUsers(e, env, before)
+			for _, kind := range store.Kinds {
+				if kind.TakesVariables() && kind.Collection != resource.Environments {
+					editableKind(kind.Collection).checkUsers(e, env, before)
+				}
+			}
 		}
 	}
 }

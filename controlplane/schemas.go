@@ -3,30 +3,21 @@ package controlplane
 import (
 	"context"
 	"encoding/base64"
-	"iter"
-	"maps"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/millrace-io/millrace/controlplane/validate"
-	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
-	"github.com/millrace-io/millrace/internal/seal"
-	"github.com/millrace-io/millrace/internal/store"
 )
 
 var schemas = kind[*v1.Schema]{
 	collection: resource.Schemas,
-	names:      func(d *store.Definitions) iter.Seq[string] { return maps.Keys(d.Schemas) },
-	find:       func(d *store.Definitions, name string) *v1.Schema { return d.Schemas[name] },
-	record: func(_ *seal.Key, s *v1.Schema) *storev1.Record {
-		return &storev1.Record{Kind: &storev1.Record_Schema{Schema: s}}
-	},
-	check:   validate.Schema,
-	inherit: func(next, old *v1.Schema) { next.Version, next.Versions = old.GetVersion(), old.GetVersions() },
-	settle:  (*edit).settleSchema,
+	check:      validate.Schema,
+	onApply:    func(e *edit, name string, given *v1.Schema) { e.histories[name] = given.GetVersions() },
+	inherit:    func(next, old *v1.Schema) { next.Version, next.Versions = old.GetVersion(), old.GetVersions() },
+	settle:     (*edit).settleSchema,
 }
 
 type schemaService struct {

@@ -1,11 +1,12 @@
 package controlplane
 
 import (
-	"google.golang.org/protobuf/proto"
+	"slices"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/database"
 	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
 )
 
 // refuseSQLite is for a cluster. A DSN that a secret or a variable holds is refused by the worker.
@@ -19,15 +20,15 @@ func (e *edit) refuseSQLite() {
 	}
 }
 
-func sqliteUsers[M proto.Message](definitions map[string]M) (names []string) {
-	for name, definition := range definitions {
-		for _, action := range resource.ActionsOf(definition) {
-			if writesSQLite(action) {
-				names = append(names, name)
-				break
-			}
+// sqliteUsers lists the definitions that write to SQLite, sorted.
+func sqliteUsers(d *store.Definitions) (names []string) {
+	for _, name := range actorNames(d) {
+		kind, _ := store.KindOf(resource.Split(name).Collection)
+		if slices.ContainsFunc(actionsIn(kind.Resolved(d, name)), writesSQLite) {
+			names = append(names, name)
 		}
 	}
+	slices.Sort(names)
 	return names
 }
 

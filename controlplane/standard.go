@@ -88,7 +88,7 @@ func (k kind[T]) list(ctx context.Context, p *Plane, parent string, request page
 	if err != nil {
 		return nil, "", err
 	}
-	names, next, err := page(request, k.names(snapshot.Definitions), func(name string) bool {
+	names, next, err := page(request, k.stored().Names(snapshot.Definitions), func(name string) bool {
 		in := resource.Split(name).Env
 		return in == env.Env || env.Env == "" && access.Caller(ctx).Holds(access.Viewer, in)
 	})

@@ -3,7 +3,6 @@ package controlplane
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -110,7 +109,7 @@ func (e *edit) schemasUsedBy(name resource.Name) (references []reference) {
 // checkFormats makes sure that each resource which the change touches, itself or
 // through its connection or schema, still has the schemas that its formats need.
 func (e *edit) checkFormats() {
-	for _, text := range slices.Concat(slices.Sorted(maps.Keys(e.Subscriptions)), slices.Sorted(maps.Keys(e.Flows)), slices.Sorted(maps.Keys(e.Environments))) {
+	for _, text := range actorNames(e.Definitions) {
 		name := resource.Split(text)
 		for _, use := range e.formatsUsedBy(text) {
 			if !schema.Takes(use.Format) || use.connection == "" && use.Ref.GetId() == "" {

@@ -58,17 +58,11 @@ type revisions struct{ create, mod int64 }
 
 // NewDefinitions returns definitions that hold nothing.
 func NewDefinitions() *Definitions {
-	return &Definitions{
-		Written:       newWritten(),
-		Environments:  map[string]*v1.Environment{},
-		Connections:   map[string]*v1.Connection{},
-		Flows:         map[string]*v1.Flow{},
-		Schemas:       map[string]*v1.Schema{},
-		Secrets:       map[string]*storev1.SealedSecret{},
-		Subscriptions: map[string]*v1.Subscription{},
-		revisions:     map[string]revisions{},
-		resets:        map[string]int64{},
+	d := &Definitions{revisions: map[string]revisions{}, resets: map[string]int64{}}
+	for _, kind := range Kinds {
+		kind.ownMaps(d)
 	}
+	return d
 }
 
 // Revision rises with each change.
@@ -81,13 +75,18 @@ func (d *Definitions) Settings(sub *v1.Subscription) resource.Settings {
 
 // Has reports whether a resource inside an environment exists.
 func (d *Definitions) Has(name string) bool {
-	return d.Connections[name] != nil || d.Flows[name] != nil || d.Schemas[name] != nil || d.Secrets[name] != nil || d.Subscriptions[name] != nil
+	kind, ok := KindOf(resource.Split(name).Collection)
+	return ok && kind.Collection != resource.Environments && kind.Resolved(d, name).ProtoReflect().IsValid()
 }
 
 // Members lists the names of all resources inside environments.
-func (d *Definitions) Members() []string {
-	return slices.Concat(slices.Collect(maps.Keys(d.Connections)), slices.Collect(maps.Keys(d.Flows)), slices.Collect(maps.Keys(d.Schemas)),
-		slices.Collect(maps.Keys(d.Secrets)), slices.Collect(maps.Keys(d.Subscriptions)))
+func (d *Definitions) Members() (names []string) {
+	for _, kind := range Kinds {
+		if kind.Collection != resource.Environments {
+			names = slices.AppendSeq(names, kind.Names(d))
+		}
+	}
+	return names
 }
 
 // Ref pins a subscription, so that a write about it fails once it is gone.
@@ -112,13 +111,9 @@ func (r Ref) exists() clientv3.Cmp { return createdAt(definitionsPrefix+r.name, 
 
 func (d *Definitions) clone() *Definitions {
 	c := *d
-	c.Written = d.Written.clone()
-	c.Environments = maps.Clone(d.Environments)
-	c.Connections = maps.Clone(d.Connections)
-	c.Flows = maps.Clone(d.Flows)
-	c.Schemas = maps.Clone(d.Schemas)
-	c.Secrets = maps.Clone(d.Secrets)
-	c.Subscriptions = maps.Clone(d.Subscriptions)
+	for _, kind := range Kinds {
+		kind.ownMaps(&c)
+	}
 	c.revisions = maps.Clone(d.revisions)
 	c.resets = maps.Clone(d.resets)
 	return &c
@@ -126,20 +121,18 @@ func (d *Definitions) clone() *Definitions {
 
 // set stores a record under name, or with nil removes it.
 func (d *Definitions) set(name string, record *storev1.Record) {
-	switch resource.Split(name).Collection {
-	case resource.Environments:
-		d.setEnvironment(name, record.GetEnvironment())
-	case resource.Connections:
-		setResolved(d, d.Written.Connections, d.Connections, name, record.GetConnection())
-	case resource.Flows:
-		setResolved(d, d.Written.Flows, d.Flows, name, record.GetFlow())
-	case resource.Schemas:
-		setOrDelete(d.Schemas, name, record.GetSchema())
-	case resource.Secrets:
-		setOrDelete(d.Secrets, name, record.GetSecret())
-	case resource.Subscriptions:
-		setResolved(d, d.Written.Subscriptions, d.Subscriptions, name, record.GetSubscription())
-	default: // The other collections are not definitions.
+	kind, ok := KindOf(resource.Split(name).Collection)
+	if !ok {
+		return
+	}
+	before := d.Written.Environments[name]
+	kind.set(d, name, record.ProtoReflect().Get(kind.recordField()).Message().Interface())
+
+	env := d.Written.Environments[name]
+	if env != nil && (before == nil || !maps.Equal(before.GetVariables(), env.GetVariables())) {
+		for _, kind := range Kinds {
+			kind.resolveAgain(d, env)
+		}
 	}
 }
 
