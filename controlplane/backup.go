@@ -2,7 +2,6 @@ package controlplane
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -22,10 +21,7 @@ type backupService struct {
 }
 
 func (s backupService) CreateBackup(_ *v1.CreateBackupRequest, stream grpc.ServerStreamingServer[v1.BackupChunk]) error {
-	return Status(stream.Context(), s.backUp(stream.Context(), stream))
-}
-
-func (s backupService) backUp(ctx context.Context, stream grpc.ServerStreamingServer[v1.BackupChunk]) error {
+	ctx := stream.Context()
 	if err := s.Store.Audit(ctx, "", auditEntry(ctx, &v1.AuditEntry_Change{Resource: "backup", Verb: v1.AuditEntry_Change_REQUESTED})); err != nil {
 		return err
 	}

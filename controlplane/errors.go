@@ -60,6 +60,7 @@ func invalidField(field string, err error) error {
 }
 
 // Status is the one place where the control plane's errors become gRPC statuses.
+// The server applies it to every call and stream, so a handler only returns its error.
 func Status(ctx context.Context, err error) error {
 	if refusal, ok := errors.AsType[*refusalError](err); ok {
 		return refusal.status()

@@ -44,10 +44,7 @@ func (u *upload) Read(into []byte) (int, error) {
 }
 
 func (s backupService) RestoreBackup(stream restoreStream) error {
-	return Status(stream.Context(), s.restore(stream.Context(), stream))
-}
-
-func (s backupService) restore(ctx context.Context, stream restoreStream) error {
+	ctx := stream.Context()
 	file := &upload{stream: stream}
 	backup, err := store.DecodeBackup(file)
 	if file.failure != nil {

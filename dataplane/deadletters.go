@@ -2,12 +2,8 @@ package dataplane
 
 import (
 	"context"
-	"errors"
 	"path"
 	"strings"
-
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/millrace-io/millrace/dataplane/deadletter"
 	"github.com/millrace-io/millrace/dataplane/format"
@@ -39,12 +35,6 @@ func atDesk[Q, R any](ctx context.Context, w *Worker, name string, call func(dea
 		response, err = call(deadletter.Desk{Book: book, Mirror: w.Mirror, Unkept: !kept}, ctx, request)
 		return err
 	})
-	switch {
-	case errors.Is(err, deadletter.ErrNotFound):
-		return response, status.Error(codes.NotFound, err.Error())
-	case errors.Is(err, deadletter.ErrPageToken):
-		return response, status.Error(codes.InvalidArgument, err.Error())
-	}
 	return response, relayError(err)
 }
 

@@ -3,12 +3,9 @@ package dataplane
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/millrace-io/millrace/dataplane/consume"
 	"github.com/millrace-io/millrace/dataplane/kafka"
@@ -25,8 +22,7 @@ const (
 	prepareRetryFor = 15 * time.Second
 )
 
-// relayService answers what the control plane needs Kafka for. An error from
-// Kafka is FAILED_PRECONDITION: UNAVAILABLE would send the call to another worker.
+// relayService answers what the control plane needs Kafka for. Every error goes through relayError.
 type relayService struct {
 	relayv1.UnimplementedRelayServiceServer
 	*Worker
@@ -130,7 +126,7 @@ func (r relayService) Ack(_ context.Context, request *v1.AckRequest) (*v1.AckRes
 	}
 	partition, _, err := eventid.Parse(first)
 	if err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
+		return nil, relayError(invalidRequestError{err})
 	}
 	group := r.readerOf(request.GetName(), partition)
 	if group == nil {
@@ -139,20 +135,6 @@ func (r relayService) Ack(_ context.Context, request *v1.AckRequest) (*v1.AckRes
 	response, err := group.Ack(request)
 	return response, relayError(err)
 }
-
-func relayError(err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, store.ErrUnavailable), errors.Is(err, consume.ErrNotReading):
-		return status.Error(codes.Unavailable, err.Error())
-	default:
-		return status.Error(codes.FailedPrecondition, err.Error())
-	}
-}
-
-// deleted is for what the control plane found, and this worker's newer mirror lacks.
-func deleted(name string) error { return fmt.Errorf("%s has been deleted", name) }
 
 func (r relayService) surveyPatiently(ctx context.Context, name string, use func(consume.Survey) error) error {
 	snapshot, err := r.Mirror.Sync(ctx)

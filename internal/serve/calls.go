@@ -70,7 +70,9 @@ func (s *Server) stream(service any, stream grpc.ServerStream, info *grpc.Stream
 	if pass.Public() {
 		return handler(service, stream)
 	}
-	return s.config.Gate.Stream(pass, service, stream, info.FullMethod, handler)
+	return s.config.Gate.Stream(pass, service, stream, info.FullMethod, func(service any, stream grpc.ServerStream) error {
+		return s.config.Status(stream.Context(), handler(service, stream))
+	})
 }
 
 func (s *Server) admit(ctx context.Context, method string, from *stranger) (access.Pass, error) {
