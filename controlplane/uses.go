@@ -108,15 +108,15 @@ func (e *edit) authorizeUsesBy(u user, alterations []alteration) error {
 		touched := e.touched(d, u.env, alterations)
 		for _, text := range slices.Sorted(maps.Keys(touched)) {
 			var err error
-			switch name := resource.Split(text); name.Collection {
-			case resource.Connections:
+			name := resource.Split(text)
+			kind, _ := store.KindOf(name.Collection)
+			switch {
+			case name.Collection == resource.Connections:
 				// Whoever says where a connection leads decides for all of its topics.
 				err = u.mayUse(name.ID, access.All)
-			case resource.Flows:
-				err = u.mayRun(d, nil, actionsIn(d.Flows[text]))
-			case resource.Environments:
-				err = u.mayRun(d, nil, actionsIn(d.Environments[text]))
-			default:
+			case kind.HoldsActions && name.Collection != resource.Subscriptions:
+				// Subscriptions are checked below, together with their own topics.
+				err = u.mayRun(d, nil, actionsIn(kind.Resolved(d, text)))
 			}
 			if err != nil {
 				return err
