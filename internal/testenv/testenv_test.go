@@ -11,10 +11,26 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/millrace-io/millrace/internal/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m, misbehave) }
+func TestMain(m *testing.M) { testenv.Main(leakChecked{m}, misbehave) }
+
+// leakChecked fails tests that pass and leave a goroutine behind.
+type leakChecked struct{ *testing.M }
+
+func (m leakChecked) Run() int {
+	if code := m.M.Run(); code != 0 {
+		return code
+	}
+	if err := goleak.Find(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return 0
+}
 
 // misbehave stands in for millrace, to show that a child's trouble reaches the test.
 func misbehave() int {
