@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/consume/core"
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/progress"
 	"github.com/millrace-io/millrace/dataplane/schedule"
@@ -19,8 +20,8 @@ import (
 	"github.com/millrace-io/millrace/internal/store"
 )
 
-// The simulation runs the real reconciler, planner, scheduler, tracker and commit metadata against
-// a model of etcd, Kafka and a target. Workers step in a random order, and see etcd late.
+// The simulation runs the real reconciler, planner and core against a model of etcd, Kafka and a target.
+// Workers step in a random order, and see etcd late. Package core has the histories of a single group.
 
 const (
 	simName       = "environments/dev/subscriptions/s"
@@ -71,11 +72,10 @@ type simWorker struct {
 }
 
 type simGroup struct {
-	spec      *spec
-	scheduler *schedule.Scheduler
-	positions map[int32]*progress.Position
-	next      map[int32]int64
-	runs      []*schedule.Run
+	spec *spec
+	core *core.Core
+	next map[int32]int64
+	runs []*core.Run
 }
 
 func newWorld(t *testing.T, seed uint64) *world {
@@ -165,12 +165,16 @@ func (w *world) step() {
 func (w *world) stepHolder(worker *simWorker, h *holder) {
 	g, owned := worker.groups[h], w.claims[h.group].Worker == worker.id
 	switch {
-	case g != nil && (g.spec == h.spec || len(g.runs) > 0):
-		w.consume(g, g.spec != h.spec)
+	case g != nil && !g.core.Drained():
+		if g.spec != h.spec {
+			g.core.Drain(nil)
+		}
+		w.consume(g)
 	case g != nil:
+		g.core.Close(w.now)
 		w.commit(g)
-		for p, position := range g.positions {
-			w.copies[p] = position.Record()
+		for name, record := range g.core.StartSave(core.SaveLast) {
+			w.copies[name.Partition] = record
 		}
 		delete(worker.groups, h)
 	case h.spec != nil && (owned || w.claim(worker, h)):
@@ -198,15 +202,12 @@ func (w *world) claim(worker *simWorker, h *holder) bool {
 }
 
 func (w *world) open(h *holder) *simGroup {
-	g := &simGroup{spec: h.spec, positions: map[int32]*progress.Position{}, next: map[int32]int64{}}
-	g.scheduler = schedule.New(schedule.Config{
-		Settings: h.spec.settings, Random: w.random.Float64,
-		Done: func(it *schedule.Item) { g.positions[it.Partition].Done(it.Offset, it.Offset+1) },
-	})
+	g := &simGroup{spec: h.spec, next: map[int32]int64{}}
+	var starts []core.Start
 	for p := int32(h.group.Index); p < simPartitions; p += int32(h.group.Count) {
 		for _, worker := range w.workers {
 			for _, other := range worker.groups {
-				if other.positions[p] != nil {
+				if _, owns := other.next[p]; owns {
 					w.failf("partition %d has two owners", p)
 				}
 			}
@@ -215,32 +216,32 @@ func (w *world) open(h *holder) *simGroup {
 		if err != nil {
 			w.failf("resuming: %v", err)
 		}
-		g.positions[p], g.next[p] = &d.Position, d.Floor()
+		starts = append(starts, core.Start{TopicPartition: core.TopicPartition{Partition: p}, Decision: d, Saved: w.copies[p]})
+		g.next[p] = d.Floor()
 	}
+	g.core = core.New(core.Config{Settings: &h.spec.settings, Random: w.random.Float64}, starts, w.now)
 	return g
 }
 
-func (w *world) consume(g *simGroup, draining bool) {
+func (w *world) consume(g *simGroup) {
 	for _, p := range slices.Sorted(maps.Keys(g.next)) {
-		if from, freed := g.scheduler.Shed(p, w.random.IntN(8)/7, w.now); freed > 0 {
-			g.next[p] = from
+		fetch := core.Fetch{From: g.next[p], Next: min(g.next[p]+w.random.Int64N(6), simMessages)}
+		for offset := fetch.From; offset < fetch.Next; offset++ {
+			fetch.Messages = append(fetch.Messages, event.Message{Partition: p, Offset: offset, Key: w.keys[p][offset : offset+1]})
 		}
-		for range min(w.random.Int64N(6), simMessages-g.next[p]) {
-			if offset := g.next[p]; !g.positions[p].IsDone(offset) {
-				g.scheduler.Add(event.Message{Partition: p, Offset: offset, Key: w.keys[p][offset : offset+1]}, w.now)
-			}
-			g.next[p]++
-		}
+		g.core.Fetched(core.TopicPartition{Partition: p}, fetch, w.now)
+		g.next[p] = fetch.Next
 	}
-	g.runs = slices.DeleteFunc(g.runs, func(run *schedule.Run) bool { return w.random.IntN(3) > 0 && w.answer(g, run) })
-	g.scheduler.Advance(w.now)
-	for letter := g.scheduler.TakeLetter(); letter != nil; letter = g.scheduler.TakeLetter() {
+	g.runs = slices.DeleteFunc(g.runs, func(run *core.Run) bool { return w.random.IntN(3) > 0 && w.answer(g, run) })
+	g.core.Advance(w.now)
+	g.core.TakeEffects()
+	for letter := g.core.NextLetter(); letter != nil; letter = g.core.NextLetter() {
 		w.settle(letter.Item)
-		g.scheduler.Written(letter, w.now)
+		g.core.LetterWritten(letter, w.now)
 	}
-	for !draining && g.scheduler.Runnable(w.now) > 0 {
-		g.runs = append(g.runs, new(schedule.Run))
-		g.scheduler.Take(g.runs[len(g.runs)-1], w.now)
+	for g.core.Runnable(w.now) > 0 {
+		g.runs = append(g.runs, new(core.Run))
+		g.core.StartRun(g.runs[len(g.runs)-1], w.now)
 	}
 	if len(g.runs) > g.spec.settings.MaxInFlight {
 		w.failf("%d runs at once", len(g.runs))
@@ -250,7 +251,7 @@ func (w *world) consume(g *simGroup, draining bool) {
 	}
 }
 
-func (w *world) answer(g *simGroup, run *schedule.Run) bool {
+func (w *world) answer(g *simGroup, run *core.Run) bool {
 	outcomes := []action.Outcome{action.Failed(errSim), action.Rejected(errSim), action.Unavailable(errSim, 0)}
 	result := action.Result{Outcome: action.Succeeded()}
 	if roll := w.random.IntN(12); roll < len(outcomes) && !w.calm {
@@ -260,7 +261,7 @@ func (w *world) answer(g *simGroup, run *schedule.Run) bool {
 			w.settle(it)
 		}
 	}
-	g.scheduler.Finish(run, result, w.now)
+	g.core.RunEnded(run, &result, w.now)
 	return true
 }
 
@@ -273,13 +274,14 @@ func (w *world) settle(it *schedule.Item) {
 }
 
 func (w *world) commit(g *simGroup) {
-	for p, position := range g.positions {
+	for name, record := range g.core.StartCommit(g.core.Uncommitted()) {
+		p, done := name.Partition, g.core.DoneRanges(schedule.Stream{TopicPartition: name})
 		for offset := range int64(simMessages) {
-			if position.IsDone(offset) && w.settled[place{p, offset}] == 0 {
+			if done.Contains(offset) && w.settled[place{p, offset}] == 0 {
 				w.failf("the commit of partition %d passes offset %d, which is not done", p, offset)
 			}
 		}
-		w.commits[p] = &progress.Commit{Offset: position.Floor(), Metadata: progress.Metadata(position.Record(), simMetadata)}
+		w.commits[p] = &progress.Commit{Offset: record.GetOffset(), Metadata: progress.Metadata(record, simMetadata)}
 	}
 }
 

@@ -1,18 +1,19 @@
 package consume
 
 import (
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/millrace-io/millrace/dataplane/action"
-	"github.com/millrace-io/millrace/dataplane/deadletter"
+	"github.com/millrace-io/millrace/dataplane/consume/core"
 	"github.com/millrace-io/millrace/dataplane/history"
 	"github.com/millrace-io/millrace/dataplane/schedule"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 )
 
-// activity is what a shift has done since its history last took that over. The shift's lock guards it,
+// activity is what a session has done since its history last took that over. The session's lock guards it,
 // and is held anyway wherever there is something to count.
 type activity struct {
 	history.Counts
@@ -37,34 +38,34 @@ func (a *activity) ran(run *schedule.Run, result *action.Result, tally schedule.
 
 // gaveUp counts a dead letter. One that had no run is an error of its own, unless it was skipped.
 func (a *activity) gaveUp(letter *schedule.Letter, now schedule.Time) {
-	if a.DeadLetters++; letter.Attempts == 0 && !letter.Item.Skipped() {
+	a.DeadLetters++
+	if letter.Attempts == 0 && !letter.Item.Skipped() {
 		a.Errors++
 		a.failed(letter.Item, letter.Outcome.Err, now)
 	}
 }
 
 func (a *activity) failed(it *schedule.Item, err error, now schedule.Time) {
-	a.err, a.errTime, a.partition, a.offset = err, now, it.Partition, it.Offset
-	if letter, ok := deadletter.Read(&it.Message); ok && redriven(it) {
-		a.partition, a.offset = letter.Message().Partition, letter.Message().Offset
-	}
+	m := core.Original(it)
+	a.err, a.errTime = err, now
+	a.partition, a.offset = m.Partition, m.Offset
 }
 
 // Collect moves what the group has done into its subscription's history, as of the given time.
 func (g *Group) Collect(at time.Time) {
 	if s, _ := g.current(); s != nil {
-		s.collect(at)
+		s.collectActivity(at)
 	}
 }
 
-func (s *shift) collect(at time.Time) {
+func (s *session) collectActivity(at time.Time) {
 	s.mu.Lock()
 	a := s.activity
 	s.activity = activity{}
 	s.mu.Unlock()
 	var failure *v1.RunError
 	if a.err != nil {
-		failure = &v1.RunError{Time: timestamppb.New(origin.Add(a.errTime)), Partition: a.partition, Offset: a.offset, Text: shown(a.err, true)}
+		failure = &v1.RunError{Time: timestamppb.New(clockStart.Add(a.errTime)), Partition: a.partition, Offset: a.offset, Text: strings.ToValidUTF8(a.err.Error(), "\uFFFD")}
 	}
 	s.History.Add(at, &a.Counts, failure)
 }

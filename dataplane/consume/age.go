@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/millrace-io/millrace/dataplane/consume/core"
 	"github.com/millrace-io/millrace/dataplane/fetch"
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
@@ -46,7 +47,7 @@ func (s Survey) firstUnread(ctx context.Context, topic *kafka.Topic, p *v1.Parti
 	for at := p.GetOffset(); at < p.GetEndOffset() && first == nil && err == nil; {
 		messages, next, failure := fetch.Glance(ctx, s.Cluster, topic, p.GetPartition(), at, ageBytes)
 		if at, err = next, failure; len(messages) > 0 {
-			first = unfinished(&messages[0], v1.UnfinishedMessage_UNREAD, false)
+			first = core.Unfinished(&messages[0], v1.UnfinishedMessage_UNREAD, false)
 		} else if err == nil {
 			err = ctx.Err()
 		}

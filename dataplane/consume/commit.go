@@ -3,10 +3,9 @@ package consume
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
+	"github.com/millrace-io/millrace/dataplane/consume/core"
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	"github.com/millrace-io/millrace/dataplane/progress"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
@@ -25,17 +24,32 @@ const (
 
 var errOutsideCommit = errors.New("another client has committed to the group; going on from there")
 
-func everything(*partition) bool    { return true }
-func uncommitted(p *partition) bool { return p.uncommitted }
+// committer writes the core's positions: often to Kafka, and now and then to etcd. Only one goroutine uses it at a time.
+type committer struct {
+	session *session
+	// positions is where etcd keeps the copies for the topic's cluster.
+	positions     store.Ref
+	metadataLimit *int
+}
 
-func (s *shift) commitLoop(ctx context.Context) {
-	if len(s.partitions) == 0 {
+// begin writes the positions that a session starts from. The commit goes first, because it finds out if the group has members.
+func (c *committer) begin(ctx context.Context) error {
+	if err := c.commit(ctx, c.session.names); err != nil {
+		return err
+	}
+	return c.save(ctx, core.SaveUrgent)
+}
+
+func (c *committer) run(ctx context.Context) {
+	s := c.session
+	if len(s.names) == 0 {
 		return
 	}
-	s.followStreak(ctx)
+	letterWriter{s}.followStreak(ctx)
 	timer := time.NewTimer(idleCommitInterval)
 	defer timer.Stop()
-	for committedAll, savedAll := time.Now(), time.Now(); ; timer.Reset(idleCommitInterval - time.Since(committedAll)) {
+	committedAll, savedAll := time.Now(), time.Now()
+	for {
 		select {
 		case <-ctx.Done():
 			return
@@ -45,60 +59,52 @@ func (s *shift) commitLoop(ctx context.Context) {
 				return
 			}
 		}
-		which := uncommitted
+		names := c.uncommitted()
 		if time.Since(committedAll) >= idleCommitInterval {
-			which, committedAll = everything, time.Now()
+			names = s.names
+			committedAll = time.Now()
 		}
-		s.noteCommit(ctx, s.checkAndCommit(ctx, which))
-		s.followStreak(ctx)
+		if err := c.checkAndCommit(ctx, names); endsSession(err) {
+			s.drain(err)
+		} else {
+			s.noteTrouble(ctx, &s.health.commit, "cannot commit; trying again", err)
+		}
+		letterWriter{s}.followStreak(ctx)
 
-		due := time.Since(savedAll) >= saveInterval
-		err := s.save(ctx, func(p *partition) bool { return p.urgent || due && p.unsaved })
-		if err == nil && due {
+		kind := core.SaveUrgent
+		if time.Since(savedAll) >= saveInterval {
+			kind = core.SaveMoved
+		}
+		err := c.save(ctx, kind)
+		if err == nil && kind == core.SaveMoved {
 			savedAll = time.Now()
 		}
-		s.noteTrouble(ctx, &s.saveTrouble, "cannot save the position in etcd; trying again", err)
+		s.noteTrouble(ctx, &s.health.save, "cannot save the position in etcd; trying again", err)
+		timer.Reset(idleCommitInterval - time.Since(committedAll))
 	}
 }
 
-// endsShift reports whether a commit's error means that the positions must be found again.
-func endsShift(err error) bool {
+// endsSession reports whether a commit's error means that the positions must be found again.
+func endsSession(err error) bool {
 	return errors.Is(err, errOutsideCommit) || errors.Is(err, kafka.ErrGroupInUse) || kafka.IsDenied(err)
 }
 
-func (s *shift) noteCommit(ctx context.Context, err error) {
-	if endsShift(err) {
-		s.end(err)
-		return
-	}
-	s.noteTrouble(ctx, &s.commitTrouble, "cannot commit; trying again", err)
+func (c *committer) uncommitted() (names []core.TopicPartition) {
+	c.session.locked(func() { names = c.session.core.Uncommitted() })
+	return names
 }
 
-// noteTrouble keeps the result of a step that is repeated, for the status. It logs the first failure of a series.
-func (s *shift) noteTrouble(ctx context.Context, t *trouble, message string, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil && t.err == nil && ctx.Err() == nil {
-		s.Log.Warn(message, "cause", err)
-	}
-	t.set(err)
-}
-
-func (s *shift) selected(which func(*partition) bool) map[int32]*partition {
-	selected := maps.Clone(s.partitions)
-	maps.DeleteFunc(selected, func(_ int32, p *partition) bool { return !which(p) })
-	return selected
-}
-
-// checkAndCommit looks before it writes, so that a reset by Kafka's own tools is not overwritten.
-func (s *shift) checkAndCommit(ctx context.Context, which func(*partition) bool) error {
-	s.mu.Lock()
-	selected := s.selected(which)
-	s.mu.Unlock()
-	if len(selected) == 0 {
+// checkAndCommit reads before it writes, so that a reset by Kafka's own tools is not overwritten.
+func (c *committer) checkAndCommit(ctx context.Context, names []core.TopicPartition) error {
+	s := c.session
+	if len(names) == 0 {
 		return nil
 	}
-	commits, err := s.Cluster.Committed(ctx, s.Settings.GroupID, s.topic.Name, slices.Collect(maps.Keys(selected)))
+	partitions := make([]int32, len(names))
+	for i, name := range names {
+		partitions[i] = name.Partition
+	}
+	commits, err := s.Cluster.Committed(ctx, s.Settings.GroupID, s.topic.Name, partitions)
 	if err != nil {
 		s.commitSignal.raise()
 		return err
@@ -108,88 +114,72 @@ func (s *shift) checkAndCommit(ctx context.Context, which func(*partition) bool)
 			return errOutsideCommit
 		}
 	}
-	// A partition that has moved since was not looked at, and waits for the next round.
-	return s.commit(ctx, func(p *partition) bool { return selected[p.id] != nil })
+	return c.commit(ctx, names)
 }
 
-func (s *shift) commit(ctx context.Context, which func(*partition) bool) error {
-	s.mu.Lock()
-	selected := s.selected(which)
-	records := map[int32]*storev1.Position{}
-	for id, p := range selected {
-		records[id], p.uncommitted = p.Record(), false
-		records[id].CallsOpen = !p.callsClosed
-	}
-	limit := *s.metadataLimit
-	s.mu.Unlock()
-	if len(records) == 0 {
+func (c *committer) commit(ctx context.Context, names []core.TopicPartition) error {
+	s := c.session
+	if len(names) == 0 {
 		return nil
 	}
+	var positions core.Positions
+	s.locked(func() { positions = s.core.StartCommit(names) })
 	commits := map[int32]progress.Commit{}
-	for id, record := range records {
-		commits[id] = progress.Commit{Offset: record.GetOffset(), Metadata: progress.Metadata(record, limit)}
+	for name, record := range positions {
+		commits[name.Partition] = progress.Commit{Offset: record.GetOffset(), Metadata: progress.Metadata(record, *c.metadataLimit)}
 	}
 	// Kafka does not fence commits from outside a group, so the lease must.
 	err := store.ErrLeaseLost
 	if s.Lease.Held() {
 		err = s.Cluster.Commit(ctx, s.Settings.GroupID, s.topic.Name, commits)
 	}
+	if errors.Is(err, kafka.ErrMetadataTooLarge) {
+		*c.metadataLimit /= 2
+	}
 	if err != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		for _, p := range selected {
-			p.uncommitted = true
-		}
-		if errors.Is(err, kafka.ErrMetadataTooLarge) {
-			*s.metadataLimit /= 2
-		}
-		s.commitSignal.raise()
+		s.update(func(core.Time) { s.core.CommitFailed(positions) })
 	}
 	return err
 }
 
 // save writes etcd's copy.
-func (s *shift) save(ctx context.Context, which func(*partition) bool) error {
-	s.mu.Lock()
-	selected := s.selected(which)
+func (c *committer) save(ctx context.Context, kind core.SaveKind) error {
+	s := c.session
+	var positions core.Positions
+	s.locked(func() { positions = s.core.StartSave(kind) })
 	records := map[int32]*storev1.Position{}
-	for id, p := range selected {
-		records[id], p.unsaved, p.urgent = p.copy(), false, false
+	for name, record := range positions {
+		records[name.Partition] = record
 	}
-	s.mu.Unlock()
-	err := s.Store.SavePositions(ctx, s.Claim, s.positions, records)
+	err := s.Store.SavePositions(ctx, s.Claim, c.positions, records)
 	if err != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		for _, p := range selected {
-			p.urgent = true
-		}
+		s.locked(func() { s.core.SaveFailed(positions) })
 	}
 	return err
 }
 
-// flush leaves the positions for the next owner. etcd comes first, for only it takes every range.
-func (s *shift) flush(ctx context.Context) {
+// flush leaves the positions for the next owner. etcd comes first, because only it takes every range. cause is why the session ended.
+func (c *committer) flush(ctx context.Context, cause error) {
+	s := c.session
 	// ErrNotOwner comes when the subscription has been deleted, and then nobody needs its position.
-	if err := s.lastSave(ctx); err != nil && !errors.Is(err, store.ErrNotOwner) {
+	if err := c.lastSave(ctx); err != nil && !errors.Is(err, store.ErrNotOwner) {
 		s.Log.Warn("the position was not saved in etcd; the next owner starts from Kafka's commit, and may repeat messages", "cause", err)
 	}
-	if errors.Is(s.cause, errTopicChanged) || errors.Is(s.cause, kafka.ErrNoTopic) || !s.Lease.Held() {
+	if errors.Is(cause, errTopicChanged) || errors.Is(cause, kafka.ErrNoTopic) || !s.Lease.Held() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
-	// The group logs an error that ends a shift.
-	if err := s.checkAndCommit(ctx, uncommitted); err != nil && !endsShift(err) {
+	// The group logs an error that ends a session.
+	if err := c.checkAndCommit(ctx, c.uncommitted()); err != nil && !endsSession(err) {
 		s.Log.Warn("the last commit failed; the next owner starts from the copy in etcd", "cause", err)
 	}
 }
 
 // lastSave tries for as long as the lease is held.
-func (s *shift) lastSave(ctx context.Context) error {
-	unsaved := func(p *partition) bool { return p.unsaved || p.urgent || s.Settings.ManualAck }
-	for s.Lease.Held() {
-		err := s.save(ctx, unsaved)
+func (c *committer) lastSave(ctx context.Context) error {
+	for c.session.Lease.Held() {
+		err := c.save(ctx, core.SaveLast)
 		// A full etcd goes on renewing the lease, so waiting for it would keep Kafka from the last commit.
 		if !errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrRefused) || !wait.For(ctx, firstRetry) {
 			return err

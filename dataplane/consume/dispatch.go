@@ -3,173 +3,166 @@ package consume
 import (
 	"cmp"
 	"context"
-	"errors"
+	"sync"
+	"time"
 
-	"github.com/millrace-io/millrace/dataplane/action"
-	"github.com/millrace-io/millrace/dataplane/event"
-	"github.com/millrace-io/millrace/dataplane/format"
-	"github.com/millrace-io/millrace/dataplane/schedule"
-	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
-	"github.com/millrace-io/millrace/internal/store"
+	"github.com/millrace-io/millrace/dataplane/consume/core"
+	"github.com/millrace-io/millrace/dataplane/slots"
 )
 
-// dispatch starts all that can start, after giving back released slots. A worker that has
-// just finished passes its run, and goes on with it if dispatch returns true. The lock is held.
-func (s *shift) dispatch(now schedule.Time, released int, own *schedule.Run) (continued bool) {
-	s.scheduler.Advance(now)
-	for s.writesLetters() {
-		letter := s.scheduler.TakeLetter()
-		if letter == nil {
+// dispatcher starts the work that the core offers, as far as slots and the rate limit allow, and carries out the core's effects.
+// The session's lock guards it.
+type dispatcher struct {
+	session *session
+	seat    *slots.Seat
+	pace    pace
+	runners runnerPool
+	workers sync.WaitGroup
+	signal  signal
+	// runs is the context of the action's calls. It is nil until the session runs.
+	runs context.Context //nolint:containedctx // Runs start from callbacks that have none.
+	// wakeAt is when the loop wakes by itself, or 0.
+	wakeAt core.Time
+	// askingSince is since when the seat has waited for slots, or 0.
+	askingSince core.Time
+	// stopFetching is set until the loop has stopped the readers, which cannot be done under the lock.
+	stopFetching bool
+}
+
+func (d *dispatcher) init(s *session) {
+	d.session = s
+	d.signal = newSignal()
+	d.seat = s.Subscription.account.Seat(d.signal.raise)
+}
+
+func (d *dispatcher) start(runs context.Context) {
+	d.runs = runs
+	d.pace.limiter = d.session.Subscription.rateLimiter()
+}
+
+func (d *dispatcher) started() bool { return d.runs != nil }
+
+// run starts the work that a timer or a freed slot makes possible, and returns once all work has ended.
+// Messages that arrive and runs that end dispatch by themselves, which saves a hop to this goroutine.
+func (d *dispatcher) run(drain <-chan struct{}) {
+	s := d.session
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for {
+		s.mu.Lock()
+		now := clock()
+		d.wakeAt = now // No earlier time can come up, so dispatch will not signal this loop for one.
+		d.dispatch(now, nil)
+		d.wakeAt = d.nextWake(now)
+		stopFetching, drained, wakeAt := d.stopFetching, s.core.Drained(), d.wakeAt
+		d.stopFetching = false
+		s.mu.Unlock()
+		if stopFetching {
+			for _, r := range s.readers {
+				r.reader.Stop()
+			}
+		}
+		if drained {
 			break
 		}
-		s.workers.Go(func() { s.write(letter) })
+		timer.Stop()
+		if wakeAt != 0 {
+			timer.Reset(wakeAt - now)
+		}
+		select {
+		case <-drain:
+			drain = nil
+			s.drain(nil)
+		case <-d.signal:
+		case <-timer.C:
+		}
+	}
+	d.workers.Wait()
+	s.locked(d.runners.close)
+}
+
+// dispatch follows every event. ended is nil, or a runner whose run has just ended: its slot is given back,
+// and dispatch reports whether it has been given the next run.
+func (d *dispatcher) dispatch(now core.Time, ended *runner) (goesOn bool) {
+	if !d.started() {
+		return false
+	}
+	s := d.session
+	s.core.Advance(now)
+	// Effects come first, so that a run which is to be cancelled cannot be mistaken for its runner's next one.
+	d.apply(s.core.TakeEffects())
+	for letter := s.core.NextLetter(); letter != nil; letter = s.core.NextLetter() {
+		d.workers.Go(func() { letterWriter{s}.write(d.runs, letter) })
+	}
+	goesOn = d.startRuns(now, ended)
+	if next := d.nextWake(now); next != 0 && (d.wakeAt == 0 || next < d.wakeAt) || s.core.Drained() {
+		d.wakeAt = next
+		d.signal.raise()
+	}
+	return goesOn
+}
+
+func (d *dispatcher) startRuns(now core.Time, ended *runner) (goesOn bool) {
+	c, released := d.session.core, 0
+	if ended != nil {
+		released = 1
 	}
 	for {
-		wanted := s.wanted(now)
-		if wanted == 0 && released == 0 && s.askingSince == 0 {
-			break
+		wanted := d.pace.allow(c.Runnable(now), now)
+		if wanted == 0 && released == 0 && d.askingSince == 0 {
+			return goesOn
 		}
-		got := s.seat.Exchange(released, wanted, now)
-		released, s.askingSince = 0, cmp.Or(s.askingSince, now)
-		if got == wanted {
-			s.askingSince = 0
-		}
+		got := d.seat.Exchange(released, wanted, now)
+		released = 0
 		for range got {
-			s.pace.spend()
-			if own != nil && !continued {
-				s.scheduler.Take(own, now)
-				continued = true
+			d.pace.spend()
+			if ended != nil && !goesOn {
+				c.StartRun(&ended.Run, now)
+				goesOn = true
 				continue
 			}
-			r := s.runners.hire(s.runs)
-			s.scheduler.Take(&r.Run, now)
-			s.workers.Go(func() { s.work(r) })
+			r := d.runners.take(d.session)
+			c.StartRun(&r.Run, now)
+			d.workers.Go(r.work)
 		}
 		if got < wanted {
-			break
+			d.askingSince = cmp.Or(d.askingSince, now)
+			return goesOn
 		}
+		d.askingSince = 0
 	}
-	if next := s.nextWake(now); next != 0 && (s.alarm == 0 || next < s.alarm) || s.drained() {
-		s.alarm = next
-		s.dispatchSignal.raise()
-	}
-	return continued
 }
 
-func (s *shift) wanted(now schedule.Time) int {
-	if s.ending {
-		return 0
+func (d *dispatcher) apply(effects core.Effects) {
+	s := d.session
+	for _, freed := range effects.Freed {
+		s.readers[freed.TopicPartition].reader.Free(freed.Bytes)
 	}
-	return s.pace.allow(s.scheduler.Runnable(now), now)
+	for _, run := range effects.Cancel {
+		d.runners.cancel(run)
+	}
+	for _, move := range effects.Moved {
+		s.Work.Trace.Reset(move.Topic, move.Partition, move.Offset, move.Why)
+	}
+	if len(effects.Settled) > 0 {
+		s.ledger.settle(effects.Settled...)
+	}
+	if effects.Commit {
+		s.commitSignal.raise()
+	}
+	if effects.Filter {
+		s.filterSignal.raise()
+	}
+	if effects.StopFetching {
+		d.stopFetching = true
+		d.signal.raise()
+	}
 }
 
-func (s *shift) nextWake(now schedule.Time) schedule.Time {
-	next := s.scheduler.NextWake(now)
-	if s.pace.next > now && (next == 0 || s.pace.next < next) {
-		return s.pace.next
+func (d *dispatcher) nextWake(now core.Time) core.Time {
+	next := d.session.core.NextWake(now)
+	if d.pace.next > now && (next == 0 || d.pace.next < next) {
+		return d.pace.next
 	}
 	return next
-}
-
-// writesLetters keeps a hand-off from repeating a rejected message, and from waiting on a dead-letter topic that is down.
-func (s *shift) writesLetters() bool { return !s.ending || !s.lettersFailing }
-
-func (s *shift) drained() bool {
-	return s.ending && s.askingSince == 0 && s.scheduler.Idle()
-}
-
-// work makes one run after another for as long as there is one to make, which spares a goroutine's start for each.
-func (s *shift) work(r *runner) {
-	run := &r.Run
-	var events []event.Event
-	for more := true; more; {
-		events = events[:0]
-		for _, it := range run.Items {
-			events = append(events, s.eventOf(it))
-			events[len(events)-1].Memo = it.Memo()
-		}
-		bodies, err := s.Subscription.decode(r.ctx, events)
-		if bodies.count < len(events) {
-			clear(events[bodies.count:])
-			events = events[:bodies.count]
-			s.shorten(run, bodies.count)
-		}
-		var result action.Result
-		switch {
-		// The last look at the lease: the process may have been frozen since the run was taken.
-		case len(bodies.undecodable) > 0 || !s.Lease.Held() || s.runs.Err() != nil:
-			s.Subscription.discard(events, bodies)
-			more = s.abort(r, bodies.undecodable)
-			continue
-		case err != nil:
-			// Messages whose schemas are cached go on succeeding while the registry is down.
-			result.Outcome = action.Unavailable(err, 0)
-			result.Blameless = true
-			s.Work.Trace.Ran(events, &result, 0)
-		default:
-			result = s.action.Run(r.ctx, events)
-			result.Log(s.Log, &events[0])
-		}
-		s.Subscription.discard(events, bodies)
-		if result.Kind != v1.Outcome_SUCCEEDED && s.runs.Err() != nil {
-			more = s.abort(r, nil)
-		} else {
-			more = s.finish(r, result)
-		}
-	}
-}
-
-// passing reports whether a failure to decode is no fault of the message.
-func passing(ctx context.Context, err error) bool {
-	return err != nil && (errors.Is(err, format.ErrUnavailable) || ctx.Err() != nil)
-}
-
-func (s *shift) shorten(run *schedule.Run, count int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := clock()
-	s.scheduler.Shorten(run, count, now)
-	s.dispatch(now, 0, nil)
-}
-
-func (s *shift) finish(r *runner, result action.Result) (continued bool) {
-	run, now := &r.Run, clock()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if r.skipped && result.Kind != v1.Outcome_SUCCEEDED {
-		s.scheduler.Abort(run, nil, now)
-		return s.goOn(r, now)
-	} else if r.skipped {
-		result = spared(result)
-	}
-	s.scheduler.SawSuccess(schedule.Time(s.Subscription.lastSuccess.Load()))
-	tally := s.scheduler.Finish(run, result, now)
-	if tally[v1.Outcome_SUCCEEDED] > 0 {
-		s.Subscription.lastSuccess.Store(int64(now))
-	}
-	s.Subscription.metrics.Ran(tally[:], now-run.Started)
-	s.activity.ran(run, &result, tally, now)
-	return s.goOn(r, now)
-}
-
-func (s *shift) abort(r *runner, undecodable map[int]error) (continued bool) {
-	if len(undecodable) == 0 {
-		s.end(store.ErrLeaseLost)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := clock()
-	s.scheduler.Abort(&r.Run, undecodable, now)
-	return s.goOn(r, now)
-}
-
-// done is the scheduler's callback. The lock is held.
-func (s *shift) done(it *schedule.Item) {
-	if redriven(it) {
-		s.feed.Load().finish(it)
-		return
-	}
-	p := s.partitions[it.Partition]
-	p.markDone(it.Offset, it.Offset+1)
-	p.reader.Free(it.Size())
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/millrace-io/millrace/dataplane/consume/core"
 	"github.com/millrace-io/millrace/dataplane/fetch"
 	"github.com/millrace-io/millrace/dataplane/kafka"
 	"github.com/millrace-io/millrace/internal/wait"
@@ -15,67 +16,72 @@ const weaknessInterval = time.Minute
 
 var (
 	errTopicChanged    = errors.New("the topic has been replaced")
-	errTruncated       = errors.New("the log ends before the position")
 	errPartitionsAdded = errors.New("the topic has new partitions")
 )
 
-// followLoop keeps the readers at their partitions' leaders, and watches the topic for change.
-func (s *shift) followLoop(ctx context.Context) {
+// follower keeps the readers at their partitions' leaders, and watches the topic for change.
+type follower struct{ session *session }
+
+func (f follower) run(ctx context.Context) {
+	s := f.session
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	var followed, weighed time.Time
-	for gap := time.Duration(0); ; {
+	var followed, checkedWeakness time.Time
+	var backoff time.Duration
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-timer.C:
 		case <-s.followSignal:
 		}
-		for _, p := range s.partitions {
-			p.shed()
+		for _, r := range s.readers {
+			r.shed()
 		}
-		stopped := s.stopped()
+		stopped := f.stoppedReaders()
 		maxAge := kafka.MetadataMaxAge
 		switch {
 		case len(stopped) > 0:
-			// The wait grows for as long as one failure follows hard on another.
+			// The wait grows for as long as each failure comes soon after the last.
 			if time.Since(followed) > lastRetry/2 {
-				gap = 0
+				backoff = 0
 			}
-			gap, maxAge = min(max(2*gap, firstRetry), lastRetry/3), 0
-			if !wait.For(ctx, gap) {
+			backoff = min(max(2*backoff, firstRetry), lastRetry/3)
+			if !wait.For(ctx, backoff) {
 				return
 			}
-			stopped = s.stopped()
+			maxAge = 0
+			stopped = f.stoppedReaders()
 		case time.Since(followed) < kafka.MetadataMaxAge:
 			continue
 		}
-		err := s.follow(ctx, maxAge, stopped)
+		err := f.follow(ctx, maxAge, stopped)
 		followed = time.Now()
 		timer.Reset(kafka.MetadataMaxAge)
-		if len(s.stopped()) > 0 {
+		if len(f.stoppedReaders()) > 0 {
 			s.followSignal.raise()
 		}
-		// One group speaks for the subscription.
-		if err == nil && s.Claim.Group.Index == 0 && time.Since(weighed) > weaknessInterval && s.weigh(ctx) == nil {
-			weighed = time.Now()
+		// One group does this for the whole subscription.
+		if err == nil && s.Claim.Group.Index == 0 && time.Since(checkedWeakness) > weaknessInterval && f.checkWeakness(ctx) == nil {
+			checkedWeakness = time.Now()
 		}
 	}
 }
 
-func (s *shift) stopped() map[*partition]error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	stopped := map[*partition]error{}
-	for _, p := range s.partitions {
-		if p.stopped != nil {
-			stopped[p] = p.stopped
+func (f follower) stoppedReaders() map[*partitionReader]error {
+	stopped := map[*partitionReader]error{}
+	f.session.locked(func() {
+		for _, r := range f.session.readers {
+			if r.stopped != nil {
+				stopped[r] = r.stopped
+			}
 		}
-	}
+	})
 	return stopped
 }
 
-func (s *shift) follow(ctx context.Context, maxAge time.Duration, stopped map[*partition]error) error {
+func (f follower) follow(ctx context.Context, maxAge time.Duration, stopped map[*partitionReader]error) error {
+	s := f.session
 	topic, err := s.Cluster.Topic(ctx, s.topic.Name, maxAge)
 	switch {
 	case errors.Is(err, kafka.ErrNoTopic):
@@ -85,100 +91,128 @@ func (s *shift) follow(ctx context.Context, maxAge time.Duration, stopped map[*p
 		err = errTopicChanged
 	case len(topic.Partitions) < len(s.topic.Partitions):
 		return errors.New("a broker's metadata is behind")
-	case s.regrouped(topic):
+	case f.isRegrouped(topic):
 		err = errPartitionsAdded
 	}
 	if err != nil {
-		s.end(err)
+		s.drain(err)
 		<-ctx.Done()
 		return err
 	}
-	var full []int32
-	doubted := s.checkNewLeaders(ctx, topic)
-	for id, p := range s.partitions {
-		if doubted[id] {
+	var endUnknown []int32
+	unchecked := f.checkNewLeaders(ctx, topic)
+	for name, r := range s.readers {
+		if unchecked[name.Partition] || errors.Is(stopped[r], fetch.ErrOutOfRange) && !f.relocate(ctx, topic, r) {
 			continue
 		}
-		if errors.Is(stopped[p], fetch.ErrOutOfRange) && s.relocate(ctx, topic, p) != nil {
-			continue
-		}
-		s.resume(p, topic.Partitions[id], stopped[p] != nil)
-		// Such a reader does not learn where the log ends.
-		if p.reader.Full() || stopped[p] != nil && topic.Partitions[id].Leader != "" {
-			full = append(full, id)
+		at := topic.Partitions[name.Partition]
+		f.resume(r, at, stopped[r] != nil)
+		// A reader that does not fetch does not learn where the log ends.
+		if r.reader.Full() || stopped[r] != nil && at.Leader != "" {
+			endUnknown = append(endUnknown, name.Partition)
 		}
 	}
-	ends, err := s.Cluster.Offsets(ctx, topic, full, kafka.End)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for id, end := range ends {
-		s.partitions[id].end = end
-	}
+	ends, err := s.Cluster.Offsets(ctx, topic, endUnknown, kafka.End)
+	s.locked(func() {
+		for partition, end := range ends {
+			s.core.EndSeen(core.TopicPartition{Topic: topic.Name, Partition: partition}, end)
+		}
+	})
 	return err
 }
 
-// regrouped reports whether new partitions fall to this group, or change its part of the rate limit.
-func (s *shift) regrouped(topic *kafka.Topic) bool {
+// isRegrouped reports whether new partitions fall to this group, or change its part of the rate limit.
+func (f follower) isRegrouped(topic *kafka.Topic) bool {
+	s := f.session
 	groups := s.Settings.Groups
-	return len(s.partitionsOf(topic)) != len(s.partitions) ||
+	return len(s.partitionsOf(topic)) != len(s.names) ||
 		s.Settings.RateLimit > 0 && min(groups, len(topic.Partitions)) != min(groups, len(s.topic.Partitions))
 }
 
-func (s *shift) resume(p *partition, at kafka.Partition, handled bool) {
-	s.mu.Lock()
-	if at.Leader == "" {
-		p.stopped = fmt.Errorf("partition %d has no leader", p.id)
-		p.trouble.set(p.stopped)
-	} else if handled {
-		p.stopped = nil
-	}
-	ready := p.stopped == nil
-	if ready {
-		p.epoch = max(p.epoch, at.Epoch)
-	}
-	s.mu.Unlock()
-	if ready {
-		p.reader.Follow(at)
-	}
-}
-
-// relocate deals with an offset that is not in the log.
-func (s *shift) relocate(ctx context.Context, topic *kafka.Topic, p *partition) error {
-	oldest, err := s.Cluster.Offsets(ctx, topic, []int32{p.id}, kafka.Oldest)
-	if err != nil {
-		return err
-	}
-	ends, err := s.Cluster.Offsets(ctx, topic, []int32{p.id}, kafka.End)
-	if err != nil {
-		return err
-	}
-	p.reader.Move(func(offset int64) int64 {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if offset > ends[p.id] {
-			why := fmt.Sprintf("partition %d ends before offset %d, so it is read from the beginning", p.id, p.next)
-			p.cut, err = &cut{oldest[p.id], why}, errTruncated
-			return offset
+// resume starts a reader at its leader. handled means that this round has dealt with the error that stopped it.
+func (f follower) resume(r *partitionReader, at kafka.Partition, handled bool) {
+	var ready bool
+	f.session.locked(func() {
+		if at.Leader == "" {
+			r.stopped = fmt.Errorf("partition %d has no leader", r.name.Partition)
+			r.trouble.set(r.stopped)
+		} else if handled {
+			r.stopped = nil
 		}
-		if notice := p.Skip(p.id, offset, oldest[p.id]); notice != "" {
-			p.moveOn(oldest[p.id], notice)
-			p.uncommitted = true
+		ready = r.stopped == nil
+		if ready {
+			f.session.core.LeaderFollowed(r.name, at.Epoch)
 		}
-		p.next = max(offset, oldest[p.id])
-		return p.next
 	})
-	if err != nil {
-		s.end(err)
+	if ready {
+		r.reader.Follow(at)
 	}
-	return err
 }
 
-func (s *shift) weigh(ctx context.Context) error {
-	weakness, err := s.deadLetters.Weakness(ctx, s.topic)
+// relocate deals with an offset that is not in the log, and reports whether the reader may go on.
+func (f follower) relocate(ctx context.Context, topic *kafka.Topic, r *partitionReader) (mayRead bool) {
+	s, partition := f.session, r.name.Partition
+	oldest, oldestErr := s.Cluster.Offsets(ctx, topic, []int32{partition}, kafka.Oldest)
+	ends, endErr := s.Cluster.Offsets(ctx, topic, []int32{partition}, kafka.End)
+	if oldestErr != nil || endErr != nil {
+		return false // The reader stays stopped, so the next round asks again.
+	}
+	r.reader.Move(func(offset int64) int64 {
+		s.update(func(now core.Time) {
+			offset = s.core.OutOfRange(r.name, offset, oldest[partition], ends[partition], now)
+			mayRead = !s.core.Draining()
+		})
+		return offset
+	})
+	return mayRead
+}
+
+// checkNewLeaders asks each new leader whether its log has all that was read from the last. It returns the partitions not to read yet.
+func (f follower) checkNewLeaders(ctx context.Context, topic *kafka.Topic) (unchecked map[int32]bool) {
+	s, asked := f.session, map[int32]int32{}
+	s.locked(func() {
+		for _, name := range s.names {
+			at := topic.Partitions[name.Partition]
+			if epoch, isNew := s.core.EpochToCheck(name, at.Epoch); isNew && at.Leader != "" {
+				asked[name.Partition] = epoch
+			}
+		}
+	})
+	if len(asked) == 0 {
+		return nil
+	}
+	ends, err := s.Cluster.EpochEnds(ctx, topic, asked)
+	if err != nil && ctx.Err() == nil {
+		s.Log.Debug("a new leader has not said how far its log goes; asking again", "cause", err)
+	}
+	unchecked = map[int32]bool{}
+	for partition, epoch := range asked {
+		end, answered := ends[partition]
+		unchecked[partition] = !answered || !f.reportEpochEnd(ctx, topic, partition, core.EpochEnd{Asked: epoch, End: end})
+	}
+	return unchecked
+}
+
+func (f follower) reportEpochEnd(ctx context.Context, topic *kafka.Topic, partition int32, answer core.EpochEnd) (mayRead bool) {
+	s := f.session
+	if answer.End.Epoch != answer.Asked {
+		oldest, err := s.Cluster.Offsets(ctx, topic, []int32{partition}, kafka.Oldest)
+		if err != nil {
+			return false // The next round asks again.
+		}
+		answer.Oldest = oldest[partition]
+	}
+	s.update(func(core.Time) {
+		mayRead = s.core.EpochEnded(core.TopicPartition{Topic: topic.Name, Partition: partition}, answer)
+	})
+	return mayRead
+}
+
+func (f follower) checkWeakness(ctx context.Context) error {
+	s := f.session
+	weakness, err := s.deadLetterTopic().Weakness(ctx, s.topic)
 	if err == nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.weakness = weakness
+		s.locked(func() { s.health.weakness = weakness })
 	}
 	return err
 }

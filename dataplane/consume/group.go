@@ -1,5 +1,8 @@
-// Package consume runs one partition group: it resumes its partitions, runs the action for
-// each message, and commits. The decisions are those of the packages schedule and progress.
+// Package consume does the I/O of one partition group. It resumes the group's partitions, fetches, calls the
+// action, writes dead letters and commits. Package core decides what is done with each message.
+//
+// Nothing runs before the group's positions are in Kafka and in etcd. Nothing is sent or written once the worker's lease
+// may have ended. Group.Run returns only after all goroutines that it has started.
 package consume
 
 import (
@@ -46,15 +49,16 @@ type Config struct {
 // Group is one claimed partition group.
 type Group struct {
 	Config
-	// metadataLimit falls where the broker allows less. It outlasts a shift, and only the current one uses it.
+	// metadataLimit falls where the broker allows less. It outlasts a session, and only the current one uses it.
 	metadataLimit int
-	keeper        *keeper
+	// ledger is nil except in group 0.
+	ledger *ledgerKeeper
 
 	mu sync.Mutex
 	// handler is nil where there is none.
 	handler *onerror.Handler
-	// shift is nil while the group is not reading, and trouble then says why.
-	shift   *shift
+	// session is nil while the group is not reading, and trouble then says why.
+	session *session
 	trouble trouble
 }
 
@@ -74,7 +78,7 @@ func (t *trouble) set(err error) {
 // New returns a group that is pending until it is run.
 func New(config Config) *Group {
 	g := &Group{Config: config, metadataLimit: progress.MaxMetadata}
-	g.keeper = newKeeper(g)
+	g.ledger = newLedgerKeeper(g)
 	return g
 }
 
@@ -84,7 +88,7 @@ func Blocked(cause error) *Group { return &Group{trouble: trouble{err: definitio
 // Run reads until drain closes, then finishes what runs, and commits. When runs ends, those runs
 // are cancelled. When ctx ends, the claim is no longer safe to use, and nothing more is written.
 func (g *Group) Run(ctx, runs context.Context, drain <-chan struct{}) {
-	defer g.keeper.start(ctx)()
+	defer g.ledger.start(ctx)()
 	handler := g.startHandler(runs)
 	if handler != nil {
 		defer handler.Close()
@@ -111,41 +115,41 @@ func (g *Group) Run(ctx, runs context.Context, drain <-chan struct{}) {
 	for gap, logged := firstRetry, ""; opening.Err() == nil; gap = min(2*gap, lastRetry) {
 		s, err := g.open(opening)
 		if err == nil {
-			g.publish(s, nil)
+			g.setSession(s, nil)
 			err = s.run(ctx, runs, opening.Done())
 			gap, logged = firstRetry, ""
 		}
 		if opening.Err() != nil {
 			break
 		}
-		g.publish(nil, err)
+		g.setSession(nil, err)
 		if err.Error() != logged {
 			logged = err.Error()
 			g.Log.Warn("not reading", "cause", err)
 		}
 		wait.For(opening, gap)
 	}
-	g.publish(nil, nil)
+	g.setSession(nil, nil)
 }
 
-func (g *Group) publish(s *shift, err error) {
+func (g *Group) setSession(s *session, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.shift = s
+	g.session = s
 	g.trouble.set(err)
 }
 
-func (g *Group) current() (*shift, trouble) {
+func (g *Group) current() (*session, trouble) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.shift, g.trouble
+	return g.session, g.trouble
 }
 
 // definitionError is a fault that waiting cannot mend.
 type definitionError struct{ error }
 
 // open resumes the group's partitions. Nothing runs until their positions are in Kafka and in etcd.
-func (g *Group) open(ctx context.Context) (*shift, error) {
+func (g *Group) open(ctx context.Context) (*session, error) {
 	topic, err := g.Begin(ctx)
 	if err != nil {
 		return nil, err
@@ -161,12 +165,8 @@ func (g *Group) open(ctx context.Context) (*shift, error) {
 	if err != nil {
 		return nil, definitionError{err}
 	}
-	s := newShift(g, topic, saved.Ref, t, findings)
-	// The commit goes first, for it is what finds out that the group has members.
-	if err = s.commit(ctx, everything); err == nil {
-		err = s.save(ctx, func(p *partition) bool { return p.urgent })
-	}
-	if err != nil {
+	s := newSession(g, topic, saved.Ref, t, findings)
+	if err := s.committer.begin(ctx); err != nil {
 		t.Action.Close()
 		return nil, err
 	}

@@ -4,125 +4,109 @@ import (
 	"context"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
-
+	"github.com/millrace-io/millrace/dataplane/consume/core"
 	"github.com/millrace-io/millrace/dataplane/deadletter"
+	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/schedule"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
 	"github.com/millrace-io/millrace/internal/store"
 )
 
-const (
-	letterTimeout = 20 * time.Second
-	// After streakLimit messages in a row have used up their attempts, one is given up in each streakGap.
-	streakLimit = 10
-	streakGap   = time.Minute
-)
+const letterTimeout = 20 * time.Second
+
+// letterWriter writes the dead letters that the core offers, and keeps the subscription's streak of them in etcd.
+type letterWriter struct{ session *session }
 
 // write sends one message to the dead letters, if the subscription may give it up.
-func (s *shift) write(letter *schedule.Letter) {
-	ctx, cancel := context.WithTimeout(s.runs, letterTimeout)
+func (w letterWriter) write(ctx context.Context, letter *schedule.Letter) {
+	s := w.session
+	ctx, cancel := context.WithTimeout(ctx, letterTimeout)
 	defer cancel()
-	permitted, err := true, error(nil)
-	if !s.Lease.Held() {
-		err = store.ErrLeaseLost
-	} else if letter.NeedsPermit && !redriven(letter.Item) { // One that is redriven was given up before.
-		permitted, err = s.permit(ctx)
-	}
-	item := letter.Item
-	e := s.eventOf(item)
-	if err == nil && permitted {
-		letter.NeedsPermit = false
-		err = s.deadLetters.Write(ctx, s.topic, deadletter.Letter{
-			Message: e.Message, EventID: e.ID(), Former: s.former(item),
-			Outcome: letter.Outcome, Attempts: letter.Attempts,
-			Flow: s.Work.Action.GetFlow() != nil, Memo: item.Memo(),
-		})
-	}
-	if err != nil || permitted {
-		s.Work.Trace.DeadLetter(&e, letter.Outcome.Kind, letter.Attempts, letter.Outcome.Err, err)
-	}
-	if err == nil && permitted {
-		s.wroteLetter()
-		s.Subscription.metrics.DeadLetter()
-		s.Log.Warn("wrote a dead letter", "partition", e.Partition, "offset", e.Offset, "cause", letter.Outcome.Err)
-		if s.handler != nil {
-			s.handler.DeadLetter(e.Message, e.Series, letter.Outcome, letter.Attempts)
-		}
-	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := clock()
-	s.lettersFailing = err != nil
-	switch {
-	case err != nil:
-		s.scheduler.NotWritten(letter, err, now)
-	case permitted:
-		s.activity.gaveUp(letter, now)
-		s.scheduler.Written(letter, now)
-	default:
-		s.scheduler.Reprieve(letter, now)
-	}
-	s.dispatch(now, 0, nil)
-}
-
-// streak is the group's view of the subscription's streak. That lives in etcd, because
-// "ten, then one a minute" is promised for the subscription and not for each group.
-type streak struct {
-	record *storev1.Streak
-	// seen is when this version of the record was first seen here. Only a later success ends it.
-	seen schedule.Time
-}
-
-// permit counts one more message into the streak, and reports whether it may be given up.
-func (s *shift) permit(ctx context.Context) (bool, error) {
-	var latest *storev1.Streak
-	permitted, err := s.Store.UpdateStreak(ctx, s.Ref, func(current *storev1.Streak) *storev1.Streak {
-		latest = current
-		if s.streakEnded(current) {
-			current = nil
-		}
-		if current.GetCount() >= streakLimit && time.Since(current.GetLastTime().AsTime()) < streakGap {
-			return nil
-		}
-		latest = &storev1.Streak{Count: min(current.GetCount()+1, streakLimit), LastTime: timestamppb.Now()}
-		return latest
-	})
-	if err == nil {
-		s.seeStreak(latest)
-	}
-	return permitted, err
-}
-
-func (s *shift) streakEnded(record *storev1.Streak) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return record != nil && proto.Equal(record, s.streak.record) && schedule.Time(s.Subscription.lastSuccess.Load()) > s.streak.seen
-}
-
-func (s *shift) seeStreak(record *storev1.Streak) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := clock()
-	// The mirror may be a moment behind what this group has written itself.
-	behind := record != nil && s.streak.record != nil && record.GetLastTime().AsTime().Before(s.streak.record.GetLastTime().AsTime())
-	if proto.Equal(record, s.streak.record) || behind && now-s.streak.seen < time.Second {
+	permitted, err := w.permit(ctx, letter)
+	if err == nil && !permitted {
+		s.update(func(now core.Time) { s.core.LetterNotPermitted(letter, now) })
 		return
 	}
-	s.streak = streak{record, now}
-	s.scheduler.Throttle(record.GetCount() >= streakLimit)
-	s.dispatch(now, 0, nil)
+	e := s.eventOf(letter.Item)
+	if err == nil {
+		err = s.deadLetterTopic().Write(ctx, s.topic, deadletter.Letter{
+			Message: e.Message, EventID: e.ID(), Former: w.formerOf(letter.Item), Outcome: letter.Outcome, Attempts: letter.Attempts,
+			Flow: s.Work.Action.GetFlow() != nil, Memo: letter.Item.Memo(),
+		})
+	}
+	s.Work.Trace.DeadLetter(&e, letter.Outcome.Kind, letter.Attempts, letter.Outcome.Err, err)
+	if err != nil {
+		s.update(func(now core.Time) { s.core.LetterFailed(letter, err, now) })
+		return
+	}
+	w.announce(&e, letter)
+	s.update(func(now core.Time) {
+		s.activity.gaveUp(letter, now)
+		s.core.LetterWritten(letter, now)
+	})
 }
 
-// followStreak takes up what other groups have done to the streak, and ends it after a success here.
-func (s *shift) followStreak(ctx context.Context) {
-	record := s.Mirror.Streak(s.Ref)
-	s.seeStreak(record)
-	if s.streakEnded(record) {
-		if err := s.Store.EndStreak(ctx, s.Ref); err == nil {
-			s.seeStreak(nil)
+// formerOf returns nil for an item that is not being redriven.
+func (w letterWriter) formerOf(it *schedule.Item) *deadletter.Former {
+	if it.Queue.Stream.Source != schedule.Redrive {
+		return nil
+	}
+	letter, _ := deadletter.Read(&it.Message) // A redrive holds only letters.
+	return &deadletter.Former{Letter: letter, Place: letter.Place(), Redrive: w.session.redrive.Load().id}
+}
+
+func (w letterWriter) announce(e *event.Event, letter *schedule.Letter) {
+	s := w.session
+	s.Subscription.wroteLetter.Store(true)
+	if s.ledger != nil {
+		s.ledger.noteLetter()
+	}
+	s.Subscription.metrics.DeadLetter()
+	s.Log.Warn("wrote a dead letter", "partition", e.Partition, "offset", e.Offset, "cause", letter.Outcome.Err)
+	if s.handler != nil {
+		s.handler.DeadLetter(e.Message, e.Series, letter.Outcome, letter.Attempts)
+	}
+}
+
+// permit reports whether the message may be given up. It counts the letter into the streak where that is needed, and only once.
+func (w letterWriter) permit(ctx context.Context, letter *schedule.Letter) (bool, error) {
+	s := w.session
+	if !s.Lease.Held() {
+		return false, store.ErrLeaseLost
+	}
+	if !letter.NeedsPermit {
+		return true, nil
+	}
+	var latest *storev1.Streak
+	permitted, err := s.Store.UpdateStreak(ctx, s.Ref, func(stored *storev1.Streak) (next *storev1.Streak) {
+		s.locked(func() { next = s.core.NextStreak(stored, s.Subscription.lastSuccessAt(), time.Now()) })
+		latest = stored
+		if next != nil {
+			latest = next
 		}
+		return next
+	})
+	if err != nil {
+		return false, err
+	}
+	s.update(func(now core.Time) {
+		letter.NeedsPermit = !permitted
+		s.core.StreakSeen(latest, now)
+	})
+	return permitted, nil
+}
+
+// followStreak takes up what other groups have done to the streak, and ends it after a success on this worker.
+func (w letterWriter) followStreak(ctx context.Context) {
+	s := w.session
+	stored := s.Mirror.Streak(s.Ref)
+	var ended bool
+	s.update(func(now core.Time) {
+		s.core.StreakSeen(stored, now)
+		ended = s.core.StreakEnded(stored, s.Subscription.lastSuccessAt())
+	})
+	// If etcd fails, the next round tries again.
+	if ended && s.Store.EndStreak(ctx, s.Ref) == nil {
+		s.update(func(now core.Time) { s.core.StreakSeen(nil, now) })
 	}
 }

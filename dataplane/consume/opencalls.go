@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/millrace-io/millrace/dataplane/action"
+	"github.com/millrace-io/millrace/dataplane/consume/core"
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/internal/resource"
 )
@@ -22,25 +23,22 @@ func takeoverOf(f *finding) *event.Takeover {
 }
 
 // takeoverOfRedrive is the same for the letters of a redrive that began under the last owner.
-func (s *shift) takeoverOfRedrive(began time.Time) *event.Takeover {
-	for _, p := range s.partitions {
-		if t := p.origin.Takeover; t != nil && began.Before(t.Time) {
+func takeoverOfRedrive(s *session, began time.Time) *event.Takeover {
+	for _, r := range s.readers {
+		if t := r.origin.Takeover; t != nil && began.Before(t.Time) {
 			return &event.Takeover{Time: t.Time, End: math.MaxInt64}
 		}
 	}
 	return nil
 }
 
-// closeCalls has the last commit say so for each partition with no call left open. All runs have ended, and the lock is held.
-func (s *shift) closeCalls() {
-	if s.doubts.Any() {
+// closeCalls has the last commit say so for each partition with no call left open. All runs have ended, and the session's lock is held.
+func closeCalls(s *session) {
+	if s.task.Doubts.Any() {
 		return
 	}
 	patience := action.PatienceFor(resource.ActionTimeout(s.Work.Action))
-	for _, p := range s.partitions {
-		if !p.origin.Takeover.Covers(p.Floor(), patience) {
-			p.callsClosed = true
-			p.uncommitted = true
-		}
-	}
+	s.core.CloseCalls(func(name core.TopicPartition, from int64) bool {
+		return s.readers[name].origin.Takeover.Covers(from, patience)
+	})
 }

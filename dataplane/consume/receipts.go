@@ -2,10 +2,9 @@ package consume
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
+	"github.com/millrace-io/millrace/dataplane/consume/core"
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/progress"
 	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
@@ -20,51 +19,31 @@ const (
 	failedVerifyGap = 15 * time.Second
 )
 
-var errWritesLost = errors.New("the target has lost writes, so their messages are read again")
-
-// rewind is what a partition goes back to when its shift ends.
-type rewind struct {
-	kept    progress.Ranges
-	receipt *storev1.Receipt
+// receipts implements event.Receipts for one partition. Actions call it without the session's lock.
+type receipts struct {
+	session *session
+	name    core.TopicPartition
 }
 
-// receipts implements event.Receipts for a partition. Actions call it without the shift's lock.
-type receipts struct{ *partition }
-
-func (r receipts) Receipt() *storev1.Receipt {
-	r.shift.mu.Lock()
-	defer r.shift.mu.Unlock()
-	return r.Position.Receipt
+func (r receipts) Receipt() (receipt *storev1.Receipt) {
+	r.session.locked(func() { receipt = r.session.core.Receipt(r.name) })
+	return receipt
 }
 
 func (r receipts) SetReceipt(receipt *storev1.Receipt) {
-	r.shift.mu.Lock()
-	defer r.shift.mu.Unlock()
-	r.Position.Receipt = receipt
-	r.shift.receiptSignal.raise()
+	r.session.locked(func() { r.session.core.SetReceipt(r.name, receipt) })
+	r.session.receiptSignal.raise()
 }
 
 func (r receipts) Rewind(kept progress.Ranges, receipt *storev1.Receipt) {
-	r.shift.mu.Lock()
-	r.rewind = &rewind{kept, receipt}
-	r.shift.mu.Unlock()
-	r.shift.end(errWritesLost)
+	r.session.update(func(core.Time) { r.session.core.WritesLost(r.name, kept, receipt) })
 }
 
-// applyRewind keeps the generation, so that the messages keep their ids, and the target's own position still counts.
-func (p *partition) applyRewind() {
-	if p.rewind == nil {
-		return
-	}
-	undone := p.KeepOnly(p.rewind.kept)
-	p.Receipt = p.rewind.receipt
-	p.uncommitted = true
-	p.moveOn(p.Floor(), fmt.Sprintf("the database has lost rows that were written to it, as after a fail-over or a restore, "+
-		"so %d messages of partition %d are read again, from offset %d", undone, p.id, p.Floor()))
-}
+// verifier finds lost writes in partitions that have no new messages. In the others, the next run finds them.
+type verifier struct{ session *session }
 
-// verifyLoop finds lost writes in partitions that have no new messages, whose runs would find them.
-func (s *shift) verifyLoop(ctx context.Context) {
+func (v verifier) run(ctx context.Context) {
+	s := v.session
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for gap := firstVerifyGap; ; {
@@ -80,10 +59,10 @@ func (s *shift) verifyLoop(ctx context.Context) {
 		case <-timer.C:
 		}
 		var err error
-		if origins := s.restingOrigins(); len(origins) > 0 {
-			err = s.positionKeeper.VerifyPositions(ctx, origins)
+		if origins := v.idleOrigins(); len(origins) > 0 {
+			err = s.task.Positions.VerifyPositions(ctx, origins)
 		}
-		s.noteTrouble(ctx, &s.verifyTrouble, "cannot check that the target still has all writes; trying again", err)
+		s.noteTrouble(ctx, &s.health.verify, "cannot check that the target still has all writes; trying again", err)
 		gap = min(2*gap, lastVerifyGap)
 		if err != nil {
 			gap = min(gap, failedVerifyGap)
@@ -92,14 +71,12 @@ func (s *shift) verifyLoop(ctx context.Context) {
 	}
 }
 
-// restingOrigins returns those of the partitions that have a receipt, and not from the last moment.
-func (s *shift) restingOrigins() map[int32]*event.Origin {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// idleOrigins returns those of the partitions that have a receipt, and not from this second.
+func (v verifier) idleOrigins() map[int32]*event.Origin {
 	origins := map[int32]*event.Origin{}
-	for id, p := range s.partitions {
-		if p.Receipt != nil && p.Receipt.GetWriteTime() != time.Now().Unix() {
-			origins[id] = &p.origin
+	for name, r := range v.session.readers {
+		if receipt := r.origin.Receipts.Receipt(); receipt != nil && receipt.GetWriteTime() != time.Now().Unix() {
+			origins[name.Partition] = &r.origin
 		}
 	}
 	return origins

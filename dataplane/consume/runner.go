@@ -2,84 +2,160 @@ package consume
 
 import (
 	"context"
-	"iter"
-	"maps"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"runtime/debug"
 
 	"github.com/millrace-io/millrace/dataplane/action"
-	"github.com/millrace-io/millrace/dataplane/schedule"
+	"github.com/millrace-io/millrace/dataplane/consume/core"
+	"github.com/millrace-io/millrace/dataplane/event"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/store"
 )
 
 // runner makes one run after another, under a context that a skip can cancel without touching other runs.
-// Runners are kept and used again, for a context for each run would cost more than the rest of its scheduling.
+// Runners are used again, because a context and a goroutine for each run would cost more than the rest of its scheduling.
 type runner struct {
-	schedule.Run
-	ctx    context.Context //nolint:containedctx // It outlives each run.
-	cancel context.CancelFunc
-	// skipped means that a skip has cancelled the run.
-	busy, skipped bool
+	core.Run
+	session   *session
+	ctx       context.Context //nolint:containedctx // It outlives each run.
+	cancel    context.CancelFunc
+	cancelled bool
 }
 
-// runners are all that a shift has needed at once. The shift's lock guards them.
-type runners struct{ all, idle []*runner }
+// runnerPool holds as many runners as a session has needed at once. The session's lock guards it.
+type runnerPool struct{ all, idle []*runner }
 
-func (rs *runners) hire(runs context.Context) *runner {
-	if len(rs.idle) == 0 {
-		r := new(runner)
-		r.ctx, r.cancel = context.WithCancel(runs)
-		rs.all, rs.idle = append(rs.all, r), append(rs.idle, r)
+func (p *runnerPool) take(s *session) *runner {
+	if last := len(p.idle) - 1; last >= 0 {
+		r := p.idle[last]
+		p.idle = p.idle[:last]
+		return r
 	}
-	r := rs.idle[len(rs.idle)-1]
-	rs.idle, r.busy = rs.idle[:len(rs.idle)-1], true
+	r := &runner{session: s}
+	r.ctx, r.cancel = context.WithCancel(s.dispatcher.runs)
+	p.all = append(p.all, r)
 	return r
 }
 
-func (rs *runners) runs() iter.Seq[*schedule.Run] {
-	return func(yield func(*schedule.Run) bool) {
-		for _, r := range rs.all {
-			if r.busy && !yield(&r.Run) {
-				return
-			}
-		}
-	}
-}
-
-func (rs *runners) cancel(run *schedule.Run) {
-	for _, r := range rs.all {
+func (p *runnerPool) cancel(run *core.Run) {
+	for _, r := range p.all {
 		if &r.Run == run {
-			r.skipped = true
+			r.cancelled = true
 			r.cancel()
 		}
 	}
 }
 
-func (rs *runners) close() {
-	for _, r := range rs.all {
+func (p *runnerPool) close() {
+	for _, r := range p.all {
 		r.cancel()
 	}
 }
 
-// goOn gives a runner whose run has ended its next one, or else retires it. The lock is held.
-func (s *shift) goOn(r *runner, now schedule.Time) (continued bool) {
-	if r.skipped {
-		r.skipped = false
-		r.ctx, r.cancel = context.WithCancel(s.runs)
+// work goes on for as long as the dispatcher has a next run for it.
+func (r *runner) work() {
+	s := r.session
+	var events []event.Event
+	for goesOn := true; goesOn; {
+		events = events[:0]
+		for _, it := range r.Items {
+			events = append(events, s.eventOf(it))
+			events[len(events)-1].Memo = it.Memo()
+		}
+		goesOn = r.runOnce(events)
 	}
-	if s.dispatch(now, 1, &r.Run) {
+}
+
+func (r *runner) runOnce(events []event.Event) (goesOn bool) {
+	s, runs := r.session, r.session.dispatcher.runs
+	bodies, err := s.Subscription.decode(r.ctx, events)
+	if bodies.count < len(events) {
+		clear(events[bodies.count:])
+		events = events[:bodies.count]
+		s.update(func(now core.Time) { s.core.ShortenRun(&r.Run, bodies.count, now) })
+	}
+	// This is the last look at the lease. The process may have been frozen since the run started.
+	if len(bodies.undecodable) > 0 || !s.Lease.Held() || runs.Err() != nil {
+		s.Subscription.discard(events, bodies)
+		return r.abort(bodies.undecodable)
+	}
+	var result action.Result
+	if err != nil {
+		// Messages whose schemas are cached go on succeeding while the registry is down.
+		result.Outcome = action.Unavailable(err, 0)
+		result.Blameless = true
+		s.Work.Trace.Ran(events, &result, 0)
+	} else {
+		result = callAction(r.ctx, s.task.Action, events, s.Log)
+		result.Log(s.Log, &events[0])
+	}
+	s.Subscription.discard(events, bodies)
+	if result.Kind != v1.Outcome_SUCCEEDED && runs.Err() != nil {
+		return r.abort(nil)
+	}
+	return r.finish(&result)
+}
+
+// callAction turns a panic into a failed run. Otherwise one message could end the worker, and then each worker that takes its partition over.
+func callAction(ctx context.Context, a action.Action, events []event.Event, log *slog.Logger) (result action.Result) {
+	defer func() {
+		value := recover()
+		if value == nil {
+			return
+		}
+		// Any other value than the runtime's own may hold a secret or a message.
+		cause := fmt.Sprintf("%T", value)
+		if err, ok := value.(runtime.Error); ok {
+			cause = err.Error()
+		}
+		log.Error("an action has crashed", "cause", cause, "stack", string(debug.Stack()))
+		result = action.Result{Outcome: action.Failed(errors.New("the action has crashed, which is a fault in Millrace: see the worker's log"))}
+	}()
+	return a.Run(ctx, events)
+}
+
+func (r *runner) finish(result *action.Result) (goesOn bool) {
+	s, now := r.session, clock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.core.SawSuccess(s.Subscription.lastSuccessAt())
+	if tally, counts := s.core.RunEnded(&r.Run, result, now); counts {
+		if tally[v1.Outcome_SUCCEEDED] > 0 {
+			s.Subscription.lastSuccess.Store(int64(now))
+		}
+		s.Subscription.metrics.Ran(tally[:], now-r.Started)
+		s.activity.ran(&r.Run.Run, result, tally, now)
+	}
+	return r.next(now)
+}
+
+// abort with no undecodable messages is for a worker that may no longer run anything.
+func (r *runner) abort(undecodable map[int]error) (goesOn bool) {
+	s := r.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(undecodable) == 0 {
+		s.core.Drain(store.ErrLeaseLost)
+	}
+	now := clock()
+	s.core.RunAborted(&r.Run, undecodable, now)
+	return r.next(now)
+}
+
+// next gets the runner its next run, or else returns it to the pool. The session's lock is held.
+func (r *runner) next(now core.Time) (goesOn bool) {
+	d := &r.session.dispatcher
+	if r.cancelled {
+		r.cancelled = false
+		r.ctx, r.cancel = context.WithCancel(d.runs)
+	}
+	if d.dispatch(now, r) {
 		return true
 	}
 	r.Forget()
-	r.busy, s.runners.idle = false, append(s.runners.idle, r)
+	d.runners.idle = append(d.runners.idle, r)
 	return false
-}
-
-// spared keeps the cancelling of a batch from counting against the messages that it cut short.
-func spared(result action.Result) action.Result {
-	result.Except = maps.Clone(result.Except)
-	for i, outcome := range result.Except {
-		if outcome.Kind != v1.Outcome_SUCCEEDED {
-			result.Except[i] = action.NotRun()
-		}
-	}
-	return result
 }

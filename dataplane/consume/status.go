@@ -4,17 +4,26 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/millrace-io/millrace/dataplane/consume/core"
 	"github.com/millrace-io/millrace/dataplane/kafka"
+	"github.com/millrace-io/millrace/dataplane/metrics"
 	"github.com/millrace-io/millrace/dataplane/schedule"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
 )
+
+// Detail is what a status should hold.
+type Detail struct {
+	// Contents lets in keys, and the errors that may quote a message.
+	Contents bool
+	// Blockers asks for more of them than the first.
+	Blockers bool
+}
 
 // Status reports the group's state, reason, partitions and notices. Without contents, it leaves out the errors that may quote a message.
 func (g *Group) Status(contents bool) *v1.SubscriptionStatus {
@@ -48,7 +57,7 @@ func (g *Group) state(detail Detail) *v1.SubscriptionStatus {
 	s, t := g.current()
 	switch {
 	case s != nil:
-		return s.status(detail)
+		return statusOf(s, detail)
 	case errors.Is(t.err, kafka.ErrNoTopic):
 		return &v1.SubscriptionStatus{
 			State:  v1.SubscriptionStatus_PENDING,
@@ -80,57 +89,115 @@ func (t trouble) addNotice(status *v1.SubscriptionStatus, what string) {
 	}
 }
 
-func (s *shift) status(detail Detail) *v1.SubscriptionStatus {
-	contents := detail.Contents
+func statusOf(s *session, detail Detail) *v1.SubscriptionStatus {
+	maxBlockers := 1
+	if detail.Blockers {
+		maxBlockers = resource.MaxBlockers
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	status := &v1.SubscriptionStatus{State: v1.SubscriptionStatus_RUNNING, Filter: s.Subscription.filterStatus()}
-	now, holdups, slow := clock(), s.scheduler.Holdups(contents), ""
-	if s.askingSince != 0 && now-s.askingSince > troubleGrace {
-		slow = "all of the worker's slots that it may use are taken: raise --slots or relativeWeight, or add a worker"
-	}
-	for _, id := range slices.Sorted(maps.Keys(s.partitions)) {
-		p := s.partitions[id]
-		screening := p.screenTrouble.blocking()
-		if screening != "" && !contents {
-			screening = "messages cannot be decoded for now: " + schedule.Withheld
-		}
+	now := clock()
+	report := s.core.Report(maxBlockers, detail.Contents, now)
+	status := &v1.SubscriptionStatus{State: v1.SubscriptionStatus_RUNNING, Filter: s.Subscription.filterStatus(), Blockers: report.Blockers}
+	for i := range report.Partitions {
+		p := &report.Partitions[i]
 		partition := &v1.PartitionStatus{
-			Partition: id, Group: int32(s.Claim.Group.Index), Owner: s.Claim.Worker,
-			Offset: p.Floor(), EndOffset: p.end, Lag: max(p.end-p.Floor(), 0), Filtered: p.filtered,
-			State:  v1.SubscriptionStatus_BLOCKED,
-			Reason: cmp.Or(p.trouble.blocking(), screening, s.commitTrouble.blocking()),
+			Partition: p.Partition, Group: int32(s.Claim.Group.Index), Owner: s.Claim.Worker, Generation: p.Generation,
+			Offset: p.Offset, EndOffset: p.End, Lag: max(p.End-p.Offset, 0), Filtered: p.Dropped,
 		}
-		holdup := holdups[id]
-		if holdup.Blocked {
-			partition.Reason = cmp.Or(partition.GetReason(), holdup.Reason)
-		}
-		if partition.Reason = cmp.Or(partition.GetReason(), s.scheduler.Blocked(now, p.reader != nil && p.reader.Full(), contents)); partition.GetReason() == "" {
-			partition.State, partition.Reason = v1.SubscriptionStatus_RUNNING, cmp.Or(holdup.Reason, slow, p.behindTransaction())
-		}
+		partition.State, partition.Reason = stateOf(s, p, detail.Contents, now)
+		partition.LagSeconds = lagSeconds(partition, p.Oldest)
 		if partition.GetState() > status.GetState() || status.GetReason() == "" && partition.GetReason() != "" {
 			status.State, status.Reason = partition.GetState(), partition.GetReason()
 		}
 		status.Partitions = append(status.Partitions, partition)
-		status.Notices = append(status.Notices, p.notices...)
+		status.Notices = append(status.Notices, p.Notices...)
+		status.Oldest = resource.Older(status.GetOldest(), p.Oldest)
 	}
-	s.addUnfinished(status, detail, now)
-	s.saveTrouble.addNotice(status, "the position cannot be saved in etcd, so a crash may repeat more messages")
-	s.verifyTrouble.addNotice(status, "cannot check that the database still has all rows")
-	if s.weakness != "" {
-		status.Notices = append(status.Notices, &v1.Notice{Text: s.weakness})
+	s.health.save.addNotice(status, "the position cannot be saved in etcd, so a crash may repeat more messages")
+	s.health.verify.addNotice(status, "cannot check that the database still has all rows")
+	if s.health.weakness != "" {
+		status.Notices = append(status.Notices, &v1.Notice{Text: s.health.weakness})
 	}
 	return status
 }
 
-// behindTransaction explains a partition that shows no lag, and yet delivers nothing of what is written to it.
-func (p *partition) behindTransaction() string {
-	if p.reader == nil {
-		return ""
+// stateOf puts together what the core and the session's own I/O know of one partition. The session's lock is held.
+func stateOf(s *session, p *core.PartitionReport, contents bool, now core.Time) (_ v1.SubscriptionStatus_State, reason string) {
+	r := s.readers[p.TopicPartition]
+	filtering := trouble{p.FilterStall, clockStart.Add(p.FilterStalledAt)}.blocking()
+	if filtering != "" && !contents {
+		filtering = "messages cannot be decoded for now: " + schedule.Withheld
 	}
-	open := p.reader.OpenTransaction()
-	if open == nil || open.Offset != p.Floor() || time.Since(open.Since) < slowAfter {
-		return ""
+	var letter string
+	if p.Holdup.Blocked {
+		letter = p.Holdup.Reason
 	}
-	return fmt.Sprintf("a producer's transaction is open at offset %d of partition %d, and nothing from there on can be read until it ends", open.Offset, p.id)
+	if reason := cmp.Or(r.trouble.blocking(), filtering, s.health.commit.blocking(), letter, s.core.Blocked(r.isFull(), contents, now)); reason != "" {
+		return v1.SubscriptionStatus_BLOCKED, reason
+	}
+	var slots string
+	if since := s.dispatcher.askingSince; since != 0 && now-since > troubleGrace {
+		slots = "all of the worker's slots that it may use are taken: raise --slots or relativeWeight, or add a worker"
+	}
+	return v1.SubscriptionStatus_RUNNING, cmp.Or(p.Holdup.Reason, slots, r.openTransactionAt(p.Offset))
+}
+
+func lagSeconds(partition *v1.PartitionStatus, oldest *v1.UnfinishedMessage) *wrapperspb.DoubleValue {
+	switch {
+	case partition.GetLag() == 0:
+		return wrapperspb.Double(0)
+	case oldest.GetTimestamp() == nil:
+		return nil
+	}
+	return wrapperspb.Double(max(time.Since(oldest.GetTimestamp().AsTime()).Round(time.Millisecond).Seconds(), 0))
+}
+
+// Load says what the group is doing now.
+func (g *Group) Load() metrics.Load {
+	load := metrics.Load{Groups: 1}
+	s, _ := g.current()
+	if s == nil {
+		return load
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	load.Runs = s.core.RunsUnderWay()
+	if s.dispatcher.askingSince != 0 {
+		load.WaitingForSlots = 1
+	}
+	if s.health.commit.err != nil {
+		load.FailingCommits = 1
+	}
+	return load
+}
+
+// DeadLetters returns nil unless this group keeps them. Without contents, it leaves out the errors that may quote a message.
+func (g *Group) DeadLetters(contents bool) *v1.DeadLetterStatus {
+	if g.ledger == nil {
+		return nil
+	}
+	status, err := g.ledger.status()
+	if _, stall := errors.AsType[stallError](err); stall && !contents {
+		err = errors.New("letters cannot be decoded for now: " + schedule.Withheld)
+	} else if err != nil && !stall {
+		status.Reason = err.Error()
+	}
+	if redrive := status.GetRedrive(); redrive.GetState() == v1.Redrive_RUNNING {
+		waits := true
+		switch s, t := g.current(); {
+		case err != nil:
+			redrive.Reason = err.Error()
+		case s != nil:
+			s.locked(func() { redrive.Reason, waits = s.core.RedriveHoldup(contents, clock()) })
+		case t.err != nil:
+			redrive.Reason = t.err.Error()
+		default:
+			waits = false
+		}
+		if waits {
+			redrive.State = v1.Redrive_WAITING
+		}
+	}
+	return status
 }

@@ -19,10 +19,10 @@ import (
 // burstSpan is how much of its rate a subscription may catch up on, since timers are not exact.
 const burstSpan = 20 * time.Millisecond
 
-// origin lies in the past, so that no reading of the clock is 0.
-var origin = time.Now().Add(-time.Second)
+// clockStart lies in the past, so that no reading of the clock is 0.
+var clockStart = time.Now().Add(-time.Second)
 
-func clock() schedule.Time { return time.Since(origin) }
+func clock() schedule.Time { return time.Since(clockStart) }
 
 // Subscription is what the groups of one subscription share on one worker.
 type Subscription struct {
@@ -52,6 +52,15 @@ func NewSubscription(settings *resource.Settings, pool *slots.Pool, m *metrics.S
 // Close closes the account. None of its groups may be running.
 func (s *Subscription) Close() { s.account.Close(clock()) }
 
+func (s *Subscription) lastSuccessAt() schedule.Time { return schedule.Time(s.lastSuccess.Load()) }
+
+// rateLimiter is nil where there is no limit, and until a group with partitions reads.
+func (s *Subscription) rateLimiter() *rate.Limiter {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.limiter
+}
+
 // countReading sets this worker's part of the rate limit. Workers divide the limit by the
 // groups that they read, so that the sum holds with no traffic between them.
 func (s *Subscription) countReading(change, partitions int) {
@@ -60,7 +69,8 @@ func (s *Subscription) countReading(change, partitions int) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.reading += change; s.reading == 0 {
+	s.reading += change
+	if s.reading == 0 {
 		return
 	}
 	limit := s.settings.RateLimit * min(float64(s.reading)/float64(min(s.settings.Groups, partitions)), 1)
@@ -88,7 +98,7 @@ func (p *pace) allow(wanted int, now schedule.Time) int {
 	}
 	for most := min(wanted, p.limiter.Burst()); p.tokens < most; p.tokens++ {
 		if p.next == 0 {
-			at := origin.Add(now)
+			at := clockStart.Add(now)
 			p.next = now + p.limiter.ReserveN(at, 1).DelayFrom(at)
 		}
 		if p.next > now {

@@ -23,17 +23,17 @@ func TestCallsGoOnWhileAcknowledgementsAreOutstandingUpToABound(t *testing.T) {
 	if got := r.Blocked(r.now, false, true); !strings.Contains(got, ":ack") {
 		t.Errorf("it shows %q", got)
 	}
-	r.Ack(0, 2, r.now)
+	r.Ack(r.queue(0), 2, r.now)
 	r.expectDone(2)
 	r.run(succeeded, 4)
-	if got := r.Unacked(0); !slices.Equal(got, of(0, 1, 3, 4)) {
+	if got := r.queue(0).Unacked(); !slices.Equal(got, of(0, 1, 3, 4)) {
 		t.Errorf("outstanding are %v", got)
 	}
 }
 
 func TestAnUnacknowledgedMessageIsDeliveredAgain(t *testing.T) {
 	r := newRig(t, manual())
-	r.AddDelivered(event.Message{Offset: 0}, r.now)
+	r.AddDelivered(r.queue(0), event.Message{Offset: 0}, r.now)
 	r.next++
 	r.add("aa")
 	r.run(succeeded, 1)
@@ -44,7 +44,7 @@ func TestAnUnacknowledgedMessageIsDeliveredAgain(t *testing.T) {
 		t.Errorf("it is attempt %d", run.Items[0].Attempt())
 	}
 	// A late acknowledgement still spares the repeat.
-	r.Ack(0, 1, r.now)
+	r.Ack(r.queue(0), 1, r.now)
 	r.finish(succeeded, run)
 	r.run(succeeded, 2)
 	r.expectDone(1)
@@ -54,7 +54,7 @@ func TestAnAcknowledgementDuringTheCallCountsOnceACallSucceeds(t *testing.T) {
 	r := newRig(t, manual())
 	r.add("a")
 	run := r.expect(of(0))[0]
-	r.Ack(0, 0, r.now)
+	r.Ack(r.queue(0), 0, r.now)
 	r.finish(failed, run)
 	r.expectDone()
 	r.wait(time.Second)

@@ -126,7 +126,7 @@ func TestABatchWaitsToFillOnlyForMaxWait(t *testing.T) {
 func TestTheByteCapLowersTheCeiling(t *testing.T) {
 	r := newRig(t, batched(&v1.Subscription{}, 100))
 	for offset, size := range []int{3 << 20, 3 << 20, 1, 9 << 20} {
-		r.Add(event.Message{Offset: int64(offset), Value: make([]byte, size)}, r.now)
+		r.Add(r.queue(0), event.Message{Offset: int64(offset), Value: make([]byte, size)}, r.now)
 	}
 	r.run(succeeded, 0)
 	r.run(succeeded, 1, 2)

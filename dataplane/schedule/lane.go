@@ -11,6 +11,8 @@ import (
 // Item is a message that is not done yet.
 type Item struct {
 	event.Message
+	// Queue never changes.
+	Queue   *Queue
 	running bool
 	acked   bool
 	// attempts counts the calls that have ended in anything but unavailable.
@@ -118,8 +120,8 @@ const (
 // lane holds, by offset, the items that the ordering ties together. Only its head can start a run.
 type lane struct {
 	list
-	partition *partition
-	// key finds the lane in its partition, if shared. Two keys with one hash only lose parallelism.
+	queue *Queue
+	// key finds the lane in its queue, if shared. Two keys with one hash only lose parallelism.
 	key    uint64
 	shared bool
 	state  laneState
@@ -162,18 +164,6 @@ func (h *laneHeap) remove(l *lane) { heap.Remove(h, l.index) }
 func (h *laneHeap) rerank(l *lane, rank int64) {
 	l.rank = rank
 	heap.Fix(h, l.index)
-}
-
-type partition struct {
-	lanes map[uint64]*lane
-	// ready puts the oldest first, which keeps the committed offset moving and the done ranges few.
-	ready laneHeap
-	// newest starts the chain of items that have never run; highestRun is where it ends.
-	newest     *Item
-	highestRun int64
-	// items finds an item by offset, under manual acknowledgement only.
-	items  map[int64]*Item
-	probes int
 }
 
 // Time is a reading of a monotonic clock that started before the scheduler did.

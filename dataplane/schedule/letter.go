@@ -19,12 +19,15 @@ type Letter struct {
 	written bool
 }
 
+// mustBeWritten is false for a letter that can be left to a later reading, with no repeat and no skip lost.
+func (l *Letter) mustBeWritten() bool { return l.Attempts > 0 || l.Item.skip != nil }
+
 // AddRejected queues a message that goes to the dead letters in its turn, with no run.
-func (s *Scheduler) AddRejected(m event.Message, cause error, now Time) {
-	p, it := s.admit(m, now)
-	p.touch(it)
+func (s *Scheduler) AddRejected(q *Queue, m event.Message, cause error, now Time) {
+	it := s.admit(q, m, now)
+	q.touch(it)
 	it.reject(action.Rejected(cause))
-	s.enqueue(p, it, now)
+	s.enqueue(it, now)
 }
 
 func (it *Item) reject(outcome action.Outcome) {
@@ -41,7 +44,7 @@ func (s *Scheduler) TakeLetter() *Letter {
 	for len(s.letters) > 0 && len(s.writing) < s.MaxInFlight {
 		letter := s.letters[0].cursor.letter
 		s.letters[0], s.letters = nil, s.letters[1:]
-		if !s.draining || letter.Attempts > 0 || letter.Item.skip != nil {
+		if !s.draining || letter.mustBeWritten() {
 			s.writing[letter] = struct{}{}
 			return letter
 		}

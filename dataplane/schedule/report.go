@@ -30,21 +30,21 @@ func (s *Scheduler) Blocked(now Time, full, contents bool) string {
 
 const throttledReason = "ten messages in a row used up their attempts, so at most one a minute is given up until a run succeeds"
 
-// Holdup is the oldest message of a partition that waits after a setback.
+// Holdup is the oldest message of a stream that waits after a setback.
 type Holdup struct {
 	Reason string
 	// Blocked means that it will not end by itself.
 	Blocked bool
 }
 
-// Holdups returns each partition's holdup, where it has one.
-func (s *Scheduler) Holdups(contents bool) map[int32]Holdup {
-	oldest := map[int32]*Item{}
+// Holdups returns each stream's holdup, where it has one.
+func (s *Scheduler) Holdups(contents bool) map[Stream]Holdup {
+	oldest := map[Stream]*Item{}
 	unwritten := func(it *Item) bool { return it.letter != nil && it.letter.err != nil }
 	consider := func(it *Item) {
-		old := oldest[it.Partition]
+		old := oldest[it.Queue.Stream]
 		if old == nil || unwritten(it) && !unwritten(old) || unwritten(it) == unwritten(old) && it.Offset < old.Offset {
-			oldest[it.Partition] = it
+			oldest[it.Queue.Stream] = it
 		}
 	}
 	for _, l := range s.waiting {
@@ -55,12 +55,12 @@ func (s *Scheduler) Holdups(contents bool) map[int32]Holdup {
 			consider(letter.Item)
 		}
 	}
-	holdups := map[int32]Holdup{}
-	for id, it := range oldest {
+	holdups := map[Stream]Holdup{}
+	for stream, it := range oldest {
 		if unwritten(it) {
-			holdups[id] = Holdup{Blocked: true, Reason: fmt.Sprintf("offset %d cannot be written to the dead letters: %v", it.Offset, it.letter.err)}
+			holdups[stream] = Holdup{Blocked: true, Reason: fmt.Sprintf("offset %d cannot be written to the dead letters: %v", it.Offset, it.letter.err)}
 		} else {
-			holdups[id] = Holdup{Reason: fmt.Sprintf("offset %d waits for attempt %d: %s", it.Offset, it.Attempt(), quote(it.outcome.Err, contents))}
+			holdups[stream] = Holdup{Reason: fmt.Sprintf("offset %d waits for attempt %d: %s", it.Offset, it.Attempt(), quote(it.outcome.Err, contents))}
 		}
 	}
 	return holdups

@@ -24,20 +24,28 @@ var (
 // rig is a scheduler with a clock. Backoffs have no jitter, so they are 1 s, 2 s, 4 s.
 type rig struct {
 	*schedule.Scheduler
-	t    *testing.T
-	now  schedule.Time
-	next int64
-	done []int64
+	t      *testing.T
+	now    schedule.Time
+	next   int64
+	done   []int64
+	queues map[int32]*schedule.Queue
 }
 
 func newRig(t *testing.T, sub *v1.Subscription) *rig {
-	r := &rig{t: t, now: time.Second}
+	r := &rig{t: t, now: time.Second, queues: map[int32]*schedule.Queue{}}
 	r.Scheduler = schedule.New(schedule.Config{
 		Settings: resource.SettingsOf(sub, nil), BatchAim: time.Second, MaxUnacked: 4,
 		Random: func() float64 { return 1 },
 		Done:   func(it *schedule.Item) { r.done = append(r.done, it.Offset) },
 	})
 	return r
+}
+
+func (r *rig) queue(partition int32) *schedule.Queue {
+	if r.queues[partition] == nil {
+		r.queues[partition] = schedule.NewQueue(schedule.Stream{TopicPartition: schedule.TopicPartition{Partition: partition}})
+	}
+	return r.queues[partition]
 }
 
 func byKey(maxInFlight int32) *v1.Subscription {
@@ -53,7 +61,7 @@ func (r *rig) addTo(partition int32, keys string) {
 		if key != '-' {
 			m.Key = []byte{key}
 		}
-		r.Add(m, r.now)
+		r.Add(r.queue(partition), m, r.now)
 		r.next++
 	}
 }

@@ -29,10 +29,11 @@ type Config struct {
 // Scheduler holds the fetched messages of one partition group until they are done.
 type Scheduler struct {
 	Config
-	partitions map[int32]*partition
-	// ring takes the partitions in turn, so that one's backlog does not hold up the others.
-	ring []*partition
+	// ring takes the queues in turn, so that one's backlog does not hold up the others.
+	ring []*Queue
 	turn int
+	// held counts the items of all queues.
+	held int
 
 	readyLanes, readyItems, readyBytes int
 	waiting                            laneHeap
@@ -54,38 +55,38 @@ type Scheduler struct {
 // New returns an empty scheduler.
 func New(config Config) *Scheduler {
 	return &Scheduler{
-		Config:     config,
-		partitions: map[int32]*partition{},
-		writing:    map[*Letter]struct{}{},
-		gate:       gate{window: float64(config.MaxInFlight)},
-		memos:      memos{ready: map[*lane]struct{}{}},
-		sizer:      newSizer(&config),
+		Config:  config,
+		writing: map[*Letter]struct{}{},
+		gate:    gate{window: float64(config.MaxInFlight)},
+		memos:   memos{ready: map[*lane]struct{}{}},
+		sizer:   newSizer(&config),
 	}
 }
 
-// Add queues a message. Each partition's messages must come in the order of their offsets.
-func (s *Scheduler) Add(m event.Message, now Time) {
-	p, it := s.admit(m, now)
-	it.older, p.newest = p.newest, it
-	s.enqueue(p, it, now)
+// Add queues a message. Each queue's messages must come in the order of their offsets.
+func (s *Scheduler) Add(q *Queue, m event.Message, now Time) {
+	it := s.admit(q, m, now)
+	it.older = q.newest
+	q.newest = it
+	s.enqueue(it, now)
 }
 
-func (s *Scheduler) admit(m event.Message, now Time) (*partition, *Item) {
-	p := s.partitions[m.Partition]
-	if p == nil {
-		p = &partition{lanes: map[uint64]*lane{}, items: map[int64]*Item{}, highestRun: -1}
-		s.partitions[m.Partition] = p
-		s.ring = append(s.ring, p)
+func (s *Scheduler) admit(q *Queue, m event.Message, now Time) *Item {
+	if !q.inRing {
+		q.inRing = true
+		s.ring = append(s.ring, q)
 	}
-	it := &Item{Message: m, arrived: now}
+	it := &Item{Message: m, Queue: q, arrived: now}
+	s.held++
+	q.bytes += m.Size()
 	if s.ManualAck {
-		p.items[m.Offset] = it
+		q.items[m.Offset] = it
 	}
-	return p, it
+	return it
 }
 
-func (s *Scheduler) enqueue(p *partition, it *Item, now Time) {
-	l := s.laneFor(p, it)
+func (s *Scheduler) enqueue(it *Item, now Time) {
+	l := s.laneFor(it)
 	it.lane = l
 	if l.tail != nil && l.tail.Offset < it.Offset {
 		l.insertBefore(it, nil)
@@ -104,18 +105,19 @@ func (s *Scheduler) enqueue(p *partition, it *Item, now Time) {
 	s.settle(l, now)
 }
 
-func (s *Scheduler) laneFor(p *partition, it *Item) *lane {
+func (s *Scheduler) laneFor(it *Item) *lane {
+	q := it.Queue
 	var key uint64
 	switch {
 	case s.Ordering == v1.Subscription_KEY && it.Key != nil:
 		key = xxhash.Sum64(it.Key)
 	case s.Ordering != v1.Subscription_PARTITION:
-		return &lane{partition: p}
+		return &lane{queue: q}
 	}
-	l := p.lanes[key]
+	l := q.lanes[key]
 	if l == nil {
-		l = &lane{partition: p, key: key, shared: true}
-		p.lanes[key] = l
+		l = &lane{queue: q, key: key, shared: true}
+		q.lanes[key] = l
 	}
 	return l
 }
@@ -124,7 +126,7 @@ func (s *Scheduler) laneFor(p *partition, it *Item) *lane {
 func (s *Scheduler) detach(l *lane) {
 	switch l.state {
 	case ready:
-		l.partition.ready.remove(l)
+		l.queue.ready.remove(l)
 		s.countReady(l, -1)
 	case waiting:
 		s.waiting.remove(l)
@@ -141,15 +143,19 @@ func (s *Scheduler) settle(l *lane, now Time) {
 	if head != nil && head.skip != nil && l.state == loose && head.troubled().letter != head.skip {
 		s.giveUp(head, now)
 	}
+	if l.queue.closed && l.state == loose {
+		s.withdraw(l)
+		head = l.head
+	}
 	switch {
 	case l.state != loose:
 	case head == nil:
 		if l.shared {
-			delete(l.partition.lanes, l.key)
+			delete(l.queue.lanes, l.key)
 		}
 	case head.runnable(now):
 		l.state, l.cursor = ready, head
-		l.partition.ready.add(l, head.Offset)
+		l.queue.ready.add(l, head.Offset)
 		s.countReady(l, +1)
 	case head.due > now:
 		l.state = waiting
@@ -178,9 +184,7 @@ func (s *Scheduler) unqueue(it *Item, now Time) {
 
 // finish reports an item that is in no list any more as done.
 func (s *Scheduler) finish(it *Item) {
-	if s.ManualAck {
-		delete(s.partitions[it.Partition].items, it.Offset)
-	}
+	s.forget(it)
 	s.Done(it)
 }
 
@@ -193,7 +197,7 @@ func (s *Scheduler) Advance(now Time) {
 	}
 	for it := s.unacked.head; it != nil && it.due <= now; it = s.unacked.head {
 		s.unacked.remove(it)
-		s.enqueue(s.partitions[it.Partition], it, now)
+		s.enqueue(it, now)
 	}
 }
 
@@ -220,29 +224,6 @@ func (s *Scheduler) NextWake(now Time) Time {
 
 // Idle reports whether no run is under way, and no dead letter is being written.
 func (s *Scheduler) Idle() bool { return s.running+len(s.writing) == 0 }
-
-// Shed drops a partition's newest items, of those above any that has run, until bytes are freed.
-// It returns the lowest offset dropped, from which the caller must fetch again, and the bytes freed.
-func (s *Scheduler) Shed(id int32, bytes int, now Time) (from int64, freed int) {
-	p := s.partitions[id]
-	for p != nil && freed < bytes && p.newest != nil && p.newest.Offset > p.highestRun {
-		it := p.newest
-		p.newest = it.older
-		s.unqueue(it, now)
-		delete(p.items, it.Offset)
-		from, freed = it.Offset, freed+it.Size()
-	}
-	return from, freed
-}
-
-// touch ends the chain for Shed at an item that has run or was acknowledged.
-func (p *partition) touch(it *Item) {
-	p.highestRun = max(p.highestRun, it.Offset)
-	it.older = nil
-	if p.newest == it {
-		p.newest = nil
-	}
-}
 
 // backoff doubles with each try, and takes a random share of between half and all of that.
 func (s *Scheduler) backoff(tries int) time.Duration {

@@ -30,7 +30,7 @@ func TestAWaitingPartitionDoesNotHoldUpAnother(t *testing.T) {
 	r.run(succeeded, 2)
 	r.run(succeeded, 3)
 	r.expect()
-	if got := r.Holdups(true)[0].Reason; !strings.Contains(got, "offset 0 waits for attempt 2: the target says no") {
+	if got := r.Holdups(true)[r.queue(0).Stream].Reason; !strings.Contains(got, "offset 0 waits for attempt 2: the target says no") {
 		t.Errorf("the holdup is %q", got)
 	}
 }
@@ -53,7 +53,7 @@ func TestAFailingMessageBacksOffAndBecomesADeadLetter(t *testing.T) {
 	r.expect()
 
 	r.NotWritten(letter, errTarget, r.now)
-	if !r.Holdups(true)[0].Blocked {
+	if !r.Holdups(true)[r.queue(0).Stream].Blocked {
 		t.Error("a letter that cannot be written does not block")
 	}
 	r.wait(time.Second)
@@ -162,7 +162,7 @@ func TestShedDropsOnlyWhatHasNeverRun(t *testing.T) {
 	r := newRig(t, byKey(2))
 	r.add("aabcd")
 	runs := r.expect(of(0), of(2))
-	if from, freed := r.Shed(0, 1<<20, r.now); from != 3 || freed == 0 {
+	if from, freed := r.Shed(r.queue(0), 1<<20, r.now); from != 3 || freed == 0 {
 		t.Fatalf("it shed %d bytes from offset %d, want from 3", freed, from)
 	}
 	r.finish(succeeded, runs...)

@@ -32,7 +32,7 @@ func (h Head) Err() error {
 }
 
 // Heads lists the heads of all lanes, and the items that await acknowledgement. runs are those under way.
-// Of the lanes that are ready, which may be very many, it lists the first few of each partition, with its lowest.
+// Of the lanes that are ready, which may be very many, it lists the first few of each queue, with its lowest.
 // The scheduler must not change until the loop has ended.
 func (s *Scheduler) Heads(runs iter.Seq[*Run], ready int, now Time) iter.Seq[Head] {
 	return func(yield func(Head) bool) {
@@ -65,8 +65,8 @@ func (s *Scheduler) Heads(runs iter.Seq[*Run], ready int, now Time) iter.Seq[Hea
 		for it := s.unacked.head; it != nil; it = it.next {
 			offer(it, v1.UnfinishedMessage_ACK)
 		}
-		for _, p := range s.ring {
-			for _, l := range p.ready[:min(len(p.ready), ready)] {
+		for _, q := range s.ring {
+			for _, l := range q.ready[:min(len(q.ready), ready)] {
 				offer(l.head, s.waitOf(l.head, now))
 			}
 		}
@@ -74,9 +74,9 @@ func (s *Scheduler) Heads(runs iter.Seq[*Run], ready int, now Time) iter.Seq[Hea
 }
 
 // HeadAt finds the head at an offset.
-func (s *Scheduler) HeadAt(runs iter.Seq[*Run], partition int32, offset int64, now Time) (Head, bool) {
+func (s *Scheduler) HeadAt(runs iter.Seq[*Run], q *Queue, offset int64, now Time) (Head, bool) {
 	for head := range s.Heads(runs, math.MaxInt, now) {
-		if head.Partition == partition && head.Offset == offset {
+		if head.Queue == q && head.Offset == offset {
 			return head, true
 		}
 	}
@@ -109,8 +109,7 @@ func (s *Scheduler) Skip(it *Item, cause error, now Time) *Letter {
 	if it.skip == nil {
 		it.skip = &Letter{Item: it, Outcome: action.Rejected(cause)}
 	}
-	p := s.partitions[it.Partition]
-	p.touch(it)
+	it.Queue.touch(it)
 	if it.running {
 		return it.skip
 	}
@@ -122,7 +121,7 @@ func (s *Scheduler) Skip(it *Item, cause error, now Time) *Letter {
 		} else {
 			l.remove(it)
 		}
-		l = &lane{partition: p}
+		l = &lane{queue: it.Queue}
 		l.insertBefore(it, nil)
 		it.lane = l
 	}
@@ -136,12 +135,12 @@ func (s *Scheduler) Skip(it *Item, cause error, now Time) *Letter {
 func (it *Item) Skipped() bool { return it.skip != nil }
 
 // AddSkipped queues a message that goes to the dead letters in its turn, as after Skip.
-func (s *Scheduler) AddSkipped(m event.Message, cause error, now Time) *Letter {
-	p, it := s.admit(m, now)
-	p.touch(it)
+func (s *Scheduler) AddSkipped(q *Queue, m event.Message, cause error, now Time) *Letter {
+	it := s.admit(q, m, now)
+	q.touch(it)
 	it.skip = &Letter{Item: it, Outcome: action.Rejected(cause)}
 	s.giveUp(it, now)
-	s.enqueue(p, it, now)
+	s.enqueue(it, now)
 	return it.skip
 }
 

@@ -15,7 +15,7 @@ var errSkipped = errors.New("skipped")
 // skip expects a head at the offset that waits for this.
 func (r *rig) skip(offset int64, wait v1.UnfinishedMessage_Wait, runs ...*schedule.Run) *schedule.Letter {
 	r.t.Helper()
-	head, found := r.HeadAt(slices.Values(runs), 0, offset, r.now)
+	head, found := r.HeadAt(slices.Values(runs), r.queue(0), offset, r.now)
 	if !found || head.Wait != wait {
 		r.t.Fatalf("the head at %d is %+v, want one that waits for %v", offset, head, wait)
 	}
@@ -26,7 +26,7 @@ func TestASkipFreesItsKeyAndNoOther(t *testing.T) {
 	r := newRig(t, byKey(3))
 	r.add("abca")
 	r.finish(failed, r.expect(of(0), of(1), of(2))...)
-	if _, found := r.HeadAt(slices.Values([]*schedule.Run{}), 0, 3, r.now); found {
+	if _, found := r.HeadAt(slices.Values([]*schedule.Run{}), r.queue(0), 3, r.now); found {
 		t.Error("a message behind another is a head")
 	}
 	skip := r.skip(0, v1.UnfinishedMessage_RETRY)

@@ -53,9 +53,9 @@ func (s *Scheduler) fillsUntil() Time {
 		return 0
 	}
 	var until Time
-	for _, p := range s.ring {
-		if len(p.ready) > 0 && (until == 0 || p.ready[0].head.arrived+s.BatchWait < until) {
-			until = p.ready[0].head.arrived + s.BatchWait
+	for _, q := range s.ring {
+		if len(q.ready) > 0 && (until == 0 || q.ready[0].head.arrived+s.BatchWait < until) {
+			until = q.ready[0].head.arrived + s.BatchWait
 		}
 	}
 	return until
@@ -77,7 +77,7 @@ func (s *Scheduler) Take(run *Run, now Time) {
 	}
 	for _, l := range run.lanes {
 		if l.index >= 0 {
-			l.partition.ready.remove(l)
+			l.queue.ready.remove(l)
 		}
 	}
 	run.full = len(run.Items) >= s.sizer.messages
@@ -105,22 +105,22 @@ func (s *Scheduler) Shorten(run *Run, count int, now Time) {
 	run.Items, run.lanes, run.full = slices.Delete(run.Items, count, len(run.Items)), slices.Delete(run.lanes, kept, len(run.lanes)), false
 }
 
-// fill takes items in the order of their offsets, from one partition after another.
+// fill takes items in the order of their offsets, from one queue after another.
 func (s *Scheduler) fill(run *Run, limit int, now Time) {
 	for range s.ring {
 		if len(run.Items) >= limit {
 			return
 		}
-		p := s.nextPartition()
-		for len(p.ready) > 0 {
-			if !s.takeFrom(p.ready[0], run, &limit, now) {
+		q := s.nextQueue()
+		for len(q.ready) > 0 {
+			if !s.takeFrom(q.ready[0], run, &limit, now) {
 				return
 			}
 		}
 	}
 }
 
-func (s *Scheduler) nextPartition() *partition {
+func (s *Scheduler) nextQueue() *Queue {
 	s.turn = (s.turn + 1) % len(s.ring)
 	return s.ring[s.turn]
 }
@@ -141,13 +141,13 @@ func (s *Scheduler) takeFrom(l *lane, run *Run, limit *int, now Time) bool {
 		run.lanes = append(run.lanes, l)
 	}
 	it.running = true
-	l.partition.touch(it)
+	l.queue.touch(it)
 	run.Items, run.bytes, *limit = append(run.Items, it), run.bytes+it.Size(), most
 
 	if l.cursor = it.next; len(run.Items) < most && l.cursor != nil && l.cursor.runnable(now) {
-		l.partition.ready.rerank(l, l.cursor.Offset)
+		l.queue.ready.rerank(l, l.cursor.Offset)
 	} else {
-		l.partition.ready.remove(l)
+		l.queue.ready.remove(l)
 	}
 	return true
 }
@@ -162,12 +162,12 @@ func (s *Scheduler) singleLane() *lane {
 // probeLane takes turns between the oldest lane, so that its attempts go on, and the one
 // that has gone longest without a try, so that a few bad keys cannot pass for a bad target.
 func (s *Scheduler) probeLane() *lane {
-	p := s.nextPartition()
-	for len(p.ready) == 0 {
-		p = s.nextPartition()
+	q := s.nextQueue()
+	for len(q.ready) == 0 {
+		q = s.nextQueue()
 	}
-	best := p.ready[0]
-	if p.probes++; p.probes%2 == 0 {
+	best := q.ready[0]
+	if q.probes++; q.probes%2 == 0 {
 		return best
 	}
 	lastTry := func(l *lane) Time {
@@ -176,7 +176,7 @@ func (s *Scheduler) probeLane() *lane {
 		}
 		return l.head.lastTry
 	}
-	for _, l := range p.ready {
+	for _, l := range q.ready {
 		if lastTry(l) < lastTry(best) || lastTry(l) == lastTry(best) && l.rank < best.rank {
 			best = l
 		}

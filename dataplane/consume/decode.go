@@ -30,7 +30,7 @@ func (s *Subscription) decode(ctx context.Context, events []event.Event) (d deco
 	var added int64
 	for i := range events {
 		e := &events[i]
-		if err := e.Decode(ctx); passing(ctx, err) {
+		if err := e.Decode(ctx); isTransient(ctx, err) {
 			return d, err
 		} else if err != nil {
 			if d.undecodable == nil {

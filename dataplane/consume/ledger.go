@@ -9,7 +9,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/millrace-io/millrace/dataplane/deadletter"
-	"github.com/millrace-io/millrace/dataplane/schedule"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/store"
 	"github.com/millrace-io/millrace/internal/wait"
@@ -28,9 +27,9 @@ const (
 	keeperGap        = 5 * time.Millisecond
 )
 
-// keeper keeps the ledger of a subscription's dead letters, and feeds a redrive to the shift. Group 0 has it,
-// since that always has a partition. It outlasts shifts, so that the count goes on while the group cannot read.
-type keeper struct {
+// ledgerKeeper counts and saves the ledger of a subscription's dead letters, and starts and ends its redrives. Group 0 has it,
+// since that always has a partition. It outlasts sessions, so that the count goes on while the group cannot read.
+type ledgerKeeper struct {
 	group *Group
 	book  deadletter.Book
 	woken signal
@@ -38,12 +37,12 @@ type keeper struct {
 	// These are run's own. ledger is nil when it must be loaded, and unsaved is then settled again.
 	ledger         *deadletter.Ledger
 	unsaved        []deadletter.Settlement
-	feed           *feed
+	redrive        *redriveReader
 	counted, saved time.Time
 	through        bool
 	countErr       error
 
-	// mu comes after a shift's lock.
+	// mu comes after a session's lock.
 	mu      sync.Mutex
 	settled []deadletter.Settlement
 	// written says that this group has written a letter since the last count.
@@ -54,16 +53,16 @@ type keeper struct {
 	err      error
 }
 
-// newKeeper returns nil for a group that is not the first.
-func newKeeper(g *Group) *keeper {
+// newLedgerKeeper returns nil for a group that is not the first.
+func newLedgerKeeper(g *Group) *ledgerKeeper {
 	if g.Claim.Group.Index != 0 {
 		return nil
 	}
-	return &keeper{group: g, woken: newSignal(), book: deadletter.Book{Store: g.Store, Cluster: g.Cluster, Settings: g.Settings, Ref: g.Ref}}
+	return &ledgerKeeper{group: g, woken: newSignal(), book: deadletter.Book{Store: g.Store, Cluster: g.Cluster, Settings: g.Settings, Ref: g.Ref}}
 }
 
-// start returns a function that stops the keeper and saves. Call that after the last shift, and before the release.
-func (k *keeper) start(ctx context.Context) (stop func()) {
+// start returns a function that stops the keeper and saves. Call that after the last session, and before the release.
+func (k *ledgerKeeper) start(ctx context.Context) (stop func()) {
 	if k == nil {
 		return func() {}
 	}
@@ -79,7 +78,7 @@ func (k *keeper) start(ctx context.Context) (stop func()) {
 	}
 }
 
-func (k *keeper) run(ctx context.Context) {
+func (k *ledgerKeeper) run(ctx context.Context) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for ctx.Err() == nil {
@@ -112,26 +111,28 @@ func (k *keeper) run(ctx context.Context) {
 }
 
 // step returns how long the next may wait.
-func (k *keeper) step(ctx context.Context) (next time.Duration, err error) {
+func (k *ledgerKeeper) step(ctx context.Context) (next time.Duration, err error) {
 	if err := k.update(ctx); err != nil {
 		return 0, err
 	}
 	s, _ := k.group.current()
-	k.dropFeed(s)
+	k.dropRedrive(s)
 	l := k.ledger
 	ending := l.Redriving() && len(l.Left()) == 0
 	// A redrive starts from a new count, which finds the letters that failed again just before a crash, and ends with one.
-	starting := l.Redriving() && k.feed == nil && s != nil
-	if next = k.untilCount(); next <= 0 || (starting || ending) && k.countErr == nil {
+	starting := l.Redriving() && k.redrive == nil && s != nil
+	next = k.untilCount()
+	if next <= 0 || (starting || ending) && k.countErr == nil {
 		k.count(ctx)
 		next = k.untilCount()
 	}
 	wasRedriving := l.Redriving()
-	if err = k.countErr; k.through && wasRedriving {
+	err = k.countErr
+	if k.through && wasRedriving {
 		if ending {
 			l.Conclude()
 		} else if s != nil {
-			err = k.supply(ctx, s)
+			err = k.fetchLetters(ctx, s)
 		}
 	}
 
@@ -151,13 +152,45 @@ func (k *keeper) step(ctx context.Context) (next time.Duration, err error) {
 	return next, err
 }
 
+// dropRedrive lets go of a reader whose session or redrive is over, once all that it has settled is in the ledger.
+func (k *ledgerKeeper) dropRedrive(current *session) {
+	r := k.redrive
+	if r == nil {
+		return
+	}
+	goesOn := k.ledger.Redriving() && k.ledger.Redrive().GetId() == r.id
+	if r.session == current && (goesOn || !r.end()) {
+		return
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if len(k.settled) == 0 {
+		k.redrive = nil
+	}
+}
+
+func (k *ledgerKeeper) fetchLetters(ctx context.Context, s *session) error {
+	if k.redrive == nil {
+		k.redrive = startRedrive(s, k.ledger)
+	}
+	if k.redrive.session != s || k.redrive.id != k.ledger.Redrive().GetId() {
+		return nil // The last one has not been dropped yet.
+	}
+	progressed, err := k.redrive.fetch(ctx, k.book, k.ledger)
+	if progressed {
+		k.woken.raise()
+	}
+	return err
+}
+
 // update loads the ledger if need be, and enters what has been settled.
-func (k *keeper) update(ctx context.Context) (err error) {
+func (k *ledgerKeeper) update(ctx context.Context) (err error) {
 	k.mu.Lock()
 	fresh := k.settled
 	k.settled = nil
 	k.mu.Unlock()
-	if k.unsaved = append(k.unsaved, fresh...); k.ledger == nil {
+	k.unsaved = append(k.unsaved, fresh...)
+	if k.ledger == nil {
 		if k.ledger, err = k.book.Load(ctx); err != nil {
 			return err
 		}
@@ -174,7 +207,7 @@ func (k *keeper) update(ctx context.Context) (err error) {
 	return nil
 }
 
-func (k *keeper) untilCount() time.Duration {
+func (k *ledgerKeeper) untilCount() time.Duration {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	interval := countInterval
@@ -193,7 +226,7 @@ func (k *keeper) untilCount() time.Duration {
 	return interval - time.Since(k.counted)
 }
 
-func (k *keeper) count(ctx context.Context) {
+func (k *ledgerKeeper) count(ctx context.Context) {
 	k.mu.Lock()
 	k.written = false
 	k.mu.Unlock()
@@ -201,7 +234,7 @@ func (k *keeper) count(ctx context.Context) {
 	k.counted = time.Now()
 }
 
-func (k *keeper) save(ctx context.Context) error {
+func (k *ledgerKeeper) save(ctx context.Context) error {
 	err := k.book.Save(ctx, k.ledger)
 	switch {
 	case err == nil:
@@ -213,7 +246,7 @@ func (k *keeper) save(ctx context.Context) error {
 }
 
 // flush leaves the progress for the next owner, and the count for the time that there is none.
-func (k *keeper) flush(ctx context.Context) error {
+func (k *ledgerKeeper) flush(ctx context.Context) error {
 	const tries = 3
 	for range tries {
 		if !k.group.Lease.Held() {
@@ -241,7 +274,7 @@ func (k *keeper) flush(ctx context.Context) error {
 }
 
 // show publishes the result of a step. It reports whether err is the first failure of a series.
-func (k *keeper) show(err error) (isNew bool) {
+func (k *ledgerKeeper) show(err error) (isNew bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	isNew = err != nil && k.err == nil
@@ -256,14 +289,14 @@ func (k *keeper) show(err error) (isNew bool) {
 	return isNew
 }
 
-func (k *keeper) settle(settlements ...deadletter.Settlement) {
+func (k *ledgerKeeper) settle(settlements ...deadletter.Settlement) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.settled = append(k.settled, settlements...)
 	k.woken.raise()
 }
 
-func (k *keeper) noteLetter() {
+func (k *ledgerKeeper) noteLetter() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if !k.written {
@@ -273,7 +306,7 @@ func (k *keeper) noteLetter() {
 }
 
 // status returns a copy of the view, or of what was saved where that is newer.
-func (k *keeper) status() (*v1.DeadLetterStatus, error) {
+func (k *ledgerKeeper) status() (*v1.DeadLetterStatus, error) {
 	saved, _ := k.group.Mirror.LedgerRevision(k.book.Ref)
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -281,34 +314,4 @@ func (k *keeper) status() (*v1.DeadLetterStatus, error) {
 		return proto.CloneOf(k.group.Mirror.DeadLetters(k.book.Ref)), k.err
 	}
 	return proto.CloneOf(k.view), k.err
-}
-
-// DeadLetters returns nil unless this group keeps them. Without contents, it leaves out the errors that may quote a message.
-func (g *Group) DeadLetters(contents bool) *v1.DeadLetterStatus {
-	if g.keeper == nil {
-		return nil
-	}
-	status, err := g.keeper.status()
-	if _, stall := errors.AsType[stallError](err); stall && !contents {
-		err = errors.New("letters cannot be decoded for now: " + schedule.Withheld)
-	} else if err != nil && !stall {
-		status.Reason = err.Error()
-	}
-	if redrive := status.GetRedrive(); redrive.GetState() == v1.Redrive_RUNNING {
-		waits := true
-		switch s, t := g.current(); {
-		case err != nil:
-			redrive.Reason = err.Error()
-		case s != nil:
-			redrive.Reason, waits = s.redriveHoldup(contents)
-		case t.err != nil:
-			redrive.Reason = t.err.Error()
-		default:
-			waits = false
-		}
-		if waits {
-			redrive.State = v1.Redrive_WAITING
-		}
-	}
-	return status
 }

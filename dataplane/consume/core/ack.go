@@ -1,0 +1,100 @@
+package core
+
+import (
+	"errors"
+
+	"github.com/millrace-io/millrace/dataplane/deadletter"
+	"github.com/millrace-io/millrace/dataplane/schedule"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+)
+
+// ErrNotReading means that the group cannot take a call now. A later try, or its next owner, can.
+var ErrNotReading = errors.New("the partition group is not running on this worker")
+
+// Ref is a message as a caller names it.
+type Ref struct {
+	schedule.Stream
+	Offset int64
+	// ID is the event id. It shows whether the caller means the message that is at that offset now. Only a skip may leave it empty.
+	ID string
+}
+
+func (r Ref) letterPlace() deadletter.Place {
+	return deadletter.Place{Partition: r.Partition, Offset: r.Offset}
+}
+
+// Ack is one acknowledgement.
+type Ack struct {
+	Ref
+	// UpTo also acknowledges all earlier messages of the stream.
+	UpTo bool
+	// Stale is set by the Core, for an id from before a reset or of another redrive.
+	Stale bool
+}
+
+// Acknowledged applies all acknowledgements or none. last is the subscription's latest redrive by its ledger, or nil.
+func (c *Core) Acknowledged(acks []Ack, last *v1.Redrive, now Time) error {
+	if c.Closed() {
+		return ErrNotReading
+	}
+	for _, ack := range acks {
+		if ack.Source == schedule.Redrive && last.GetState() == v1.Redrive_RUNNING && !c.hasRedrive(last.GetId()) {
+			// The driver is about to start it.
+			return ErrNotReading
+		}
+	}
+	for i := range acks {
+		ack := &acks[i]
+		if ack.Source == schedule.Redrive {
+			c.ackLetter(ack, last, now)
+		} else {
+			c.ackLive(ack, now)
+		}
+	}
+	return nil
+}
+
+func (c *Core) hasRedrive(id int64) bool { return c.redrive != nil && c.redrive.id == id }
+
+func (c *Core) ackLive(ack *Ack, now Time) {
+	p := c.byName[ack.TopicPartition]
+	switch {
+	case p == nil || p.series.ID(ack.Offset) != ack.ID:
+		ack.Stale = true
+	case ack.UpTo:
+		c.ackHeld(p.queue, ack.Offset, now)
+		c.markDone(p, p.unscheduled(), ack.Offset+1)
+	case !c.scheduler.Ack(p.queue, ack.Offset, now):
+		// It is done already, or an earlier owner sent it and it has not come this far yet.
+		c.markDone(p, ack.Offset, ack.Offset+1)
+	}
+}
+
+func (c *Core) ackHeld(queue *schedule.Queue, last int64, now Time) {
+	for _, offset := range queue.Held(last) {
+		c.scheduler.Ack(queue, offset, now)
+	}
+}
+
+func (c *Core) ackLetter(ack *Ack, last *v1.Redrive, now Time) {
+	at := ack.letterPlace()
+	if last == nil || c.letterID(last.GetId(), at) != ack.ID {
+		ack.Stale = true
+		return
+	}
+	if r := c.redrive; c.hasRedrive(last.GetId()) {
+		queue := r.queues[at.Partition]
+		if queue != nil && ack.UpTo {
+			c.ackHeld(queue, at.Offset-1, now)
+		}
+		if queue != nil && c.scheduler.Ack(queue, at.Offset, now) || r.done[at.Partition].Contains(at.Offset) {
+			return
+		}
+	}
+	if last.GetState() == v1.Redrive_RUNNING {
+		c.redrive.acked[at] = true
+		return
+	}
+	// The redrive was cancelled after this letter was sent. The target has it, so it is closed all the same.
+	c.effects.Settled = append(c.effects.Settled, deadletter.Settled(last.GetId(), at, deadletter.Succeeded))
+}

@@ -1,0 +1,149 @@
+// Package core makes every decision about the messages of one partition group.
+//
+// A Core is a state machine. It has no clock, lock, socket or goroutine. Its driver, package consume, calls one
+// method for each event: messages were fetched or filtered, a run ended, an acknowledgement came, a dead letter was
+// written, a commit failed, time passed. After each event the driver asks for the work that can start (NextLetter, Runnable,
+// StartRun), carries out TakeEffects, and sleeps until NextWake.
+//
+// These invariants hold after every event:
+//
+//   - An offset is done only if its message succeeded, was acknowledged, was filtered out or is in the dead
+//     letters, or if Kafka has no message there. No commit passes an offset that is not done.
+//   - Messages that the ordering ties together start in the order of their offsets.
+//   - A message that is done never starts again.
+//   - The bytes of each fetched message are freed once.
+//   - To start or end one source leaves the messages of the others as they are.
+//
+// The alternative was to decide in the goroutines that do the I/O, under a lock. The rules could then be tested
+// only with real processes, or through a copy of them. Here the simulation drives the very code that runs in production.
+package core
+
+import (
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/schedule"
+	"github.com/millrace-io/millrace/internal/resource"
+)
+
+// maxUnacked bounds the messages of one group that await acknowledgement.
+const maxUnacked = 10_000
+
+type (
+	// Time is a reading of the driver's monotonic clock. It is never 0.
+	Time = schedule.Time
+	// TopicPartition names a partition of a Kafka topic.
+	TopicPartition = schedule.TopicPartition
+)
+
+// Config does not change. A new definition needs a new Core.
+type Config struct {
+	Settings *resource.Settings
+	// Filtered means that each message needs the filter's verdict before it can run.
+	Filtered bool
+	// BatchAim is the longest that an automatic batch should run.
+	BatchAim time.Duration
+	// ClockStart is the time of day at which the driver's clock read 0.
+	ClockStart time.Time
+	// Random returns a number in [0, 1).
+	Random func() float64
+}
+
+// phase only ever moves forward.
+type phase uint8
+
+const (
+	reading phase = iota
+	// draining takes in no messages and starts no runs. What is under way finishes.
+	draining
+	// drained has nothing under way. Acknowledgements still count.
+	drained
+	// closed has its final positions.
+	closed
+)
+
+// Core holds the state of one partition group, for as long as its partitions and their generations stay the same.
+// It is not safe for concurrent use.
+type Core struct {
+	config    Config
+	scheduler *schedule.Scheduler
+	// partitions are in the order in which they were given, and so is every list that the Core returns.
+	partitions []*partition
+	byName     map[TopicPartition]*partition
+	byQueue    map[*schedule.Queue]*partition
+	// redrive is nil until the first one starts.
+	redrive *redrive
+	runs    []*Run
+	streak  streak
+	// lettersFailing means that the last dead letter could not be written.
+	lettersFailing bool
+
+	phase   phase
+	cause   error
+	effects Effects
+}
+
+// New returns a Core that waits for its partitions' messages.
+func New(config Config, starts []Start, now Time) *Core {
+	c := &Core{config: config, byName: map[TopicPartition]*partition{}, byQueue: map[*schedule.Queue]*partition{}}
+	c.scheduler = schedule.New(schedule.Config{
+		Settings: *config.Settings, BatchAim: config.BatchAim, MaxUnacked: maxUnacked, Random: config.Random, Done: c.itemDone,
+	})
+	for i := range starts {
+		c.addPartition(&starts[i], now)
+	}
+	return c
+}
+
+// itemDone is the scheduler's callback.
+func (c *Core) itemDone(it *schedule.Item) {
+	if it.Queue.Stream.Source == schedule.Redrive {
+		c.letterDone(it)
+		return
+	}
+	p := c.byQueue[it.Queue]
+	c.markDone(p, it.Offset, it.Offset+1)
+	c.free(p, it.Size())
+}
+
+// Advance tells the Core that time has passed. Call it before asking for work.
+func (c *Core) Advance(now Time) { c.scheduler.Advance(now) }
+
+// NextWake returns when time alone may next give the driver work, or 0 for never.
+func (c *Core) NextWake(now Time) Time { return c.scheduler.NextWake(now) }
+
+// Drain lets the runs under way finish. The Core starts no more, and takes in no more messages.
+// The cause is nil for a planned stop. Only the first call counts.
+func (c *Core) Drain(cause error) {
+	if c.phase != reading {
+		return
+	}
+	c.phase = draining
+	c.cause = cause
+	c.scheduler.Drain()
+	c.effects.StopFetching = true
+}
+
+// Draining reports whether Drain has been called, by the driver or by the Core itself.
+func (c *Core) Draining() bool { return c.phase != reading }
+
+// Drained reports whether the Core has finished all its work after Drain, and will give no more.
+func (c *Core) Drained() bool { return c.phase >= drained }
+
+// Cause is that of the first call to Drain.
+func (c *Core) Cause() error { return c.cause }
+
+// Close makes the positions final, for the last save and commit. The Core must be drained.
+//
+// A position moves back only here. While runs are under way, one of them could mark an offset as done again.
+func (c *Core) Close(now Time) {
+	c.phase = closed
+	for _, p := range c.partitions {
+		c.applyRewind(p, now)
+		c.applyTruncation(p, now)
+	}
+}
+
+// Closed reports whether Close has been called.
+func (c *Core) Closed() bool { return c.phase == closed }
+
+func (c *Core) timeOfDay(at Time) time.Time { return c.config.ClockStart.Add(at) }

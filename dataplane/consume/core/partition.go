@@ -1,0 +1,181 @@
+package core
+
+import (
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/kafka"
+	"github.com/millrace-io/millrace/dataplane/progress"
+	"github.com/millrace-io/millrace/dataplane/schedule"
+	storev1 "github.com/millrace-io/millrace/gen/millrace/store/v1"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/eventid"
+)
+
+const maxNotices = 5
+
+// Start is where one partition resumes.
+type Start struct {
+	TopicPartition
+	progress.Decision
+	// Saved is etcd's copy of the position, or nil.
+	Saved *storev1.Position
+	// End is the last stable offset.
+	End int64
+}
+
+// Series returns the series of the partition's event ids.
+func (s *Start) Series() eventid.Series {
+	return eventid.NewSeries(s.SubscriptionUID, s.TopicID, s.Partition, s.Generation)
+}
+
+// partition is one partition of the live source.
+type partition struct {
+	name   TopicPartition
+	series eventid.Series
+	queue  *schedule.Queue
+
+	progress.Position
+	notices []*v1.Notice
+	// next is the offset to fetch, and end the last stable one.
+	next, end int64
+
+	// uncommitted and unsaved say that Kafka and etcd are behind. urgent says that etcd's copy cannot wait.
+	uncommitted, unsaved, urgent bool
+	// callsClosed means that no target can still be working on a call for this partition.
+	callsClosed bool
+
+	// leaderEpoch is the highest that the reader has been given. read is how far the reader has come, and under which leader.
+	leaderEpoch int32
+	read        kafka.EpochOffset
+	// truncation is set once the log has lost what was read, and rewind once the target has lost what was written.
+	truncation *truncation
+	rewind     *rewind
+
+	inbox inbox
+}
+
+func (c *Core) addPartition(start *Start, now Time) {
+	sameGeneration := start.Saved != nil && start.Saved.GetGeneration() == start.Generation
+	p := &partition{
+		name: start.TopicPartition, series: start.Series(),
+		queue:    schedule.NewQueue(schedule.Stream{Source: schedule.Live, TopicPartition: start.TopicPartition}),
+		Position: start.Position, notices: start.Saved.GetNotices(), next: start.Floor(), end: start.End, urgent: !sameGeneration,
+		leaderEpoch: kafka.NoEpoch, read: kafka.EpochOffset{Epoch: kafka.NoEpoch},
+	}
+	if sameGeneration && start.Saved.LeaderEpoch != nil {
+		p.read = kafka.EpochOffset{Epoch: start.Saved.GetLeaderEpoch(), Offset: start.Saved.GetReadOffset()}
+	}
+	for _, why := range start.Notices {
+		c.noteMove(p, p.Floor(), why, now)
+	}
+	c.partitions = append(c.partitions, p)
+	c.byName[p.name] = p
+	c.byQueue[p.queue] = p
+}
+
+// noteMove tells the status and the traces why the partition goes on from an offset.
+func (c *Core) noteMove(p *partition, offset int64, why string, now Time) {
+	notice := &v1.Notice{Time: timestamppb.New(c.timeOfDay(now)), Text: why}
+	p.notices = append(p.notices[max(len(p.notices)+1-maxNotices, 0):], notice)
+	p.urgent = true
+	c.effects.Commit = true
+	c.effects.Moved = append(c.effects.Moved, Move{p.name, offset, why})
+}
+
+// markDone is the one place where the offsets from..to-1 become done.
+func (c *Core) markDone(p *partition, from, to int64) {
+	if from >= to {
+		return
+	}
+	p.Done(from, to)
+	p.unsaved = true
+	if !p.uncommitted {
+		p.uncommitted = true
+		c.effects.Commit = true
+	}
+}
+
+// Fetch is a stretch of one partition.
+type Fetch struct {
+	// Messages are the committed ones among the offsets From..Next-1. The Core keeps them, but not the slice.
+	Messages   []event.Message
+	From, Next int64
+	// End is the last stable offset.
+	End int64
+	// Epoch is a leader epoch that none of the messages was written after, or negative.
+	Epoch int32
+}
+
+// Fetched takes in the stretch that follows the last one.
+func (c *Core) Fetched(name TopicPartition, f Fetch, now Time) {
+	p := c.byName[name]
+	p.noteRead(f)
+	p.end = max(f.End, f.Next)
+	if f.Next == f.From || c.Draining() {
+		return
+	}
+	// Offsets with no message are transaction markers, aborted writes, or compacted away.
+	from := f.From
+	for i := range f.Messages {
+		m := &f.Messages[i]
+		c.markDone(p, from, m.Offset)
+		from = m.Offset + 1
+		if !c.config.Filtered {
+			c.admit(p, m, now)
+		}
+	}
+	c.markDone(p, from, f.Next)
+	p.next = f.Next
+	if c.config.Filtered {
+		p.inbox.messages = append(p.inbox.messages, f.Messages...)
+		c.effects.Filter = true
+	}
+}
+
+func (c *Core) admit(p *partition, m *event.Message, now Time) {
+	switch {
+	case p.IsDone(m.Offset):
+		c.free(p, m.Size())
+	case c.config.Settings.ManualAck && p.Delivered.Contains(m.Offset):
+		c.scheduler.AddDelivered(p.queue, *m, now)
+	default:
+		c.scheduler.Add(p.queue, *m, now)
+	}
+}
+
+// unscheduled is the first offset that the scheduler has not been given.
+func (p *partition) unscheduled() int64 {
+	if len(p.inbox.messages) > 0 {
+		return p.inbox.messages[0].Offset
+	}
+	return p.next
+}
+
+// Shed frees about that many bytes of a partition's newest messages, of those that have never run.
+// If it frees any, it returns the offset from which the driver must fetch again.
+func (c *Core) Shed(name TopicPartition, bytes int, now Time) (fetchFrom int64, shed bool) {
+	p := c.byName[name]
+	fetchFrom, freed := p.inbox.shed(bytes)
+	if lower, more := c.scheduler.Shed(p.queue, bytes-freed, now); more > 0 {
+		fetchFrom = lower
+		freed += more
+	}
+	if freed == 0 {
+		return 0, false
+	}
+	c.free(p, freed)
+	p.next = fetchFrom
+	return fetchFrom, true
+}
+
+// EndSeen records a partition's last stable offset, where no fetch tells it.
+func (c *Core) EndSeen(name TopicPartition, end int64) { c.byName[name].end = end }
+
+// DoneRanges returns a copy of all offsets of a stream that are done.
+func (c *Core) DoneRanges(stream schedule.Stream) progress.Ranges {
+	if stream.Source == schedule.Redrive {
+		return c.redrive.doneRanges(stream.Partition)
+	}
+	return c.byName[stream.TopicPartition].Ranges()
+}

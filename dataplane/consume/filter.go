@@ -1,0 +1,139 @@
+package consume
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/consume/core"
+	"github.com/millrace-io/millrace/dataplane/format"
+	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/filter"
+)
+
+const (
+	// A turn at one partition ends at either of these, so that a slow filter still takes the partitions in turn.
+	filterBatchSize = 1024
+	filterTurn      = 5 * time.Millisecond
+	// A backlog gets one goroutine for each filterPerGoroutine messages. Each takes filterStep messages at a time.
+	filterPerGoroutine = 128
+	filterStep         = 16
+)
+
+// filterLoop evaluates the filter for the messages that the core offers. It has a goroutine
+// apart from the fetch loops, so that one subscription's slow filter or schema registry holds up no other.
+type filterLoop struct {
+	session *session
+	batch   core.FilterBatch
+}
+
+func (l *filterLoop) run(ctx context.Context) {
+	s := l.session
+	for ctx.Err() == nil {
+		var retry <-chan time.Time
+		idle := true
+		for _, name := range s.names {
+			var retryAt core.Time
+			s.locked(func() { retryAt = s.core.NextFilterBatch(name, &l.batch, filterBatchSize, clock()) })
+			if retryAt != 0 {
+				retry = time.After(retryAt - clock())
+			}
+			if len(l.batch.Messages) > 0 {
+				idle = false
+				l.evaluate(ctx, s.readers[name])
+				l.report(s.readers[name])
+			}
+		}
+		if idle {
+			select {
+			case <-ctx.Done():
+			case <-s.filterSignal:
+			case <-retry:
+			}
+		}
+	}
+}
+
+// evaluate gives verdicts for as many messages as there is time for, and for none from the first transient error on.
+func (l *filterLoop) evaluate(ctx context.Context, r *partitionReader) {
+	f, messages := l.session.task.Filter, l.batch.Messages
+	verdicts := slices.Grow(l.batch.Verdicts, len(messages))[:len(messages)]
+	unseen := l.session.Subscription.unseenBy(f)
+	var taken atomic.Int64
+	until := clock() + filterTurn
+	work := func() {
+		for more := true; more; more = clock() < until {
+			to := int(taken.Add(filterStep))
+			for i := to - filterStep; i < min(to, len(messages)); i++ {
+				e := r.event(&messages[i], 1)
+				passes, err := e.Passes(ctx, f)
+				verdicts[i] = core.Verdict{Passes: passes, Err: err}
+				if isTransient(ctx, err) {
+					return
+				}
+				if err == nil && !unseen.Done() {
+					unseen.Observe(e.SeenBy(f), passes)
+				}
+			}
+			if to >= len(messages) {
+				return
+			}
+		}
+	}
+	var others sync.WaitGroup
+	for range min(len(messages)/filterPerGoroutine, runtime.GOMAXPROCS(0)) - 1 {
+		others.Go(work)
+	}
+	work()
+	others.Wait()
+	verdicts = verdicts[:min(int(taken.Load()), len(messages))]
+	if i := slices.IndexFunc(verdicts, func(v core.Verdict) bool { return isTransient(ctx, v.Err) }); i >= 0 {
+		l.batch.Stall = verdicts[i].Err
+		verdicts = verdicts[:i]
+	}
+	l.batch.Verdicts = verdicts
+}
+
+func (l *filterLoop) report(r *partitionReader) {
+	s := l.session
+	s.update(func(now core.Time) {
+		dropped := s.core.Filtered(&l.batch, now)
+		s.activity.Filtered += uint64(dropped)
+		s.Subscription.metrics.Filtered(dropped)
+		if !s.Work.Trace.Wants(v1.Trace_CONSUMER, v1.Trace_INFO) {
+			return
+		}
+		for i, verdict := range l.batch.Verdicts {
+			if verdict.Dropped {
+				s.Work.Trace.Filtered(new(r.event(&l.batch.Messages[i], 0)))
+			}
+		}
+	})
+}
+
+// isTransient reports whether a failure to decode is no fault of the message.
+func isTransient(ctx context.Context, err error) bool {
+	return err != nil && (errors.Is(err, format.ErrUnavailable) || ctx.Err() != nil)
+}
+
+// unseenBy is shared by the groups and outlives their sessions. Their filters all come from one definition.
+func (s *Subscription) unseenBy(f *filter.Filter) *filter.Unseen {
+	if s.unseen.Load() == nil {
+		s.unseen.CompareAndSwap(nil, filter.NewUnseen(f))
+	}
+	return s.unseen.Load()
+}
+
+// filterStatus is nil until the filter has seen a message.
+func (s *Subscription) filterStatus() *v1.FilterStatus {
+	if unseen := s.unseen.Load(); unseen != nil {
+		if fields, known := unseen.Fields(); known {
+			return &v1.FilterStatus{UnseenFields: fields}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,174 @@
+package consume
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-io/millrace/dataplane/consume/core"
+	"github.com/millrace-io/millrace/dataplane/deadletter"
+	"github.com/millrace-io/millrace/dataplane/event"
+	"github.com/millrace-io/millrace/dataplane/kafka"
+	"github.com/millrace-io/millrace/dataplane/onerror"
+	"github.com/millrace-io/millrace/dataplane/schedule"
+	"github.com/millrace-io/millrace/dataplane/work"
+	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/store"
+)
+
+// session drives one core.Core. It lasts for as long as the group's partitions and their generations stay the same.
+// A new topic id or a reset from outside ends it, and the group then opens another.
+//
+// Each kind of I/O has a type of its own, which reports to the core through update:
+// partitionReader, follower, filterLoop, runner, letterWriter, committer, verifier and redriveReader.
+type session struct {
+	*Config
+	task  work.Task
+	topic *kafka.Topic
+	// names and readers are the group's partitions. Neither changes.
+	names   []core.TopicPartition
+	readers map[core.TopicPartition]*partitionReader
+	// handler is nil where there is no error handler. ledger is nil except in group 0.
+	handler *onerror.Handler
+	ledger  *ledgerKeeper
+	// redrive is nil until the first one comes.
+	redrive   atomic.Pointer[redriveReader]
+	committer *committer
+
+	// Each of these wakes one of the session's loops.
+	commitSignal, followSignal, filterSignal, receiptSignal signal
+
+	// mu guards the rest. The order of locks is: a fetch.Reader's, this one, and then the ledger's or the slots'.
+	mu         sync.Mutex
+	core       *core.Core
+	dispatcher dispatcher
+	activity   activity
+	health     health
+}
+
+// health is how the session's own I/O is going. It matters only to the status.
+type health struct {
+	commit, save, verify trouble
+	// weakness is a warning about the settings of the dead-letter topic, or "".
+	weakness string
+}
+
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+func newSession(g *Group, topic *kafka.Topic, positions store.Ref, task work.Task, findings []finding) *session {
+	s := &session{
+		Config: &g.Config, task: task, topic: topic, readers: map[core.TopicPartition]*partitionReader{}, handler: g.handler, ledger: g.ledger,
+		commitSignal: newSignal(), followSignal: newSignal(), filterSignal: newSignal(), receiptSignal: newSignal(),
+	}
+	s.committer = &committer{session: s, positions: positions, metadataLimit: &g.metadataLimit}
+	s.dispatcher.init(s)
+	starts := make([]core.Start, len(findings))
+	for i := range findings {
+		f, name := &findings[i], core.TopicPartition{Topic: topic.Name, Partition: findings[i].Partition}
+		starts[i] = core.Start{TopicPartition: name, Decision: f.Decision, Saved: f.Copy, End: f.End}
+		s.names = append(s.names, name)
+		s.readers[name] = newPartitionReader(s, &starts[i], positions.LaterCluster(), takeoverOf(f))
+	}
+	s.core = core.New(core.Config{
+		Settings: g.Settings, Filtered: task.Filter != nil, ClockStart: clockStart, Random: rand.Float64,
+		BatchAim: min(g.Settings.GroupTimeout(), resource.ActionTimeout(g.Work.Action)/2),
+	}, starts, clock())
+	return s
+}
+
+// update reports an event to the core, and then starts the work and carries out the effects that follow from it.
+func (s *session) update(report func(now core.Time)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := clock()
+	report(now)
+	s.dispatcher.dispatch(now, nil)
+}
+
+// locked is for looking at the core, and for a change from which nothing follows.
+func (s *session) locked(do func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	do()
+}
+
+// drain lets the runs under way finish, and then ends the session.
+func (s *session) drain(cause error) {
+	s.update(func(core.Time) { s.core.Drain(cause) })
+}
+
+// noteTrouble keeps the result of a step that is repeated, for the status. It logs the first failure of a series.
+func (s *session) noteTrouble(ctx context.Context, t *trouble, message string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil && t.err == nil && ctx.Err() == nil {
+		s.Log.Warn(message, "cause", err)
+	}
+	t.set(err)
+}
+
+// run returns why the session ended, or nil if drain has closed.
+func (s *session) run(ctx, runs context.Context, drain <-chan struct{}) error {
+	defer s.task.Action.Close()
+	if len(s.names) > 0 {
+		s.Subscription.countReading(+1, len(s.topic.Partitions))
+		defer s.Subscription.countReading(-1, len(s.topic.Partitions))
+	}
+	s.update(func(core.Time) {
+		for _, r := range s.readers {
+			r.open()
+		}
+		s.dispatcher.start(runs)
+	})
+
+	upkeep, stopUpkeep := context.WithCancel(ctx)
+	defer stopUpkeep()
+	var loops sync.WaitGroup
+	loops.Go(func() { s.committer.run(upkeep) })
+	loops.Go(func() { follower{s}.run(upkeep) })
+	if s.task.Filter != nil {
+		loops.Go(func() { (&filterLoop{session: s}).run(upkeep) })
+	}
+	if s.task.Positions != nil {
+		loops.Go(func() { verifier{s}.run(upkeep) })
+	}
+	s.dispatcher.run(drain)
+	stopUpkeep()
+	loops.Wait()
+
+	var cause error
+	s.update(func(now core.Time) {
+		closeCalls(s)
+		s.core.Close(now)
+		cause = s.core.Cause()
+	})
+	for _, r := range s.readers {
+		r.reader.Close()
+	}
+	s.collectActivity(time.Now())
+	s.committer.flush(ctx, cause)
+	return cause
+}
+
+// eventOf needs no lock. An item that is running does not change, and a redrive stays for as long as the core holds its items.
+func (s *session) eventOf(it *schedule.Item) event.Event {
+	if it.Queue.Stream.Source == schedule.Redrive {
+		return s.redrive.Load().event(&it.Message, it.Attempt())
+	}
+	return s.readers[it.Queue.Stream.TopicPartition].event(&it.Message, it.Attempt())
+}
+
+func (s *session) deadLetterTopic() deadletter.Topic {
+	return deadletter.Topic{Cluster: s.Cluster, Producer: s.Producer, Settings: s.Settings}
+}
