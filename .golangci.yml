@@ -66,6 +66,16 @@ linters:
           deny:
             - { pkg: github.com/millrace-io/millrace/controlplane, desc: the planes meet only in etcd and over gRPC }
             - { pkg: github.com/millrace-io/millrace/cmd, desc: "cmd imports the planes, not the reverse" }
+        pure:
+          files:
+            - "${config-path}/dataplane/consume/core/**"
+            - "${config-path}/dataplane/schedule/**"
+            - "${config-path}/dataplane/progress/**"
+          deny:
+            - { pkg: context, desc: the core does no I/O }
+            - { pkg: net, desc: the core does no I/O }
+            - { pkg: sync, desc: the driver holds the lock }
+            - { pkg: github.com/millrace-io/millrace/internal/store, desc: the core does no I/O }
         etcd:
           files:
             - $all
