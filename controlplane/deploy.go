@@ -15,8 +15,8 @@ import (
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
-// cargo is what a deployment is to bring into an environment.
-type cargo struct {
+// deploymentSource is what a deployment is to bring into an environment.
+type deploymentSource struct {
 	target resource.Name
 	origin v1.Deployment_Origin
 	// source names the environment or the revision.
@@ -26,8 +26,8 @@ type cargo struct {
 	prune     bool
 }
 
-// cargoOf reads a request's choice of source.
-func (p *Plane) cargoOf(ctx context.Context, r *v1.DiffDeploymentRequest) (c cargo, err error) {
+// sourceOf reads a request's choice of source.
+func (p *Plane) sourceOf(ctx context.Context, r *v1.DiffDeploymentRequest) (c deploymentSource, err error) {
 	if c.target, err = parseName("parent", resource.Environments, r.GetParent()); err != nil {
 		return c, err
 	}
@@ -59,8 +59,8 @@ func (p *Plane) cargoOf(ctx context.Context, r *v1.DiffDeploymentRequest) (c car
 	return c, nil
 }
 
-// deploy puts the cargo into the draft, and returns what that changes, but not yet its problems.
-func (e *edit) deploy(c cargo) (*v1.Difference, error) {
+// deploy puts the source into the draft, and returns what that changes, but not yet its problems.
+func (e *edit) deploy(c deploymentSource) (*v1.Difference, error) {
 	env, difference := c.target, new(v1.Difference)
 	for _, name := range []string{env.String(), c.source} {
 		if resource.Split(name).Collection == resource.Environments && name != "" && e.Environments[name] == nil {
@@ -118,7 +118,7 @@ func (e *edit) deploy(c cargo) (*v1.Difference, error) {
 }
 
 // settingsToRestore returns a revision's settings, with the newer variables that the definitions which stay cannot do without.
-func (e *edit) settingsToRestore(c cargo, revision *v1.Environment) *v1.Environment {
+func (e *edit) settingsToRestore(c deploymentSource, revision *v1.Environment) *v1.Environment {
 	current, settings := e.before.EnvironmentOf(c.target.String()), proto.CloneOf(revision)
 	settings.Description = current.GetDescription()
 	if c.prune {

@@ -24,7 +24,7 @@ type deploymentService struct {
 }
 
 func (s deploymentService) DiffDeployment(ctx context.Context, r *v1.DiffDeploymentRequest) (*v1.Difference, error) {
-	c, err := s.cargoOf(ctx, r)
+	c, err := s.sourceOf(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (s deploymentService) run(ctx context.Context, r deployRequest, source *v1.
 	if err := invalid(validate.Description(r.GetDescription())...); err != nil {
 		return nil, err
 	}
-	c, err := s.cargoOf(ctx, source)
+	c, err := s.sourceOf(ctx, source)
 	if err != nil {
 		return nil, err
 	}

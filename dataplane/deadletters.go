@@ -19,7 +19,7 @@ func keeperOf(settings *resource.Settings) store.Group {
 	return store.Group{Subscription: settings.Name.String(), Count: settings.Groups}
 }
 
-func atDesk[Q, R any](ctx context.Context, w *Worker, name string, call func(deadletter.Desk, context.Context, Q) (R, error), request Q) (response R, err error) {
+func withLetters[Q, R any](ctx context.Context, w *Worker, name string, call func(deadletter.Service, context.Context, Q) (R, error), request Q) (response R, err error) {
 	snapshot, err := w.Mirror.Sync(ctx)
 	if err != nil {
 		return response, relayError(err)
@@ -32,46 +32,46 @@ func atDesk[Q, R any](ctx context.Context, w *Worker, name string, call func(dea
 	err = w.links.use(w.connections.get(snapshot.Definitions, settings.Connection.String()), func(l *link) error {
 		_, kept := snapshot.Claims[keeperOf(&settings)]
 		book := deadletter.Book{Store: w.Store, Cluster: l.cluster, Settings: &settings, Ref: snapshot.Ref(name)}
-		response, err = call(deadletter.Desk{Book: book, Mirror: w.Mirror, Unkept: !kept}, ctx, request)
+		response, err = call(deadletter.Service{Book: book, Mirror: w.Mirror, Unkept: !kept}, ctx, request)
 		return err
 	})
 	return response, relayError(err)
 }
 
 func (r relayService) CountDeadLetters(ctx context.Context, request *v1.CountDeadLettersRequest) (*v1.CountDeadLettersResponse, error) {
-	return atDesk(ctx, r.Worker, request.GetParent(), deadletter.Desk.Count, request)
+	return withLetters(ctx, r.Worker, request.GetParent(), deadletter.Service.Count, request)
 }
 
 func (r relayService) ListDeadLetters(ctx context.Context, request *v1.ListDeadLettersRequest) (*v1.ListDeadLettersResponse, error) {
-	return atDesk(ctx, r.Worker, request.GetParent(), deadletter.Desk.List, request)
+	return withLetters(ctx, r.Worker, request.GetParent(), deadletter.Service.List, request)
 }
 
 func (r relayService) RedriveDeadLetters(ctx context.Context, request *v1.RedriveDeadLettersRequest) (*v1.Redrive, error) {
-	return atDesk(ctx, r.Worker, request.GetParent(), deadletter.Desk.Redrive, request)
+	return withLetters(ctx, r.Worker, request.GetParent(), deadletter.Service.Redrive, request)
 }
 
 func (r relayService) CancelRedrive(ctx context.Context, request *v1.CancelRedriveRequest) (*v1.Redrive, error) {
-	return atDesk(ctx, r.Worker, request.GetParent(), deadletter.Desk.Cancel, request)
+	return withLetters(ctx, r.Worker, request.GetParent(), deadletter.Service.Cancel, request)
 }
 
 func (r relayService) DiscardDeadLetters(ctx context.Context, request *v1.DiscardDeadLettersRequest) (*v1.DiscardDeadLettersResponse, error) {
-	return atDesk(ctx, r.Worker, request.GetParent(), deadletter.Desk.Discard, request)
+	return withLetters(ctx, r.Worker, request.GetParent(), deadletter.Service.Discard, request)
 }
 
 func (r relayService) GetDeadLetter(ctx context.Context, request *v1.GetDeadLetterRequest) (*v1.DeadLetter, error) {
-	return atDesk(ctx, r.Worker, path.Dir(path.Dir(request.GetName())), r.showDeadLetter, path.Base(request.GetName()))
+	return withLetters(ctx, r.Worker, path.Dir(path.Dir(request.GetName())), r.showDeadLetter, path.Base(request.GetName()))
 }
 
-func (r relayService) showDeadLetter(desk deadletter.Desk, ctx context.Context, id string) (*v1.DeadLetter, error) { //nolint:revive // It has the shape of a Desk's method.
+func (r relayService) showDeadLetter(letters deadletter.Service, ctx context.Context, id string) (*v1.DeadLetter, error) { //nolint:revive // It has the shape of a Service's method.
 	partition, offset, err := eventid.ParseLetter(id)
 	if err != nil {
 		return nil, err
 	}
-	stored, letter, err := desk.Get(ctx, deadletter.Place{Partition: partition, Offset: offset})
+	stored, letter, err := letters.Get(ctx, deadletter.Place{Partition: partition, Offset: offset})
 	if err != nil {
 		return nil, err
 	}
-	name := desk.Settings.Name.String()
+	name := letters.Settings.Name.String()
 	snapshot, _ := r.Mirror.Snapshot()
 	sub := snapshot.Subscriptions[name]
 	if sub == nil {

@@ -66,9 +66,9 @@ type world struct {
 }
 
 type simWorker struct {
-	*tenure
+	*leaseSession
 	view   store.Snapshot
-	groups map[*holder]*simGroup
+	groups map[*claimRunner]*simGroup
 }
 
 type simGroup struct {
@@ -114,7 +114,7 @@ func (w *world) join() {
 	w.born++
 	id := fmt.Sprintf("%04d-%d", w.random.IntN(10_000), w.born)
 	w.registered[id] = &storev1.Registration{Worker: &v1.Worker{}}
-	w.workers = append(w.workers, &simWorker{tenure: newTenure(&Worker{id: id}, nil), groups: map[*holder]*simGroup{}})
+	w.workers = append(w.workers, &simWorker{leaseSession: newLeaseSession(&Worker{id: id}, nil), groups: map[*claimRunner]*simGroup{}})
 }
 
 // remove is the end of a worker's lease, before which it has stopped its runs.
@@ -155,14 +155,14 @@ func (w *world) step() {
 		w.remove(worker)
 		return
 	}
-	for _, group := range slices.SortedFunc(maps.Keys(worker.holders), func(a, b store.Group) int { return 10*(a.Count-b.Count) + a.Index - b.Index }) {
+	for _, group := range slices.SortedFunc(maps.Keys(worker.runners), func(a, b store.Group) int { return 10*(a.Count-b.Count) + a.Index - b.Index }) {
 		if w.random.IntN(4) > 0 {
-			w.stepHolder(worker, worker.holders[group])
+			w.stepRunner(worker, worker.runners[group])
 		}
 	}
 }
 
-func (w *world) stepHolder(worker *simWorker, h *holder) {
+func (w *world) stepRunner(worker *simWorker, h *claimRunner) {
 	g, owned := worker.groups[h], w.claims[h.group].Worker == worker.id
 	switch {
 	case g != nil && !g.core.Drained():
@@ -184,12 +184,12 @@ func (w *world) stepHolder(worker *simWorker, h *holder) {
 			delete(w.claims, h.group)
 			w.handOffs++
 		}
-		delete(worker.holders, h.group)
+		delete(worker.runners, h.group)
 	}
 }
 
 // claim is the store's transaction, whose own tests run on etcd.
-func (w *world) claim(worker *simWorker, h *holder) bool {
+func (w *world) claim(worker *simWorker, h *claimRunner) bool {
 	for group := range w.claims {
 		if group == h.group || group.Count != h.group.Count {
 			return false
@@ -201,7 +201,7 @@ func (w *world) claim(worker *simWorker, h *holder) bool {
 	return h.spec == w.spec
 }
 
-func (w *world) open(h *holder) *simGroup {
+func (w *world) open(h *claimRunner) *simGroup {
 	g := &simGroup{spec: h.spec, next: map[int32]int64{}}
 	var starts []core.Start
 	for p := int32(h.group.Index); p < simPartitions; p += int32(h.group.Count) {
@@ -292,8 +292,8 @@ func (w *world) converge() {
 		w.step()
 		unsettled := slices.ContainsFunc(w.workers, func(worker *simWorker) bool {
 			return worker.leaving || worker.specs[simName] != w.spec || !maps.Equal(worker.view.Claims, w.claims) ||
-				len(worker.view.Workers) != len(w.registered) || len(worker.holders) != len(worker.groups) ||
-				slices.ContainsFunc(slices.Collect(maps.Values(worker.holders)), func(h *holder) bool { return h.spec != w.spec })
+				len(worker.view.Workers) != len(w.registered) || len(worker.runners) != len(worker.groups) ||
+				slices.ContainsFunc(slices.Collect(maps.Values(worker.runners)), func(h *claimRunner) bool { return h.spec != w.spec })
 		})
 		for p := range int32(simPartitions) {
 			unsettled = unsettled || w.commits[p] == nil || w.commits[p].Offset < simMessages

@@ -24,7 +24,7 @@ type spec struct {
 	// olderDuplicates are the enabled subscriptions with the same topic and group id that were created earlier.
 	olderDuplicates []possibleDuplicate
 
-	// shared is open while any group runs this spec. The tenure's lock guards both.
+	// shared is open while any group runs this spec. The lease session's lock guards both.
 	shared *consume.Subscription
 	users  int
 }

@@ -49,11 +49,11 @@ func (w *Worker) unread(snapshot store.Snapshot, names iter.Seq[string], running
 			continue
 		}
 		settings, groups := snapshot.Settings(sub), map[int]bool{}
-		steward := sync.OnceValue(func() string { return stewardOf(snapshot, name) })
+		lagProber := sync.OnceValue(func() string { return lagProberOf(snapshot, name) })
 		for index := range settings.Groups {
 			group := store.Group{Subscription: name, Count: settings.Groups, Index: index}
 			owner := snapshot.Claims[group].Worker
-			if owner == "" && steward() == w.id || owner == w.id && (running[group] == nil || !running[group].Reading()) {
+			if owner == "" && lagProber() == w.id || owner == w.id && (running[group] == nil || !running[group].Reading()) {
 				groups[index] = true
 			}
 		}
@@ -65,15 +65,15 @@ func (w *Worker) unread(snapshot store.Snapshot, names iter.Seq[string], running
 	return parts
 }
 
-// stewardOf picks a worker by rendezvous hashing, so that all agree, and few change when one comes or goes.
-func stewardOf(snapshot store.Snapshot, name string) (steward string) {
+// lagProberOf picks a worker by rendezvous hashing, so that all agree, and few change when one comes or goes.
+func lagProberOf(snapshot store.Snapshot, name string) (lagProber string) {
 	var highest uint64
 	for id := range snapshot.Workers {
 		if hash := xxhash.Sum64String(id + name); hash >= highest {
-			steward, highest = id, hash
+			lagProber, highest = id, hash
 		}
 	}
-	return steward
+	return lagProber
 }
 
 // surveys holds the last look at each subscription with unread partitions.

@@ -66,8 +66,8 @@ type Worker struct {
 	surveys      *surveys
 
 	mu sync.Mutex
-	// tenure is nil while the worker holds no lease.
-	tenure *tenure
+	// leaseSession is nil while the worker holds no lease.
+	leaseSession *leaseSession
 }
 
 // New returns a worker with a random id.
@@ -111,16 +111,16 @@ func (w *Worker) Ready() error {
 	return nil
 }
 
-func (w *Worker) current() *tenure {
+func (w *Worker) current() *leaseSession {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.tenure
+	return w.leaseSession
 }
 
-func (w *Worker) setCurrent(t *tenure) {
+func (w *Worker) setCurrent(t *leaseSession) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.tenure = t
+	w.leaseSession = t
 }
 
 // Close frees the connections to Kafka and sends the last spans, once Run has returned and no call is being served.
@@ -184,7 +184,7 @@ func (w *Worker) serve(stop context.Context, lease *store.Lease) error {
 	held, lose := context.WithCancelCause(context.WithoutCancel(stop))
 	runs, cancelRuns := context.WithCancel(held)
 	defer cancelRuns()
-	t := newTenure(w, lease)
+	t := newLeaseSession(w, lease)
 	w.setCurrent(t)
 	defer w.setCurrent(nil)
 

@@ -114,8 +114,8 @@ func (p differencePage) Removals() int {
 	return len(slices.DeleteFunc(slices.Clone(p.Diffs), func(c change) bool { return c.GetType() != v1.ResourceChange_REMOVED }))
 }
 
-// cargo reads the form's choice of what to deploy.
-func (v *visit) cargo() *v1.DiffDeploymentRequest {
+// deploymentSource reads the form's choice of what to deploy.
+func (v *visit) deploymentSource() *v1.DiffDeploymentRequest {
 	r := &v1.DiffDeploymentRequest{Parent: v.parent(), Prune: v.Value("prune") != ""}
 	if number := v.Value("revision"); number != "" {
 		r.Revision = v.revisionName(number)
@@ -126,7 +126,7 @@ func (v *visit) cargo() *v1.DiffDeploymentRequest {
 }
 
 func (v *visit) difference() (differencePage, error) {
-	d, err := v.api.DiffDeployment(v.ctx, v.cargo())
+	d, err := v.api.DiffDeployment(v.ctx, v.deploymentSource())
 	return differencePage{d, changesOf(d.GetChanges())}, err
 }
 
@@ -143,17 +143,17 @@ func showDifference(v *visit) error {
 
 // deploy makes the change that the page showed, and no other.
 func deploy(v *visit) error {
-	cargo, etag, note := v.cargo(), v.Value("etag"), v.Value("description")
+	deploymentSource, etag, note := v.deploymentSource(), v.Value("etag"), v.Value("description")
 	var made *v1.Deployment
 	var err error
 	switch {
 	case etag == "":
 		err = status.Error(codes.InvalidArgument, "Look at the difference first.")
-	case cargo.GetRevision() != "":
-		made, err = v.api.RollbackDeployment(v.ctx, &v1.RollbackDeploymentRequest{Name: cargo.GetRevision(), Prune: cargo.GetPrune(), Etag: etag, Description: note})
+	case deploymentSource.GetRevision() != "":
+		made, err = v.api.RollbackDeployment(v.ctx, &v1.RollbackDeploymentRequest{Name: deploymentSource.GetRevision(), Prune: deploymentSource.GetPrune(), Etag: etag, Description: note})
 	default:
 		made, err = v.api.CreateDeployment(v.ctx, &v1.CreateDeploymentRequest{
-			Parent: v.parent(), From: cargo.GetFrom(), Prune: cargo.GetPrune(), Etag: etag, Description: note,
+			Parent: v.parent(), From: deploymentSource.GetFrom(), Prune: deploymentSource.GetPrune(), Etag: etag, Description: note,
 		})
 	}
 	switch {

@@ -39,7 +39,7 @@ func (g *Group) alarmLoop(ctx, watching context.Context, handler *onerror.Handle
 				continue
 			}
 			var err error
-			// With etcd away, twice is better than never.
+			// If etcd is unreachable, call the handler anyway: a duplicate alert is better than none.
 			if raised, err = g.Lease.RaiseAlarm(ctx, g.Ref); raised || err != nil {
 				raised = true
 				handler.Blocked(status.GetReason())

@@ -35,8 +35,8 @@ type Config struct {
 	Subscription *Subscription
 	Work         *work.Work
 	History      *history.Log
-	// Yield fails if another subscription has the better right to this group id and topic on the cluster.
-	Yield func(ctx context.Context, clusterID string) error
+	// CheckDuplicate fails if an older subscription uses the same cluster, topic and group id.
+	CheckDuplicate func(ctx context.Context, clusterID string) error
 
 	Lease    *store.Lease
 	Claim    store.Claim
@@ -154,7 +154,7 @@ func (g *Group) open(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := g.Yield(ctx, topic.ClusterID); err != nil {
+	if err := g.CheckDuplicate(ctx, topic.ClusterID); err != nil {
 		return nil, definitionError{err}
 	}
 	saved, findings, err := g.find(ctx, topic, g.partitionsOf(topic))

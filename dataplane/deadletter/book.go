@@ -140,7 +140,7 @@ func (b Book) read(ctx context.Context, l *Ledger, partition int32, todo progres
 			return fmt.Errorf("topic %q has just been replaced: try again", topic.Name)
 		}
 		from := todo[0].From
-		records, next, err = fetch.Glance(ctx, b.Cluster, topic, partition, from, fetchBytes)
+		records, next, err = fetch.Once(ctx, b.Cluster, topic, partition, from, fetchBytes)
 		if errors.Is(err, fetch.ErrOutOfRange) {
 			// Retention has got there first.
 			if oldest, _ := b.Cluster.Offsets(ctx, topic, []int32{partition}, kafka.Oldest); oldest[partition] > from {

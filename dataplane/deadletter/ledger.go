@@ -141,7 +141,7 @@ func (l *Ledger) isOpen(s Stored) bool {
 		!slices.ContainsFunc(l.sweeps, func(w sweep) bool { return w.closes(s) })
 }
 
-// follow turns over where the topic is another than the ledger is about.
+// follow resets the ledger if the dead-letter topic was created again or the cluster changed.
 func (l *Ledger) follow(log string, partitions int) {
 	if log != l.log {
 		l.Cancel("the dead-letter topic was replaced")

@@ -121,7 +121,7 @@ func TestAnOldCompressedBatchHasTheLogAppendTimeOfItsWrapper(t *testing.T) {
 func TestARecordThatIsCutShortIsAnError(t *testing.T) {
 	log := sealed(kmsg.RecordBatch{NumRecords: 1, Records: record(kmsg.Record{Value: []byte("abc")})[:5]})
 	var b block
-	if err := b.read(&kmsg.FetchResponseTopicPartition{RecordBatches: log}, 0, glanceBounds); !errors.Is(err, errCorrupt) {
+	if err := b.read(&kmsg.FetchResponseTopicPartition{RecordBatches: log}, 0, onceBounds); !errors.Is(err, errCorrupt) {
 		t.Errorf("got %v, want a corrupt batch", err)
 	}
 }
@@ -129,7 +129,7 @@ func TestARecordThatIsCutShortIsAnError(t *testing.T) {
 func expectMessages(t *testing.T, log []byte, from int64, want ...event.Message) {
 	t.Helper()
 	var b block
-	err := b.read(&kmsg.FetchResponseTopicPartition{RecordBatches: log}, from, glanceBounds)
+	err := b.read(&kmsg.FetchResponseTopicPartition{RecordBatches: log}, from, onceBounds)
 	if err != nil || !reflect.DeepEqual(b.messages, want) || b.next != want[len(want)-1].Offset+1 {
 		t.Errorf("read %#v up to %d, with the error %v; want %#v", b.messages, b.next, err, want)
 	}

@@ -76,7 +76,7 @@ func FuzzOnlyCommittedMessagesAreRead(f *testing.F) {
 					raw.AbortedTransactions = append(raw.AbortedTransactions, kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: a.producer, FirstOffset: a.first})
 				}
 			}
-			if err := b.read(raw, from, glanceBounds); err != nil || b.next != end {
+			if err := b.read(raw, from, onceBounds); err != nil || b.next != end {
 				t.Fatalf("after the offsets from %d to %d, the next is %d, with the error %v", from, end, b.next, err)
 			}
 			for _, m := range b.messages {

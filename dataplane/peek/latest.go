@@ -120,7 +120,7 @@ func (s *search) fill(ctx context.Context, t *tail, wanted int) error {
 				t.messages = nil
 				return nil
 			}
-			messages, next, err := fetch.Glance(ctx, s.cluster, s.topic, t.partition, at, fetchBytes)
+			messages, next, err := fetch.Once(ctx, s.cluster, s.topic, t.partition, at, fetchBytes)
 			if err != nil {
 				return err
 			}

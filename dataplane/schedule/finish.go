@@ -58,11 +58,11 @@ func (s *Scheduler) Abort(run *Run, undecodable map[int]error, now Time) {
 	for i, err := range undecodable {
 		run.Items[i].reject(action.Rejected(err))
 	}
-	if len(undecodable) > 0 && s.gate.beforeTarget {
-		s.gate.strikes = 0
+	if len(undecodable) > 0 && s.breaker.beforeTarget {
+		s.breaker.consecutiveOutages = 0
 	}
 	if run.probe {
-		s.gate.probing = false
+		s.breaker.probing = false
 	}
 	s.release(run, now)
 }
@@ -127,7 +127,7 @@ func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started
 	t.outcome, t.memo = outcome, cmp.Or(outcome.Memo, t.memo)
 	t.memoBytes = sizeOf(t.memo)
 	if outcome.Kind == v1.Outcome_UNAVAILABLE {
-		// In an outage the gate does the backing off. A wait of the item's own would outlast the recovery.
+		// In an outage the circuit breaker does the backing off. A wait of the item's own would outlast the recovery.
 		if othersSucceed || outcome.Busy {
 			t.stalls++
 		}

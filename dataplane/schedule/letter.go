@@ -39,7 +39,7 @@ func (it *Item) reject(outcome action.Outcome) {
 // GivenUp reports whether an item that is done has left as a dead letter.
 func (it *Item) GivenUp() bool { return it.trouble != nil && it.letter != nil }
 
-// TakeLetter returns a dead letter to write, or nil. Writes do not wait for the target's gate.
+// TakeLetter returns a dead letter to write, or nil. Writes do not wait for the circuit breaker.
 func (s *Scheduler) TakeLetter() *Letter {
 	for len(s.letters) > 0 && len(s.writing) < s.MaxInFlight {
 		letter := s.letters[0].cursor.letter

@@ -121,7 +121,7 @@ func (s *Scheduler) withdraw(l *lane) {
 	}
 	// With nothing left to run, no probe could ever show that the target is back.
 	if s.held == 0 {
-		s.gate.strikes = 0
+		s.breaker.consecutiveOutages = 0
 	}
 }
 

@@ -15,12 +15,12 @@ func quote(err error, contents bool) string {
 // Blocked says why the whole group is not moving, or returns "".
 // full says that the buffer has no room for more messages. Without contents, errors of runs are withheld.
 func (s *Scheduler) Blocked(now Time, full, contents bool) string {
-	switch g := &s.gate; {
-	case g.strikes > 0 || now < g.retryAfter:
-		return fmt.Sprintf("backing off: %s", quote(g.cause, contents))
-	case g.throttled && g.cause != nil:
-		return fmt.Sprintf("%s; the last error: %s", throttledReason, quote(g.cause, contents))
-	case g.throttled:
+	switch b := &s.breaker; {
+	case b.consecutiveOutages > 0 || now < b.retryAfter:
+		return fmt.Sprintf("backing off: %s", quote(b.cause, contents))
+	case b.throttled && b.cause != nil:
+		return fmt.Sprintf("%s; the last error: %s", throttledReason, quote(b.cause, contents))
+	case b.throttled:
 		return throttledReason
 	case s.unacked.len >= s.MaxUnacked || full && s.unacked.len > 0 && s.readyLanes+s.running+len(s.waiting) == 0:
 		return fmt.Sprintf("%d messages await acknowledgement, and there is no room for more: the target must call :ack", s.unacked.len)

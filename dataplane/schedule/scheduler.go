@@ -47,7 +47,7 @@ type Scheduler struct {
 
 	running, runningItems   int
 	draining                bool
-	gate                    gate
+	breaker                 circuitBreaker
 	sizer                   sizer
 	lastSuccess, lastGiveUp Time
 }
@@ -57,7 +57,7 @@ func New(config Config) *Scheduler {
 	return &Scheduler{
 		Config:  config,
 		writing: map[*Letter]struct{}{},
-		gate:    gate{window: float64(config.MaxInFlight)},
+		breaker: circuitBreaker{window: float64(config.MaxInFlight)},
 		memos:   memos{ready: map[*lane]struct{}{}},
 		sizer:   newSizer(&config),
 	}
@@ -216,7 +216,7 @@ func (s *Scheduler) NextWake(now Time) Time {
 		consider(s.unacked.head.due)
 	}
 	if s.readyLanes > 0 {
-		consider(s.gate.opensAt())
+		consider(s.breaker.opensAt())
 		consider(s.fillsUntil())
 	}
 	return next

@@ -89,11 +89,11 @@ func (s *Scheduler) waitOf(it *Item, now Time) v1.UnfinishedMessage_Wait {
 	if it.trouble != nil {
 		t = *it.trouble
 	}
-	unavailable, shut := t.outcome.Kind == v1.Outcome_UNAVAILABLE, s.gate.strikes > 0 || now < s.gate.retryAfter
+	unavailable, shut := t.outcome.Kind == v1.Outcome_UNAVAILABLE, s.breaker.consecutiveOutages > 0 || now < s.breaker.retryAfter
 	switch {
 	case t.letter != nil:
 		return v1.UnfinishedMessage_DEAD_LETTER
-	case unavailable && errors.Is(t.outcome.Err, format.ErrUnavailable), !unavailable && shut && errors.Is(s.gate.cause, format.ErrUnavailable):
+	case unavailable && errors.Is(t.outcome.Err, format.ErrUnavailable), !unavailable && shut && errors.Is(s.breaker.cause, format.ErrUnavailable):
 		return v1.UnfinishedMessage_REGISTRY
 	case unavailable, shut:
 		return v1.UnfinishedMessage_TARGET
@@ -149,7 +149,7 @@ func (s *Scheduler) giveUp(it *Item, now Time) {
 	t := it.troubled()
 	t.letter, t.due, it.skip.Attempts = it.skip, 0, int(it.attempts)
 	// The fault may have lain with this message alone, so the next need not wait out its backoff.
-	s.gate.nextProbe = min(s.gate.nextProbe, now)
+	s.breaker.nextProbe = min(s.breaker.nextProbe, now)
 }
 
 // Written reports whether the item has left as a dead letter, and the cause of the last failure to write it.

@@ -29,7 +29,7 @@ func (s *Scheduler) Runnable(now Time) int {
 	if s.readyLanes == 0 || s.fillsUntil() > now || s.unackedRoom() <= 0 {
 		return 0
 	}
-	runs := min(s.readyLanes, s.gate.room(now, s.running, s.MaxInFlight))
+	runs := min(s.readyLanes, s.breaker.room(now, s.running, s.MaxInFlight))
 	if s.memos.full() {
 		runs = min(runs, len(s.memos.ready))
 	}
@@ -65,7 +65,7 @@ func (s *Scheduler) fillsUntil() Time {
 func (s *Scheduler) Take(run *Run, now Time) {
 	run.Forget()
 	*run = Run{Items: run.Items[:0], lanes: run.lanes[:0], Started: now}
-	run.probe, run.epoch = s.gate.start()
+	run.probe, run.epoch = s.breaker.start()
 	limit := min(s.sizer.messages, s.unackedRoom())
 	if run.probe || s.memos.full() {
 		l := s.singleLane()

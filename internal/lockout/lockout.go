@@ -97,7 +97,7 @@ func (p *Password) Offer(ctx context.Context, signIn func() (Verdict, error)) er
 	return err
 }
 
-// turn is the leave to make one offer.
+// turn is the permission to offer the password once.
 type turn struct {
 	// refusals is the account's count when the offer began.
 	refusals int

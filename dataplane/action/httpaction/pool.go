@@ -18,7 +18,7 @@ import (
 // trustIdleFor is how long a connection may lie idle before it is checked ahead of its next use.
 const trustIdleFor = 2 * time.Millisecond
 
-// pool keeps the lean transport's idle connections, the most recently used on top.
+// pool keeps the HTTP/1.1 transport's idle connections, the most recently used on top.
 type pool struct {
 	address string
 	guard   guard.Guard

@@ -53,7 +53,7 @@ func (e *endpoint) timedOut() error {
 	return fmt.Errorf("%w: no answer within %s", errTimeout, e.timeout)
 }
 
-// newTransport takes the lean transport where it can. net/http costs twice the CPU for each call.
+// newTransport takes the HTTP/1.1 transport where it can. net/http costs twice the CPU for each call.
 func newTransport(e *endpoint) (transport, error) {
 	if e.proxy == nil {
 		e.proxy = http.ProxyFromEnvironment
@@ -66,7 +66,7 @@ func newTransport(e *endpoint) (transport, error) {
 	if proxy != nil || e.http2 {
 		return newStandard(e), nil
 	}
-	return newLean(e)
+	return newHTTP1Transport(e)
 }
 
 // call is one request and its reply. Its buffers are used again.

@@ -23,9 +23,9 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // variant is one way to reach a target. Every test here holds for all of them.
 type variant struct {
-	name         string
-	lean, secure bool
-	http2        bool
+	name                   string
+	http1Transport, secure bool
+	http2                  bool
 }
 
 type rig struct {
@@ -38,7 +38,7 @@ type rig struct {
 
 func forEachVariant(t *testing.T, timeout time.Duration, handler func() http.HandlerFunc, test func(*rig)) {
 	for _, v := range []variant{
-		{name: "lean", lean: true}, {name: "lean TLS", lean: true, secure: true},
+		{name: "http1", http1Transport: true}, {name: "http1Transport TLS", http1Transport: true, secure: true},
 		{name: "standard"}, {name: "standard TLS", secure: true},
 		{name: "HTTP2", http2: true}, {name: "HTTP2 TLS", http2: true, secure: true},
 	} {
@@ -67,8 +67,8 @@ func forEachVariant(t *testing.T, timeout time.Duration, handler func() http.Han
 			e.url, _ = url.Parse(r.server.URL + "/a%2Fb//c?x=1%202")
 			e.proxy = http.ProxyURL(nil)
 			r.transport = newStandard(e)
-			if v.lean {
-				r.transport, _ = newLean(e)
+			if v.http1Transport {
+				r.transport, _ = newHTTP1Transport(e)
 			}
 			defer r.close()
 			test(r)

@@ -32,8 +32,8 @@ var (
 		"redrive or discard all letters, or those before some time")
 )
 
-// Desk answers the API's calls about one subscription. The control plane has checked the requests.
-type Desk struct {
+// Service answers the API's calls about one subscription. The control plane has checked the requests.
+type Service struct {
 	Book
 	Mirror *store.Mirror
 	// Unkept means that no partition group keeps the count, so each call saves what it has counted.
@@ -51,7 +51,7 @@ func criteriaOf(r narrowed) *Criteria {
 }
 
 // current returns the ledger with all letters counted.
-func (d Desk) current(ctx context.Context) (*Ledger, error) {
+func (d Service) current(ctx context.Context) (*Ledger, error) {
 	l, err := d.Load(ctx)
 	if err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ func (d Desk) current(ctx context.Context) (*Ledger, error) {
 }
 
 // save returns once the worker's mirror has the change, so that a status from here shows it.
-func (d Desk) save(ctx context.Context, l *Ledger) error {
+func (d Service) save(ctx context.Context, l *Ledger) error {
 	if err := d.Save(ctx, l); err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (d Desk) save(ctx context.Context, l *Ledger) error {
 }
 
 // edit starts again whenever another save has come between. change reports whether to save.
-func (d Desk) edit(ctx context.Context, load func(context.Context) (*Ledger, error), change func(*Ledger) (bool, error)) error {
+func (d Service) edit(ctx context.Context, load func(context.Context) (*Ledger, error), change func(*Ledger) (bool, error)) error {
 	for {
 		l, err := load(ctx)
 		if err != nil {
@@ -102,7 +102,7 @@ func (d Desk) edit(ctx context.Context, load func(context.Context) (*Ledger, err
 }
 
 // Count counts the open letters that the request selects.
-func (d Desk) Count(ctx context.Context, r *v1.CountDeadLettersRequest) (*v1.CountDeadLettersResponse, error) {
+func (d Service) Count(ctx context.Context, r *v1.CountDeadLettersRequest) (*v1.CountDeadLettersResponse, error) {
 	l, err := d.current(ctx)
 	if err != nil {
 		return nil, err
@@ -117,7 +117,7 @@ func (d Desk) Count(ctx context.Context, r *v1.CountDeadLettersRequest) (*v1.Cou
 }
 
 // List returns a page of them.
-func (d Desk) List(ctx context.Context, r *v1.ListDeadLettersRequest) (*v1.ListDeadLettersResponse, error) {
+func (d Service) List(ctx context.Context, r *v1.ListDeadLettersRequest) (*v1.ListDeadLettersResponse, error) {
 	l, err := d.current(ctx)
 	if err != nil {
 		return nil, err
@@ -132,7 +132,7 @@ func (d Desk) List(ctx context.Context, r *v1.ListDeadLettersRequest) (*v1.ListD
 }
 
 // Get returns one letter, and its summary with whether it is open.
-func (d Desk) Get(ctx context.Context, at Place) (letter Stored, summary *v1.DeadLetter, err error) {
+func (d Service) Get(ctx context.Context, at Place) (letter Stored, summary *v1.DeadLetter, err error) {
 	l, err := d.current(ctx)
 	if err != nil {
 		return letter, nil, err
@@ -152,7 +152,7 @@ func (d Desk) Get(ctx context.Context, at Place) (letter Stored, summary *v1.Dea
 }
 
 // pick finds the letters with these ids. Each must be open.
-func (d Desk) pick(ctx context.Context, l *Ledger, ids []string) (tally, error) {
+func (d Service) pick(ctx context.Context, l *Ledger, ids []string) (tally, error) {
 	t, asked := tally{bySpan: map[*span]int64{}, through: Offsets{}}, Offsets{}
 	places := make([]Place, len(ids))
 	for i, id := range ids {
@@ -196,7 +196,7 @@ func (l *Ledger) busy() error {
 }
 
 // Redrive records a redrive, which partition group 0 then runs.
-func (d Desk) Redrive(ctx context.Context, r *v1.RedriveDeadLettersRequest) (redrive *v1.Redrive, err error) {
+func (d Service) Redrive(ctx context.Context, r *v1.RedriveDeadLettersRequest) (redrive *v1.Redrive, err error) {
 	c := criteriaOf(r)
 	request := fingerprint(c, r.GetIds())
 	err = d.edit(ctx, d.current, func(l *Ledger) (bool, error) {
@@ -227,7 +227,7 @@ func (d Desk) Redrive(ctx context.Context, r *v1.RedriveDeadLettersRequest) (red
 }
 
 // plan fills in the job's scope and total.
-func (d Desk) plan(ctx context.Context, l *Ledger, j *job, ids []string) error {
+func (d Service) plan(ctx context.Context, l *Ledger, j *job, ids []string) error {
 	if len(ids) > 0 {
 		t, err := d.pick(ctx, l, ids)
 		j.scope, j.Total = t.through, t.total
@@ -252,7 +252,7 @@ func (d Desk) plan(ctx context.Context, l *Ledger, j *job, ids []string) error {
 }
 
 // Cancel needs no Kafka, for a broker that is down may be the reason.
-func (d Desk) Cancel(ctx context.Context, r *v1.CancelRedriveRequest) (redrive *v1.Redrive, err error) {
+func (d Service) Cancel(ctx context.Context, r *v1.CancelRedriveRequest) (redrive *v1.Redrive, err error) {
 	err = d.edit(ctx, d.Load, func(l *Ledger) (bool, error) {
 		if last := l.Redrive(); last == nil || last.GetState() == v1.Redrive_DONE {
 			return false, errors.New("no redrive is under way")
@@ -268,7 +268,7 @@ func (d Desk) Cancel(ctx context.Context, r *v1.CancelRedriveRequest) (redrive *
 }
 
 // Discard closes the letters that the request selects, or as many as there is time to find.
-func (d Desk) Discard(ctx context.Context, r *v1.DiscardDeadLettersRequest) (response *v1.DiscardDeadLettersResponse, err error) {
+func (d Service) Discard(ctx context.Context, r *v1.DiscardDeadLettersRequest) (response *v1.DiscardDeadLettersResponse, err error) {
 	c := criteriaOf(r)
 	err = d.edit(ctx, d.current, func(l *Ledger) (bool, error) {
 		if l.Redriving() {

@@ -14,27 +14,27 @@ import (
 // replanGap lets a burst of claims cost one plan.
 const replanGap = 5 * time.Millisecond
 
-// tenure is the worker's time under one lease. It keeps the worker's claims in line with the plan.
-type tenure struct {
+// leaseSession is the worker's time under one lease. It keeps the worker's claims in line with the plan.
+type leaseSession struct {
 	*Worker
 	lease *store.Lease
 	poked chan struct{}
 
 	definitions *store.Definitions
 	specs       map[string]*spec
-	// reconciled is the revision of the definitions that the holders have been told of.
+	// reconciled is the revision of the definitions that the runners have been told of.
 	reconciled atomic.Int64
 
 	mu      sync.Mutex
-	holders map[store.Group]*holder
+	runners map[store.Group]*claimRunner
 	leaving bool
 }
 
-func newTenure(w *Worker, lease *store.Lease) *tenure {
-	return &tenure{Worker: w, lease: lease, poked: make(chan struct{}, 1), holders: map[store.Group]*holder{}}
+func newLeaseSession(w *Worker, lease *store.Lease) *leaseSession {
+	return &leaseSession{Worker: w, lease: lease, poked: make(chan struct{}, 1), runners: map[store.Group]*claimRunner{}}
 }
 
-func (t *tenure) poke() {
+func (t *leaseSession) poke() {
 	select {
 	case t.poked <- struct{}{}:
 	default:
@@ -42,7 +42,7 @@ func (t *tenure) poke() {
 }
 
 // leave releases every group, whatever the plan says, and so ends run.
-func (t *tenure) leave() {
+func (t *leaseSession) leave() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.leaving = true
@@ -50,9 +50,9 @@ func (t *tenure) leave() {
 }
 
 // run returns once every group has stopped, after leave or after held has ended.
-func (t *tenure) run(held, runs context.Context) {
-	var holders sync.WaitGroup
-	defer holders.Wait()
+func (t *leaseSession) run(held, runs context.Context) {
+	var runners sync.WaitGroup
+	defer runners.Wait()
 	sweep := time.NewTicker(linkIdleTimeout)
 	defer sweep.Stop()
 	for {
@@ -64,7 +64,7 @@ func (t *tenure) run(held, runs context.Context) {
 			return
 		}
 		for _, h := range started {
-			holders.Go(func() { h.run(held, runs) })
+			runners.Go(func() { h.run(held, runs) })
 		}
 		wait.For(held, replanGap)
 		select {
@@ -78,7 +78,7 @@ func (t *tenure) run(held, runs context.Context) {
 	}
 }
 
-func (t *tenure) adopt(definitions *store.Definitions) {
+func (t *leaseSession) adopt(definitions *store.Definitions) {
 	if definitions == t.definitions {
 		return
 	}
@@ -86,21 +86,21 @@ func (t *tenure) adopt(definitions *store.Definitions) {
 	t.definitions, t.specs = definitions, t.specsOf(definitions, t.specs)
 }
 
-// reconcile tells each holder what to run, and returns the new ones to start.
-func (t *tenure) reconcile(snapshot store.Snapshot) (started []*holder, finished bool) {
+// reconcile tells each runner what to run, and returns the new ones to start.
+func (t *leaseSession) reconcile(snapshot store.Snapshot) (started []*claimRunner, finished bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	wanted := map[store.Group]*spec{}
 	if !t.leaving {
 		wanted = t.share(snapshot)
 	}
-	for group, h := range t.holders {
+	for group, h := range t.runners {
 		h.want(wanted[group])
 	}
 	hold := func(group store.Group) {
-		if t.holders[group] == nil {
-			t.holders[group] = newHolder(t, group, wanted[group])
-			started = append(started, t.holders[group])
+		if t.runners[group] == nil {
+			t.runners[group] = newClaimRunner(t, group, wanted[group])
+			started = append(started, t.runners[group])
 		}
 	}
 	// A subscription's old groups must all be released before its new ones start.
@@ -109,7 +109,7 @@ func (t *tenure) reconcile(snapshot store.Snapshot) (started []*holder, finished
 		if s := t.specs[group.Subscription]; s != nil && s.settings.Groups != group.Count {
 			regrouping[group.Subscription] = true
 		}
-		// A claim that timed out may have been written, and is then here with no holder.
+		// A claim that timed out may have been written, and is then here with no runner.
 		if claim.Worker == t.id && !t.leaving {
 			hold(group)
 		}
@@ -119,11 +119,11 @@ func (t *tenure) reconcile(snapshot store.Snapshot) (started []*holder, finished
 			hold(group)
 		}
 	}
-	return started, t.leaving && len(t.holders) == 0
+	return started, t.leaving && len(t.runners) == 0
 }
 
 // share returns the groups that the plan gives to this worker.
-func (t *tenure) share(snapshot store.Snapshot) map[store.Group]*spec {
+func (t *leaseSession) share(snapshot store.Snapshot) map[store.Group]*spec {
 	var input plan.Snapshot
 	for id, registration := range snapshot.Workers {
 		if !registration.GetWorker().GetDraining() {
@@ -136,7 +136,7 @@ func (t *tenure) share(snapshot store.Snapshot) map[store.Group]*spec {
 			group := store.Group{Subscription: name, Count: s.settings.Groups, Index: index}
 			owner := snapshot.Claims[group].Worker
 			// A claim that is on its way counts, or each plan would deal the ownerless anew.
-			if h := t.holders[group]; owner == "" && h != nil && h.spec != nil {
+			if h := t.runners[group]; owner == "" && h != nil && h.spec != nil {
 				owner = t.id
 			}
 			groups = append(groups, group)

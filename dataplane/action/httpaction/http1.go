@@ -24,9 +24,9 @@ const (
 	maxInterim     = 16
 )
 
-// lean is the HTTP/1.1 transport. fasthttp reads the replies. Its client is not
+// http1Transport is the HTTP/1.1 transport. fasthttp reads the replies. Its client is not
 // used, because that cannot cancel a call, nor tell a stale connection from a lost reply.
-type lean struct {
+type http1Transport struct {
 	*endpoint
 	target string
 	// head is the end of the request line, and the headers that all calls share.
@@ -34,7 +34,7 @@ type lean struct {
 	pool *pool
 }
 
-func newLean(e *endpoint) (*lean, error) {
+func newHTTP1Transport(e *endpoint) (*http1Transport, error) {
 	host, err := httpguts.PunycodeHostPort(e.url.Host)
 	if err != nil {
 		return nil, errors.New("has a host name that is not valid")
@@ -47,12 +47,12 @@ func newLean(e *endpoint) (*lean, error) {
 	}
 	head := bytes.NewBufferString(" HTTP/1.1\r\nHost: " + cmp.Or(e.header.Get("Host"), host) + "\r\n")
 	_ = e.header.WriteSubset(head, map[string]bool{"Host": true}) // A buffer takes it all.
-	return &lean{e, e.url.RequestURI(), head.Bytes(), newPool(address, e)}, nil
+	return &http1Transport{e, e.url.RequestURI(), head.Bytes(), newPool(address, e)}, nil
 }
 
-func (l *lean) close() { l.pool.close() }
+func (l *http1Transport) close() { l.pool.close() }
 
-func (l *lean) post(ctx context.Context, c *call) error {
+func (l *http1Transport) post(ctx context.Context, c *call) error {
 	now := time.Now()
 	deadline := now.Add(l.timeout)
 	conn, err := l.pool.take(ctx, now, deadline)
@@ -79,7 +79,7 @@ func (l *lean) post(ctx context.Context, c *call) error {
 	}
 }
 
-func (l *lean) exchange(conn *conn, c *call, deadline time.Time) (reusable bool, err error) {
+func (l *http1Transport) exchange(conn *conn, c *call, deadline time.Time) (reusable bool, err error) {
 	if err := conn.stream.SetDeadline(deadline); err != nil {
 		return false, err
 	}
@@ -93,7 +93,7 @@ func (l *lean) exchange(conn *conn, c *call, deadline time.Time) (reusable bool,
 }
 
 // write relies on the fields being fit for a header: whatever holds text from outside has been checked or escaped.
-func (l *lean) write(conn *conn, c *call) error {
+func (l *http1Transport) write(conn *conn, c *call) error {
 	scratch, _ := requests.Get().(*[]byte)
 	defer requests.Put(scratch)
 	request := append(append((*scratch)[:0], l.method...), ' ')

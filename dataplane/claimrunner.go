@@ -14,40 +14,40 @@ import (
 // claimRetry gives the mirror time to show why a claim failed.
 const claimRetry = 50 * time.Millisecond
 
-// holder claims one group, runs it through each change of its definition, and releases it.
-// The tenure's lock guards its fields.
-type holder struct {
-	tenure *tenure
-	group  store.Group
+// claimRunner claims one group, runs it through each change of its definition, and releases it.
+// The lease session's lock guards its fields.
+type claimRunner struct {
+	leaseSession *leaseSession
+	group        store.Group
 	// spec is what it should run, or nil to release. superseded closes when that changes.
 	spec       *spec
 	superseded chan struct{}
 	running    *consume.Group
 }
 
-func newHolder(t *tenure, group store.Group, s *spec) *holder {
-	return &holder{tenure: t, group: group, spec: s, superseded: make(chan struct{})}
+func newClaimRunner(t *leaseSession, group store.Group, s *spec) *claimRunner {
+	return &claimRunner{leaseSession: t, group: group, spec: s, superseded: make(chan struct{})}
 }
 
-func (h *holder) want(s *spec) {
+func (h *claimRunner) want(s *spec) {
 	if s != h.spec {
 		close(h.superseded)
 		h.spec, h.superseded = s, make(chan struct{})
 	}
 }
 
-func (h *holder) wanted() (*spec, <-chan struct{}) {
-	h.tenure.mu.Lock()
-	defer h.tenure.mu.Unlock()
+func (h *claimRunner) wanted() (*spec, <-chan struct{}) {
+	h.leaseSession.mu.Lock()
+	defer h.leaseSession.mu.Unlock()
 	return h.spec, h.superseded
 }
 
-func (h *holder) run(held, runs context.Context) {
-	t := h.tenure
+func (h *claimRunner) run(held, runs context.Context) {
+	t := h.leaseSession
 	defer func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		delete(t.holders, h.group)
+		delete(t.runners, h.group)
 		t.poke()
 	}()
 	if s, _ := h.wanted(); s != nil {
@@ -77,8 +77,8 @@ func (h *holder) run(held, runs context.Context) {
 	}
 }
 
-func (h *holder) consume(held, runs context.Context, claim store.Claim, s *spec, superseded <-chan struct{}) {
-	t := h.tenure
+func (h *claimRunner) consume(held, runs context.Context, claim store.Claim, s *spec, superseded <-chan struct{}) {
+	t := h.leaseSession
 	l, err := t.links.acquire(s.connection)
 	if err != nil {
 		// Only a new definition can mend it.
@@ -99,12 +99,12 @@ func (h *holder) consume(held, runs context.Context, claim store.Claim, s *spec,
 		s.shared = consume.NewSubscription(&s.settings, t.slots, t.metrics.Subscription(s.settings.Name))
 	}
 	group := consume.New(consume.Config{
-		Survey:       consume.Survey{Store: t.Store, Cluster: l.cluster, Settings: &s.settings, Ref: s.ref},
-		Subscription: s.shared,
-		Work:         s.work,
-		History:      t.histories.open(s.settings.UID),
-		Yield:        func(ctx context.Context, clusterID string) error { return s.checkDuplicate(ctx, t.links, clusterID) },
-		Lease:        t.lease, Claim: claim, Mirror: t.Mirror, Fetcher: fetcher, Producer: l.producer,
+		Survey:         consume.Survey{Store: t.Store, Cluster: l.cluster, Settings: &s.settings, Ref: s.ref},
+		Subscription:   s.shared,
+		Work:           s.work,
+		History:        t.histories.open(s.settings.UID),
+		CheckDuplicate: func(ctx context.Context, clusterID string) error { return s.checkDuplicate(ctx, t.links, clusterID) },
+		Lease:          t.lease, Claim: claim, Mirror: t.Mirror, Fetcher: fetcher, Producer: l.producer,
 		Log: t.Log.With("env", s.settings.Name.Env, "subscription", s.settings.Name.ID, "group", h.group.Index),
 	})
 	h.running = group
@@ -125,7 +125,7 @@ func (w *Worker) running(match func(subscription string) bool) map[store.Group]*
 	if t := w.current(); t != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		for group, h := range t.holders {
+		for group, h := range t.runners {
 			if h.running != nil && match(group.Subscription) {
 				groups[group] = h.running
 			}
