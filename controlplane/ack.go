@@ -41,7 +41,8 @@ func (s subscriptionService) Ack(ctx context.Context, r *v1.AckRequest) (*v1.Ack
 			return nil, err
 		}
 		if err == nil {
-			if s.forwardAcks(waiting, snapshot, &settings, pending, total); len(pending) == 0 {
+			s.forwardAcks(waiting, snapshot, &settings, pending, total)
+			if len(pending) == 0 {
 				return total, nil
 			}
 			if !wait.For(waiting, ackRetry) {

@@ -83,7 +83,8 @@ func auditEntry(ctx context.Context, changes ...*v1.AuditEntry_Change) *v1.Audit
 	entry := &v1.AuditEntry{Time: timestamppb.Now(), Caller: access.Caller(ctx).Name, Method: path.Base(method)}
 	size := 0
 	for i, change := range changes {
-		if size += proto.Size(change) + 3; size > maxAuditEntry && i > 0 {
+		size += proto.Size(change) + 3
+		if size > maxAuditEntry && i > 0 {
 			entry.Omitted = int32(len(changes) - i)
 			break
 		}

@@ -38,7 +38,8 @@ func (s deploymentService) DiffDeployment(ctx context.Context, r *v1.DiffDeploym
 		return nil, err
 	}
 	e.withholdCredentials(difference)
-	if s.checkAcross(e); len(e.faults) == 0 {
+	s.checkAcross(e)
+	if len(e.faults) == 0 {
 		// No cluster id is fetched: a viewer may ask for a difference, and must not have a worker sign in wherever the request says.
 		if refusal, ok := errors.AsType[*refusalError](e.checkDuplicates(newClusterIDs())); ok {
 			e.faults = refusal.faults

@@ -24,7 +24,8 @@ func (s environmentService) ExportEnvironment(ctx context.Context, r *v1.ExportE
 	for _, r := range all {
 		if s := r.GetSchema(); s != nil {
 			// A lone version that refers to nothing follows from the text.
-			if s.Version = 0; len(s.GetVersions()) == 1 && len(s.GetReferences()) == 0 {
+			s.Version = 0
+			if len(s.GetVersions()) == 1 && len(s.GetReferences()) == 0 {
 				s.Versions = nil
 			}
 		}

@@ -107,7 +107,8 @@ var subscriptions = kind[*v1.Subscription]{
 	collection: resource.Subscriptions,
 	check:      validate.Subscription,
 	inherit: func(next, old *v1.Subscription) {
-		if next.Status = nil; next.Enabled == nil {
+		next.Status = nil
+		if next.Enabled == nil {
 			next.Enabled = new(old.GetEnabled())
 		}
 	},

@@ -90,7 +90,8 @@ func (p *Plane) decideReset(ctx context.Context, r *v1.ResetSubscriptionRequest)
 			if repeated, err := p.repeatedReset(ctx, ref, r.GetRequestId()); repeated != nil || err != nil {
 				return repeated, err
 			}
-			if reset, err = askAny(ctx, p.relay, prepareTimeout, relayv1.RelayServiceClient.PlanReset, r); err != nil || r.GetValidateOnly() {
+			reset, err = askAny(ctx, p.relay, prepareTimeout, relayv1.RelayServiceClient.PlanReset, r)
+			if err != nil || r.GetValidateOnly() {
 				return reset, err
 			}
 			if err := checkBounds(r, reset.GetResponse()); err != nil {

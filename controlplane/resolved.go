@@ -32,7 +32,8 @@ func (k kind[T]) checkIn(env, before *v1.Environment, written T) (f fieldcheck.F
 	if !k.stored().TakesVariables() {
 		return k.check(written)
 	}
-	if f = checkOverrides(written); len(f) > 0 {
+	f = checkOverrides(written)
+	if len(f) > 0 {
 		return f
 	}
 	id := resource.Split(written.GetName()).Env

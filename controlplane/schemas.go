@@ -41,7 +41,8 @@ func (s schemaService) ListSchemas(ctx context.Context, r *v1.ListSchemasRequest
 	for i, stored := range found {
 		listed := proto.CloneOf(stored)
 		listed.Versions = nil
-		if size += proto.Size(listed); size > pageBytes && i > 0 {
+		size += proto.Size(listed)
+		if size > pageBytes && i > 0 {
 			response.NextPageToken = base64.RawURLEncoding.EncodeToString([]byte(found[i-1].GetName()))
 			break
 		}

@@ -100,7 +100,8 @@ func (s sealingKeyService) reseal(ctx context.Context, key *seal.Key) (done bool
 		if sealed.GetKeyId() == key.ID() {
 			continue
 		}
-		if done = size < resealBytes; !done {
+		done = size < resealBytes
+		if !done {
 			break
 		}
 		value, err := key.Open(sealed)
@@ -118,7 +119,8 @@ func (s sealingKeyService) reseal(ctx context.Context, key *seal.Key) (done bool
 		draft.SealWith(key.ID())
 		draft.Audit("", auditEntry(ctx, &v1.AuditEntry_Change{Resource: "sealingKey", Verb: v1.AuditEntry_Change_UPDATED, Details: []string{key.ID()}}))
 	}
-	if err = s.Store.Commit(ctx, draft); errors.Is(err, store.ErrConflict) {
+	err = s.Store.Commit(ctx, draft)
+	if errors.Is(err, store.ErrConflict) {
 		return false, nil
 	}
 	return done, err

@@ -113,7 +113,8 @@ func page(request pageRequest, all iter.Seq[string], match func(string) bool) (n
 			names = append(names, name)
 		}
 	}
-	if slices.Sort(names); len(names) > size {
+	slices.Sort(names)
+	if len(names) > size {
 		names, next = names[:size], base64.RawURLEncoding.EncodeToString([]byte(names[size-1]))
 	}
 	return names, next, nil

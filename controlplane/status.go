@@ -187,7 +187,8 @@ func statusOf(snapshot store.Snapshot, sub *v1.Subscription, all reports) *v1.Su
 	if unseen := unseenFields(status); unseen != "" {
 		status.Notices = append(status.Notices, &v1.Notice{Text: unseen + ", which the filter reads: check its spelling with millrace test --from-topic latest"})
 	}
-	if sortPartitions(status); complete {
+	sortPartitions(status)
+	if complete {
 		tally(status, status.GetPartitions())
 	}
 	return status
@@ -228,11 +229,13 @@ func sortPartitions(status *v1.SubscriptionStatus) {
 func tally(status *v1.SubscriptionStatus, partitions []*v1.PartitionStatus) {
 	lag, seconds := int64(0), -1.0
 	for _, partition := range partitions {
-		if lag += partition.GetLag(); partition.GetLag() > 0 && partition.GetLagSeconds() != nil {
+		lag += partition.GetLag()
+		if partition.GetLag() > 0 && partition.GetLagSeconds() != nil {
 			seconds = max(seconds, partition.GetLagSeconds().GetValue())
 		}
 	}
-	if status.Lag = wrapperspb.Int64(lag); lag == 0 || seconds >= 0 {
+	status.Lag = wrapperspb.Int64(lag)
+	if lag == 0 || seconds >= 0 {
 		status.LagSeconds = wrapperspb.Double(max(seconds, 0))
 	}
 }

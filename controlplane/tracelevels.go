@@ -68,7 +68,8 @@ func checkLevels(name resource.Name, r *v1.SetTraceLevelsRequest) (details []str
 	}
 	for i, level := range resource.LevelsByCategory(r.GetLevels()) {
 		category := strings.ToLower(v1.Trace_Category(i).String())
-		if checkLevel(&f, "levels."+category, level); level != 0 {
+		checkLevel(&f, "levels."+category, level)
+		if level != 0 {
 			details = append(details, category+" traces at "+level.String())
 		}
 	}

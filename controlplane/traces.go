@@ -133,7 +133,8 @@ func (s traceService) readTraces(ctx context.Context, filter *v1.ListTracesReque
 	places := make([]tracePlace, len(sources))
 	for i, source := range sources {
 		answer := source.answer
-		if places[i] = source.tracePlace; answer == nil {
+		places[i] = source.tracePlace
+		if answer == nil {
 			response.UnreachableWorkers = append(response.UnreachableWorkers, source.worker)
 			continue
 		}
@@ -142,7 +143,8 @@ func (s traceService) readTraces(ctx context.Context, filter *v1.ListTracesReque
 		if !latest || !left {
 			response.Dropped += answer.GetDroppedThrough() - min(source.after, answer.GetDroppedThrough())
 		}
-		if places[i].after = answer.GetThrough(); !latest && len(answer.GetTraces()) > 0 {
+		places[i].after = answer.GetThrough()
+		if !latest && len(answer.GetTraces()) > 0 {
 			places[i].after = answer.GetTraces()[0].GetSequence() - 1
 		}
 		response.More = response.GetMore() || left && !latest

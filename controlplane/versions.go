@@ -176,7 +176,8 @@ func (e *edit) checkFollower(name resource.Name, use schema.Use) error {
 		if err == nil {
 			latest[i], err = catalog.Compile(name.Env, v1.Format_AVRO, version)
 		}
-		if numbers[i] = version.GetVersion(); err != nil {
+		numbers[i] = version.GetVersion()
+		if err != nil {
 			return err
 		}
 	}

@@ -95,7 +95,8 @@ func (h *claimRunner) consume(held, runs context.Context, claim store.Claim, s *
 	fetcher := t.links.fetcher(l, s.definition.GetProperties())
 
 	t.mu.Lock()
-	if s.users++; s.users == 1 {
+	s.users++
+	if s.users == 1 {
 		s.shared = consume.NewSubscription(&s.settings, t.slots, t.metrics.Subscription(s.settings.Name))
 	}
 	group := consume.New(consume.Config{
@@ -114,7 +115,8 @@ func (h *claimRunner) consume(held, runs context.Context, claim store.Claim, s *
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if s.users--; s.users == 0 {
+	s.users--
+	if s.users == 0 {
 		s.shared.Close()
 	}
 }

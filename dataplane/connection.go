@@ -65,7 +65,8 @@ func openConnection(definitions *store.Definitions, key *seal.Key, definition *v
 	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(wire) // It was decoded from protobuf.
 	c := &connection{key: fmt.Sprintf("%x", sha256.Sum256(append(encoded, secrets.version...)))}
 	values, err := secrets.open()
-	if c.err = err; err == nil {
+	c.err = err
+	if err == nil {
 		c.opened, c.redactor = resource.WithSecrets(definition, values), action.NewRedactor(slices.Collect(maps.Values(values)))
 	}
 	return c

@@ -60,7 +60,8 @@ func (t *leaseSession) run(held, runs context.Context) {
 		t.traces.Follow(t.Mirror)
 		t.adopt(snapshot.Definitions)
 		started, finished := t.reconcile(snapshot)
-		if t.reconciled.Store(snapshot.Revision()); finished {
+		t.reconciled.Store(snapshot.Revision())
+		if finished {
 			return
 		}
 		for _, h := range started {

@@ -111,7 +111,8 @@ func (ls *links) clusterID(ctx context.Context, c *connection) (id string, err e
 func (ls *links) release(l *link) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if l.users--; l.users == 0 {
+	l.users--
+	if l.users == 0 {
 		l.used = time.Now()
 	}
 }

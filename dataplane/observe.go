@@ -74,7 +74,8 @@ func (w *Worker) sample(snapshot store.Snapshot, groups map[store.Group]*consume
 		if !found {
 			lag.Seconds = -1
 		}
-		if lag.Messages += p.GetLag(); p.GetLagSeconds() != nil {
+		lag.Messages += p.GetLag()
+		if p.GetLagSeconds() != nil {
 			lag.Seconds = max(lag.Seconds, float32(p.GetLagSeconds().GetValue()))
 		}
 		lags[name] = lag

@@ -44,7 +44,8 @@ func (w *Worker) publish(ctx context.Context, request *v1.PublishEventRequest, s
 	defer cancel()
 	snapshot, _ := w.Mirror.Snapshot()
 	if sync || snapshot.Connections[request.GetConnection()] == nil {
-		if snapshot, response = publishing.Sync(ctx, w.Mirror, request.GetConnection()); response != nil {
+		snapshot, response = publishing.Sync(ctx, w.Mirror, request.GetConnection())
+		if response != nil {
 			return response
 		}
 	}

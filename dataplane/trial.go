@@ -51,7 +51,8 @@ func (r relayService) TestSubscription(ctx context.Context, request *v1.TestSubs
 	job.Settings.MaxAttempts = 1
 	var task work.Task
 	setup, err := job.Setup()
-	if setup.Output = true; err == nil {
+	setup.Output = true
+	if err == nil {
 		task, err = job.Prepare(setup)
 	}
 	if err != nil {
@@ -99,7 +100,8 @@ func checkActions(ctx context.Context, job *work.Work, a action.Action, response
 	check(resource.KindOf(job.Action), a, nil)
 	if job.OnError != nil {
 		handler, _, err := job.Handler()
-		if check("onError", handler, err); err == nil {
+		check("onError", handler, err)
+		if err == nil {
 			handler.Close()
 		}
 	}

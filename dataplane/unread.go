@@ -139,7 +139,8 @@ func (w *Worker) lookAgain(ctx context.Context, snapshot store.Snapshot, unread 
 	defer cancel()
 	due, lasts := map[string][]string{}, map[string]lastSurvey{}
 	for name, part := range unread {
-		if lasts[name] = w.surveys.last(name, part); time.Since(lasts[name].tried) > r.minAge && !w.surveys.resting(part.connection, r.rest) {
+		lasts[name] = w.surveys.last(name, part)
+		if time.Since(lasts[name].tried) > r.minAge && !w.surveys.resting(part.connection, r.rest) {
 			due[part.connection] = append(due[part.connection], name)
 		}
 	}
@@ -158,7 +159,8 @@ func (w *Worker) lookAgain(ctx context.Context, snapshot store.Snapshot, unread 
 					}
 					return err
 				})
-				if w.surveys.record(name, unread[name], status, err != nil && ctx.Err() != nil); ctx.Err() != nil {
+				w.surveys.record(name, unread[name], status, err != nil && ctx.Err() != nil)
+				if ctx.Err() != nil {
 					return
 				}
 			}

@@ -84,7 +84,8 @@ func showDeadLetters(v *visit) error {
 
 func (p *lettersPage) find(v *visit) error {
 	f, err := v.letterFilter()
-	if p.Filtered = f != (letterFilter{}); err != nil {
+	p.Filtered = f != (letterFilter{})
+	if err != nil {
 		return err
 	}
 	parent := v.name(resource.Subscriptions)

@@ -51,7 +51,8 @@ func (p *editing) draw() (err error) {
 	if p.unread {
 		return nil
 	}
-	if p.document, _ = form.Parse(p.Text, p.definition); p.document == nil || p.document.ID != p.ID || !proto.Equal(p.document.Definition, p.definition) {
+	p.document, _ = form.Parse(p.Text, p.definition)
+	if p.document == nil || p.document.ID != p.ID || !proto.Equal(p.document.Definition, p.definition) {
 		p.Text, err = form.YAML(p.ID, p.definition)
 		p.document, _ = form.Parse(p.Text, p.definition)
 	}

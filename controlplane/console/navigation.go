@@ -104,7 +104,8 @@ func (v *visit) firstEnvironment() string {
 }
 
 func showHome(v *visit) error {
-	if v.Env = v.firstEnvironment(); v.Env == "" {
+	v.Env = v.firstEnvironment()
+	if v.Env == "" {
 		return status.Errorf(codes.PermissionDenied, "You are signed in as %s, who has no role in any environment. Ask an admin for one.", v.Caller.GetName())
 	}
 	return v.redirect(v.Path())

@@ -33,7 +33,8 @@ func (v *visit) publishPage() (page publishPage, err error) {
 	if err := v.principal().Require(v.Env, access.Publisher); err != nil {
 		return page, err
 	}
-	if page.Listed = v.holds(access.Viewer); !page.Listed {
+	page.Listed = v.holds(access.Viewer)
+	if !page.Listed {
 		for _, grant := range v.Caller.GetGrants() {
 			for _, c := range grant.GetConnections() {
 				if c.GetId() != access.All && !slices.Contains(page.Connections, c.GetId()) {

@@ -103,7 +103,8 @@ func discardLetters(v *visit) error {
 			return v.back(err)
 		}
 		discarded += page.GetDiscarded()
-		if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
+		request.PageToken = page.GetNextPageToken()
+		if request.GetPageToken() == "" {
 			return v.done(v.LettersPath(""), "Discarded "+count(discarded, "letter")+".")
 		}
 	}

@@ -117,7 +117,8 @@ func (v *visit) resetRequest() (r *v1.ResetSubscriptionRequest, err error) {
 	case "latest":
 		r.To = v1.ResetSubscriptionRequest_LATEST
 	case "time":
-		if r.Time, err = v.timeValue("time"); r.GetTime() == nil {
+		r.Time, err = v.timeValue("time")
+		if r.GetTime() == nil {
 			return nil, cmp.Or(err, faultAt("time", "Give a date and a time."))
 		}
 	case "offsets":

@@ -172,7 +172,8 @@ func (v *visit) askToSignIn() {
 		next = cmp.Or(from, new(url.URL)).RequestURI()
 	}
 	path := "/sign-in"
-	if next = localPath(next, ""); next != "" {
+	next = localPath(next, "")
+	if next != "" {
 		path += "?next=" + url.QueryEscape(next)
 	}
 	_ = v.redirect(path)

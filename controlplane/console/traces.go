@@ -50,7 +50,8 @@ func (f follower) State() string {
 // advance moves on to the latest entries, and counts those that it passes over.
 func (f *follower) advance(v *visit, filter *v1.ListTracesRequest, latest *v1.ListTracesResponse) error {
 	from, shown := f.cursor, latest.GetTraces()
-	if f.cursor = latest.GetCursor(); from == "" || from == f.cursor {
+	f.cursor = latest.GetCursor()
+	if from == "" || from == f.cursor {
 		return nil
 	}
 	filter.Cursor, filter.PageSize = from, pageSize
@@ -99,7 +100,8 @@ func (p *tracesPage) read(v *visit) error {
 		return err
 	}
 	from := v.Value("from")
-	if p.InOrder, request.Oldest = from != "", from == "oldest"; !request.GetOldest() {
+	p.InOrder, request.Oldest = from != "", from == "oldest"
+	if !request.GetOldest() {
 		request.Cursor = from
 	}
 	list, err := v.api.ListTraces(v.ctx, request)
@@ -115,7 +117,8 @@ func (p *tracesPage) read(v *visit) error {
 		p.Follower = followerOf(v.r.Header.Get(liveHeader))
 		return p.Follower.advance(v, request, list)
 	}
-	if p.Dropped = list.GetDropped(); list.GetMore() {
+	p.Dropped = list.GetDropped()
+	if list.GetMore() {
 		p.Next = list.GetCursor()
 	}
 	return nil
@@ -139,7 +142,8 @@ func (v *visit) traceFilter() (*v1.ListTracesRequest, error) {
 		if partitionErr != nil || hasOffset && offsetErr != nil {
 			return nil, faultAt("position", fmt.Sprintf("%.60q is neither a partition nor partition:offset.", text))
 		}
-		if r.Partition = new(int32(partition)); hasOffset {
+		r.Partition = new(int32(partition))
+		if hasOffset {
 			r.Offset = new(int64(offset))
 		}
 	}

@@ -112,7 +112,8 @@ func (p trialPage) answer(v *visit, request *v1.TestSubscriptionRequest) (err er
 		p.Result, err = v.api.TestSubscription(v.ctx, request)
 	case "test", "run":
 		p.Ran, request.Run = do == "run", do == "run"
-		if request.Message, err = v.testMessage(); err == nil && !p.Ran {
+		request.Message, err = v.testMessage()
+		if err == nil && !p.Ran {
 			request.Outputs, err = v.assumedOutputs()
 		}
 		if err == nil {

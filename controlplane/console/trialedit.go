@@ -40,7 +40,8 @@ func (p *editing) try() error {
 	case *v1.Subscription:
 		request.Subscription = unsaved
 	case *v1.Flow:
-		if request.Flows = []*v1.Flow{unsaved}; err == nil {
+		request.Flows = []*v1.Flow{unsaved}
+		if err == nil {
 			edit.Users, err = p.usersOfFlow()
 		}
 	}
@@ -55,7 +56,8 @@ func (p *editing) try() error {
 	if err != nil {
 		return p.show(nil, err)
 	}
-	if page.Edit = edit; request.GetSubscription() != nil {
+	page.Edit = edit
+	if request.GetSubscription() != nil {
 		page.Subscription = resolve.In(v.Environment, request.GetSubscription())
 	}
 	return page.answer(v, request)

@@ -155,7 +155,8 @@ func (v *visit) Here() string { return v.r.URL.RequestURI() }
 func (v *visit) With(pairs ...string) string {
 	query := v.r.URL.Query()
 	for pair := range slices.Chunk(pairs, 2) {
-		if query.Del(pair[0]); pair[1] != "" {
+		query.Del(pair[0])
+		if pair[1] != "" {
 			query.Set(pair[0], pair[1])
 		}
 	}
@@ -217,7 +218,8 @@ func listAll[T any](read func(pageToken string) (items []T, next string, err err
 		if items, token, err = read(token); err != nil {
 			return nil, err
 		}
-		if all = append(all, items...); token == "" {
+		all = append(all, items...)
+		if token == "" {
 			return all, nil
 		}
 	}

@@ -31,12 +31,14 @@ func Connection(connection *v1.Connection) (f fieldcheck.Faults) {
 	listed := 0
 	for i, list := range connection.GetBrokers() {
 		for text := range strings.FieldsSeq(strings.ReplaceAll(list, ",", " ")) {
-			if listed++; listed > maxBrokers {
+			listed++
+			if listed > maxBrokers {
 				f.Add("brokers", "has more than %d addresses; a few are enough, for they lead to the rest", maxBrokers)
 				return f
 			}
 			address, err := broker(text, listenerOf(connection.GetSecurity().GetMode()))
-			if f.Check(fmt.Sprintf("brokers[%d]", i), err); !slices.Contains(brokers, address) {
+			f.Check(fmt.Sprintf("brokers[%d]", i), err)
+			if !slices.Contains(brokers, address) {
 				brokers = append(brokers, address)
 			}
 		}

@@ -34,7 +34,8 @@ func Flow(flow *v1.Flow) fieldcheck.Faults {
 	checkDescription(&c.Faults, flow.GetDescription())
 	count := 0
 	for path := range resource.StepsOf("steps", flow.GetSteps()) {
-		if count++; count > maxSteps {
+		count++
+		if count > maxSteps {
 			return fieldcheck.Faults{{Field: "steps", Text: fmt.Sprintf("has more than %d in all: move some to a subflow", maxSteps)}}
 		} else if nesting(path) > maxNesting {
 			return fieldcheck.Faults{{Field: path, Text: fmt.Sprintf("is nested more than %d deep", maxNesting)}}
@@ -46,7 +47,8 @@ func Flow(flow *v1.Flow) fieldcheck.Faults {
 	names := []string{}
 	for i, input := range flow.GetInputs() {
 		field := fmt.Sprintf("inputs[%d]", i)
-		if c.name(field+".name", input.GetName()); slices.Contains(names, input.GetName()) {
+		c.name(field+".name", input.GetName())
+		if slices.Contains(names, input.GetName()) {
 			c.Add(field+".name", "%q is given twice", input.GetName())
 		}
 		c.Enum(field+".type", input.GetType())
@@ -155,7 +157,8 @@ func (c *flowCheck) forEach(field string, loop *v1.Step_ForEach, here actionkind
 	here.CheckExpression(&c.Faults, field+".items", loop.GetItems())
 	fieldcheck.Between(&c.Faults, field+".concurrency", loop.Concurrency, 1, maxFanOut) //nolint:protogetter // Unset differs from 0.
 	name := cmp.Or(loop.GetAs(), "item")
-	if c.name(field+".as", name); expr.IsVariable(name) || slices.Contains([]string{"input", "steps", "error", "index"}, name) {
+	c.name(field+".as", name)
+	if expr.IsVariable(name) || slices.Contains([]string{"input", "steps", "error", "index"}, name) {
 		c.Add(field+".as", "%q is the name of another variable", name)
 		name = "item"
 	}

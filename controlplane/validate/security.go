@@ -19,7 +19,8 @@ var (
 // No fault in this file quotes a value, for it may be a credential.
 func securitySettings(s *v1.Security) (f fieldcheck.Faults) {
 	mode := s.GetMode()
-	if f.Enum("mode", mode); len(f) > 0 {
+	f.Enum("mode", mode)
+	if len(f) > 0 {
 		return f
 	}
 	if security.Encrypted(mode) {

@@ -123,7 +123,8 @@ func Each(ctx context.Context, events []event.Event, run func(context.Context, *
 		for _, line := range one.Logs {
 			all.Logs, all.loggers = append(all.Logs, line), append(all.loggers, i)
 		}
-		if stopped = one.Kind != v1.Outcome_SUCCEEDED; stopped || one.Acked {
+		stopped = one.Kind != v1.Outcome_SUCCEEDED
+		if stopped || one.Acked {
 			all.Except[i] = one.Outcome
 		}
 	}

@@ -32,7 +32,8 @@ func (r *Result) Log(log *slog.Logger, first *event.Event) {
 
 // LogLine returns a line for Result.Logs: bounded, valid UTF-8, and with no secret.
 func (r Redactor) LogLine(text string) string {
-	if text = r.Hide(text); len(text) > maxLogLine {
+	text = r.Hide(text)
+	if len(text) > maxLogLine {
 		text = text[:maxLogLine] + "…"
 	}
 	return strings.ToValidUTF8(text, "\uFFFD")

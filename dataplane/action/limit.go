@@ -53,7 +53,8 @@ func (l *Limit) count(subscription string, change int) *share {
 		s = &share{Weighted: semaphore.NewWeighted(l.each)}
 		l.shares[subscription] = s
 	}
-	if s.users += change; s.users == 0 {
+	s.users += change
+	if s.users == 0 {
 		delete(l.shares, subscription)
 	}
 	return s

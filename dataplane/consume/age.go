@@ -46,7 +46,8 @@ func (s Survey) addAges(ctx context.Context, topic *kafka.Topic, status, earlier
 func (s Survey) firstUnread(ctx context.Context, topic *kafka.Topic, p *v1.PartitionStatus) (first *v1.UnfinishedMessage, err error) {
 	for at := p.GetOffset(); at < p.GetEndOffset() && first == nil && err == nil; {
 		messages, next, failure := fetch.Once(ctx, s.Cluster, topic, p.GetPartition(), at, ageBytes)
-		if at, err = next, failure; len(messages) > 0 {
+		at, err = next, failure
+		if len(messages) > 0 {
 			first = core.Unfinished(&messages[0], v1.UnfinishedMessage_UNREAD, false)
 		} else if err == nil {
 			err = ctx.Err()

@@ -35,12 +35,14 @@ func (g *Group) alarmLoop(ctx, watching context.Context, handler *onerror.Handle
 	for wait.For(watching, alarmInterval) {
 		switch status := g.Status(true); {
 		case status.GetState() == v1.SubscriptionStatus_BLOCKED:
-			if lastBlocked = time.Now(); known {
+			lastBlocked = time.Now()
+			if known {
 				continue
 			}
 			var err error
 			// If etcd is unreachable, call the handler anyway: a duplicate alert is better than none.
-			if raised, err = g.Lease.RaiseAlarm(ctx, g.Ref); raised || err != nil {
+			raised, err = g.Lease.RaiseAlarm(ctx, g.Ref)
+			if raised || err != nil {
 				raised = true
 				handler.Blocked(status.GetReason())
 			}

@@ -39,14 +39,16 @@ func (s *Subscription) decode(ctx context.Context, events []event.Event) (d deco
 			d.undecodable[i] = err
 			continue
 		}
-		if added += int64(len(e.Body) + len(e.KeyBody) - len(e.Value) - len(e.Key)); added <= d.grown+freeGrowth {
+		added += int64(len(e.Body) + len(e.KeyBody) - len(e.Value) - len(e.Key))
+		if added <= d.grown+freeGrowth {
 			continue
 		}
 		if s.growth.TryAcquire(added - d.grown) {
 			d.grown = added
 			continue
 		}
-		if dropBodies(events[i : i+1]); i > 0 {
+		dropBodies(events[i : i+1])
+		if i > 0 {
 			d.count = i
 			return d, nil
 		}

@@ -19,7 +19,8 @@ func (s Survey) PlanReset(ctx context.Context, request *v1.ResetSubscriptionRequ
 		return nil, err
 	}
 	partitions := slices.Concat(request.GetPartitions(), slices.Collect(maps.Keys(request.GetOffsets())))
-	if slices.Sort(partitions); len(partitions) == 0 {
+	slices.Sort(partitions)
+	if len(partitions) == 0 {
 		partitions = allPartitions(topic)
 	}
 	partitions = slices.Compact(partitions)

@@ -65,7 +65,8 @@ func (l *Ledger) Costly() bool { return l.unsavedReads > worthSaving }
 func (b Book) withTopic(ctx context.Context, maxAge time.Duration, try func(*kafka.Topic) error) error {
 	return kafka.Patiently(ctx, leaderPatience, func() error {
 		topic, err := b.Cluster.Topic(ctx, b.Settings.DeadLetterTopic, maxAge)
-		if maxAge = 0; err != nil {
+		maxAge = 0
+		if err != nil {
 			return err
 		}
 		return try(topic)
@@ -158,7 +159,8 @@ func (b Book) read(ctx context.Context, l *Ledger, partition int32, todo progres
 	name := b.Settings.Name.String()
 	for i := range records {
 		letter, ok := Read(&records[i])
-		if ok = ok && todo.Contains(records[i].Offset); ok {
+		ok = ok && todo.Contains(records[i].Offset)
+		if ok {
 			if ok, err = letter.belongsTo(name); err != nil {
 				return nil, 0, err
 			}

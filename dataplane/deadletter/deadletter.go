@@ -62,7 +62,8 @@ func (t Topic) Write(ctx context.Context, source *kafka.Topic, letter Letter) er
 		return err
 	}
 	for created := time.Now(); ; time.Sleep(20 * time.Millisecond) {
-		if _, err = t.Producer.Publish(ctx, record); !errors.Is(err, kafka.ErrNoTopic) || time.Since(created) > creationWait {
+		_, err = t.Producer.Publish(ctx, record)
+		if !errors.Is(err, kafka.ErrNoTopic) || time.Since(created) > creationWait {
 			return err
 		}
 	}

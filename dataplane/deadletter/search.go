@@ -129,7 +129,8 @@ func (b Book) refill(ctx context.Context, l *Ledger, s *shelf, c *Criteria, olde
 	}
 	from := s.todo[len(s.todo)-1].To - s.window
 	fetches, err := b.walk(ctx, l, s.partition, onward(s.todo, from), c, keep)
-	if s.todo = within(s.todo, 0, from); fetches <= 2 {
+	s.todo = within(s.todo, 0, from)
+	if fetches <= 2 {
 		s.window = min(2*s.window, widestWindow)
 	}
 	slices.Reverse(s.found)

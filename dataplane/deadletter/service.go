@@ -160,7 +160,8 @@ func (d Service) pick(ctx context.Context, l *Ledger, ids []string) (tally, erro
 		if err != nil {
 			return t, err
 		}
-		if places[i] = (Place{partition, offset}); !l.missing && l.spanAt(places[i]) != nil {
+		places[i] = (Place{partition, offset})
+		if !l.missing && l.spanAt(places[i]) != nil {
 			asked.add(partition, offset, offset+1)
 		}
 	}
@@ -201,7 +202,8 @@ func (d Service) Redrive(ctx context.Context, r *v1.RedriveDeadLettersRequest) (
 	request := fingerprint(c, r.GetIds())
 	err = d.edit(ctx, d.current, func(l *Ledger) (bool, error) {
 		if l.Redriving() {
-			if redrive = l.Redrive(); l.job.request != request {
+			redrive = l.Redrive()
+			if l.job.request != request {
 				return false, l.busy()
 			}
 			return false, nil
@@ -213,7 +215,8 @@ func (d Service) Redrive(ctx context.Context, r *v1.RedriveDeadLettersRequest) (
 		if err := d.plan(ctx, l, j, r.GetIds()); err != nil {
 			return false, err
 		}
-		if redrive = j.Redrive; r.GetValidateOnly() {
+		redrive = j.Redrive
+		if r.GetValidateOnly() {
 			return false, nil
 		}
 		if j.GetTotal() == 0 {
@@ -282,13 +285,15 @@ func (d Service) Discard(ctx context.Context, r *v1.DiscardDeadLettersRequest) (
 			return false, err
 		}
 		var t tally
-		if response = new(v1.DiscardDeadLettersResponse); len(r.GetIds()) > 0 {
+		response = new(v1.DiscardDeadLettersResponse)
+		if len(r.GetIds()) > 0 {
 			t, err = d.pick(ctx, l, r.GetIds())
 		} else {
 			t, err = d.tally(ctx, l, c, at, time.Now().Add(searchFor))
 			response.NextPageToken = at.token()
 		}
-		if response.Discarded = t.total; err != nil || t.total == 0 || r.GetValidateOnly() {
+		response.Discarded = t.total
+		if err != nil || t.total == 0 || r.GetValidateOnly() {
 			return false, err
 		}
 		for s, count := range t.bySpan {

@@ -45,7 +45,8 @@ func WithTraceContext(headers []Header, span trace.SpanContext) []Header {
 	}
 	headers = slices.DeleteFunc(headers, func(h Header) bool { return string(h.Key) == traceparent.Parent || string(h.Key) == traceparent.State })
 	text := traceparent.Of(span)
-	if headers = append(headers, Header{[]byte(traceparent.Parent), []byte(text.Parent)}); text.State != "" {
+	headers = append(headers, Header{[]byte(traceparent.Parent), []byte(text.Parent)})
+	if text.State != "" {
 		headers = append(headers, Header{[]byte(traceparent.State), []byte(text.State)})
 	}
 	return headers

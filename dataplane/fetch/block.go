@@ -95,7 +95,8 @@ func (b *block) read(raw *kmsg.FetchResponseTopicPartition, from int64, within b
 	for rest := raw.RecordBatches; b.size <= b.enough; {
 		var entry []byte
 		var err error
-		if entry, rest, err = cutEntry(rest); err == nil && entry == nil {
+		entry, rest, err = cutEntry(rest)
+		if err == nil && entry == nil {
 			break
 		} else if err == nil && entry[magicAt] < 2 {
 			err = b.readLegacy(entry)
@@ -166,7 +167,8 @@ func (b *block) readRecords(batch *kmsg.RecordBatch) (whole bool, err error) {
 		r := kbin.Reader{Src: records.VarintBytes()}
 		r.Int8() // Attributes, of which there are none yet.
 		m := event.Message{Partition: b.partition, Timestamp: batch.FirstTimestamp + r.Varlong(), LogAppendTime: batch.Attributes&logAppendTimeBit != 0}
-		if m.Offset = batch.FirstOffset + int64(r.Varint()); r.Ok() && m.Offset < b.next {
+		m.Offset = batch.FirstOffset + int64(r.Varint())
+		if r.Ok() && m.Offset < b.next {
 			continue
 		}
 		if m.LogAppendTime {

@@ -89,7 +89,8 @@ func (f *Fetcher) leave(r *Reader) {
 		return
 	}
 	r.source = nil
-	if delete(s.readers, r); len(s.readers) == 0 {
+	delete(s.readers, r)
+	if len(s.readers) == 0 {
 		s.stop()
 		delete(f.sources, s.address)
 	}

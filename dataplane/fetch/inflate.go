@@ -94,7 +94,8 @@ func decompressSnappy(dst *bytes.Buffer, packed []byte, limit int) error {
 	const chunkedMagic, chunkedHeader = "\x82SNAPPY\x00", 16
 	expand := func(chunk []byte) error {
 		size, err := snappy.DecodedLen(chunk)
-		if limit -= size; err != nil {
+		limit -= size
+		if err != nil {
 			return err
 		} else if limit < 0 {
 			return errTooLarge

@@ -40,7 +40,8 @@ func (b *block) readWrapped(wrapper *kmsg.MessageV1) error {
 		return err
 	}
 	return eachLegacy(set, func(m *kmsg.MessageV1) {
-		if m.Offset += base; b.size <= b.enough {
+		m.Offset += base
+		if b.size <= b.enough {
 			b.addLegacy(m, wrapper)
 		}
 	})

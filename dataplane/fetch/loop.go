@@ -155,7 +155,8 @@ func (l *loop) choose(now time.Time) {
 			p = &part{lead: r}
 			l.parts[r.key] = p
 		}
-		if p.readers = append(p.readers, r); r.served < p.lead.served {
+		p.readers = append(p.readers, r)
+		if r.served < p.lead.served {
 			p.lead = r
 		}
 	}
@@ -188,7 +189,8 @@ func (l *loop) fetch(ctx context.Context, request *kafka.FetchRequest) {
 	inflated := 0
 	for key, p := range l.parts {
 		// A broker that throttles answers with nothing.
-		if p.err = err; err == nil && p.answer != nil {
+		p.err = err
+		if err == nil && p.answer != nil {
 			p.err = l.deliver(key, p, inflated >= maxBatchBytes)
 			inflated += l.block.inflated.Len()
 			l.block.inflated.Reset()

@@ -37,7 +37,8 @@ func (f *Fetcher) redirect(r *Reader, p *part) bool {
 	case p.err != nil || p.preferred == noReplica:
 		return false
 	default:
-		if to = f.cluster.Address(p.preferred); to == "" || to == r.source.address {
+		to = f.cluster.Address(p.preferred)
+		if to == "" || to == r.source.address {
 			f.rackRestsUntil = time.Now().Add(rackRest)
 			return false
 		}

@@ -109,7 +109,8 @@ func (r *cborReader) item(item cborItem) error {
 
 // tagOf reads the head of a well-formed tag. The library's RawTag would copy the content at each level.
 func tagOf(item cborItem) (number uint64, size int) {
-	if number = uint64(item[0] & 31); number < 24 {
+	number = uint64(item[0] & 31)
+	if number < 24 {
 		return number, 1
 	}
 	size, number = 1+1<<(number-24), 0
@@ -220,7 +221,8 @@ func (r *cborReader) scalar(item cborItem) error {
 // appendTypedFloat writes 1.0 and not 1, so that a float stays one when the body is published again.
 func appendTypedFloat(dst []byte, f float64) []byte {
 	start := len(dst)
-	if dst = appendFloat(dst, f, 64); !bytes.ContainsAny(dst[start:], `.e"`) {
+	dst = appendFloat(dst, f, 64)
+	if !bytes.ContainsAny(dst[start:], `.e"`) {
 		dst = append(dst, ".0"...)
 	}
 	return dst

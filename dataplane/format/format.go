@@ -80,7 +80,8 @@ func AppendString(dst []byte, text string) []byte {
 		if !first {
 			dst[len(dst)-1] = '\\'
 		}
-		if dst, text = json.AppendEscape(dst, piece, 0), rest; !more {
+		dst, text = json.AppendEscape(dst, piece, 0), rest
+		if !more {
 			return dst
 		}
 	}

@@ -21,7 +21,8 @@ func readIndexes(file protoreflect.FileDescriptor, value []byte) (message protor
 	for range max(count, 1) {
 		var index int64
 		if count > 0 {
-			if index, size = binary.Varint(value); size <= 0 {
+			index, size = binary.Varint(value)
+			if size <= 0 {
 				return nil, nil, errIndexes
 			}
 			value = value[size:]

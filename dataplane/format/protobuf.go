@@ -64,7 +64,8 @@ type protoReader struct {
 
 func (r *protoReader) parse(descriptor protoreflect.MessageDescriptor, value []byte) (*dynamicpb.Message, error) {
 	// Each Any copies what it holds.
-	if r.parsed += len(value); r.parsed > 4*maxSize {
+	r.parsed += len(value)
+	if r.parsed > 4*maxSize {
 		return nil, errors.New("its Any fields are nested too deeply for its size")
 	}
 	if err := r.survey(descriptor, value, 0, r.depth+1); err != nil {

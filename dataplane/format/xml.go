@@ -99,7 +99,8 @@ func parseXML(decoder *xml.Decoder) (*element, error) {
 		case xml.StartElement:
 			child := &element{name: qualified(t.Name), attributes: t.Attr}
 			current.children, open = append(current.children, child), append(open, child)
-			if values += 1 + len(t.Attr); values > maxValues {
+			values += 1 + len(t.Attr)
+			if values > maxValues {
 				return nil, errTooMany
 			} else if len(open) > maxNesting {
 				return nil, errTooDeep

@@ -146,7 +146,8 @@ func (l *Log) read(first, width, steps int64, now time.Time) *v1.History {
 		sum, lag, last := Counts{}, unknown, min(first+(i+1)*width-1, numberOf(now))
 		for number := first + i*width; number <= last; number++ {
 			if b := &l.ring[number%buckets]; b.number == number {
-				if sum.add(&b.Counts); number == last {
+				sum.add(&b.Counts)
+				if number == last {
 					lag = b.lag
 				}
 			}

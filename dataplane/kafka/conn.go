@@ -89,11 +89,13 @@ func (c *Conn) Connect(ctx context.Context) error {
 func (c *Conn) handshake(ctx context.Context, socket net.Conn, passed func(v1.Check_Step, string, ...any)) error {
 	e := entry{method: &c.cluster.method, address: c.address, clientID: c.clientID, socket: socket, password: c.cluster.passwordAt(c.address), passed: passed}
 	err := e.enter(ctx)
-	if c.cluster.noteEntry(c.address, err); err != nil {
+	c.cluster.noteEntry(c.address, err)
+	if err != nil {
 		_ = socket.Close() // It may be closed already.
 		return c.explain(ctx, err)
 	}
-	if c.renewAt = (time.Time{}); e.lifetime > 0 {
+	c.renewAt = (time.Time{})
+	if e.lifetime > 0 {
 		c.renewAt = time.Now().Add(e.lifetime / 5 * 4)
 	}
 	config := sarama.NewConfig()

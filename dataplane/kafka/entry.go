@@ -69,7 +69,8 @@ func (e *entry) encrypt(ctx context.Context) error {
 	host, _, _ := net.SplitHostPort(e.address) // It has been dialled.
 	config.ServerName = cmp.Or(config.ServerName, host)
 	config.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		if asked = true; e.method.TLS.GetClientCertificate == nil {
+		asked = true
+		if e.method.TLS.GetClientCertificate == nil {
 			return new(tls.Certificate), nil
 		}
 		return e.method.TLS.GetClientCertificate(request)
@@ -169,7 +170,8 @@ func (e *entry) authenticate(ctx context.Context, session sasl.Session, message 
 		if answer.ErrorCode != 0 {
 			return e.method.Rejected(*cmp.Or(answer.ErrorMessage, new(sarama.KError(answer.ErrorCode).Error())))
 		}
-		if e.lifetime = time.Duration(answer.SessionLifetimeMillis) * time.Millisecond; done {
+		e.lifetime = time.Duration(answer.SessionLifetimeMillis) * time.Millisecond
+		if done {
 			break
 		}
 		if done, message, err = session.Challenge(answer.SASLAuthBytes); err != nil {

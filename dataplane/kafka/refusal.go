@@ -21,7 +21,8 @@ type refusal struct {
 func (c *Cluster) noteEntry(address string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if delete(c.refusals, address); signin.IsRefused(err) {
+	delete(c.refusals, address)
+	if signin.IsRefused(err) {
 		c.refusals[address] = refusal{err, time.Now()}
 	}
 }

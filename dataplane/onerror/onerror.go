@@ -123,10 +123,12 @@ func (h *Handler) makeRoom(size int64) bool {
 func (h *Handler) call(e event.Event) error {
 	for try, gap := 1, firstRetry; ; try, gap = try+1, 2*gap {
 		outcome := h.once(e)
-		if h.stuck.Store(outcome.Kind != v1.Outcome_SUCCEEDED); outcome.Kind == v1.Outcome_SUCCEEDED {
+		h.stuck.Store(outcome.Kind != v1.Outcome_SUCCEEDED)
+		if outcome.Kind == v1.Outcome_SUCCEEDED {
 			return nil
 		}
-		if e.Memo = outcome.Memo; outcome.Kind == v1.Outcome_REJECTED || try == tries || !wait.For(h.ctx, gap) {
+		e.Memo = outcome.Memo
+		if outcome.Kind == v1.Outcome_REJECTED || try == tries || !wait.For(h.ctx, gap) {
 			return outcome.Err
 		}
 	}

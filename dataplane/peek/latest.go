@@ -66,7 +66,8 @@ func Latest(ctx context.Context, cluster *kafka.Cluster, request *v1.PeekTopicRe
 		if err := all.Wait(); err != nil {
 			return nil, false, err
 		}
-		if tails = slices.DeleteFunc(tails, func(t *tail) bool { return len(t.messages) == 0 }); len(tails) == 0 {
+		tails = slices.DeleteFunc(tails, func(t *tail) bool { return len(t.messages) == 0 })
+		if len(tails) == 0 {
 			break
 		}
 		newest := tails[0]

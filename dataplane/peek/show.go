@@ -36,13 +36,15 @@ func Show(ctx context.Context, messages []event.Message, value, key format.Forma
 		}
 		test, size := testMessage(m), 0
 		for j, h := range m.Headers {
-			if size += len(h.Key) + len(h.Value) + 8; size > maxShown {
+			size += len(h.Key) + len(h.Value) + 8
+			if size > maxShown {
 				p.Truncated = true
 				break
 			}
 			p.Headers = test.GetHeaders()[:j+1]
 		}
-		if raw += m.Size(); raw <= maxRaw || i == 0 {
+		raw += m.Size()
+		if raw <= maxRaw || i == 0 {
 			p.TestMessage = test
 		}
 		shown[i] = p

@@ -80,7 +80,8 @@ func Metadata(record *storev1.Position, limit int) string {
 	room := base64.RawStdEncoding.DecodedLen(max(limit-len(prefix), 0)) - proto.Size(short) - fieldHeader
 	done := record.GetDone()
 	for i := 0; i < len(done); i += 2 {
-		if room -= protowire.SizeVarint(done[i]) + protowire.SizeVarint(done[i+1]); room < 0 {
+		room -= protowire.SizeVarint(done[i]) + protowire.SizeVarint(done[i+1])
+		if room < 0 {
 			break
 		}
 		short.Done = done[:i+2]

@@ -30,7 +30,8 @@ func (p *Producer) PublishAll(ctx context.Context, records []*Record) []Ending {
 			continue
 		}
 		c, err := p.prepare(ctx, record)
-		if endings[i].Err = err; err == nil {
+		endings[i].Err = err
+		if err == nil {
 			c.series = records[0]
 			calls = append(calls, c)
 		}

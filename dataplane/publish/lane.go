@@ -199,7 +199,8 @@ func (l *lane) written(answer *sarama.ProduceResponseBlock) {
 		}
 		c.end(offset, nil)
 	}
-	if l.sequence += int32(len(l.sent)); l.sequence > math.MaxInt32/2 {
+	l.sequence += int32(len(l.sent))
+	if l.sequence > math.MaxInt32/2 {
 		l.renew()
 	}
 	l.batch, l.sent, l.tries, l.cause = nil, nil, 0, nil

@@ -176,7 +176,8 @@ func (p *Producer) findTopic(ctx context.Context, record *Record) (*kafka.Topic,
 			if cause == nil || ctx.Err() == nil {
 				cause = err
 			}
-			if tries++; !pause(ctx, tries) {
+			tries++
+			if !pause(ctx, tries) {
 				return nil, &Error{v1.PublishEventResponse_NOT_WRITTEN, fmt.Errorf("out of time: %w", cause)}
 			}
 		case record.Partition == nil || *record.Partition >= 0 && int(*record.Partition) < len(topic.Partitions):

@@ -126,7 +126,8 @@ func (a *api) closeIdle() {
 func tlsOf(config *v1.SchemaRegistry) (*tls.Config, error) {
 	c := &tls.Config{MinVersion: tls.VersionTLS12}
 	if ca := config.GetCaCertificate(); ca != "" {
-		if c.RootCAs = x509.NewCertPool(); !c.RootCAs.AppendCertsFromPEM([]byte(ca)) {
+		c.RootCAs = x509.NewCertPool()
+		if !c.RootCAs.AppendCertsFromPEM([]byte(ca)) {
 			return nil, errors.New("schemaRegistry.caCertificate holds no PEM certificate")
 		}
 	}
@@ -151,7 +152,8 @@ func get[T any](ctx context.Context, a *api, path string) (reply T, err error) {
 	for i := range a.urls {
 		at := (first + i) % len(a.urls)
 		var body []byte
-		if body, err = a.getFrom(ctx, a.urls[at], path); err == nil && parseReply(body, &reply) != nil {
+		body, err = a.getFrom(ctx, a.urls[at], path)
+		if err == nil && parseReply(body, &reply) != nil {
 			err = a.unavailable("%s does not answer as a schema registry does: check schemaRegistry.url", a.urls[at])
 		}
 		if !errors.Is(err, format.ErrUnavailable) {

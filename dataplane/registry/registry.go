@@ -199,7 +199,8 @@ func (c *Client) compile(ctx context.Context, format v1.Format_Value, what strin
 	sources, size := map[subjectKey]*schema.Source{}, 0
 	var resolve func(*document, *schema.Source) error
 	resolve = func(d *document, source *schema.Source) error {
-		if source.Text, size = d.Text, size+len(d.Text); size > maxText || len(sources) > schema.MaxSources {
+		source.Text, size = d.Text, size+len(d.Text)
+		if size > maxText || len(sources) > schema.MaxSources {
 			return fmt.Errorf("it refers to more than %d schemas or %d MiB", schema.MaxSources, maxText>>20)
 		}
 		for _, r := range d.References {

@@ -92,7 +92,8 @@ func (s *Scheduler) observe(run *Run, outcome action.Outcome, now Time) {
 		return
 	}
 	b.epoch++
-	if b.consecutiveOutages++; b.consecutiveOutages > 1 {
+	b.consecutiveOutages++
+	if b.consecutiveOutages > 1 {
 		b.nextProbe = now + s.backoff(b.consecutiveOutages-1)
 		return
 	}

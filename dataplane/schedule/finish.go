@@ -116,7 +116,8 @@ func (s *Scheduler) setBack(it *Item, outcome action.Outcome, peers int, started
 	keepsAsking := outcome.Busy && !outcome.InDoubt
 	if outcome.Kind == v1.Outcome_UNAVAILABLE && (keepsAsking || !outcome.Busy && othersSucceed && !outcome.Blameless) {
 		// A long gap between two tries is an outage, of which only the end saw successes.
-		if t.singledOut += min(sinceLastTry, time.Minute); t.singledOut >= singledOutFor {
+		t.singledOut += min(sinceLastTry, time.Minute)
+		if t.singledOut >= singledOutFor {
 			outcome.Kind = v1.Outcome_FAILED
 		}
 	}

@@ -28,7 +28,8 @@ func (m *memos) count(l *lane, sign int) {
 		return
 	}
 	m.bytes += sign * l.head.memoBytes
-	if delete(m.ready, l); sign > 0 && l.state == ready {
+	delete(m.ready, l)
+	if sign > 0 && l.state == ready {
 		m.ready[l] = struct{}{}
 	}
 }

@@ -144,7 +144,8 @@ func (s *Scheduler) takeFrom(l *lane, run *Run, limit *int, now Time) bool {
 	l.queue.touch(it)
 	run.Items, run.bytes, *limit = append(run.Items, it), run.bytes+it.Size(), most
 
-	if l.cursor = it.next; len(run.Items) < most && l.cursor != nil && l.cursor.runnable(now) {
+	l.cursor = it.next
+	if len(run.Items) < most && l.cursor != nil && l.cursor.runnable(now) {
 		l.queue.ready.rerank(l, l.cursor.Offset)
 	} else {
 		l.queue.ready.remove(l)
@@ -167,7 +168,8 @@ func (s *Scheduler) probeLane() *lane {
 		q = s.nextQueue()
 	}
 	best := q.ready[0]
-	if q.probes++; q.probes%2 == 0 {
+	q.probes++
+	if q.probes%2 == 0 {
 		return best
 	}
 	lastTry := func(l *lane) Time {

@@ -64,7 +64,8 @@ func (cs *Clients) Open(settings *v1.ActionAuth_ClientCredentials, g guard.Guard
 func (c *Client) Close() {
 	c.clients.mu.Lock()
 	defer c.clients.mu.Unlock()
-	if c.users--; c.users == 0 {
+	c.users--
+	if c.users == 0 {
 		delete(c.clients.open, c.key)
 	}
 }

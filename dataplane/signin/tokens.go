@@ -130,7 +130,8 @@ func (t *tokens) renew(ctx context.Context) bool {
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		return false
 	}
-	if t.tried, t.failure = time.Now(), err; err == nil {
+	t.tried, t.failure = time.Now(), err
+	if err == nil {
 		if fresh.expiry.IsZero() {
 			fresh.expiry = now.Add(assumedLife)
 		}

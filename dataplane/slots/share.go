@@ -78,11 +78,13 @@ func (l *ledger) want(s *seat, wanted int) {
 	a := s.account
 	switch {
 	case s.wanted == 0 && wanted > 0:
-		if a.seats = append(a.seats, s); len(a.seats) == 1 {
+		a.seats = append(a.seats, s)
+		if len(a.seats) == 1 {
 			l.queue = append(l.queue, a)
 		}
 	case s.wanted > 0 && wanted == 0:
-		if a.seats = without(a.seats, s); len(a.seats) == 0 {
+		a.seats = without(a.seats, s)
+		if len(a.seats) == 0 {
 			l.queue = without(l.queue, a)
 		}
 	}
@@ -106,7 +108,8 @@ func (l *ledger) grant(caller *seat, now time.Duration) {
 		a.held++
 		l.free--
 		l.want(s, s.wanted-1)
-		if s.granted++; s != caller && s.granted == 1 {
+		s.granted++
+		if s != caller && s.granted == 1 {
 			s.wake()
 		}
 	}

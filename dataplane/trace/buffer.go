@@ -51,7 +51,8 @@ func (b *buffer) keep(uids []string) {
 	old := b.logs
 	b.logs, b.bytes = make(map[string]*log, len(uids)), 0
 	for _, uid := range uids {
-		if b.logs[uid] = old[uid]; old[uid] == nil {
+		b.logs[uid] = old[uid]
+		if old[uid] == nil {
 			b.logs[uid] = new(log)
 		}
 		b.bytes += b.logs[uid].bytes
@@ -102,7 +103,8 @@ func (b *buffer) read(request *relayv1.ReadTracesRequest) *relayv1.ReadTracesRes
 			continue
 		}
 		if len(response.GetTraces()) >= int(filter.GetPageSize()) || bytes >= resource.MaxTracePageBytes+len(response.GetTraces())*entryOverhead {
-			if response.More = true; forward {
+			response.More = true
+			if forward {
 				response.Through = e.GetSequence() - 1
 			}
 			break

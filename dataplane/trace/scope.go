@@ -114,7 +114,8 @@ func (s *Scope) Reset(topic string, partition int32, offset int64, why string) {
 // addFor adds an entry about an event.
 func (s *Scope) addFor(e *event.Event, t *v1.Trace) {
 	// An error handler that hears of a blockage has no message.
-	if t.Topic = s.text(e.Source.Topic, maxShort); e.Offset >= 0 {
+	t.Topic = s.text(e.Source.Topic, maxShort)
+	if e.Offset >= 0 {
 		t.Partition, t.Offset, t.EventId = new(e.Partition), new(e.Offset), e.ID()
 	}
 	if span := e.TraceContext(); span.IsValid() {

@@ -67,7 +67,8 @@ func (t *Trial) Run(ctx context.Context, e *event.Event) *v1.Trial {
 		} else {
 			result = t.Act(ctx, action.Step{Kind: t.Kind}, t.Action, e)
 		}
-		if t.report.Verdict, t.report.Outcome = v1.Trial_PASSED, &result.Kind; result.Err != nil {
+		t.report.Verdict, t.report.Outcome = v1.Trial_PASSED, &result.Kind
+		if result.Err != nil {
 			t.report.Error = t.show(result.Err.Error())
 		} else if len(t.report.GetAssume()) > 0 {
 			t.report.Outcome = nil
@@ -165,7 +166,8 @@ func (t *Trial) show(text string) string {
 	if t.shown.Load() > maxShown {
 		most = shortText
 	}
-	if text = t.Redactor.Hide(text); len(text) > most {
+	text = t.Redactor.Hide(text)
+	if len(text) > most {
 		text = fmt.Sprintf("%s… (%d bytes)", text[:most], len(text))
 	}
 	t.shown.Add(int64(len(text)))

@@ -55,7 +55,8 @@ func (w *Work) Setup() (action.Setup, error) {
 
 // Prepare makes the filter and the action. It reaches no target.
 func (w *Work) Prepare(setup action.Setup) (t Task, err error) {
-	if err = w.FormatErr; w.Filter != nil {
+	err = w.FormatErr
+	if w.Filter != nil {
 		t.Filter = filter.Compile(w.Filter, func(field string, fault error) { err = errors.Join(err, fmt.Errorf("filter.%s: %w", field, fault)) })
 	}
 	if err != nil {

@@ -62,7 +62,8 @@ func CheckGrants(grants []*v1.Grant, fault func(field string, err error)) {
 	}
 	names := 0
 	check := func(field, name string, valid func(string) error) {
-		if names++; name != All && names <= maxNames {
+		names++
+		if name != All && names <= maxNames {
 			if err := valid(name); err != nil {
 				fault(field, err)
 			}

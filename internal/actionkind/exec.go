@@ -44,7 +44,8 @@ func (p Place) execAction(action *v1.ExecAction) (f fieldcheck.Faults) {
 	for _, code := range slices.Sorted(maps.Keys(action.GetOutcomes())) {
 		field, outcome := fmt.Sprintf("outcomes[%d]", code), action.GetOutcomes()[code]
 		fieldcheck.Between(&f, field, &code, 0, 255)
-		if f.Enum(field, outcome); outcome == v1.Outcome_VALUE_UNSPECIFIED {
+		f.Enum(field, outcome)
+		if outcome == v1.Outcome_VALUE_UNSPECIFIED {
 			f.Add(field, "must be SUCCEEDED, REJECTED, FAILED or UNAVAILABLE")
 		}
 	}

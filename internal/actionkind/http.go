@@ -97,7 +97,8 @@ func (p Place) httpAction(action *v1.HttpAction) (f fieldcheck.Faults) {
 }
 
 func checkOutcome(f *fieldcheck.Faults, field string, outcome v1.Outcome_Value) {
-	if f.Enum(field, outcome); outcome == v1.Outcome_VALUE_UNSPECIFIED {
+	f.Enum(field, outcome)
+	if outcome == v1.Outcome_VALUE_UNSPECIFIED {
 		f.Add(field, "must be SUCCEEDED, REJECTED, FAILED or UNAVAILABLE")
 	}
 }
@@ -163,7 +164,8 @@ func (p Place) headers(f *fieldcheck.Faults, action *v1.HttpAction) (contentType
 		case canonical == "Content-Type" && (action.GetBody() != "" || cloudEvents != nil):
 			f.Add(field, "has an expression, but says how the body is encoded: write it out")
 		}
-		if seen[canonical] = true; canonical == "Content-Type" {
+		seen[canonical] = true
+		if canonical == "Content-Type" {
 			contentType = text
 		}
 	}
@@ -233,7 +235,8 @@ func (p Place) url(f *fieldcheck.Faults, action *v1.HttpAction) {
 		f.Add("url", "%s", strings.TrimPrefix(err.Error(), "url: "))
 		return
 	}
-	if checkURLCredentials(f, "url", compiled.Base, compiled.Word); p.Batched && compiled.Mapped() != "" {
+	checkURLCredentials(f, "url", compiled.Base, compiled.Word)
+	if p.Batched && compiled.Mapped() != "" {
 		f.Add("url", oneForAll)
 	}
 	if compiled.Base.Scheme == "http" && security.HTTPSendsCredential(action) && !action.GetAllowPlaintextCredentials() {

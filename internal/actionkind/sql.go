@@ -62,7 +62,8 @@ func (p Place) sqlAction(action *v1.SqlAction) (f fieldcheck.Faults) {
 			f.Add("positionTable", "has no effect in a flow, in an error handler or with atLeastOnce: leave it out")
 		}
 	}
-	if p.mapping(&f, "columns", action.GetColumns()); len(action.GetColumns()) <= maxMapping {
+	p.mapping(&f, "columns", action.GetColumns())
+	if len(action.GetColumns()) <= maxMapping {
 		checkColumns(&f, action)
 	}
 	return f
@@ -71,7 +72,8 @@ func (p Place) sqlAction(action *v1.SqlAction) (f fieldcheck.Faults) {
 func checkColumns(f *fieldcheck.Faults, action *v1.SqlAction) {
 	written := map[string]bool{}
 	column := func(field, name string) {
-		if f.Check(field, database.CheckName(name)); written[strings.ToLower(name)] {
+		f.Check(field, database.CheckName(name))
+		if written[strings.ToLower(name)] {
 			f.Add(field, "names a column that is written already")
 		}
 		written[strings.ToLower(name)] = true
@@ -92,7 +94,8 @@ func checkColumns(f *fieldcheck.Faults, action *v1.SqlAction) {
 		}
 		delete(written, strings.ToLower(name))
 	}
-	if f.Enum("onConflict", action.GetOnConflict()); action.GetOnConflict() == v1.SqlAction_IGNORE && len(action.GetKey()) == 0 {
+	f.Enum("onConflict", action.GetOnConflict())
+	if action.GetOnConflict() == v1.SqlAction_IGNORE && len(action.GetKey()) == 0 {
 		f.Add("onConflict", "needs key: name the columns of a unique index")
 	}
 	f.Enum("onAbsent", action.GetOnAbsent())
@@ -118,7 +121,8 @@ func checkDSN(f *fieldcheck.Faults, template resource.Template, withTLS bool) da
 			secrets[id] = digits
 		}
 		dsn, err := database.Parse(template.ExpandURL(secrets), withTLS)
-		if f.Check("dsn", err); err != nil {
+		f.Check("dsn", err)
+		if err != nil {
 			return ""
 		}
 		for id := range secrets {

@@ -132,7 +132,8 @@ func (c *client) upload(cmd *cobra.Command, file io.Reader, options *millracev1.
 		// Why a send failed comes with the answer.
 		for chunk, progress := options, transfer(cmd); stream.Send(chunk) == nil; {
 			chunk = new(millracev1.RestoreBackupRequest)
-			if chunk.Data, failure = io.ReadAll(io.LimitReader(file, uploadChunk)); failure != nil {
+			chunk.Data, failure = io.ReadAll(io.LimitReader(file, uploadChunk))
+			if failure != nil {
 				return nil
 			} else if len(chunk.GetData()) == 0 {
 				break
@@ -152,7 +153,8 @@ func (c *client) upload(cmd *cobra.Command, file io.Reader, options *millracev1.
 func transfer(cmd *cobra.Command) func(int) {
 	total := 0
 	return func(n int) {
-		if total += n; total/progressBytes > (total-n)/progressBytes {
+		total += n
+		if total/progressBytes > (total-n)/progressBytes {
 			cmd.PrintErrf("%d MiB so far\n", total>>20)
 		}
 	}

@@ -111,7 +111,8 @@ func testable(cmd *cobra.Command, paths []string, allowed []*kind) ([]target, un
 	definitions := unsaved{}
 	for _, document := range m {
 		t := targetOf(document)
-		if definitions[t] = document; slices.Contains(allowed, t.kind) {
+		definitions[t] = document
+		if slices.Contains(allowed, t.kind) {
 			targets = append(targets, t)
 		}
 	}

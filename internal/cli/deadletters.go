@@ -64,7 +64,8 @@ func countLettersCommand() *cobra.Command {
 		request := &millracev1.CountDeadLettersRequest{Parent: l.parent, Since: n.since.at, Until: n.until.at, Error: n.errorPart}
 		all := new(millracev1.CountDeadLettersResponse)
 		if err := eachPage(cmd.Context(), l.CountDeadLetters, request, &request.PageToken, func(page *millracev1.CountDeadLettersResponse) bool {
-			if all.Count += page.GetCount(); page.GetNextPageToken() != "" {
+			all.Count += page.GetCount()
+			if page.GetNextPageToken() != "" {
 				cmd.PrintErrf("%d so far\n", all.GetCount())
 			}
 			return true

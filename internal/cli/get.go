@@ -31,7 +31,8 @@ func readCommand(cmd *cobra.Command, whole bool, show func(printer, []result) er
 		var failure error
 		single := false
 		if k := findKind(args[0]); k != nil && len(args) == 1 {
-			if found, failure = c.readAll(cmd.Context(), k, whole); failure != nil {
+			found, failure = c.readAll(cmd.Context(), k, whole)
+			if failure != nil {
 				return failure
 			}
 			if len(found) == 0 && c.out.forPeople() {

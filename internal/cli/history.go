@@ -44,7 +44,8 @@ func historyCommand() *cobra.Command {
 		case len(found) == 0:
 			cmd.PrintErrln(c.nothingFound(deployments))
 		}
-		if err = printTables(c.out, found); len(args) == 1 {
+		err = printTables(c.out, found)
+		if len(args) == 1 {
 			c.out.line("")
 			c.out.changes(found[0].message.(*millracev1.Deployment).GetChanges())
 		}

@@ -97,7 +97,8 @@ func eachPage[Q any, R interface{ GetNextPageToken() string }](ctx context.Conte
 		if err != nil {
 			return err
 		}
-		if *token = page.GetNextPageToken(); !take(page) || *token == "" {
+		*token = page.GetNextPageToken()
+		if !take(page) || *token == "" {
 			return nil
 		}
 	}

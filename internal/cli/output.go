@@ -31,7 +31,8 @@ func (f *format) String() string { return string(*f) }
 func (f *format) Type() string   { return "format" }
 
 func (f *format) Set(text string) error {
-	if text = strings.ToLower(text); !slices.Contains(formats, text) {
+	text = strings.ToLower(text)
+	if !slices.Contains(formats, text) {
 		return errors.New("use table, json or yaml")
 	}
 	*f = format(text)
@@ -57,7 +58,8 @@ func (p printer) table(indent string, rows [][]string) error {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			if cells[i] = clean(cell); cell == "" {
+			cells[i] = clean(cell)
+			if cell == "" {
 				cells[i] = "-"
 			}
 		}

@@ -172,7 +172,8 @@ func discardCommand() *cobra.Command {
 		}
 		all := new(millracev1.DiscardDeadLettersResponse)
 		if err := eachPage(cmd.Context(), l.DiscardDeadLetters, request, &request.PageToken, func(page *millracev1.DiscardDeadLettersResponse) bool {
-			if all.Discarded += page.GetDiscarded(); page.GetNextPageToken() != "" {
+			all.Discarded += page.GetDiscarded()
+			if page.GetNextPageToken() != "" {
 				cmd.PrintErrf("%d so far\n", all.GetDiscarded())
 			}
 			return true

@@ -54,7 +54,8 @@ func (s selector) targets(args []string) ([]target, error) {
 		if current, err = s.kind(first); err != nil {
 			return nil, err
 		}
-		if args = args[1:]; len(args) == 0 {
+		args = args[1:]
+		if len(args) == 0 {
 			return nil, Usagef("add the id of the %s; 'millrace get %s' lists them", current.singular(), current.plural())
 		}
 	}

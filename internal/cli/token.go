@@ -143,11 +143,13 @@ func (f grantFlags) grants(env string) (grants []*millracev1.Grant, err error) {
 		case err != nil:
 			return nil, Usagef("--role: %w", err)
 		case access.UsesConnections(g.GetRole()):
-			if g.Connections = connections; len(connections) == 0 {
+			g.Connections = connections
+			if len(connections) == 0 {
 				return nil, Usagef("the role %s needs --connection: name each that it may use, or give '*' for all", name)
 			}
 		case g.GetRole() == access.Acknowledger:
-			if g.Subscriptions = f.subscriptions; len(f.subscriptions) == 0 {
+			g.Subscriptions = f.subscriptions
+			if len(f.subscriptions) == 0 {
 				return nil, Usagef("the role %s needs --subscription: name each, or give '*' for all", name)
 			}
 		}

@@ -26,7 +26,8 @@ func traceLevelsCommand() *cobra.Command {
 		Args: cobra.MaximumNArgs(1),
 	}
 	c := newCommand(cmd, defaultTimeout, func(c *client, cmd *cobra.Command, args []string) (err error) {
-		if request.Name = c.parent(); len(args) == 1 {
+		request.Name = c.parent()
+		if len(args) == 1 {
 			t, err := subscriptions.one(args)
 			if err != nil {
 				return err

@@ -58,7 +58,8 @@ func tracesCommand() *cobra.Command {
 			}
 			request.Categories = append(request.Categories, category)
 		}
-		if request.Level, err = parseLevel(level); err != nil && level != "" {
+		request.Level, err = parseLevel(level)
+		if err != nil && level != "" {
 			return Usagef("--level: %w", err)
 		}
 		if cmd.Flags().Changed("partition") {
@@ -109,7 +110,8 @@ func (c *client) showTraces(cmd *cobra.Command, request *millracev1.ListTracesRe
 			cmd.PrintErrf("%d entries of this environment were dropped for room before they could be read.\n", page.GetDropped())
 		}
 		if now := strings.Join(page.GetUnreachableWorkers(), ", "); now != unreachable {
-			if unreachable = now; now != "" {
+			unreachable = now
+			if now != "" {
 				cmd.PrintErrf("The entries of these workers are missing, for they do not answer: %s\n", clean(now))
 			}
 		}
@@ -127,7 +129,8 @@ func (c *client) showTraces(cmd *cobra.Command, request *millracev1.ListTracesRe
 			}
 			return nil
 		}
-		if request.Cursor, request.PageSize, down = page.GetCursor(), maxTracePage, false; follow {
+		request.Cursor, request.PageSize, down = page.GetCursor(), maxTracePage, false
+		if follow {
 			request.Wait = durationpb.New(min(followWait, c.timeout/2))
 		}
 	}

@@ -69,7 +69,8 @@ func (m *madeUp) request(cmd *cobra.Command) (_ *millracev1.TestSubscriptionRequ
 	request := &millracev1.TestSubscriptionRequest{Message: message, Run: m.run && typed(cmd, "run"), Outputs: map[string]string{}}
 	for _, pair := range m.outputs {
 		step, json, ok := strings.Cut(pair, "=")
-		if request.Outputs[step] = json; !ok {
+		request.Outputs[step] = json
+		if !ok {
 			return nil, Usagef(`--assume: write step=JSON, as in --assume 'open={"body": {"id": 7}}'`)
 		}
 	}

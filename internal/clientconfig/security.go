@@ -41,7 +41,8 @@ func (i *importer) security(file settings) *v1.Security {
 func (i *importer) sasl(file settings, s *v1.Security, encrypted bool) {
 	// Its options are checked for placeholders one by one.
 	module, options, err := parseJAAS(file.values[jaasKey])
-	if delete(file.values, jaasKey); err != nil {
+	delete(file.values, jaasKey)
+	if err != nil {
 		i.fail(jaasKey, "%v", err)
 		return
 	}
@@ -178,7 +179,8 @@ func (i *importer) registry(file settings) *v1.SchemaRegistry {
 	}
 	if info := either("basic.auth.user.info"); info != "" {
 		var found bool
-		if username, password, found = strings.Cut(info, ":"); !found {
+		username, password, found = strings.Cut(info, ":")
+		if !found {
 			i.fail("basic.auth.user.info", "must be of the form user:password")
 		}
 	}

@@ -81,7 +81,8 @@ func (i *importer) tls(s settings, secretPrefix string) *v1.Tls {
 		// A store with more is a copy of the public authorities, which vouch for anyone under some name.
 		const mostPrivate = 10
 		authorities := strings.Count(t.GetCaCertificate(), "BEGIN CERTIFICATE")
-		if t.SkipHostnameVerification = authorities > 0 && authorities <= mostPrivate; !t.GetSkipHostnameVerification() {
+		t.SkipHostnameVerification = authorities > 0 && authorities <= mostPrivate
+		if !t.GetSkipHostnameVerification() {
 			s.skip(identification, "is not used: with public authorities, the host name is always verified")
 		}
 	}

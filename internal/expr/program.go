@@ -48,7 +48,8 @@ func (p *program) eval(vars *activation) (result ref.Val, err error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), maxTime)
 	defer cancel()
-	if result, _, err = p.cel.ContextEval(ctx, vars); err != nil && ctx.Err() != nil {
+	result, _, err = p.cel.ContextEval(ctx, vars)
+	if err != nil && ctx.Err() != nil {
 		return nil, errTooSlow
 	}
 	return result, err

@@ -75,7 +75,8 @@ func closingBrace(text string) int {
 		case c == '{':
 			depth++
 		case c == '}':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return i
 			}
 		}

@@ -15,7 +15,8 @@ func Placeholders(text string) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		for at := 0; ; {
 			before, rest, found := strings.Cut(text[at:], "${")
-			if at += len(before) + len("${"); !found {
+			at += len(before) + len("${")
+			if !found {
 				return
 			}
 			if strings.HasSuffix(before, "$") && !strings.HasPrefix(rest, "secret.") {
@@ -47,7 +48,8 @@ func VariablesOf(source string) []string {
 		operand, name, ok := selection(e)
 		if function := call.FunctionName(); function == operators.In || function == operators.OptIndex {
 			key := call.Args()[1]
-			if operand = call.Args()[0]; function == operators.In {
+			operand = call.Args()[0]
+			if function == operators.In {
 				operand, key = key, operand
 			}
 			text, isText := key.AsLiteral().(types.String)

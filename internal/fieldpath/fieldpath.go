@@ -124,7 +124,8 @@ func (p Path) findInElements(array rawjson.Value) rawjson.Value {
 
 func elementAt(array rawjson.Value, index int) rawjson.Value {
 	for element := range rawjson.Each(array) {
-		if index--; index < 0 {
+		index--
+		if index < 0 {
 			return element
 		}
 	}

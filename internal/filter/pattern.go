@@ -47,7 +47,8 @@ func (p *pattern) matches(value rawjson.Value) bool {
 	case rawjson.Array:
 		missing := slices.Clone(p.elements)
 		for element := range rawjson.Each(value) {
-			if missing = slices.DeleteFunc(missing, func(wanted pattern) bool { return wanted.matches(element) }); len(missing) == 0 {
+			missing = slices.DeleteFunc(missing, func(wanted pattern) bool { return wanted.matches(element) })
+			if len(missing) == 0 {
 				break
 			}
 		}

@@ -123,7 +123,8 @@ func (u *URL) Target(event *expr.Event) (string, error) {
 		if !strings.Contains(target, "?") {
 			inPath = append(inPath, len(target))
 		}
-		if target += resource.EscapeComponent(text[:min(len(text), maxTarget)]) + u.between[i+1]; len(target) > maxTarget {
+		target += resource.EscapeComponent(text[:min(len(text), maxTarget)]) + u.between[i+1]
+		if len(target) > maxTarget {
 			return "", fmt.Errorf("%s: ${%.80s} makes the URL longer than %d KiB", s.field, s.Text, maxTarget>>10)
 		}
 	}

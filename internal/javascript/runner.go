@@ -148,7 +148,8 @@ func (r *run) log(line string) {
 		return
 	}
 	line = line[:min(len(line), maxText)]
-	if r.lines, r.bytes = r.lines+1, r.bytes+len(line); r.lines > maxLogLines || r.bytes > maxLogBytes {
+	r.lines, r.bytes = r.lines+1, r.bytes+len(line)
+	if r.lines > maxLogLines || r.bytes > maxLogBytes {
 		line, r.lines = "(further lines are left out)", maxLogLines+1
 	}
 	_ = r.out.Encode(frame{Log: line}) // The ending fails alike, and that is handled.

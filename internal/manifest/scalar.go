@@ -35,7 +35,8 @@ func (d *decoder) text(node *yaml.Node, path string) (string, bool) {
 // shown quotes a value for a message, unless it has an anchor and so may be shared with a secret.
 func shown(node *yaml.Node) string {
 	const longest = 60
-	if node = resolve(node); node.Anchor != "" || len(node.Value) > longest {
+	node = resolve(node)
+	if node.Anchor != "" || len(node.Value) > longest {
 		return "the value"
 	}
 	return strconv.Quote(node.Value)
@@ -112,7 +113,8 @@ func parseScalar(kind protoreflect.Kind, text string) (value protoreflect.Value,
 		if err == nil && (math.IsNaN(f) || math.IsInf(f, 0)) {
 			err = strconv.ErrSyntax
 		}
-		if value = protoreflect.ValueOfFloat64(f); kind == protoreflect.FloatKind {
+		value = protoreflect.ValueOfFloat64(f)
+		if kind == protoreflect.FloatKind {
 			value = protoreflect.ValueOfFloat32(float32(f))
 		}
 		return value, "a number; write one such as 1000 or 2.5", err

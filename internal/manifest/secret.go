@@ -93,7 +93,8 @@ func readSecretFile(path string) (string, error) {
 	if strings.TrimSpace(rest) != "" {
 		return strings.TrimSuffix(strings.TrimSuffix(value, "\n"), "\r"), err
 	}
-	if line = strings.TrimSuffix(line, "\r"); strings.TrimRightFunc(line, unicode.IsSpace) != line {
+	line = strings.TrimSuffix(line, "\r")
+	if strings.TrimRightFunc(line, unicode.IsSpace) != line {
 		return "", fmt.Errorf("the text of %s ends with a space, as Windows' echo leaves one; remove it, or if it is meant, use fromEnv", path)
 	}
 	return line, err

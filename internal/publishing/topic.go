@@ -21,7 +21,8 @@ func ResolveTopic(ctx context.Context, mirror *store.Mirror, r *v1.PublishEventR
 	defer cancel()
 	snapshot, _ := mirror.Snapshot()
 	if sync || snapshot.Connections[r.GetConnection()] == nil {
-		if snapshot, refusal = Sync(ctx, mirror, r.GetConnection()); refusal != nil {
+		snapshot, refusal = Sync(ctx, mirror, r.GetConnection())
+		if refusal != nil {
 			return refusal, nil
 		}
 	}

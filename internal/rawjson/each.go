@@ -14,7 +14,8 @@ func Each(v Value) iter.Seq[Value] {
 		}
 		for rest := Of(v[1:]); len(rest) > 1; rest = Of(rest[1:]) {
 			var element Value
-			if element, rest = cut(rest); !yield(element) {
+			element, rest = cut(rest)
+			if !yield(element) {
 				return
 			}
 		}
@@ -44,7 +45,8 @@ func cutMember(text []byte) (m Member, rest []byte) {
 		}
 	}
 	colon := endOfString(text, start)
-	if m.Name = text[start+1 : colon]; slices.Contains(m.Name, '\\') {
+	m.Name = text[start+1 : colon]
+	if slices.Contains(m.Name, '\\') {
 		m.Name = []byte(Text(text[start : colon+1]))
 	}
 	for text[colon] != ':' {

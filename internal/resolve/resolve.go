@@ -59,7 +59,8 @@ func tidy(lists []string) (brokers []string) {
 		if _, rest, ok := strings.Cut(address, "://"); ok {
 			address = rest
 		}
-		if address = strings.TrimSuffix(address, "/"); !slices.Contains(brokers, address) {
+		address = strings.TrimSuffix(address, "/")
+		if !slices.Contains(brokers, address) {
 			brokers = append(brokers, address)
 		}
 	}
@@ -188,7 +189,8 @@ func (s *substitution) text(path string, of role, text string) string {
 			s.text(path, expression, source)
 		} else if ok {
 			if value, ok := s.need(path, name); ok {
-				if s.inserted += len(value); s.inserted > maxInserted {
+				s.inserted += len(value)
+				if s.inserted > maxInserted {
 					s.uses[len(s.uses)-1].Err = errTooLong
 					return text
 				}
@@ -214,7 +216,8 @@ func (s *substitution) text(path string, of role, text string) string {
 
 func (s *substitution) variableIn(source string) (name string, ok bool) {
 	for _, prefix := range s.prefixes {
-		if name, ok = strings.CutPrefix(strings.TrimSpace(source), prefix); ok {
+		name, ok = strings.CutPrefix(strings.TrimSpace(source), prefix)
+		if ok {
 			break
 		}
 	}

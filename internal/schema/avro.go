@@ -100,7 +100,8 @@ func (named avroNames) link(node *avro.SchemaNode, namespace string) (_ *AvroTyp
 	case atype.Record, atype.Error, atype.Enum, atype.Fixed:
 		return named.define(t, node)
 	default:
-		if t = named[fullName(namespace, node.Type)]; t == nil {
+		t = named[fullName(namespace, node.Type)]
+		if t == nil {
 			t = named[strings.TrimPrefix(node.Type, ".")]
 		}
 		if t == nil {
@@ -111,10 +112,12 @@ func (named avroNames) link(node *avro.SchemaNode, namespace string) (_ *AvroTyp
 }
 
 func (named avroNames) define(t *AvroType, node *avro.SchemaNode) (_ *AvroType, err error) {
-	if t.Name = fullName(node.Namespace, node.Name); named[t.Name] != nil {
+	t.Name = fullName(node.Namespace, node.Name)
+	if named[t.Name] != nil {
 		return named[t.Name], nil
 	}
-	if named[t.Name] = t; t.Kind == atype.Enum || t.Kind == atype.Fixed {
+	named[t.Name] = t
+	if t.Kind == atype.Enum || t.Kind == atype.Fixed {
 		return t, nil
 	}
 	t.Kind = atype.Record

@@ -20,7 +20,8 @@ const looseScale = "millrace.scale"
 func forgiven(text string, defined map[string]bool) string {
 	var root any
 	decoder := json.NewDecoder(strings.NewReader(bareNonNumber.ReplaceAllString(text, `$1"$2"`)))
-	if decoder.UseNumber(); decoder.Decode(&root) != nil {
+	decoder.UseNumber()
+	if decoder.Decode(&root) != nil {
 		return text
 	}
 	return jsonOf(forgive(root, "", defined))
@@ -59,7 +60,8 @@ func forgive(schema any, namespace string, defined map[string]bool) any {
 	}
 	if name, named := node["name"].(string); named && isNamed(node["type"]) {
 		// Two references often each carry their own copy of a type that they share.
-		if name = fullName(namespace, name); defined[name] {
+		name = fullName(namespace, name)
+		if defined[name] {
 			return name
 		}
 		defined[name], namespace = true, name[:max(strings.LastIndex(name, "."), 0)]

@@ -47,7 +47,8 @@ type validator struct {
 
 // Validate is called by the library for each part of the schema that it applies. Only a panic can stop it.
 func (v *validator) Validate(*jsonschema.ValidatorContext, any) {
-	if v.steps--; v.steps < 0 {
+	v.steps--
+	if v.steps < 0 {
 		panic(errTooMuchWork)
 	}
 }

@@ -87,11 +87,13 @@ func compile(format v1.Format_Value, source *Source, lenient bool) (_ *Schema, e
 	s := &Schema{Format: format}
 	switch format {
 	case v1.Format_AVRO:
-		if s.Avro, s.Fingerprint, err = compileAvro(text, references, false); err != nil && lenient {
+		s.Avro, s.Fingerprint, err = compileAvro(text, references, false)
+		if err != nil && lenient {
 			s.Avro, s.Fingerprint, err = compileAvro(text, references, true)
 		}
 	case v1.Format_PROTOBUF:
-		if s.Protobuf, err = compileProtobuf(text, references, false); err != nil && lenient {
+		s.Protobuf, err = compileProtobuf(text, references, false)
+		if err != nil && lenient {
 			s.Protobuf, err = compileProtobuf(text, references, true)
 		}
 	case v1.Format_JSON:
@@ -158,7 +160,8 @@ func nestedTooDeeply(text string) bool {
 	for i := range len(text) {
 		switch text[i] {
 		case '{', '[':
-			if depth++; depth > maxNesting {
+			depth++
+			if depth > maxNesting {
 				return true
 			}
 		case '}', ']':

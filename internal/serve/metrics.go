@@ -70,7 +70,8 @@ func (m *methodMetrics) count(began time.Time, err *error) {
 	if m == nil {
 		return
 	}
-	if m.seconds().Observe(time.Since(began).Seconds()); *err == nil {
+	m.seconds().Observe(time.Since(began).Seconds())
+	if *err == nil {
 		m.succeeded().Inc()
 	} else {
 		m.calls.WithLabelValues(status.Code(*err).String()).Inc()

@@ -58,7 +58,8 @@ func (p *publishes) add(connection string, change load) (full string) {
 	case !all.within(mostForAll):
 		return fmt.Sprintf("on this server, which may have %v", mostForAll)
 	}
-	if p.byConnection[connection], p.all = own, all; own.calls == 0 {
+	p.byConnection[connection], p.all = own, all
+	if own.calls == 0 {
 		delete(p.byConnection, connection)
 	}
 	return ""

@@ -112,7 +112,8 @@ func (b *heldBody) Write(p []byte) (int, error) {
 		return 0, errTooLarge
 	}
 	if more := size - freeBytes - b.counted; more > 0 {
-		if b.counted += more; b.held.Add(more) > maxBodies {
+		b.counted += more
+		if b.held.Add(more) > maxBodies {
 			b.release()
 			return 0, errCrowded
 		}

@@ -64,7 +64,8 @@ func count(of protoreflect.MessageDescriptor, wire []byte, values *int, depth in
 	}
 	for len(wire) > 0 {
 		number, kind, size := protowire.ConsumeField(wire)
-		if *values++; size < 0 {
+		*values++
+		if size < 0 {
 			return nil
 		} else if *values > maxValues {
 			return errTooMany

@@ -75,7 +75,8 @@ func (c *stranger) Read(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.calls > 0 && !c.trusted.Load() {
-		if c.read += n; c.read > strangerBytes {
+		c.read += n
+		if c.read > strangerBytes {
 			c.eased = make(chan struct{})
 		}
 	}
@@ -95,7 +96,8 @@ func (c *stranger) end() {
 	if c != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.calls--; c.calls == 0 {
+		c.calls--
+		if c.calls == 0 {
 			c.ease()
 		}
 	}

@@ -128,7 +128,8 @@ func (s *Store) TrimAudit(ctx context.Context, bounds AuditBounds) error {
 			if _, err := fmt.Sscanf(position, auditPosition, &countdown, &size, new(string)); err != nil {
 				return fmt.Errorf("etcd key %s is not that of an audit entry: %w", kv.Key, err)
 			}
-			if total += size; i == bounds.Entries || total > bounds.Bytes || time.Since(time.Unix(0, math.MaxInt64-countdown)) > bounds.Age {
+			total += size
+			if i == bounds.Entries || total > bounds.Bytes || time.Since(time.Unix(0, math.MaxInt64-countdown)) > bounds.Age {
 				if _, err := s.txn(ctx, "trimming the audit log", nil, []clientv3.Op{clientv3.OpDelete(string(kv.Key), clientv3.WithRange(from))}); err != nil {
 					return err
 				}

@@ -55,7 +55,8 @@ func lasting(key string) bool {
 }
 
 func (b *Backup) add(kv *mvccpb.KeyValue) error {
-	if b.size += len(kv.Key) + len(kv.Value); b.size > maxBackupBytes {
+	b.size += len(kv.Key) + len(kv.Value)
+	if b.size > maxBackupBytes {
 		return fmt.Errorf("a backup holds at most %d MiB before compression: use etcd's own snapshots", maxBackupBytes>>20)
 	}
 	record, err := decode(kv)
@@ -81,7 +82,8 @@ func (s *Store) eachLasting(ctx context.Context, revision int64, visit func(*mvc
 			return err
 		}
 		for _, kv := range resp.Kvs {
-			if from = string(kv.Key) + "\x00"; !lasting(string(kv.Key)) {
+			from = string(kv.Key) + "\x00"
+			if !lasting(string(kv.Key)) {
 				continue
 			}
 			if err := visit(kv); err != nil {

@@ -204,7 +204,8 @@ func (d *Draft) ops() ([]clientv3.Op, error) {
 	ops = slices.Concat(ops, d.history, d.resetOps, d.audit)
 	size := 0
 	for _, op := range ops {
-		if size += opSize(op); opSize(op) > maxPartBytes || size > maxChangeBytes {
+		size += opSize(op)
+		if opSize(op) > maxPartBytes || size > maxChangeBytes {
 			return nil, ErrTooLarge
 		}
 	}

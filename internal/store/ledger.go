@@ -85,7 +85,8 @@ func onlySummaries(events []*clientv3.Event) bool {
 
 func (s *summaries) set(kv *mvccpb.KeyValue, record *storev1.Record) {
 	name := strings.TrimPrefix(string(kv.Key), summariesPrefix)
-	if delete(s.byName, name); record != nil {
+	delete(s.byName, name)
+	if record != nil {
 		s.byName[name] = summary{record.GetLedgerSummary(), kv.ModRevision}
 	}
 	if s.changed != nil {

@@ -186,7 +186,8 @@ func (m *Mirror) set(kv *mvccpb.KeyValue, record *storev1.Record) {
 		}
 		m.published.Claims = nil
 	} else if uid, ok := strings.CutPrefix(key, resetsPrefix); ok {
-		if m.live.resets[uid] = kv.ModRevision; record == nil {
+		m.live.resets[uid] = kv.ModRevision
+		if record == nil {
 			delete(m.live.resets, uid)
 		}
 		m.outdateDefinitions()

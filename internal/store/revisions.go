@@ -94,7 +94,8 @@ func (s *Store) Revision(ctx context.Context, env string, number int) (*v1.Deplo
 		if err != nil {
 			return nil, nil, err
 		}
-		if packed.Write(record.GetRevisionPart()); deployment == nil {
+		packed.Write(record.GetRevisionPart())
+		if deployment == nil {
 			deployment = record.GetRevisionHead().GetDeployment()
 		}
 	}

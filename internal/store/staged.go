@@ -44,7 +44,8 @@ func opSize(op clientv3.Op) int {
 func partsOf(ops []clientv3.Op) (parts [][]clientv3.Op) {
 	start, size := 0, 0
 	for i, op := range ops {
-		if size += opSize(op); i-start == maxPartOps || size > maxPartBytes {
+		size += opSize(op)
+		if i-start == maxPartOps || size > maxPartBytes {
 			parts, start, size = append(parts, ops[start:i]), i, opSize(op)
 		}
 	}

@@ -146,7 +146,8 @@ func (c *Client) WaitStatus(t testing.TB, id, what string, wanted func(*millrace
 		if err != nil {
 			return err
 		}
-		if status = subscription.GetStatus(); !wanted(status) {
+		status = subscription.GetStatus()
+		if !wanted(status) {
 			return fmt.Errorf("its status is %v", status)
 		}
 		return nil

@@ -199,7 +199,8 @@ func (s *DatabaseServer) NewDatabase(t testing.TB, password string) *Database {
 		d.Do(t, "CREATE USER "+name+" IDENTIFIED BY '"+password+"'", "CREATE DATABASE "+name, "GRANT ALL ON "+name+".* TO "+name)
 	}
 	Must(t, "close the connection", d.Close())
-	if d.DB = s.open(t, name); s.Kind == database.Postgres {
+	d.DB = s.open(t, name)
+	if s.Kind == database.Postgres {
 		d.Do(t, "ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO "+name)
 	}
 	return d
@@ -229,7 +230,8 @@ func (d *Database) Rows(t testing.TB, query string) (lines []string) {
 		}
 		Must(t, query, rows.Scan(into...))
 		for i, value := range values {
-			if texts[i] = "NULL"; value.Valid {
+			texts[i] = "NULL"
+			if value.Valid {
 				texts[i] = value.String
 			}
 		}

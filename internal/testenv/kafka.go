@@ -166,7 +166,8 @@ func (k *Kafka) WaitRecords(t testing.TB, topic string, n int) []*kgo.Record {
 	t.Helper()
 	var records []*kgo.Record
 	Eventually(t, fmt.Sprintf("%d records in %s", n, topic), func() error {
-		if records = k.Read(t, topic); len(records) < n {
+		records = k.Read(t, topic)
+		if len(records) < n {
 			return fmt.Errorf("it has %d", len(records))
 		}
 		return nil

@@ -80,7 +80,8 @@ func StartRegistry(t testing.TB, config *tls.Config) *Registry {
 	}))
 	// Tests refuse handshakes on purpose.
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	if server.TLS = config; config != nil {
+	server.TLS = config
+	if config != nil {
 		server.StartTLS()
 	} else {
 		server.Start()

@@ -51,7 +51,8 @@ func ReadFile(path string) (string, error) {
 // NotUTF8 returns the first line that is in another encoding, or 0. A NUL counts: UTF-16 with no mark is full of them.
 func NotUTF8(text string) (line int) {
 	for content := range strings.Lines(text) {
-		if line++; !utf8.ValidString(content) || strings.Contains(content, "\x00") {
+		line++
+		if !utf8.ValidString(content) || strings.Contains(content, "\x00") {
 			return line
 		}
 	}

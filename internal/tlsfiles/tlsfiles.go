@@ -65,7 +65,8 @@ func (s *Source) reload() (changed bool, err error) {
 	}
 	config := new(tls.Config)
 	if s.files.CA != "" {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(contents[0]) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(contents[0]) {
 			return false, errors.New(s.files.CA + " holds no PEM certificate")
 		}
 	}

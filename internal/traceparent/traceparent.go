@@ -81,7 +81,8 @@ func (h Headers) AddTo(md metadata.MD) {
 	if h.Parent == "" || md[Parent] != nil || md[State] != nil {
 		return
 	}
-	if md.Set(Parent, h.Parent); h.State != "" {
+	md.Set(Parent, h.Parent)
+	if h.State != "" {
 		md.Set(State, h.State)
 	}
 }

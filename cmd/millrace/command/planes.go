@@ -76,7 +76,8 @@ func (f *planeFlags) run(ctx context.Context, n *node, advertise string) (err er
 	if err != nil {
 		return fmt.Errorf("finding the host's name: %w", err)
 	}
-	if n.url = f.url(n.listener, hostname); advertise != "" {
+	n.url = f.url(n.listener, hostname)
+	if advertise != "" {
 		n.url = f.scheme() + advertise
 	}
 	if n.store, err = store.Dial(etcd); err != nil {

@@ -56,7 +56,8 @@ func (c Chart) Draw() (template.HTML, error) {
 	for i, s := range c.Series {
 		readings := make([]string, len(s.Values))
 		for j, value := range s.Values {
-			if readings[j] = "–"; value >= 0 {
+			readings[j] = "–"
+			if value >= 0 {
 				readings[j] = c.Format(value)
 			}
 		}
@@ -118,7 +119,8 @@ func trace(values []float64, top float64) (stroke, fill string) {
 		}
 		if len(points) > 0 {
 			run := "M" + strings.Join(points, " ")
-			if stroke += run; len(points) == 1 {
+			stroke += run
+			if len(points) == 1 {
 				stroke += "h-6" // A value between two gaps has no line of its own.
 			}
 			fill += run + "V" + strconv.Itoa(height) + "H" + x(from) + "z"

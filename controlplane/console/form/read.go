@@ -58,7 +58,8 @@ func (r *reader) control(p *Part) {
 		p.Value = asSent(r.values.Get(p.Path))
 	}
 	if typed := asSent(r.values.Get(p.Path + ":typed")); p.Typed != "" && typed != "" {
-		if p.Value = typed; resource.Template(typed).Literal() != "" {
+		p.Value = typed
+		if resource.Template(typed).Literal() != "" {
 			p.Value = r.keep(p.Path, typed)
 		}
 	}

@@ -73,7 +73,8 @@ func New(t *testing.T, definition *v1.Action, setup action.Setup) action.Action 
 
 func (target *Target) open(t *testing.T, batched bool) action.Action {
 	setup := Setup()
-	if setup.Batched, setup.Flows = batched, target.Flows; target.Host != nil {
+	setup.Batched, setup.Flows = batched, target.Flows
+	if target.Host != nil {
 		setup.Host = target.Host
 	}
 	a := New(t, target.Action, setup)

@@ -93,11 +93,13 @@ func fromAuth(auth *v1.ActionAuth, setup action.Setup) (_ *Credential, err error
 	}
 	switch of := resource.WithSecrets(auth, setup.Secrets).GetKind().(type) {
 	case *v1.ActionAuth_Basic_:
-		if c.fixed = Basic(of.Basic.GetUsername(), of.Basic.GetPassword()); strings.Contains(of.Basic.GetUsername(), ":") {
+		c.fixed = Basic(of.Basic.GetUsername(), of.Basic.GetPassword())
+		if strings.Contains(of.Basic.GetUsername(), ":") {
 			err = errors.New("auth.basic.username holds a colon, which basic authentication cannot carry")
 		}
 	case *v1.ActionAuth_Bearer:
-		if c.fixed = Authorization("Bearer " + strings.TrimSpace(of.Bearer)); !httpguts.ValidHeaderFieldValue(string(c.fixed)) {
+		c.fixed = Authorization("Bearer " + strings.TrimSpace(of.Bearer))
+		if !httpguts.ValidHeaderFieldValue(string(c.fixed)) {
 			err = errors.New("auth.bearer holds a line break or a control character once its secret is put in")
 		}
 	case *v1.ActionAuth_Oauth:

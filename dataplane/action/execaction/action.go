@@ -119,7 +119,8 @@ func (a *Action) call(ctx context.Context, events []event.Event) action.Result {
 		return action.Result{Outcome: unavailable(fmt.Errorf("cannot start %q; a script needs a #! line that names an installed interpreter: %w", a.program, err))}
 	}
 	result := action.Result{Logs: p.stderr.lines(a.redactor)}
-	if result.Outcome = a.outcomeOf(&p, result.Logs); result.Kind == v1.Outcome_SUCCEEDED {
+	result.Outcome = a.outcomeOf(&p, result.Logs)
+	if result.Kind == v1.Outcome_SUCCEEDED {
 		result.Output = outputOf(p.stdout)
 	}
 	return result

@@ -62,7 +62,8 @@ func (p *process) run(ctx context.Context) error {
 	if err == nil {
 		err = cmd.Start()
 	}
-	if closeAll(inRead, outWrite, errWrite); err != nil {
+	closeAll(inRead, outWrite, errWrite)
+	if err != nil {
 		return err
 	}
 
@@ -85,12 +86,14 @@ func (p *process) run(ctx context.Context) error {
 
 	spare := context.AfterFunc(ctx, func() { killGroup(cmd.Process) })
 	_ = cmd.Wait() // The state says it all.
-	if p.state = cmd.ProcessState; !spare() && !p.state.Success() {
+	p.state = cmd.ProcessState
+	if !spare() && !p.state.Success() {
 		p.stopped = context.Cause(ctx)
 	}
 	killGroup(cmd.Process)
 	defer time.AfterFunc(drainFor, closeOurs).Stop()
-	if pipes.Wait(); tooLong != nil {
+	pipes.Wait()
+	if tooLong != nil {
 		p.stopped = tooLong
 	}
 	return nil
@@ -109,7 +112,8 @@ type tail struct {
 }
 
 func (t *tail) Write(data []byte) (int, error) {
-	if t.kept = append(t.kept, data...); len(t.kept) > 2*maxStderr {
+	t.kept = append(t.kept, data...)
+	if len(t.kept) > 2*maxStderr {
 		t.kept, t.cut = slices.Delete(t.kept, 0, len(t.kept)-maxStderr), true
 	}
 	return len(data), nil

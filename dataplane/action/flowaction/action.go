@@ -27,7 +27,8 @@ func New(definition *v1.Action, setup action.Setup, maker Maker) (action.Action,
 	b := &builder{setup: setup, maker: maker}
 	b.setup.Batched, b.setup.Alone, b.setup.Output = false, false, true
 	a := &Action{call: b.call(definition, setup.Locals), redactor: action.NewRedactor(setup.SecretValues())}
-	if a.steps = b.actions; b.err != nil {
+	a.steps = b.actions
+	if b.err != nil {
 		a.Close()
 		return nil, b.err
 	}

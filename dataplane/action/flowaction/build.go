@@ -53,7 +53,8 @@ func (b *builder) call(definition *v1.Action, locals expr.Locals) *call {
 	}
 	// Which fields these have was checked when the flow was saved.
 	inside := expr.Locals{"input": nil, "steps": nil}
-	if c.steps = b.block(flow.GetSteps(), inside); flow.GetOutput() != "" {
+	c.steps = b.block(flow.GetSteps(), inside)
+	if flow.GetOutput() != "" {
 		c.output = b.expression(flow.GetOutput(), inside)
 		c.outputReader = b.readerOf(inside, flow.GetOutput())
 	}

@@ -48,7 +48,8 @@ type run struct {
 
 func newRun(ctx context.Context, e *event.Event, redactor action.Redactor) *run {
 	r := &run{event: e, watcher: action.WatcherOf(ctx), redactor: redactor, beside: make(chan struct{}, maxBeside)}
-	if r.memo.Outputs = map[string][]byte{}; e.Memo != nil {
+	r.memo.Outputs = map[string][]byte{}
+	if e.Memo != nil {
 		r.memo = event.Memo{Outputs: maps.Clone(e.Memo.Outputs), Types: maps.Clone(e.Memo.Types), Failures: e.Memo.Failures}
 		r.memo.Unanswered = slices.Clone(e.Memo.Unanswered)
 	}
@@ -125,7 +126,8 @@ func (r *run) result(output []byte, f *fault) action.Result {
 	if f.Kind == v1.Outcome_FAILED {
 		r.memo.Failures++
 	}
-	if result.Outcome, result.Memo = f.Outcome, &r.memo; f.Step != "" {
+	result.Outcome, result.Memo = f.Outcome, &r.memo
+	if f.Step != "" {
 		result.Err = fmt.Errorf("step %s: %w", f.Step, f.Err)
 	}
 	return result

@@ -92,7 +92,8 @@ func (s *actionStep) run(ctx context.Context, f *frame) *fault {
 		if own, named := result.Except[0]; named {
 			result.Outcome = own
 		}
-		if f.log(result.Logs); result.Kind != v1.Outcome_SUCCEEDED {
+		f.log(result.Logs)
+		if result.Kind != v1.Outcome_SUCCEEDED {
 			result.Step = step.Path
 			if ctx.Err() != nil && result.Kind != v1.Outcome_REJECTED {
 				result.Kind, result.Err = v1.Outcome_FAILED, context.Cause(ctx)
@@ -220,7 +221,8 @@ func (s *forEachStep) run(ctx context.Context, f *frame) *fault {
 				turn := f.fork()
 				turn.prefix = fmt.Sprintf("%s[%d].", step.Path, i)
 				turn.locals = f.locals.With("index", strconv.AppendInt(nil, int64(i), 10)).WithTyped(s.name, items[i], typed.Element(listType, i))
-				if faults[i] = s.steps.run(ctx, turn); faults[i] != nil {
+				faults[i] = s.steps.run(ctx, turn)
+				if faults[i] != nil {
 					taken.Store(int64(len(items)))
 				} else if len(turn.outputs) > len(f.outputs) {
 					results[i] = turn.outputs[len(turn.outputs)-1]

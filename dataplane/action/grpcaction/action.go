@@ -125,7 +125,8 @@ func (a *Action) callFor(ctx context.Context, e *event.Event) (*call, action.Out
 	// A message that does not fit may have a field that the server has only just learnt, so it is asked again first.
 	for _, maxAge := range []time.Duration{usualAge, ageBeforeRejecting} {
 		var outcome action.Outcome
-		if c.method, outcome = a.method(ctx, maxAge); outcome.Err != nil {
+		c.method, outcome = a.method(ctx, maxAge)
+		if outcome.Err != nil {
 			return nil, outcome
 		}
 		if err = a.encode(c); err == nil {

@@ -64,7 +64,8 @@ func (a *Action) method(ctx context.Context, maxAge time.Duration) (*grpccall.Me
 	last := a.reflected.last.Load()
 	if last == seen {
 		method, err := a.reflect(ctx)
-		if last = (&answer{method, action.Succeeded(), time.Now()}); err != nil {
+		last = (&answer{method, action.Succeeded(), time.Now()})
+		if err != nil {
 			last.outcome = action.Unavailable(err, 0)
 			last.outcome.Blameless = true
 		}
@@ -81,7 +82,8 @@ func (a *Action) reflect(ctx context.Context) (*grpccall.Method, error) {
 		connected := false
 		end, err := a.invoke(ctx, a.fixed, func(ctx context.Context, _ ...grpc.CallOption) error {
 			stream, err := a.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/"+service+".ServerReflection/ServerReflectionInfo")
-			if connected = err == nil; connected {
+			connected = err == nil
+			if connected {
 				set, err = filesOf(stream, string(a.name.Service))
 			}
 			return err

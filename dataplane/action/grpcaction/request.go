@@ -79,7 +79,8 @@ func (e entry) addTo(md metadata.MD, seen *expr.Event) error {
 	}
 	value, err := render(seen)
 	if err == nil && !isBinary(e.name) {
-		if value = strings.TrimSpace(value); strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }) {
+		value = strings.TrimSpace(value)
+		if strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }) {
 			err = errors.New("is not printable ASCII, which only a name that ends in -bin can carry")
 		}
 	}
@@ -101,7 +102,8 @@ func textOf(md metadata.MD, hide func(string) string) map[string]string {
 	for name, values := range md {
 		shown := make([]string, len(values))
 		for i, value := range values {
-			if shown[i] = hide(value); isBinary(name) {
+			shown[i] = hide(value)
+			if isBinary(name) {
 				shown[i] = base64.StdEncoding.EncodeToString([]byte(shown[i]))
 			}
 		}

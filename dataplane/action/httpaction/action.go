@@ -117,7 +117,8 @@ func (a *Action) Run(ctx context.Context, events []event.Event) action.Result {
 	if err := a.setMessage(c, &events[0]); err != nil {
 		return action.Result{Outcome: a.unmappable(err)}
 	}
-	if c.replyLimit = maxReply; a.output {
+	c.replyLimit = maxReply
+	if a.output {
 		c.replyLimit, c.reply.header = maxOutput, http.Header{}
 	}
 	outcome := a.send(ctx, c, events)

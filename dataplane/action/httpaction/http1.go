@@ -153,10 +153,12 @@ func read(conn *conn, c *call) (reusable bool, err error) {
 	length := response.Header.ContentLength()
 	const chunked, untilClose = -1, -2
 	if status >= http.StatusOK && status != http.StatusNoContent && status != http.StatusNotModified && length != 0 {
-		if err = response.ReadBody(conn.reader, c.replyLimit); err == nil && length == chunked {
+		err = response.ReadBody(conn.reader, c.replyLimit)
+		if err == nil && length == chunked {
 			err = response.Header.ReadTrailer(conn.reader)
 		}
-		if c.reply.cut = err != nil; !c.reply.cut {
+		c.reply.cut = err != nil
+		if !c.reply.cut {
 			c.reply.body = append(c.reply.body, response.Body()...)
 		}
 		if c.reply.cut || length == untilClose {

@@ -75,7 +75,8 @@ func (a *Action) Preview(ctx context.Context, e *event.Event) action.Preview {
 		headers[name] = a.redactor.Hide(a.fixed.Get(name))
 	}
 	for _, f := range c.fields {
-		if headers[f.name] = a.redactor.Hide(string(f.value)); f.name == standardwebhooks.HeaderWebhookSignature {
+		headers[f.name] = a.redactor.Hide(string(f.value))
+		if f.name == standardwebhooks.HeaderWebhookSignature {
 			headers[f.name] = "[secret]"
 		}
 	}

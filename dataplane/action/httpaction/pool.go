@@ -69,7 +69,8 @@ func (c *conn) close() {
 func newPool(address string, e *endpoint) *pool {
 	p := &pool{address: address, guard: e.guard}
 	if e.url.Scheme == "https" {
-		if p.tls = e.tls.Clone(); p.tls == nil {
+		p.tls = e.tls.Clone()
+		if p.tls == nil {
 			p.tls = new(tls.Config)
 		}
 		host, _, _ := net.SplitHostPort(address) // It was joined from these parts.
@@ -123,7 +124,8 @@ func (p *pool) put(c *conn) {
 	c.idleSince = time.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.idle = append(p.idle, c); p.sweep == nil {
+	p.idle = append(p.idle, c)
+	if p.sweep == nil {
 		p.sweep = time.AfterFunc(idleTimeout, func() { p.expire(idleTimeout) })
 	}
 }

@@ -62,7 +62,8 @@ func newRequest(spec *v1.HttpAction, setup action.Setup) (_ *request, err error)
 		}
 		h.extension = spec.GetCloudEvents() != nil && strings.HasPrefix(h.name, "Ce-")
 		r.ownTrace = r.ownTrace || strings.EqualFold(name, traceparent.Parent) || strings.EqualFold(name, traceparent.State)
-		if typed = typed || h.name == "Content-Type"; !h.value.Fixed() {
+		typed = typed || h.name == "Content-Type"
+		if !h.value.Fixed() {
 			r.fixed.Del(h.name)
 			r.headers = append(r.headers, h)
 			continue
@@ -95,7 +96,8 @@ func newRequest(spec *v1.HttpAction, setup action.Setup) (_ *request, err error)
 
 func (h header) render(seen *expr.Event) (string, error) {
 	value, err := h.value.Render(seen)
-	if value = strings.TrimSpace(value); h.extension {
+	value = strings.TrimSpace(value)
+	if h.extension {
 		value = string(appendEscaped(nil, []byte(value), true))
 	}
 	switch {
@@ -130,7 +132,8 @@ func (r *request) setMessage(c *call, e *event.Event) (err error) {
 			return err
 		}
 	}
-	if c.body, err = r.body.of(e, seen); err != nil || r.envelope == nil {
+	c.body, err = r.body.of(e, seen)
+	if err != nil || r.envelope == nil {
 		return err
 	}
 	wrapped, err := r.envelope.wrap(e, seen, c.body)
@@ -150,7 +153,8 @@ func (r *request) setTrace(c *call, span trace.SpanContext) {
 		return
 	}
 	text := traceparent.Of(span)
-	if c.add("Traceparent", append(c.buf, text.Parent...)); text.State != "" {
+	c.add("Traceparent", append(c.buf, text.Parent...))
+	if text.State != "" {
 		c.add("Tracestate", append(c.buf, text.State...))
 	}
 }

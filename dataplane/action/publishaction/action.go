@@ -68,7 +68,8 @@ func (a *Action) Run(ctx context.Context, events []event.Event) action.Result {
 	outcomes, records := make([]action.Outcome, len(events)), make([]*publish.Record, 0, len(events))
 	for i := range events {
 		var d *draft
-		if d, outcomes[i] = a.prepare(ctx, outlet, &events[i]); d == nil {
+		d, outcomes[i] = a.prepare(ctx, outlet, &events[i])
+		if d == nil {
 			break
 		}
 		records = append(records, &d.Record)

@@ -115,7 +115,8 @@ func (m *mapping) draft(ctx context.Context, outlet action.Outlet, e *event.Even
 		own = content{body: whole, form: format.JSON, raw: whole}
 	}
 	// A tombstone has no fields to map, and stays a tombstone.
-	if d.value, err = m.value.content(seen, own); err != nil && (e.Value != nil || m.handler || !errors.Is(err, expr.ErrMissing)) {
+	d.value, err = m.value.content(seen, own)
+	if err != nil && (e.Value != nil || m.handler || !errors.Is(err, expr.ErrMissing)) {
 		return nil, err
 	}
 	if d.Key, err = m.key.encode(ctx, outlet, d.Topic, d.key); err != nil {

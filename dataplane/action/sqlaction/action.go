@@ -109,7 +109,8 @@ func (a *Action) runOn(ctx context.Context, t *table, events []event.Event, once
 			w.origins = originsOf(w.events)
 		}
 		if result.Output, err = w.commit(ctx); err != nil {
-			if result.Outcome = a.outcomeOf(ctx, err); result.Kind != v1.Outcome_REJECTED {
+			result.Outcome = a.outcomeOf(ctx, err)
+			if result.Kind != v1.Outcome_REJECTED {
 				a.table.Store(nil)
 			}
 			return result, justRead || result.Kind != v1.Outcome_REJECTED || len(events) > 1

@@ -62,7 +62,8 @@ func openPool(t target) (*pool, error) {
 		p.SetMaxOpenConns(t.connections)
 		p.SetMaxIdleConns(t.connections)
 		p.SetConnMaxLifetime(lifeTime)
-		if p.SetConnMaxIdleTime(idleTime); t.dsn.Kind == database.MySQL {
+		p.SetConnMaxIdleTime(idleTime)
+		if t.dsn.Kind == database.MySQL {
 			// Its limit on a stalled transaction also ends idle connections.
 			p.SetConnMaxIdleTime(stallLimit / 2)
 		}

@@ -126,7 +126,8 @@ func (w *write) insertOne(ctx context.Context, r row) ([]byte, error) {
 		id, err = w.insertReturningID(ctx, r)
 	} else {
 		var result sql.Result
-		if result, err = w.insert(ctx, []row{r}); err == nil && t.id != nil {
+		result, err = w.insert(ctx, []row{r})
+		if err == nil && t.id != nil {
 			id, err = w.findID(ctx, r, result)
 		}
 	}
@@ -151,7 +152,8 @@ func (w *write) insertReturningID(ctx context.Context, r row) (id sql.NullString
 	if t.needsStoredRow(r) {
 		// The update may take the row out of a partial index, and then its key does not find it.
 		if t.predicate != "" {
-			if id, err = w.findID(ctx, r, nil); err != nil && !errors.Is(err, sql.ErrNoRows) {
+			id, err = w.findID(ctx, r, nil)
+			if err != nil && !errors.Is(err, sql.ErrNoRows) {
 				return id, err
 			}
 		}
