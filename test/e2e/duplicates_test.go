@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kfake"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -87,4 +88,44 @@ func TestTwoEnvironmentsCannotBothRunOneGroup(t *testing.T) {
 	r.Disable(t, "s")
 	_, err = r.EnableSubscription(t.Context(), enable)
 	testenv.Must(t, "enabling the twin", err)
+}
+
+func TestAClusterThatDoesNotAnswerStopsAResetsCommitButNoReading(t *testing.T) {
+	r := standalone(t, 1)
+	r.sub.GroupId = "shared"
+	otherCluster := testenv.StartEmbeddedKafka(t, kfake.ClusterID("other"))
+	otherCluster.CreateTopic(t, topic, 1)
+	pointProdAt := func(brokers ...string) {
+		_, err := r.Apply(t.Context(), &v1.ApplyRequest{Parent: "environments/prod", Resources: []*v1.Resource{
+			{Id: "prod", Kind: &v1.Resource_Environment{Environment: new(v1.Environment)}},
+			testenv.Connection("main", brokers...), testenv.Subscription("s", r.sub),
+		}})
+		testenv.Must(t, "applying the twin in prod", err)
+	}
+	resetDev := func() (pending string) {
+		response, err := r.ResetSubscription(t.Context(), &v1.ResetSubscriptionRequest{
+			Name: testenv.SubscriptionName("s"), To: v1.ResetSubscriptionRequest_EARLIEST,
+		})
+		testenv.Must(t, "resetting", err)
+		return response.GetPending()
+	}
+	const withheld = `subscription "s" of environment "prod" reads this topic`
+
+	pointProdAt(otherCluster.Addrs...)
+	r.define()
+	r.Disable(t, "s")
+	if pending := resetDev(); pending != "" {
+		t.Errorf("with prod on another cluster, the reset waits: %s", pending)
+	}
+
+	pointProdAt(testenv.StartProxy(t, r.kafka.Addrs[0]).Addr)
+	testenv.ExpectParts(t, resetDev(), withheld)
+
+	unreachable := testenv.StartProxy(t, otherCluster.Addrs[0])
+	unreachable.Refuse()
+	pointProdAt(unreachable.Addr)
+	testenv.ExpectParts(t, resetDev(), withheld)
+	r.Enable(t, "s")
+	r.produce("read in spite of prod")
+	r.target.Wait(t, 1)
 }
