@@ -13,6 +13,7 @@ import (
 
 	relayv1 "github.com/millrace-io/millrace/gen/millrace/relay/v1"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
 )
@@ -49,7 +50,7 @@ func (s subscriptionService) TestSubscription(ctx context.Context, r *v1.TestSub
 	}
 	timeout := testTimeout
 	if r.GetRun() {
-		timeout += resource.ActionTimeout(sub.GetAction())
+		timeout += actionkind.Timeout(sub.GetAction())
 	}
 	return askAny(ctx, s.relay, timeout, relayv1.RelayServiceClient.TestSubscription, relayed)
 }

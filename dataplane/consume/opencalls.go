@@ -7,7 +7,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/consume/core"
 	"github.com/millrace-io/millrace/dataplane/event"
-	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/actionkind"
 )
 
 // An owner that crashes or loses its lease leaves calls that a target may still be working on. So each commit says
@@ -37,7 +37,7 @@ func closeCalls(s *session) {
 	if s.task.Doubts.Any() {
 		return
 	}
-	patience := action.PatienceFor(resource.ActionTimeout(s.Work.Action))
+	patience := action.PatienceFor(actionkind.Timeout(s.Work.Action))
 	s.core.CloseCalls(func(name core.TopicPartition, from int64) bool {
 		return s.readers[name].origin.Takeover.Covers(from, patience)
 	})

@@ -14,7 +14,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/onerror"
 	"github.com/millrace-io/millrace/dataplane/schedule"
 	"github.com/millrace-io/millrace/dataplane/work"
-	"github.com/millrace-io/millrace/internal/resource"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/store"
 )
 
@@ -82,7 +82,7 @@ func newSession(g *Group, topic *kafka.Topic, positions store.Ref, task work.Tas
 	}
 	s.core = core.New(core.Config{
 		Settings: g.Settings, Filtered: task.Filter != nil, ClockStart: clockStart, Random: rand.Float64,
-		BatchAim: min(g.Settings.GroupTimeout(), resource.ActionTimeout(g.Work.Action)/2),
+		BatchAim: min(g.Settings.GroupTimeout(), actionkind.Timeout(g.Work.Action)/2),
 	}, starts, clock())
 	return s
 }

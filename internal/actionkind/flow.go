@@ -1,6 +1,8 @@
 package actionkind
 
 import (
+	"time"
+
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/fieldcheck"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -13,8 +15,9 @@ var flowKind = &Kind{
 		"FlowAction.id":     Template,
 		"FlowAction.inputs": Expression,
 	},
-	check:  func(p Place, a *v1.Action) fieldcheck.Faults { return p.flowAction(a.GetFlow()) },
-	target: func(a *v1.Action) string { return a.GetFlow().GetId() },
+	check:          func(p Place, a *v1.Action) fieldcheck.Faults { return p.flowAction(a.GetFlow()) },
+	target:         func(a *v1.Action) string { return a.GetFlow().GetId() },
+	defaultTimeout: 5 * time.Minute,
 	// Each of the flow's steps answers for itself.
 	takesWholeEvent: func(*v1.Action, Run) bool { return false },
 	references:      func(a *v1.Action) []Reference { return []Reference{{"id", resource.Flows, a.GetFlow().GetId()}} },

@@ -6,7 +6,9 @@
 package actionkind
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -15,6 +17,8 @@ import (
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/schema"
 )
+
+const usualTimeout = 30 * time.Second
 
 // kinds is in the order in which the console offers them.
 var kinds = []*Kind{httpKind, grpcKind, sqlKind, publishKind, scriptKind, execKind, flowKind}
@@ -48,6 +52,8 @@ type Kind struct {
 	topics func(*v1.Action) []Topic
 	// codeReadsVariables reports whether the action runs a user's code that may act on any variable.
 	codeReadsVariables func(*v1.Action) bool
+	// defaultTimeout is for a definition that sets no timeout. Zero means usualTimeout.
+	defaultTimeout time.Duration
 	// defaults adjusts the settings of a subscription whose action is of this kind.
 	defaults func(*resource.Settings)
 }
@@ -135,6 +141,15 @@ func TakesWholeEvent(action *v1.Action, run Run) bool {
 func CodeReadsVariables(action *v1.Action) bool {
 	kind := Of(action)
 	return kind != nil && kind.codeReadsVariables != nil && kind.codeReadsVariables(action)
+}
+
+// Timeout is the longest that one run of the action may take.
+func Timeout(action *v1.Action) time.Duration {
+	kind := Of(action)
+	if kind == nil {
+		return usualTimeout
+	}
+	return cmp.Or(resource.TimeoutOf(action).AsDuration(), kind.defaultTimeout, usualTimeout)
 }
 
 // SettingsOf fills in the defaults of a subscription, including those of its kind of action. env may be nil.

@@ -3,8 +3,10 @@ package actionkind
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
 	"github.com/millrace-io/millrace/internal/resource"
@@ -72,6 +74,18 @@ func TestSQLIsBatchedUnlessTheSubscriptionSaysOtherwise(t *testing.T) {
 		c.sub.Action = &v1.Action{Kind: &v1.Action_Sql{Sql: new(v1.SqlAction)}}
 		if got := SettingsOf(c.sub, nil); got.BatchSize != c.batchSize || got.Batched != (c.batchSize > 1) {
 			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestATimeoutComesFromTheDefinitionOrElseFromItsKind(t *testing.T) {
+	for want, action := range map[time.Duration]*v1.Action{
+		30 * time.Second: {Kind: &v1.Action_Http{Http: new(v1.HttpAction)}},
+		5 * time.Minute:  {Kind: &v1.Action_Flow{Flow: new(v1.FlowAction)}},
+		time.Second:      {Kind: &v1.Action_Flow{Flow: &v1.FlowAction{Timeout: durationpb.New(time.Second)}}},
+	} {
+		if got := Timeout(action); got != want {
+			t.Errorf("%v has the timeout %v, want %v", action, got, want)
 		}
 	}
 }

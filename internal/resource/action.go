@@ -1,11 +1,9 @@
 package resource
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -39,15 +37,6 @@ func TimeoutOf(action *v1.Action) *durationpb.Duration {
 		return nil
 	}
 	return action.ProtoReflect().Get(field).Message().Interface().(interface{ GetTimeout() *durationpb.Duration }).GetTimeout()
-}
-
-// ActionTimeout is the longest that one run of the action may take.
-func ActionTimeout(action *v1.Action) time.Duration {
-	usual := 30 * time.Second
-	if action.GetFlow() != nil {
-		usual = 5 * time.Minute
-	}
-	return cmp.Or(TimeoutOf(action).AsDuration(), usual)
 }
 
 // ActionsOf yields the actions that are written in a subscription, a flow or an environment, with their field paths.

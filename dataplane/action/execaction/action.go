@@ -16,8 +16,8 @@ import (
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/format"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/expr"
-	"github.com/millrace-io/millrace/internal/resource"
 )
 
 // maxArgBytes is for all arguments together, and fits Windows, which allows the least.
@@ -51,7 +51,7 @@ func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
 	}
 	a := &Action{
 		dir: setup.Host.ExecDir, program: spec.GetProgram(), input: input, outcomes: spec.GetOutcomes(),
-		timeout: resource.ActionTimeout(definition), batched: setup.Batched, output: setup.Output,
+		timeout: actionkind.Timeout(definition), batched: setup.Batched, output: setup.Output,
 		subscription: setup.Settings.Name.String(), limit: setup.Host.ExecLimit, redactor: action.NewRedactor(setup.SecretValues()),
 	}
 	for i, text := range spec.GetArgs() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-io/millrace/dataplane/action"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/expr"
 	"github.com/millrace-io/millrace/internal/resource"
 )
@@ -36,7 +37,7 @@ func (b *builder) expression(source string, locals expr.Locals) *expr.Expression
 func (b *builder) call(definition *v1.Action, locals expr.Locals) *call {
 	spec := definition.GetFlow()
 	flow := b.setup.Flows[spec.GetId()]
-	c := &call{id: spec.GetId(), declared: flow.GetInputs(), timeout: resource.ActionTimeout(definition)}
+	c := &call{id: spec.GetId(), declared: flow.GetInputs(), timeout: actionkind.Timeout(definition)}
 	b.depth++
 	defer func() { b.depth-- }()
 	if flow == nil {

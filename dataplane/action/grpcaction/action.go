@@ -19,6 +19,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/event"
 	"github.com/millrace-io/millrace/dataplane/format"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/grpccall"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/typed"
@@ -47,7 +48,7 @@ type Action struct {
 // New prepares the action. Its errors hold no secret.
 func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
 	a := &Action{
-		timeout: resource.ActionTimeout(definition), output: setup.Output, outcomes: map[code.Code]v1.Outcome_Value{},
+		timeout: actionkind.Timeout(definition), output: setup.Output, outcomes: map[code.Code]v1.Outcome_Value{},
 		redactor: action.NewRedactor(setup.SecretValues()), reflected: reflected{turn: make(chan struct{}, 1)},
 		doubts: cmp.Or(setup.Doubts, new(action.Doubts)),
 	}

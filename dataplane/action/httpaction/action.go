@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/action/credential"
 	"github.com/millrace-io/millrace/dataplane/event"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/resource"
 	"github.com/millrace-io/millrace/internal/security"
 )
@@ -69,7 +70,7 @@ func prepare(definition *v1.Action, setup action.Setup) (_ *Action, err error) {
 	}
 	a.redactor = action.NewRedactor(hidden)
 	a.endpoint = &endpoint{
-		method: spec.GetMethod().String(), url: a.url.Base, header: a.fixed, timeout: resource.ActionTimeout(definition),
+		method: spec.GetMethod().String(), url: a.url.Base, header: a.fixed, timeout: actionkind.Timeout(definition),
 		http2: spec.GetHttp2(), guard: setup.Host.Guard, oneContext: setup.Alone,
 	}
 	if a.url.Base.Scheme == "http" && security.HTTPSendsCredential(spec) && !spec.GetAllowPlaintextCredentials() {

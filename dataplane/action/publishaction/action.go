@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-io/millrace/dataplane/format"
 	"github.com/millrace-io/millrace/dataplane/publish"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/resource"
 )
 
@@ -48,7 +49,7 @@ func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
 	return &Action{
 		mapping: m, open: setup.Host.Outlet, sourceTopic: setup.Source.Topic,
 		from: from, to: from.Sibling(resource.Connections, cmp.Or(definition.GetPublish().GetConnection(), from.ID)),
-		timeout: resource.ActionTimeout(definition), output: setup.Output, redactor: action.NewRedactor(setup.SecretValues()),
+		timeout: actionkind.Timeout(definition), output: setup.Output, redactor: action.NewRedactor(setup.SecretValues()),
 	}, nil
 }
 

@@ -11,9 +11,9 @@ import (
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/event"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/expr"
 	"github.com/millrace-io/millrace/internal/javascript"
-	"github.com/millrace-io/millrace/internal/resource"
 )
 
 const (
@@ -45,7 +45,7 @@ func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
 	}
 	a := &Action{
 		source: spec.GetSource(), input: input, memoryMiB: int(cmp.Or(spec.GetMemoryMib(), defaultMemoryMiB)),
-		timeout: resource.ActionTimeout(definition), subscription: setup.Settings.Name.String(),
+		timeout: actionkind.Timeout(definition), subscription: setup.Settings.Name.String(),
 		limit: setup.Host.ScriptLimit, redactor: action.NewRedactor(setup.SecretValues()),
 	}
 	a.runners = cmp.Or(setup.Host.Scripts, &a.own)

@@ -15,8 +15,8 @@ import (
 	"github.com/millrace-io/millrace/dataplane/action"
 	"github.com/millrace-io/millrace/dataplane/event"
 	v1 "github.com/millrace-io/millrace/gen/millrace/v1"
+	"github.com/millrace-io/millrace/internal/actionkind"
 	"github.com/millrace-io/millrace/internal/database"
-	"github.com/millrace-io/millrace/internal/resource"
 )
 
 // rereadAfter is for a change of the table that causes no error.
@@ -47,7 +47,7 @@ func New(definition *v1.Action, setup action.Setup) (action.Action, error) {
 		return nil, fmt.Errorf("sql.%w", err)
 	}
 	a := &Action{
-		spec: spec, kind: t.dsn.Kind, dialect: dialects[t.dsn.Kind], timeout: resource.ActionTimeout(definition),
+		spec: spec, kind: t.dsn.Kind, dialect: dialects[t.dsn.Kind], timeout: actionkind.Timeout(definition),
 		output: setup.Output, live: setup.Alone, redactor: action.NewRedactor(append(setup.SecretValues(), t.dsn.Password)),
 	}
 	if spec.GetCreateTable() && a.kind != database.SQLite {
