@@ -98,7 +98,8 @@ func (b *block) read(raw *kmsg.FetchResponseTopicPartition, from int64, within b
 		entry, rest, err = cutEntry(rest)
 		if err == nil && entry == nil {
 			break
-		} else if err == nil && entry[magicAt] < 2 {
+		}
+		if err == nil && entry[magicAt] < 2 {
 			err = b.readLegacy(entry)
 		} else if err == nil {
 			err = b.readBatch(entry, &aborts)

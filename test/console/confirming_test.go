@@ -148,7 +148,7 @@ func testAYesIsForWhatWasThere(t *testing.T, c *scene) {
 	c.waitText("#confirm-text", "In moved-on,")
 }
 
-func testDeployingOnASlowNetwork(t *testing.T, c *scene) {
+func testDeployingOnASlowNetwork(_ *testing.T, c *scene) {
 	const connection = "{kind: Connection, id: main, brokers: ['127.0.0.1:1']}\n---\n"
 	const kept, lacked = "{kind: Subscription, id: kept, connection: main, topic: t, action: {publish: {topic: u}}}",
 		"{kind: Subscription, id: lacked, connection: main, topic: t, action: {publish: {topic: u}}}"

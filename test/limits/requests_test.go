@@ -100,7 +100,7 @@ func TestADefinitionPastALimitIsRefused(t *testing.T) {
 	}
 	for manifest, cause := range map[string]string{
 		laughs.String(): "alias",
-		"kind: Flow\nid: f\nsteps: " + nested("[", "]", mebibyte):                                            "depth",
+		"kind: Flow\nid: f\nsteps: " + nested("[", "]", mebibyte/4):                                          "depth",
 		chain.String() + "kind: Flow\nid: f9\nsteps: [" + call + "]":                                         "8 ",
 		"kind: Flow\nid: f\nsteps: " + list(call, 201):                                                       " 200",
 		"kind: Flow\nid: f\nsteps: [{id: p, parallel: {branches: " + list("{steps: ["+call+"]}", 33) + "}}]": " 32",

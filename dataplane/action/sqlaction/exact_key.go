@@ -65,7 +65,7 @@ func capacityOf(c *column, kind database.Kind) *capacity {
 			held.scale = 9
 		default:
 			held.floatBits = 64
-			held.keepsIntegers = has("int") || !has("real") && !has("floa") && !has("doub")
+			held.keepsIntegers = has("int") || !has("real") && !has("floa") && !has("doub") //nolint:misspell // SQLite goes by these letters.
 		}
 		return held
 	}

@@ -44,6 +44,6 @@ func (c *Core) free(p *partition, bytes int) {
 	if last := len(freed) - 1; last >= 0 && freed[last].TopicPartition == p.name {
 		freed[last].Bytes += bytes
 	} else if bytes > 0 {
-		c.effects.Freed = append(freed, Freed{p.name, bytes})
+		c.effects.Freed = append(c.effects.Freed, Freed{p.name, bytes})
 	}
 }
