@@ -51,27 +51,21 @@ generate: ## Write gen/, the OpenAPI document and docs/reference/ from proto/ an
 test: ## Run the tests that need only Go
 	go test ./...
 
-# make lint vets the same files.
+# make lint vets the same files. The packages in SEQUENTIAL start no goroutines, so the race detector could find nothing there.
+SEQUENTIAL = /(console/(chart|diagram|form)|validate|consume/core|plan|progress|schedule|actionkind|clientconfig|database|duplicate|eventid|fieldpath|rawjson|resolve|textfile|traceparent)$$
 .PHONY: race
 race: ## Run them under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race -vet=off ./...
+	CGO_ENABLED=1 go test -race -vet=off $$(go list ./... | grep -Ev '$(SEQUENTIAL)')
 
+# Two packages run at once, the longest first, since each often waits.
 # The fault suite runs alone and without the race detector, since it needs the cores to keep its rate.
+INTEGRATION = go test -tags integration -count=1 -timeout 15m -vet=off
 .PHONY: integration
 integration: ## Run the tests that need real parts, and the short fault suite (docs/testing.md lists what they need)
-	CGO_ENABLED=1 go test -tags integration -count=1 -timeout 15m -race -vet=off ./test/kafka
-	go test -tags integration -count=1 -timeout 15m ./test/interop
-	go test -tags integration -count=1 -timeout 15m -parallel 8 ./test/sql
-	go test -tags integration -count=1 -timeout 15m -run '^TestADeploymentSurvives' ./test/e2e
-	go test -tags integration -count=1 -timeout 15m -run '^Test(Crash|Searches)' ./test/recovery
-	go test -tags integration -count=1 -timeout 15m -run '^TestPromtool' ./test/traces
-	go test -tags integration -count=1 -timeout 15m -parallel 4 ./test/console
-	go test -tags integration -count=1 -timeout 15m ./test/limits
-	go test -tags integration -count=1 -timeout 15m ./test/upgrade
-	go test -tags integration -count=1 -timeout 15m ./test/deploy
-	go test -tags integration -count=1 -timeout 15m ./test/install
-	go test -tags integration -count=1 -timeout 15m -run '^TestFollowing' ./test/docs
-	go test -tags integration -count=1 -timeout 15m ./test/faults
+	CGO_ENABLED=1 $(INTEGRATION) -race ./test/kafka
+	$(INTEGRATION) -p 2 -parallel 4 ./test/limits ./test/console ./test/sql ./test/interop ./test/install ./test/upgrade ./test/deploy
+	$(INTEGRATION) -run '^Test(ADeploymentSurvives|Crash|Searches|Promtool|Following)' ./test/e2e ./test/recovery ./test/traces ./test/docs
+	$(INTEGRATION) ./test/faults
 
 .PHONY: soak
 soak: ## Run the fault suite at full length, and report its times (DURATION=30m SEED=0)
