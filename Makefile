@@ -13,6 +13,7 @@ STAMP      = -X github.com/millrace-io/millrace/internal/build.stamped=$(VERSION
 DURATION ?= 30m
 SEED     ?= 0
 FUZZTIME ?= 30s
+PACKAGES ?= ./...
 
 .PHONY: help
 help: ## List the targets
@@ -51,11 +52,10 @@ generate: ## Write gen/, the OpenAPI document and docs/reference/ from proto/ an
 test: ## Run the tests that need only Go
 	go test ./...
 
-# make lint vets the same files. The packages in SEQUENTIAL start no goroutines, so the race detector could find nothing there.
-SEQUENTIAL = /(console/(chart|diagram|form)|validate|consume/core|plan|progress|schedule|actionkind|clientconfig|database|duplicate|eventid|fieldpath|rawjson|resolve|textfile|traceparent)$$
+# make lint vets the same files.
 .PHONY: race
-race: ## Run them under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race -vet=off $$(go list ./... | grep -Ev '$(SEQUENTIAL)')
+race: ## Run them under the race detector (needs a C compiler; PACKAGES=./...)
+	CGO_ENABLED=1 go test -race -vet=off $(PACKAGES)
 
 # Two packages run at once, the longest first, since each often waits.
 # The fault suite runs alone and without the race detector, since it needs the cores to keep its rate.
@@ -103,4 +103,4 @@ check-gen: ## Check that gen/ and docs/reference/ are current
 	diff -ru --exclude openapi.go gen "$$out/gen" || { echo 'the generated files are not current: run make generate'; exit 1; }
 
 .PHONY: verify
-verify: build test lint check-gen race integration ## Run all that CI runs
+verify: build test lint check-gen race integration ## Run all that CI runs, with every package under the race detector
