@@ -13,7 +13,8 @@ STAMP      = -X github.com/millrace-io/millrace/internal/build.stamped=$(VERSION
 DURATION ?= 30m
 SEED     ?= 0
 FUZZTIME ?= 30s
-PACKAGES ?= ./...
+
+INTEGRATION = go test -tags integration -count=1 -timeout 15m -vet=off
 
 .PHONY: help
 help: ## List the targets
@@ -54,15 +55,15 @@ test: ## Run the tests that need only Go
 
 # make lint vets the same files.
 .PHONY: race
-race: ## Run them under the race detector (needs a C compiler; PACKAGES=./...)
-	CGO_ENABLED=1 go test -race -vet=off $(PACKAGES)
+race: ## Run them and test/kafka under the race detector (needs a C compiler, Java and Maven)
+	CGO_ENABLED=1 go test -race -vet=off ./...
+	CGO_ENABLED=1 $(INTEGRATION) -race ./test/kafka
 
 # Two packages run at once, the longest first, since each often waits.
-# The fault suite runs alone and without the race detector, since it needs the cores to keep its rate.
-INTEGRATION = go test -tags integration -count=1 -timeout 15m -vet=off
+# The fault suite runs alone, since it needs the cores to keep its rate.
 .PHONY: integration
 integration: ## Run the tests that need real parts, and the short fault suite (docs/testing.md lists what they need)
-	CGO_ENABLED=1 $(INTEGRATION) -race ./test/kafka
+	$(INTEGRATION) ./test/kafka
 	$(INTEGRATION) -p 2 -parallel 4 ./test/limits ./test/console ./test/sql ./test/interop ./test/install ./test/upgrade ./test/deploy
 	$(INTEGRATION) -run '^Test(ADeploymentSurvives|Crash|Searches|Promtool|Following)' ./test/e2e ./test/recovery ./test/traces ./test/docs
 	$(INTEGRATION) ./test/faults
@@ -103,4 +104,4 @@ check-gen: ## Check that gen/ and docs/reference/ are current
 	diff -ru --exclude openapi.go gen "$$out/gen" || { echo 'the generated files are not current: run make generate'; exit 1; }
 
 .PHONY: verify
-verify: build test lint check-gen race integration ## Run all that CI runs, with every package under the race detector
+verify: build test lint check-gen race integration ## Run all that CI runs, and the race detector
